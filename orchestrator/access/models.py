@@ -1,0 +1,113 @@
+import hashlib
+import secrets
+from typing import Any, ClassVar, Self
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from orchestrator.config.fields import MappingField, whole_number
+from orchestrator.config.models import DEFAULT_FOLDER_ID, Configured
+
+DEFAULT_FOLDER_NAME = "Default"
+
+
+class Role(models.IntegerChoices):
+    """Each role may do all that the ones before it may."""
+
+    LAUNCHER = 1, "launcher: starts processes and sees their own jobs"
+    VIEWER = 2, "viewer: sees everything in the folder"
+    OPERATOR = 3, "operator: also runs, stops, enables and retries"
+    EDITOR = 4, "editor: also creates, changes and deletes"
+
+
+class Folder(Configured):
+    runtime_caps = MappingField(
+        item=whole_number, help_text="How many jobs of a runtime may run at once, one on each line: unattended=2."
+    )
+
+    folder_path = "pk"
+
+    def clean(self) -> None:
+        super().clean()
+        if not self.edited_by_administrator:
+            raise ValidationError("Only an administrator may create or change a folder.")
+        if self.is_built_in and self.name != DEFAULT_FOLDER_NAME:
+            raise ValidationError({"name": "The Default folder cannot be renamed."})
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.pk == DEFAULT_FOLDER_ID
+
+    def why_permanent(self) -> str:
+        if self.is_built_in:
+            return "it is the default folder"
+        return "" if self.edited_by_administrator else "only an administrator may delete a folder"
+
+
+class Membership(models.Model):
+    folder = models.ForeignKey(Folder, models.CASCADE, related_name="memberships")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True)
+    group = models.ForeignKey("auth.Group", models.CASCADE, null=True, blank=True, verbose_name="user group")
+    role = models.PositiveSmallIntegerField(choices=Role, default=Role.VIEWER)
+
+    class Meta:
+        verbose_name = "role"
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(user=None, group__isnull=False) | Q(user__isnull=False, group=None),
+                name="role_is_for_user_or_group",
+                violation_error_message="Choose either a user or a user group.",
+            ),
+            models.UniqueConstraint(fields=["folder", "user"], name="one_role_per_user"),
+            models.UniqueConstraint(fields=["folder", "group"], name="one_role_per_group"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.user or self.group} as {Role(self.role).name.lower()} of {self.folder}"
+
+
+def digest(secret: str) -> str:
+    # A token is 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+class Token(models.Model):
+    prefix: ClassVar[str]
+
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    label = models.CharField(max_length=200, blank=True, help_text="What it is for.")
+    created_at = models.DateTimeField("created", default=timezone.now, editable=False)
+    expires_at = models.DateTimeField("expires", null=True, blank=True)
+    revoked_at = models.DateTimeField("revoked", null=True, editable=False)
+
+    class Meta:
+        abstract = True
+
+    @classmethod
+    def issue(cls, **fields: Any) -> tuple[Self, str]:
+        """The token, and its secret, which cannot be had again."""
+        secret = f"{cls.prefix}_{secrets.token_urlsafe(32)}"
+        return cls._default_manager.create(digest=digest(secret), **fields), secret
+
+    @classmethod
+    def valid(cls) -> models.QuerySet[Self]:
+        return cls._default_manager.filter(Q(expires_at=None) | Q(expires_at__gt=timezone.now()), revoked_at=None)
+
+    def revoke(self) -> None:
+        self.revoked_at = self.revoked_at or timezone.now()
+        self.save(update_fields=["revoked_at"])
+
+
+class UserToken(Token):
+    prefix = "usr"
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="tokens")
+
+    class Meta:
+        verbose_name = "API token"
+
+    def __str__(self) -> str:
+        return f"token {self.pk} of {self.user}"

@@ -1,0 +1,106 @@
+"""The API: its authentication, its JSON, and how it says no."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, RequestDataTooBig, ValidationError
+from django.db import IntegrityError
+from django.http import Http404, HttpRequest, HttpResponse
+from ninja import NinjaAPI, errors
+from ninja.parser import Parser
+from ninja.renderers import JSONRenderer
+from ninja.responses import NinjaJSONEncoder
+
+from orchestrator.api import crud
+from orchestrator.api.auth import Bearer, Suspended
+from orchestrator.api.requests import read_json
+from orchestrator.config import registry
+from orchestrator.config.layout import sentences
+from worker.version import VERSION
+
+
+class Encoder(NinjaJSONEncoder):
+    def default(self, o: Any) -> Any:
+        return o.isoformat(timespec="microseconds") if isinstance(o, datetime) else super().default(o)
+
+
+class Renderer(JSONRenderer):
+    encoder_class: type[json.JSONEncoder] = Encoder
+
+
+class CheckingParser(Parser):
+    def parse_body(self, request: HttpRequest) -> Any:
+        return read_json(request)
+
+
+api = NinjaAPI(
+    title="Robot Orchestrator",
+    version=VERSION,
+    urls_namespace="api",
+    auth=Bearer(),
+    renderer=Renderer(),
+    parser=CheckingParser(),
+)
+for router in settings.API_ROUTERS:
+    api.add_router("", router)
+for config_list in registry.in_order():
+    api.add_router("", crud.router_for(config_list))
+
+
+def refuse(request: HttpRequest, status: int, detail: str, **more: Any) -> HttpResponse:
+    return api.create_response(request, {"detail": detail, **more}, status=status)
+
+
+@api.exception_handler(ValidationError)
+def _invalid(request: HttpRequest, error: Any) -> HttpResponse:
+    by_field = error.message_dict if hasattr(error, "error_dict") else {}
+    by_field.pop(NON_FIELD_ERRORS, None)
+    status = 409 if getattr(error, "code", None) == "conflict" else 422
+    return refuse(request, status, " ".join(sentences(error)), errors=by_field)
+
+
+@api.exception_handler(errors.ValidationError)
+def _malformed(request: HttpRequest, error: Any) -> HttpResponse:
+    # A location is (part of the request, argument of the view, field, ...).
+    paths = [e["loc"][2:] or e["loc"][:1] if e["loc"][0] == "body" else e["loc"][-1:] for e in error.errors]
+    by_field = {".".join(map(str, path)): f"{e['msg']}." for path, e in zip(paths, error.errors, strict=True)}
+    return _invalid(request, ValidationError(by_field))
+
+
+@api.exception_handler(errors.HttpError)
+def _http_error(request: HttpRequest, error: Any) -> HttpResponse:
+    # Ninja wraps whatever the parser raises in a bare "Cannot parse request body".
+    if isinstance(error.__cause__, ValidationError | RequestDataTooBig):
+        return api.on_exception(request, error.__cause__)
+    return refuse(request, error.status_code, str(error))
+
+
+@api.exception_handler(errors.AuthenticationError)
+def _unauthenticated(request: HttpRequest, error: Any) -> HttpResponse:
+    response = refuse(request, 401, "The token is missing, wrong, expired or revoked.")
+    response["WWW-Authenticate"] = "Bearer"
+    if isinstance(error, Suspended):
+        response["Retry-After"] = 1
+    return response
+
+
+@api.exception_handler(PermissionDenied)
+def _forbidden(request: HttpRequest, error: Any) -> HttpResponse:
+    return refuse(request, 403, str(error))
+
+
+@api.exception_handler(Http404)
+def _missing(request: HttpRequest, error: Any) -> HttpResponse:
+    return refuse(request, 404, str(error))
+
+
+@api.exception_handler(RequestDataTooBig)
+def _too_large(request: HttpRequest, error: Any) -> HttpResponse:
+    return refuse(request, 413, str(error))
+
+
+@api.exception_handler(IntegrityError)
+def _raced(request: HttpRequest, error: Any) -> HttpResponse:
+    return refuse(request, 409, "Another request changed the same thing at the same time. Try again.")

@@ -1,0 +1,35 @@
+from typing import Any
+
+from django.apps import AppConfig
+from django.core.management.color import no_style
+from django.db import connection
+from django.db.models.signals import post_migrate
+
+
+class OrchestratorConfig(AppConfig):
+    name = "orchestrator"
+    verbose_name = "Administration"
+
+    def ready(self) -> None:
+        from auditlog.registry import auditlog
+        from django.contrib.auth.models import Group, User
+
+        from orchestrator.config import registry
+        from orchestrator.models import Channel, Folder, Membership
+
+        registry.register("folders", Folder)
+        registry.register("channels", Channel)
+        auditlog.register(User, exclude_fields=["password", "last_login"], m2m_fields={"groups"})
+        auditlog.register(Group)
+        auditlog.register(Membership)
+        post_migrate.connect(create_default_folder, sender=self)
+
+
+def create_default_folder(**_: Any) -> None:
+    from orchestrator.access.models import DEFAULT_FOLDER_NAME, Folder
+    from orchestrator.config.models import DEFAULT_FOLDER_ID
+
+    if Folder.objects.get_or_create(pk=DEFAULT_FOLDER_ID, defaults={"name": DEFAULT_FOLDER_NAME})[1]:
+        with connection.cursor() as cursor:
+            for statement in connection.ops.sequence_reset_sql(no_style(), [Folder]):
+                cursor.execute(statement)

@@ -1,0 +1,187 @@
+"""The base of everything that users configure."""
+
+from collections.abc import Collection, Iterator, Sequence
+from datetime import tzinfo
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from orchestrator import notation
+from orchestrator.config.fields import MomentField, NameField
+
+if TYPE_CHECKING:
+    from orchestrator.access.caller import Caller
+
+DEFAULT_FOLDER_ID = 1
+
+
+class Configured(models.Model):
+    """Each editable field is at once a field of the admin's form, the API, YAML and CSV."""
+
+    name = NameField(unique=True)
+    description = models.TextField(blank=True)
+
+    # Fields that are written under a key of their own: `git: {url: ...}` is the field `git_url`.
+    sections: ClassVar[dict[str, tuple[str, ...]]] = {}
+    # Ways to say one thing, of which only one may be used. A section's name stands for its fields.
+    alternatives: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    administrators_only: ClassVar[tuple[str, ...]] = ()
+    run_time_fields: ClassVar[tuple[str, ...]] = ()  # the keys of `run_time_state`
+
+    # Who makes the change that is being checked or saved. None is the server itself.
+    editor: "Caller | None" = None
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse(f"admin:{self._meta.app_label}_{self._meta.model_name}_change", args=[self.pk])
+
+    @cached_property
+    def links(self) -> dict[str, list[Any]]:
+        """Many-to-many values about to be saved, which Django would keep from `clean`."""
+        return {}
+
+    def linked(self, field: str) -> list[Any]:
+        if field in self.links:
+            return self.links[field]
+        return [] if self._state.adding else list(getattr(self, field).all())
+
+    def stored(self) -> Self | None:
+        return None if self._state.adding else type(self)._base_manager.filter(pk=self.pk).first()
+
+    @property
+    def zone(self) -> tzinfo:
+        return timezone.get_current_timezone()
+
+    @property
+    def edited_by_administrator(self) -> bool:
+        return self.editor is None or self.editor.is_administrator
+
+    @classmethod
+    def fields_of(cls, choice: str) -> tuple[str, ...]:
+        return cls.sections.get(choice, (choice,))
+
+    def has(self, choice: str) -> bool:
+        many = {field.name for field in self._meta.many_to_many}
+        return any(
+            self.linked(name) if name in many else self.serializable_value(name) for name in self.fields_of(choice)
+        )
+
+    def superseded_by(self, given: Collection[str]) -> Iterator[str]:
+        """Fields that go back to their default when a file sets `given`, though it leaves them out."""
+        for choices in self.alternatives:
+            chosen = [c for c in choices if self.has(c) and any(name in given for name in self.fields_of(c))]
+            if chosen:
+                yield from (name for c in choices if c not in chosen for name in self.fields_of(c))
+
+    def clean_fields(self, exclude: Collection[str] | None = None) -> None:
+        for field in self._meta.fields:
+            if isinstance(field, MomentField) and (moment := getattr(self, field.name)):
+                setattr(self, field.name, notation.in_zone(moment, self.zone))
+        super().clean_fields(exclude)
+
+    def clean(self) -> None:
+        for choices in self.alternatives:
+            if len(chosen := [choice for choice in choices if self.has(choice)]) > 1:
+                raise ValidationError({self.fields_of(chosen[1])[0]: f"Give only one of {' and '.join(chosen)}."})
+        if self.administrators_only and not self.edited_by_administrator:
+            before = self.stored() or type(self)()
+            for name in self.administrators_only:
+                if getattr(self, name) != getattr(before, name):
+                    raise ValidationError({name: "Only an administrator may set this."})
+
+    def after_change(self) -> None:
+        """Called in the transaction that saved it, once its links are stored too."""
+
+    def specific(self) -> Self:
+        """The same object as an instance of its own kind, where its list has several."""
+        return self
+
+    @classmethod
+    def run_time_state(cls, objects: Sequence[Self]) -> list[dict[str, Any]]:
+        """What the API shows of each, beside its configuration."""
+        return [{} for _ in objects]
+
+    @property
+    def is_built_in(self) -> bool:
+        """Made by the server itself, so that `--prune` leaves it."""
+        return False
+
+    def why_permanent(self) -> str:
+        """Why it cannot be deleted, if so."""
+        return ""
+
+    def active_work(self) -> str:
+        """Work under way that would outlive it, such as "2 active jobs"."""
+        return ""
+
+    def waiting_work(self) -> str:
+        """Work that would be dropped with it, such as "3 waiting events"."""
+        return ""
+
+
+class InFolder(Configured):
+    folder = models.ForeignKey(
+        "orchestrator.Folder",
+        models.PROTECT,
+        default=DEFAULT_FOLDER_ID,
+        related_name="+",
+        help_text="The access folder: its members may see and change this.",
+    )
+
+    # Whether what it refers to cannot be deleted or moved away. A record of the past says no.
+    keeps_what_it_uses: ClassVar[bool] = True
+
+    class Meta:
+        abstract = True
+
+    def usable_from(self, folder_id: int) -> bool:
+        return folder_id == self.folder_id
+
+    def clean(self) -> None:
+        super().clean()
+        for name, target in self._references():
+            if not target.usable_from(self.folder_id):
+                kind = target._meta.verbose_name
+                raise ValidationError({name: f"The {kind} {target.name!r} belongs to another folder."})
+
+    def _references(self) -> Iterator[tuple[str, "InFolder"]]:
+        for field in (*self._meta.fields, *self._meta.many_to_many):
+            model = field.related_model
+            if field.editable and not field.auto_created and isinstance(model, type) and issubclass(model, InFolder):
+                targets = self.linked(field.name) if field.many_to_many else [getattr(self, field.name, None)]
+                yield from ((field.name, target) for target in targets if target)
+
+
+class Shareable(InFolder):
+    shared_with = models.ManyToManyField(
+        "orchestrator.Folder", blank=True, related_name="+", help_text="Other folders that may use it."
+    )
+
+    class Meta:
+        abstract = True
+
+    def usable_from(self, folder_id: int) -> bool:
+        return folder_id == self.folder_id or folder_id in {folder.pk for folder in self.linked("shared_with")}
+
+
+class NamedPerFolder(InFolder):
+    name = NameField()
+
+    class Meta:
+        abstract = True
+        constraints = [
+            models.UniqueConstraint(
+                fields=["folder", "name"],
+                name="%(class)s_name_is_unique_in_folder",
+                violation_error_message="The folder already has one with this name.",
+            )
+        ]

@@ -1,0 +1,87 @@
+"""One field's value, from and to the plain data of a file or a request."""
+
+import json
+import os
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import models
+
+from orchestrator import notation
+from orchestrator.config import documents
+from orchestrator.config.fields import ListField, MappingField, MomentField, Typed
+from orchestrator.config.layout import AnyField
+from orchestrator.config.models import Configured
+from orchestrator.vault.fields import SecretField
+
+EMPTY: tuple[Any, ...] = (None, "", [], {})
+
+
+def as_text(raw: Any) -> str:
+    if isinstance(raw, bool):
+        return str(raw).lower()
+    if not isinstance(raw, str | int | float):
+        raise ValidationError("Give one value here, not a list or a mapping. Text needs quotes around it.")
+    return str(raw)
+
+
+def read(field: AnyField, raw: Any) -> Any:
+    """Nothing, or empty text, is the field's default."""
+    if raw is None or raw == "":
+        return field.get_default()
+    if isinstance(field, ListField) and isinstance(raw, list):
+        return field.parse_items([as_text(item) for item in raw])
+    if isinstance(field, MappingField) and isinstance(raw, dict):
+        return field.parse_pairs({as_text(name): as_text(value) for name, value in raw.items()})
+    if isinstance(field, Typed):
+        return field.parse(as_text(raw))
+    if isinstance(field, models.JSONField):
+        return _read_free_form(raw)
+    if isinstance(field, models.BooleanField):
+        return notation.parse_switch(as_text(raw))
+    if field.choices:
+        return _read_choice(field, as_text(raw))
+    return field.to_python(as_text(raw))
+
+
+def _read_free_form(raw: Any) -> Any:
+    data = documents.as_json(documents.parse(raw) if type(raw) is str else raw)
+    try:
+        json.dumps(data, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValidationError("It holds a value that JSON cannot express.") from None
+    return data
+
+
+def _read_choice(field: AnyField, text: str) -> str:
+    choices = [str(value) for value, _ in field.flatchoices]
+    if (choice := text.strip().lower()) not in choices:
+        raise ValidationError(f"{text!r} is not one of {', '.join(choices)}.")
+    return choice
+
+
+def read_secret(raw: Any, *, environment: bool) -> str:
+    if not (isinstance(raw, dict) and list(raw) == ["env"]):
+        return "" if raw is None else as_text(raw)
+    if not environment:
+        raise ValidationError("Only the command line resolves {env: NAME}. Give the secret itself.")
+    if not (secret := os.environ.get(as_text(raw["env"]))):
+        raise ValidationError(f"The environment variable {raw['env']} is not set.")
+    return secret
+
+
+def write(owner: Configured, field: AnyField) -> Any:
+    if isinstance(field, SecretField):
+        raise TypeError("A secret is never written out.")
+    if field.many_to_many:
+        return sorted(target.name for target in owner.linked(field.name))
+    value = getattr(owner, field.name, None)
+    if value is None:
+        return None
+    if field.is_relation:
+        return value.name
+    if isinstance(field, MomentField):
+        value = value.astimezone(owner.zone)
+    if isinstance(value, models.Choices):
+        value = value.value
+    return field.write(value) if isinstance(field, Typed) else value

@@ -1,0 +1,129 @@
+"""The pages of a configured list, made from its model."""
+
+from typing import Any
+
+from django import forms
+from django.db import models
+from django.http import HttpRequest
+from django.shortcuts import redirect
+from django.utils.text import capfirst
+from unfold import widgets
+
+from orchestrator.access.caller import caller_of
+from orchestrator.access.models import Role
+from orchestrator.config import changes, documents, values
+from orchestrator.config.entries import flat_entry
+from orchestrator.config.fields import Typed
+from orchestrator.config.layout import AnyField, fields_by_path
+from orchestrator.config.models import Configured
+from orchestrator.console.forms import Chooser, ConfiguredForm
+from orchestrator.console.operations import Operation
+from orchestrator.console.scoped import Panel, ScopedAdmin
+from orchestrator.console.widgets import SecretInput, TextInput, TypedInput, options_of
+from orchestrator.vault.fields import SecretField
+
+
+def _lost_by_deleting(subject: Configured) -> str:
+    waiting, active = subject.waiting_work(), subject.active_work()
+    return " ".join(filter(None, [waiting and f"This drops {waiting}.", active and f"It has {active}."]))
+
+
+class YamlInput(TextInput):
+    """For the few fields that hold free-form data."""
+
+    def __init__(self, model_field: AnyField, **kwargs: Any) -> None:
+        self.model_field = model_field
+        super().__init__(widget=widgets.UnfoldAdminTextareaWidget({"rows": 6, "spellcheck": "false"}), **kwargs)
+
+    def prepare_value(self, value: Any) -> Any:
+        return value if isinstance(value, str) else documents.dump(value) if value else ""
+
+    def to_python(self, value: Any) -> Any:
+        return values.read(self.model_field, super().to_python(value))
+
+
+class ConfiguredAdmin(ScopedAdmin):
+    model: type[Configured]
+    form = ConfiguredForm
+    search_fields = ["name", "description"]
+    ordering = ["name"]
+    list_display: Any = ["name", "description", "folder"]
+    warn_unsaved_form = True
+    # Fields that are named nowhere go to the end of the first tab, so a new field needs no line here.
+    tabs: dict[str, tuple[str, ...]] = {"": ("name",)}
+    choosers: tuple[Chooser, ...] = ()
+    left_out: tuple[str, ...] = ()  # of the form, because a chooser stands for them
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return self.allows(request, Role.EDITOR)
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.allows(request, Role.EDITOR, obj)
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        tabs = {title: list(names) for title, names in self.tabs.items()}
+        placed = {*self.left_out, *(name for names in tabs.values() for name in names)}
+        unplaced = [field.name for field in fields_by_path(self.model).values() if field.name not in placed]
+        next(iter(tabs.values())).extend(
+            sorted(unplaced, key=lambda name: name in {"description", "folder", "shared_with"})
+        )
+        return [
+            (title or None, {"fields": names, "classes": ["tab"] if title else []}) for title, names in tabs.items()
+        ]
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
+        declared = {chooser.name: chooser.form_field() for chooser in self.choosers}
+        attributes = {"caller": caller_of(request), "choosers": self.choosers, **declared}
+        return super().get_form(request, obj, change, **kwargs | {"form": type("Form", (self.form,), attributes)})
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        options = options_of(db_field)
+        if isinstance(db_field, Typed):
+            return TypedInput(db_field, **options)
+        if isinstance(db_field, SecretField):
+            return SecretInput(**options)
+        if isinstance(db_field, models.JSONField):
+            return YamlInput(db_field, **options)
+        if isinstance(db_field, models.TextField):
+            return TextInput(widget=widgets.UnfoldAdminTextareaWidget({"rows": 2}), strip=False, **options)
+        if not db_field.is_relation:
+            return super().formfield_for_dbfield(db_field, request, **kwargs)
+        role = Role.EDITOR if db_field.name == "folder" else Role.VIEWER
+        choices = caller_of(request).restrict(db_field.related_model._default_manager.order_by("name"), role)
+        if db_field.many_to_many:
+            return forms.ModelMultipleChoiceField(choices, widget=widgets.UnfoldAdminSelect2MultipleWidget, **options)
+        return forms.ModelChoiceField(choices, widget=widgets.UnfoldAdminSelectWidget, **options)
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        super().save_related(request, form, formsets, change)
+        changes.announce(form.before.change_to(form.instance), caller_of(request))
+
+    def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> Any:
+        """To its own page, which has what comes next: Test, Run, a robot's token."""
+        response = super().response_add(request, obj, post_url_continue)
+        return redirect(obj) if "_save" in request.POST else response
+
+    def overview(self, request: HttpRequest, subject: Any) -> dict[str, Any]:
+        context = super().overview(request, subject)
+        if not self.has_change_permission(request, subject):
+            fields = fields_by_path(self.model)
+            settings = [
+                (capfirst(fields[path].verbose_name), ", ".join(map(str, value)) if isinstance(value, list) else value)
+                for path, value in flat_entry(subject).items()
+                if value not in values.EMPTY and (path != "shared_with" or self.allows(request, Role.VIEWER, subject))
+            ]
+            context["panels"].append(Panel("Settings", "console/facts.html", {"facts": settings}))
+        return context
+
+    @Operation(
+        "Delete",
+        "delete",
+        "deleted",
+        Role.EDITOR,
+        explanation="This cannot be undone. Past jobs and history stay.",
+        note=_lost_by_deleting,
+        is_dangerous=True,
+        removes=True,
+    )
+    def delete(self, request: HttpRequest, subject: Configured) -> None:
+        changes.delete(subject, caller_of(request))

@@ -1,0 +1,75 @@
+"""Form fields that read the same notation as files do, in the theme's look."""
+
+from typing import Any
+
+from django import forms
+from unfold import widgets
+
+from orchestrator.config.fields import ListField, MappingField, Typed
+from orchestrator.config.layout import AnyField
+
+
+class TypedInput(forms.CharField):
+    def __init__(self, model_field: Any, **kwargs: Any) -> None:
+        assert isinstance(model_field, Typed)
+        self.model_field: Any = model_field
+        widget = (
+            widgets.UnfoldAdminTextareaWidget({"rows": 4})
+            if model_field.multiline
+            else widgets.UnfoldAdminTextInputWidget()
+        )
+        super().__init__(widget=widget, **kwargs)
+
+    def prepare_value(self, value: Any) -> Any:
+        return value if isinstance(value, str) else self.model_field.as_text(value)
+
+    def to_python(self, value: Any) -> Any:
+        text = super().to_python(value)
+        if text or isinstance(self.model_field, ListField | MappingField):
+            return self.model_field.parse(text)
+        return "" if self.model_field.empty_strings_allowed else None
+
+
+class SecretInput(forms.CharField):
+    """Never shows what is stored. Left empty, it changes nothing."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(
+            widget=widgets.UnfoldAdminPasswordWidget({"autocomplete": "new-password"}), strip=False, **kwargs
+        )
+
+
+class TextInput(forms.CharField):
+    """Browsers send line breaks as CRLF, which would count as a change to text from a file."""
+
+    def to_python(self, value: Any) -> str:
+        return str(super().to_python(value)).replace("\r\n", "\n")
+
+
+def options_of(field: AnyField) -> dict[str, Any]:
+    label = str(field.verbose_name)
+    initial = field.get_default() if field.has_default() else None
+    return {
+        "label": label[0].upper() + label[1:],
+        "help_text": field.help_text,
+        "required": not field.blank,
+        "initial": initial,
+    }
+
+
+def dress(form: forms.BaseForm) -> None:
+    """Gives a plain form the theme's widgets."""
+    themed: dict[type, Any] = {
+        forms.TextInput: widgets.UnfoldAdminTextInputWidget,
+        forms.NumberInput: widgets.UnfoldAdminIntegerFieldWidget,
+        forms.Textarea: widgets.UnfoldAdminTextareaWidget,
+        forms.Select: widgets.UnfoldAdminSelectWidget,
+        forms.CheckboxInput: widgets.UnfoldBooleanSwitchWidget,
+        forms.ClearableFileInput: widgets.UnfoldAdminFileFieldWidget,
+    }
+    for field in form.fields.values():
+        if replacement := themed.get(type(field.widget)):
+            plain, field.widget = field.widget, replacement(field.widget.attrs)
+            field.widget.is_required = plain.is_required
+            if hasattr(plain, "choices"):
+                field.widget.choices = plain.choices

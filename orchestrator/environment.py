@@ -1,0 +1,64 @@
+"""Reads the ORCHESTRATOR_* variables. A bad one is refused by name, without showing a password."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import environ
+import platformdirs
+from django.core.exceptions import ImproperlyConfigured, ValidationError
+
+from worker.broker import folder_url
+
+T = TypeVar("T")
+
+
+def variable(name: str, default: str = "") -> str:
+    return os.environ.get(f"ORCHESTRATOR_{name}") or default
+
+
+def parsed(name: str, parse: Callable[[str], T], default: str) -> T:
+    try:
+        return parse(variable(name, default))
+    except ValidationError as error:
+        raise ImproperlyConfigured(f"ORCHESTRATOR_{name}: {error.message}") from None
+
+
+def url(name: str, *schemes: str) -> str:
+    value = variable(name)
+    try:
+        parts = urlsplit(value)
+        parts.port  # noqa: B018  Reading it checks it.
+    except ValueError:
+        raise ImproperlyConfigured(
+            f"ORCHESTRATOR_{name} is not a URL. In a password, write / # ? as %2F %23 %3F."
+        ) from None
+    if value and parts.scheme not in schemes:
+        choices = " or ".join(f"{scheme}://" for scheme in schemes)
+        raise ImproperlyConfigured(f"ORCHESTRATOR_{name} must start with {choices}.")
+    return value
+
+
+def home() -> Path:
+    default = platformdirs.user_data_dir("robot-orchestrator", appauthor=False)
+    return Path(variable("HOME", default)).expanduser().resolve()
+
+
+def database() -> dict[str, Any]:
+    given = url("DATABASE_URL", "postgresql", "postgres", "sqlite")
+    config: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": home() / "orchestrator.db"}
+    if given:
+        config = environ.Env.db_url_config(given)
+    if "sqlite" in config["ENGINE"]:
+        # IMMEDIATE, because a transaction that starts by reading fails at once if another one writes.
+        options = {"transaction_mode": "IMMEDIATE", "timeout": 60}
+    else:
+        options = {"connect_timeout": 10, "keepalives_idle": 30}
+    options |= config.get("OPTIONS", {})
+    return config | {"OPTIONS": options, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
+
+
+def broker_url() -> str:
+    return url("BROKER_URL", "redis", "rediss") or folder_url(home() / "broker")

@@ -1,0 +1,28 @@
+import sys
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandError, CommandParser
+
+from orchestrator.access.caller import Caller
+from orchestrator.config import files
+from orchestrator.management.base import ProductCommand
+
+
+class Command(ProductCommand):
+    help = "Writes the configuration as `apply` reads it, without secrets. CSV and XLSX hold the triggers."
+    example = "orchestrator export --output robots.yaml"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--format", choices=files.FORMATS, help="by default the output's ending, or yaml")
+        parser.add_argument("--output", type=Path, help="by default standard output")
+
+    def handle(self, output: Path | None, **options: Any) -> None:
+        chosen = options["format"] or files.format_of(output.name if output else "")
+        content = files.export(Caller.command_line(), chosen)
+        if output:
+            output.write_bytes(content)
+        elif chosen == "xlsx" and sys.stdout.isatty():
+            raise CommandError("An XLSX file cannot be shown in a terminal. Add --output FILE.")
+        else:
+            sys.stdout.buffer.write(content)

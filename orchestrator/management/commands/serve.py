@@ -1,0 +1,39 @@
+import os
+import signal
+import socket
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from orchestrator.celery import CLOCK_QUEUE, POLL_QUEUE, app
+from orchestrator.embedded import web
+from orchestrator.management.base import ProductCommand
+from worker import lifeline
+from worker.broker import WORKER_OPTIONS
+
+WORKERS = {"clock": (CLOCK_QUEUE, 4), "poll": (POLL_QUEUE, 16)}
+
+
+class Command(ProductCommand):
+    help = "Runs one part of the server, where something else than `up` keeps the parts running."
+    example = "orchestrator serve web --host 0.0.0.0"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("part", choices=["web", "beat", *WORKERS])
+        parser.add_argument("--host", default="127.0.0.1", help="the address that web listens on")
+        parser.add_argument("--port", type=int, default=8000)
+
+    def handle(self, part: str, host: str, port: int, **_: Any) -> None:
+        # Every part must survive kill -9, so none needs a slower way to end.
+        lifeline.watch(lambda: os._exit(0))
+        signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+        if part == "web":
+            web.serve(host, port)
+        elif part == "beat":
+            from celery.beat import Service
+
+            Service(app).start()
+        else:
+            queue, threads = WORKERS[part]
+            name = f"{part}-{os.getpid()}@{socket.gethostname()}"
+            app.WorkController(hostname=name, queues=[queue], concurrency=threads, **WORKER_OPTIONS).start()

@@ -1,0 +1,151 @@
+"""Django's settings. Operators change them through the variables in docs/reference.md."""
+
+import socket
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+import tzlocal
+from django.utils.functional import lazy
+
+from orchestrator import environment, notation
+from orchestrator.vault import keys
+
+django_stubs_ext.monkeypatch()
+
+HOME = environment.home()
+DATABASES = {"default": environment.database()}
+BROKER_URL = environment.broker_url()
+ROBOT_BROKER_URL = environment.url("ROBOT_BROKER_URL", "redis", "rediss")
+PUBLIC_URL = environment.url("PUBLIC_URL", "https", "http").rstrip("/")
+TIME_ZONE = environment.parsed(
+    "TIMEZONE", notation.parse_zone_name, environment.variable("TIMEZONE") or tzlocal.get_localzone_name() or "UTC"
+)
+LOST_AFTER = max(environment.parsed("LOST_AFTER", notation.parse_duration, "60s"), timedelta(seconds=1))
+SPREADSHEET_ENCODING = environment.variable("SPREADSHEET_ENCODING", "windows-1252")
+
+# Lazy, so that a command that needs no key makes no home.
+SECRET_KEY = lazy(keys.signing_key, str)()
+DEBUG = False
+
+PRODUCT_APPS = ["triggers", "robots", "orchestrator"]
+INSTALLED_APPS = [
+    *PRODUCT_APPS,
+    "unfold.apps.BasicAppConfig",
+    "orchestrator.console.apps.ConsoleConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django_celery_beat",
+    "auditlog",
+    "axes",
+    "ninja",
+]
+
+# What the base needs of the apps above it.
+API_ROUTERS = ["robots.api.router", "triggers.api.router"]
+TOKEN_READERS = {"usr": "orchestrator.access.tokens.user_caller", "job": "robots.tokens.job_caller"}
+HOME_PAGE = "triggers.console.dashboard.dashboard"
+TASK_MODULES = ["orchestrator.alerts.tasks", "robots.tasks", "triggers.tasks"]
+TICKS = {"triggers.tick": 1, "robots.sweep": 1, "robots.watch": 3, "alerts.deliver": 2}  # seconds between them
+DEMO = "triggers.demo.install"
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "orchestrator.middleware.refuse_nul",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
+]
+ROOT_URLCONF = "orchestrator.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+USE_I18N = False
+FORMAT_MODULE_PATH = "orchestrator.console.formats"
+
+# Served straight from the installed packages, so that there is no collectstatic step to forget.
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+MAX_FILE_SIZE = 100 * 2**20
+DATA_UPLOAD_MAX_MEMORY_SIZE = 20 * 2**20
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 5000
+
+ALLOWED_HOSTS = [
+    *("localhost", "127.0.0.1", "[::1]", socket.gethostname()),
+    *filter(None, [urlsplit(PUBLIC_URL).hostname]),
+    *environment.variable("ALLOWED_HOSTS").replace(",", " ").split(),
+]
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
+TRUSTED_PROXY = environment.variable("TRUSTED_PROXY")
+
+LOGIN_URL = "admin:login"
+LOGIN_REDIRECT_URL = "admin:index"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "UserAttributeSimilarity")
+]
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_RESET_ON_SUCCESS = True
+AXES_ENABLE_ADMIN = False
+AXES_VERBOSE = False
+AXES_LOCKOUT_TEMPLATE = "429.html"
+
+UNFOLD = {
+    "SITE_TITLE": "Robot Orchestrator",
+    "SITE_HEADER": "Robot Orchestrator",
+    "SITE_SYMBOL": "smart_toy",
+    "SITE_URL": None,
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": "/static/console/icon.svg"}],
+    "SHOW_HISTORY": False,
+    "STYLES": ["/static/console/console.css"],
+    "SCRIPTS": ["/static/console/console.js"],
+    "LOGIN": {"form": "orchestrator.console.login.LoginForm"},
+    "SIDEBAR": {"navigation": "orchestrator.console.navigation.sidebar"},
+    "COLORS": {
+        "primary": {
+            "50": "#eef4ff", "100": "#dce7fe", "200": "#c0d4fe", "300": "#94b8fc", "400": "#6191f8",
+            "500": "#3d6cf3", "600": "#274de8", "700": "#1f3ad5", "800": "#1f31ad", "900": "#1f2f88",
+            "950": "#171f53",
+        }
+    },
+}  # fmt: skip
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "filters": {"unexpected": {"()": "django.utils.log.CallbackFilter", "callback": lambda r: r.exc_info}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "ERROR"},
+        "django.request": {"filters": ["unexpected"]},
+        "waitress.queue": {"level": "ERROR"},
+        # Its messages quote parts of a channel's URL, which is a secret.
+        "apprise": {"propagate": False},
+    },
+}

@@ -1,0 +1,15 @@
+from typing import Any
+
+from django import template
+from django.template.loader import render_to_string
+
+from orchestrator.console import display
+
+register = template.Library()
+for name in ("badge", "link", "moment", "span", "tone"):
+    register.filter(name, getattr(display, name))
+
+
+@register.simple_tag(takes_context=True)
+def show_panel(context: template.RequestContext, panel: Any) -> str:
+    return render_to_string(panel.template, panel.context, context.request)
