@@ -1,0 +1,75 @@
+"""One claimed job, from its order to its result."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+
+from worker import sources
+from worker.client import Client
+from worker.courier import Courier
+from worker.errors import CannotStart, Refused, Unreachable
+from worker.folder import RobotFolder
+from worker.orders import Order, Result
+from worker.runner import Interrupted, Runner
+from worker.spool import Spool
+from worker.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+
+class Job:
+    def __init__(self, order: Order, spool: Spool, robot_folder: RobotFolder, client: Client) -> None:
+        self.order, self.spool = order, spool
+        self.runner = Runner(spool.log)
+        self.workspace = Workspace(order, spool.folder, robot_folder, client, self.runner)
+        self.courier = Courier(client, spool)
+
+    def stop(self) -> None:
+        """Only asks. A signal would kill a script that has no handler."""
+        with suppress(FileNotFoundError):  # It has just ended.
+            self.workspace.stop_file.touch()
+
+    def interrupt(self) -> None:
+        self.runner.interrupt()
+
+    def run(self) -> None:
+        limits = [(self.order["stop_in"], self.stop), (self.order["interrupt_in"], self.interrupt)]
+        timers = [threading.Timer(seconds, act) for seconds, act in limits if seconds is not None]
+        for timer in timers:
+            timer.start()
+        self.courier.follow()
+        result = self._outcome()
+        for timer in timers:
+            timer.cancel()
+        result |= {
+            "was_asked_to_stop": self.workspace.stop_file.exists(),
+            # A script that ended well in the same instant has done its work.
+            "was_interrupted": self.runner.interrupted.is_set() and result.get("exit_code") != 0,
+            "ended_at": time.time(),
+        }
+        self.spool.keep(result)
+        logger.info("Job %s ended: %s", self.order["id"], result.get("cannot_start") or result.get("exit_code"))
+        self.courier.deliver(result)
+
+    def _outcome(self) -> Result:
+        workspace = self.workspace
+        try:
+            workspace.prepare()
+            command, version = sources.prepare(workspace)
+        except Interrupted:
+            return {}
+        except Exception as error:
+            if not isinstance(error, CannotStart | OSError | Refused | Unreachable):
+                logger.exception("Job %s could not be prepared", self.order["id"])
+            return {"cannot_start": str(error) or repr(error)}
+        try:
+            exit_code = self.runner.run(command, workspace.folder, workspace.environment)
+        except Interrupted:
+            return {"version": version}
+        except CannotStart as error:
+            return {"cannot_start": str(error), "version": version}
+        except Exception:  # It may have run, so it must not count as never started.
+            logger.exception("Job %s was lost track of", self.order["id"])
+            return {"was_lost": True, "version": version}
+        return {"exit_code": exit_code, "version": version}

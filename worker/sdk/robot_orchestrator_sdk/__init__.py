@@ -1,0 +1,14 @@
+"""What a script uses to talk to Robot Orchestrator. It needs only the standard library.
+
+from robot_orchestrator_sdk import job
+
+login = job.credential("erp")
+"""
+
+from robot_orchestrator_sdk.current import Credential, Job
+from robot_orchestrator_sdk.errors import NotFound, OrchestratorError
+from robot_orchestrator_sdk.events import Event, File
+
+job = Job()
+
+__all__ = ["Credential", "Event", "File", "Job", "NotFound", "OrchestratorError", "job"]
