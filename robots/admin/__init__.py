@@ -1,0 +1,3 @@
+from robots.admin import holds, jobs, launcher, packages, processes, robots
+
+__all__ = ["holds", "jobs", "launcher", "packages", "processes", "robots"]

@@ -1,0 +1,48 @@
+"""The only routes that give out a secret: to a job of its folder, or to an editor who debugs a script."""
+
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.http import HttpRequest
+from ninja import Router
+
+from orchestrator.access import audit
+from orchestrator.access.caller import caller_of
+from orchestrator.access.models import Role
+from orchestrator.api.requests import Body, Json, fetch_named
+from orchestrator.config import changes
+from robots.models import Asset
+from robots.tokens import calling_job
+
+router = Router(tags=["assets"])
+
+
+class Value(Body):
+    value: str = ""
+    username: str = ""
+    password: str = ""
+
+
+def _asset(request: HttpRequest, name: str, folder: str) -> Asset:
+    role = Role.VIEWER if calling_job(request) else Role.EDITOR
+    return fetch_named(request, Asset.objects.all(), role, name, folder)
+
+
+@router.get("/assets/{name}/value")
+def read_value(request: HttpRequest, name: str, folder: str = "") -> Json:
+    asset = _asset(request, name, folder)
+    audit.record(caller_of(request), "read", asset)
+    return {field: getattr(asset, field) for field in Value.model_fields}
+
+
+@router.put("/assets/{name}/value")
+@transaction.atomic
+def write_value(request: HttpRequest, name: str, body: Value, folder: str = "") -> Json:
+    asset = _asset(request, name, folder)
+    if not asset.writable:
+        raise PermissionDenied(f"The asset {asset.name!r} is not writable.")
+    before = changes.Snapshot(asset)
+    for field, value in body.model_dump(exclude_unset=True).items():
+        setattr(asset, field, value)
+    asset.full_clean()
+    changes.save(asset, before, caller_of(request))
+    return {}

@@ -1,0 +1,215 @@
+"""Which robot may run a job, and if none may, why. The dispatcher and every explanation ask here."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from django.db.models import Q
+from django.utils import timezone
+
+from orchestrator.access.models import Folder
+from orchestrator.notation import counted
+from robots import origins
+from robots.models import Hold, Job, Robot, RobotState, Status
+
+# How long a robot that let an offer pass is asked last.
+DOUBT = timedelta(seconds=30)
+MOST_NAMED = 4
+
+
+@dataclass
+class Member:
+    robot: Robot
+    state: RobotState
+    taken: int = 0  # slots that run a job or have been offered one
+    runs_alone: bool = False
+    kept_for_blocking_job: bool = False
+
+    @property
+    def takes_work(self) -> bool:
+        state = self.state
+        return self.robot.enabled and state.is_online and state.is_listening and not state.is_leaving
+
+    @property
+    def has_room(self) -> bool:
+        is_spoken_for = self.runs_alone or self.kept_for_blocking_job
+        return self.taken < self.robot.slots and not is_spoken_for and self.takes_work
+
+
+class Fleet:
+    """The robots and their load at one moment. Each part is read when it is first needed."""
+
+    def __init__(self, now: datetime | None = None) -> None:
+        self.now = now or timezone.now()
+        robots = Robot.objects.select_related("state").order_by("pk")
+        self.members = {robot.pk: Member(robot, robot.state) for robot in robots}
+        self._by_origin: Counter[str] = Counter()
+        self._by_runtime: Counter[tuple[int, str]] = Counter()
+        self._closed: dict[str, str] = {}
+        holding_a_slot = Q(status=Status.RUNNING) | Q(status=Status.PENDING, offered_to__isnull=False)
+        columns = ("offered_to", "blocking", "origin", "folder", "runtime")
+        for row in Job.objects.filter(holding_a_slot).values_list(*columns):
+            self._count(*row)
+
+    def _count(self, robot_id: int, blocking: bool, origin: str, folder_id: int, runtime: str) -> None:
+        self._by_origin[origin] += 1
+        self._by_runtime[folder_id, runtime] += 1
+        if member := self.members.get(robot_id):
+            member.taken += 1
+            member.runs_alone |= blocking
+
+    def occupy(self, member: Member, job: Job) -> None:
+        self._count(member.robot.pk, job.blocking, job.origin, job.folder_id, job.runtime)
+
+    @cached_property
+    def holds(self) -> list[Hold]:
+        return list(Hold.objects.in_force(self.now).prefetch_related("robots"))
+
+    @cached_property
+    def _groups(self) -> dict[int, dict[int, int]]:
+        """For each robot, its groups with their folders."""
+        groups: dict[int, dict[int, int]] = defaultdict(dict)
+        for robot, group, folder in Robot.groups.through.objects.values_list("robot", "group", "group__folder"):
+            groups[robot][group] = folder
+        return groups
+
+    @cached_property
+    def _shares(self) -> set[tuple[int, int]]:
+        return set(Robot.shared_with.through.objects.values_list("robot", "folder"))
+
+    @cached_property
+    def _runtime_caps(self) -> dict[int, dict[str, int]]:
+        caps = Folder.objects.values_list("pk", "runtime_caps")
+        return {folder: {name.lower(): cap for name, cap in named.items()} for folder, named in caps}
+
+    def learn_hours(self, jobs: Iterable[Job]) -> None:
+        if unknown := {job.origin for job in jobs if job.keeps_hours} - self._closed.keys():
+            self._closed |= dict.fromkeys(unknown, "") | origins.provider.closed(unknown, self.now)
+
+    def in_group(self, group_id: int) -> list[Member]:
+        return [member for member in self.members.values() if group_id in self._groups[member.robot.pk]]
+
+    def targets(self, job: Job) -> list[Member]:
+        """The robots that the job is meant for, whatever they offer or are doing."""
+        if named := [job.robot_id] if job.robot_id else job.target_robots:
+            members = [self.members[robot_id] for robot_id in named if robot_id in self.members]
+        else:
+            members = self.in_group(job.target_group) if job.target_group else list(self.members.values())
+        return [member for member in members if self._serves(member.robot, job)]
+
+    def _serves(self, robot: Robot, job: Job) -> bool:
+        if robot.folder_id == job.folder_id:
+            return True
+        # Sharing a group shares its own folder's robots, but not those that others have put in it.
+        is_vouched_for = job.target_group and self._groups[robot.pk].get(job.target_group) == robot.folder_id
+        return not robot.is_local and bool(is_vouched_for or (robot.pk, job.folder_id) in self._shares)
+
+    def why_unstartable(self, job: Job) -> str:
+        """What no amount of waiting would mend."""
+        if job.runtime and not any(job.runtime in member.robot.runtimes for member in self.targets(job)):
+            return f"No robot that it may run on offers the runtime {job.runtime}."
+        return ""
+
+    def hold_on(self, member: Member, job: Job | None = None) -> Hold | None:
+        robot = member.robot
+        return next((hold for hold in self.holds if hold.covers_robot(robot, set(self._groups[robot.pk]), job)), None)
+
+    def maintenance_for(self, job: Job) -> Hold | None:
+        """The maintenance that covers the job itself, or every robot that it could run on."""
+        if not self.holds:
+            return None
+        capable = [member for member in self.targets(job) if not self.why_never(member, job)]
+        on_robots = [self.hold_on(member, job) for member in capable]
+        on_job = next((hold for hold in self.holds if hold.covers_job(job)), None)
+        return on_job or (on_robots[0] if on_robots and all(on_robots) else None)
+
+    def origin_obstacle(self, job: Job) -> str:
+        if job.keeps_hours and (closed := self._closed.get(job.origin)):
+            return closed
+        if job.origin_cap and (running := self._by_origin[job.origin]) >= job.origin_cap:
+            return f"Its trigger already has {counted(running, 'running job')} (max_concurrent is {job.origin_cap})."
+        return ""
+
+    def lane_obstacle(self, job: Job) -> str:
+        if hold := self.maintenance_for(job):
+            return hold.notice
+        cap = self._runtime_caps.get(job.folder_id, {}).get(job.runtime) if job.runtime else None
+        if cap is not None and self._by_runtime[job.folder_id, job.runtime] >= cap:
+            return f"The folder allows {counted(cap, 'job')} of the runtime {job.runtime} at once."
+        return ""
+
+    def why_never(self, member: Member, job: Job) -> str:
+        if job.runtime and job.runtime not in member.robot.runtimes:
+            return f"does not offer {job.runtime}"
+        if member.robot.is_local and not job.is_trusted:
+            return "runs only processes that an administrator last edited"
+        return "" if member.robot.enabled else "is disabled"
+
+    def why_away(self, member: Member, job: Job) -> str:
+        """Why the robot would not take the job even if it were idle."""
+        if reason := self.why_never(member, job):
+            return reason
+        if not member.state.is_online:
+            return "is offline"
+        if member.state.is_leaving:
+            return "is shutting down"
+        if not member.state.is_listening:
+            return "is not connected to the broker"
+        return "is in maintenance" if self.hold_on(member, job) else ""
+
+    def why_not(self, member: Member, job: Job) -> str:
+        if reason := self.why_away(member, job):
+            return reason
+        if member.runs_alone:
+            return "is running a blocking job"
+        if member.taken >= member.robot.slots:
+            return "is busy"
+        if member.kept_for_blocking_job:
+            return "is being kept free for a blocking job"
+        return "is busy, and this job must run alone" if job.blocking and member.taken else ""
+
+    def free_robot(self, job: Job) -> Member | None:
+        def preference(member: Member) -> tuple[bool, datetime, float]:
+            missed = member.state.missed_offer_at
+            in_doubt = missed is not None and self.now - missed < DOUBT
+            return in_doubt, missed if missed and in_doubt else self.now, member.taken / member.robot.slots
+
+        return min((m for m in self.targets(job) if not self.why_not(m, job)), key=preference, default=None)
+
+    def keep_robot_for(self, job: Job) -> None:
+        """Lets one robot run empty for a blocking job, which smaller jobs would otherwise starve."""
+        present = [m for m in self.targets(job) if not m.kept_for_blocking_job and not self.why_away(m, job)]
+        if member := min(present, key=lambda member: member.taken, default=None):
+            member.kept_for_blocking_job = True
+
+    def why_no_robot(self, job: Job) -> str:
+        if not (targets := self.targets(job)):
+            return "There is no robot that it may run on."
+        if self.free_robot(job):
+            return ""
+        reasons = [f"{member.robot.name} {self.why_not(member, job)}" for member in targets]
+        more = f"; and {len(reasons) - MOST_NAMED} more" if len(reasons) > MOST_NAMED else ""
+        return f"No robot is free: {'; '.join(reasons[:MOST_NAMED])}{more}."
+
+    def why_pending(self, job: Job) -> str:
+        obstacle = self.origin_obstacle(job) or self.lane_obstacle(job) or self.why_no_robot(job)
+        return obstacle or "Other jobs are ahead of it."
+
+    def status_of(self, member: Member) -> str:
+        if not member.state.is_online:
+            return "offline"
+        return "maintenance" if self.hold_on(member) else "busy" if member.taken else "online"
+
+
+def explain_pending(jobs: Iterable[Job]) -> None:
+    """Sets `reason` on those that are pending. It is never stored, so it is never out of date."""
+    pending = [job for job in jobs if job.status == Status.PENDING]
+    for job in pending:
+        job.reason = "It has been offered to a robot, which has not taken it yet."
+    if stuck := [job for job in pending if not job.offered_to_id]:
+        fleet = Fleet()
+        fleet.learn_hours(stuck)
+        for job in stuck:
+            job.reason = fleet.why_pending(job)

@@ -1,0 +1,176 @@
+import hashlib
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from orchestrator.blobs import Blob
+from orchestrator.config.fields import PriorityField
+from orchestrator.vault.fields import SecretField
+
+MAX_ARGUMENTS = 30_000  # Windows takes 32,767 characters in a variable.
+
+
+class Status(models.TextChoices):
+    PENDING = "pending"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    INTERRUPTED = "interrupted"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+    LOST = "lost"
+
+
+ACTIVE = (Status.PENDING, Status.RUNNING)
+
+
+class JobManager(models.Manager["Job"]):
+    def withdraw_offers(self, **which: Any) -> None:
+        """A claim trusts its offer, so what the offer rested on must not change under it."""
+        self.filter(status=Status.PENDING, offered_at__isnull=False, **which).update(offered_to=None, offered_at=None)
+
+
+class Job(models.Model):
+    # Where it comes from. The origin is opaque here: see `robots.origins`.
+    folder = models.ForeignKey("orchestrator.Folder", models.PROTECT, related_name="+")
+    origin = models.CharField(max_length=40, default="")
+    origin_name = models.CharField("trigger", max_length=200, default="")
+    requested_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    requester_name = models.CharField(max_length=200, default="")
+    is_test = models.BooleanField(default=False)
+    idempotency_key = models.CharField(max_length=64, null=True, unique=True)  # noqa: DJ001
+    previous = models.ForeignKey("self", models.SET_NULL, null=True, related_name="successors")
+    repeats = models.PositiveSmallIntegerField(default=0)  # how often its script has run before
+
+    # What it runs, as it was when the job was created.
+    process = models.ForeignKey("robots.Process", models.SET_NULL, null=True, related_name="+")
+    process_name = models.CharField("process", max_length=200)
+    launch = models.JSONField()
+    credential = models.ForeignKey("robots.Asset", models.SET_NULL, null=True, related_name="+")
+    arguments = models.TextField(default="")
+    retries = models.PositiveSmallIntegerField(default=0)
+    safe_to_repeat = models.BooleanField(default=False)
+    silent_after = models.DurationField(null=True)
+
+    # Where and when it may run.
+    priority = PriorityField()
+    target_robots = models.JSONField(default=list)
+    target_group = models.BigIntegerField(null=True)
+    runtime = models.CharField(max_length=100, default="")
+    tags = models.JSONField(default=list)
+    blocking = models.BooleanField(default=False)
+    is_trusted = models.BooleanField(default=False)
+    origin_cap = models.PositiveIntegerField(default=0)
+    keeps_hours = models.BooleanField(default=False)
+    lane = models.CharField(max_length=16)
+    expire_at = models.DateTimeField(null=True)
+    stop_at = models.DateTimeField(null=True)
+    interrupt_at = models.DateTimeField(null=True)
+
+    # How it goes.
+    status = models.CharField(max_length=12, choices=Status, default=Status.PENDING)
+    reason = models.TextField(default="")
+    offered_to = models.ForeignKey("robots.Robot", models.SET_NULL, null=True, related_name="+")
+    offered_at = models.DateTimeField(null=True)
+    offered_to_group = models.BooleanField(default=False)
+    robot = models.ForeignKey("robots.Robot", models.SET_NULL, null=True, related_name="+")
+    robot_name = models.CharField("robot", max_length=200, default="")
+    nonce_digest = models.CharField(max_length=64, default="")
+    created_at = models.DateTimeField("created", default=timezone.now, db_index=True)
+    started_at = models.DateTimeField("started", null=True)
+    finished_at = models.DateTimeField("finished", null=True)
+    heard_at = models.DateTimeField(null=True)  # from its robot
+    active_at = models.DateTimeField(null=True)  # from its script
+    stop_requested_at = models.DateTimeField(null=True)
+    interrupt_requested_at = models.DateTimeField(null=True)
+    former_secrets = SecretField(default="", editable=False)  # to mask, though their assets have changed since
+
+    # How it ended.
+    version = models.CharField(max_length=64, default="")
+    exit_code = models.BigIntegerField(null=True)
+    could_not_start = models.BooleanField(default=False)
+    last_lines = models.TextField(default="")
+    output = models.JSONField(null=True)
+
+    objects = JobManager()
+    owner_path = "requested_by"
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["status", "-priority", "id"], name="jobs_in_turn"),
+            models.Index(fields=["origin", "-id"], name="jobs_by_origin"),
+            models.Index(fields=["origin_name", "-id"], name="jobs_by_origin_name"),
+        ]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(status__in=ACTIVE, finished_at=None) | ~Q(status__in=ACTIVE) & Q(finished_at__isnull=False),
+                name="job_has_an_end_unless_active",
+            ),
+            models.CheckConstraint(
+                condition=~Q(status=Status.PENDING) | Q(started_at=None, nonce_digest=""),
+                name="claimed_job_is_never_pending_again",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Job {self.pk}: {self.process_name}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:robots_job_change", args=[self.pk])
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ACTIVE
+
+    @property
+    def duration(self) -> timedelta | None:
+        return (self.finished_at or timezone.now()) - self.started_at if self.started_at else None
+
+    @property
+    def start_by(self) -> datetime | None:
+        return min(filter(None, [self.expire_at, self.stop_at, self.interrupt_at]), default=None)
+
+    def assign(self, robot: Any) -> None:
+        self.robot_id, self.robot_name = robot.pk, robot.name
+
+    def choose_lane(self) -> None:
+        """Jobs of one lane fit the same robots, so when one must wait the dispatcher can pass them all."""
+        placement = [self.folder_id, self.robot_id, self.target_robots, self.target_group, self.runtime]
+        needs = [self.tags, self.blocking, self.is_trusted]
+        self.lane = hashlib.sha256(repr([placement, needs]).encode()).hexdigest()[:16]
+
+
+class LogChunk(models.Model):
+    """The output from `start` to `end`, counted in bytes before secrets were masked."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="log_chunks", db_index=False)
+    start = models.BigIntegerField()
+    end = models.BigIntegerField()
+    content = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["job", "start"], name="output_is_stored_once")]
+
+    def __str__(self) -> str:
+        return f"output of job {self.job_id} from {self.start}"
+
+
+class Attachment(models.Model):
+    job = models.ForeignKey(Job, models.CASCADE, related_name="attachments", db_index=False)
+    name = models.CharField(max_length=255)
+    blob = models.ForeignKey(Blob, models.CASCADE, related_name="+")
+
+    folder_path = "job__folder"
+    owner_path = "job__requested_by"
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["job", "name"], name="attachment_name_is_unique")]
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,31 @@
+from django.core.validators import RegexValidator
+from django.db import models
+from django.utils import timezone
+
+from orchestrator.blobs import Blob
+from orchestrator.config.models import InFolder
+
+validate_version = RegexValidator(r"^\w[\w.+!-]*\Z", "A version has only letters, digits and . + ! - _")
+
+
+class Package(InFolder):
+    pass
+
+
+class PackageVersion(models.Model):
+    """Never changed once it is published."""
+
+    package = models.ForeignKey(Package, models.CASCADE, related_name="versions")
+    version = models.CharField(max_length=50, validators=[validate_version])
+    archive = models.ForeignKey(Blob, models.PROTECT, related_name="+")
+    published_at = models.DateTimeField(default=timezone.now)
+    published_by = models.CharField(max_length=200)
+    is_trusted = models.BooleanField()  # published by an administrator
+
+    folder_path = "package__folder"
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["package", "version"], name="version_is_published_once")]
+
+    def __str__(self) -> str:
+        return f"{self.package} {self.version}"
