@@ -1,0 +1,121 @@
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest
+from ninja import Query, Router, Status
+
+from orchestrator.access import audit
+from orchestrator.access.caller import caller_of
+from orchestrator.access.models import Role
+from orchestrator.api import crud
+from orchestrator.api.requests import Body, Id, Json, Paging, fetch, fetch_named, page
+from orchestrator.config.fields import clean_name
+from orchestrator.notation import in_zone, parse_moment
+from robots.api import jobs
+from triggers.core import actions
+from triggers.models import Event, Outcome, ScheduleTrigger, Trigger
+from triggers.schedule import actions as schedule_actions
+
+router = Router(tags=["triggers"])
+
+
+class NextRun(Body):
+    at: str
+
+
+class Range(Body):
+    start: str
+    end: str
+
+
+def _trigger(request: HttpRequest, name: str, role: Role = Role.OPERATOR) -> Any:
+    return fetch_named(request, Trigger.objects.all(), role, name).specific()
+
+
+def _schedule(request: HttpRequest, name: str) -> ScheduleTrigger:
+    if not isinstance(trigger := _trigger(request, name), ScheduleTrigger):
+        raise ValidationError("Only a schedule can do this.", code="conflict")
+    return trigger
+
+
+def _moment(trigger: Trigger, field: str, text: str) -> datetime:
+    try:
+        return in_zone(parse_moment(text), trigger.zone)
+    except ValidationError as error:
+        raise ValidationError({field: error}) from None
+
+
+@router.post("/triggers/{name}/test", response={201: Json})
+def test_trigger(request: HttpRequest, name: str) -> Status[Json]:
+    """Creates one job now, also when it is paused or outside its hours."""
+    return Status(201, jobs.shown([actions.test(_trigger(request, name), caller_of(request))])[0])
+
+
+@router.post("/triggers/{name}/enable")
+def enable_trigger(request: HttpRequest, name: str) -> Json:
+    actions.set_enabled(trigger := _trigger(request, name), caller_of(request), enabled=True)
+    return crud.shown([trigger])[0]
+
+
+@router.post("/triggers/{name}/disable")
+def disable_trigger(request: HttpRequest, name: str) -> Json:
+    actions.set_enabled(trigger := _trigger(request, name), caller_of(request), enabled=False)
+    return crud.shown([trigger])[0]
+
+
+@router.post("/triggers/{name}/reset")
+def reset_trigger(request: HttpRequest, name: str) -> Json:
+    """Clears its last run and its count of runs. A one-time schedule that is past fires again at once."""
+    actions.reset(trigger := _trigger(request, name), caller_of(request))
+    return crud.shown([trigger])[0]
+
+
+@router.post("/triggers/{name}/next-run")
+def set_next_run(request: HttpRequest, name: str, body: NextRun) -> Json:
+    trigger = _schedule(request, name)
+    schedule_actions.set_next_run(trigger, _moment(trigger, "at", body.at))
+    audit.record(caller_of(request), "set the next run of", trigger, {"next_run": (None, body.at)})
+    return crud.shown([trigger])[0]
+
+
+@router.post("/triggers/{name}/backfill")
+def backfill(request: HttpRequest, name: str, body: Range) -> Json:
+    trigger = _schedule(request, name)
+    added = schedule_actions.backfill(trigger, _moment(trigger, "start", body.start), _moment(trigger, "end", body.end))
+    audit.record(caller_of(request), "backfilled", trigger, {"range": (body.start, body.end)})
+    return {"events": added}
+
+
+def shown_events(events: Sequence[Event]) -> list[Json]:
+    return [
+        {"id": event.pk, "trigger": event.trigger_name, "reason": event.explanation, "job": event.job_id}
+        | {name: getattr(event, name) for name in ("key", "kind", "at", "title", "outcome", "count", "failed_attempts")}
+        | {"next_attempt_at": event.due_at if event.outcome == Outcome.FAILED else None}
+        for event in events
+    ]
+
+
+@router.get("/events")
+def list_events(request: HttpRequest, paging: Query[Paging], trigger: str = "", outcome: str = "") -> Json:
+    if outcome and outcome not in Outcome.values:
+        raise ValidationError({"outcome": f"{outcome!r} is not one of {', '.join(Outcome.values)}."})
+    filters = {
+        name: value for name, value in {"trigger_name": clean_name(trigger), "outcome": outcome}.items() if value
+    }
+    events = caller_of(request).restrict(Event.objects.filter(**filters).defer("data"))
+    return page(events, paging, shown_events, newest_first=("-at", "-pk"))
+
+
+@router.get("/events/{event_id}")
+def read_event(request: HttpRequest, event_id: Id) -> Json:
+    event = fetch(request, Event.objects.all(), Role.VIEWER, pk=event_id)
+    return shown_events([event])[0] | {"data": event.data, "attempts": jobs.shown(event.attempts())}
+
+
+@router.post("/events/{event_id}/replay", response={201: Json})
+def replay_event(request: HttpRequest, event_id: Id) -> Status[Json]:
+    again = actions.replay(fetch(request, Event.objects.all(), Role.OPERATOR, pk=event_id), caller_of(request))
+    again.refresh_from_db()
+    return Status(201, shown_events([again])[0])

@@ -1,0 +1,71 @@
+"""A trigger's own page. Each kind adds the tab of its source."""
+
+from collections import Counter
+from typing import Any
+
+from django.http import HttpRequest
+from django.shortcuts import redirect
+from django.utils.html import format_html
+
+from orchestrator.access.caller import caller_of
+from orchestrator.console import display
+from orchestrator.console.scoped import Facts, Panel
+from robots.models import Robot
+from triggers import sources
+from triggers.console.events import history_panel
+from triggers.console.operations import TriggerOperations
+from triggers.console.triggers import status_badges, strip, with_display
+from triggers.models import Trigger
+
+HOURS = ("timezone", "calendar", "only_between", "starts_at", "ends_at")
+LIMITS = ("max_runs", "stop_after", "stop_at", "interrupt_after", "interrupt_at", "expire_after")
+
+
+class KindAdmin(TriggerOperations):
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        kind, names = next(iter(self.model.sections.items()))
+        self.tabs = {
+            "Main": ("name", "process", "arguments", "priority", "enabled", "tags"),
+            "Robots": ("robots", "group", "runtime", "max_concurrent", "when_busy", "no_parallel"),
+            sources.by_kind[kind].label: self.source_tab(names),
+            "Hours and limits": (*HOURS, *LIMITS),
+            "Alerts": ("notify", "disable_after_failures"),
+        }
+
+    def source_tab(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        return names
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return redirect(display.list_url(Trigger))
+
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        vars(request)["menu_link"] = display.list_url(Trigger)
+        return super().changeform_view(request, *args, **kwargs)
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        field = super().formfield_for_dbfield(db_field, request, **kwargs)
+        if db_field.name == "runtime":
+            offered = caller_of(request).restrict(Robot.objects.all()).values_list("runtimes", flat=True)
+            counts = sorted(Counter(name for names in offered for name in names).items())
+            summary = ", ".join(f"{name} ({count})" for name, count in counts) or "none yet"
+            field.help_text = format_html("{} Robots that offer each: {}.", field.help_text, summary)
+        return field
+
+    def facts(self, request: HttpRequest, subject: Any) -> Facts:
+        shown = with_display([subject])[0].shown
+        return [
+            ("Status", status_badges(shown)),
+            (subject.source.label, shown["rule"]),
+            ("Process", subject.process and display.link(subject.process)),
+            ("Last run", display.moment(shown["last_run"])),
+            ("Next run", shown["next_run"] and display.moment(shown["next_run"])),
+            ("Last results", strip(subject.results) if subject.results else None),
+        ]
+
+    def notices(self, request: HttpRequest, subject: Any) -> list[tuple[str, str]]:
+        error = subject.state.failure or subject.state.last_error
+        return [("bad", error)] if error else []
+
+    def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
+        return [history_panel(subject)]

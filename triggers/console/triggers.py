@@ -1,0 +1,130 @@
+"""The one table of all triggers."""
+
+from collections import defaultdict
+from typing import Any
+
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models.functions import JSONArray
+from django.http import HttpRequest
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.html import format_html, format_html_join
+
+from orchestrator.config import registry
+from orchestrator.console import display
+from orchestrator.console.filters import TagFilter
+from orchestrator.console.navigation import Menu
+from orchestrator.console.scoped import ScopedFilter
+from robots.models import Job
+from triggers import sources
+from triggers.console.operations import TriggerOperations
+from triggers.core import status
+from triggers.models import Trigger
+
+STRIP_LENGTH = 10
+
+
+class KindFilter(admin.SimpleListFilter):
+    title = parameter_name = "kind"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(kind, source.label) for kind, source in sources.by_kind.items()]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(kind=self.value()) if self.value() else queryset
+
+
+class StatusFilter(admin.SimpleListFilter):
+    title = parameter_name = "status"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [*status.TriggerStatus.choices, ("overdue", "Overdue")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        if self.value() == "overdue":
+            return queryset.filter(status.overdue())
+        return status.with_status(queryset).filter(status=self.value()) if self.value() else queryset
+
+
+def with_display(rows: list[Any]) -> list[Any]:
+    """Gives each trigger `shown` and `results`, in a fixed number of queries."""
+    ids = [row.pk for row in rows]
+    # One index lookup for each of the ten, however long a trigger's history is.
+    newest = Job.objects.filter(origin=status.origin_of(OuterRef("pk"))).order_by("-pk").values("pk")
+    latest = JSONArray(*(Subquery(newest[n : n + 1]) for n in range(STRIP_LENGTH)))
+    whole = status.with_status(registry.named("triggers").rows().prefetch_related(None).select_related("state"))
+    found = whole.annotate(latest_jobs=latest).in_bulk(ids)
+    results = defaultdict(list)
+    job_ids = [job_id for trigger in found.values() for job_id in trigger.latest_jobs if job_id]
+    for job in Job.objects.filter(pk__in=job_ids).only("origin", "status").order_by("pk"):
+        results[job.origin].append(job)
+    for row in rows:
+        trigger = found[row.pk].specific()
+        row.whole, row.shown, row.results = trigger, status.shown_state(trigger), results[row.origin]
+    return rows
+
+
+def status_badges(shown: dict[str, Any]) -> str:
+    overdue = display.badge("overdue") if shown["overdue"] else ""
+    return format_html("{} {}", display.badge(shown["status"], shown["last_error"] or ""), overdue)
+
+
+def strip(jobs: list[Job]) -> str:
+    marks = ((job.get_absolute_url(), display.tone(job.status), f"Job {job.pk}: {job.status}") for job in jobs)
+    return format_html(
+        '<span class="strip">{}</span>', format_html_join("", '<a href="{}" class="{}" title="{}"></a>', marks)
+    )
+
+
+@admin.register(Trigger)
+class TriggerListAdmin(TriggerOperations):
+    menu = Menu("Automate", 0, "bolt")
+    is_live = True
+    list_display = ["name", "source", "rule", "runs", "state", "last_run", "next_run", "results"]
+    list_filter = [KindFilter, StatusFilter, ("process", ScopedFilter), TagFilter, ("folder", ScopedFilter)]
+    search_fields = ["name", "description", "process__name"]
+    empty_hint = "A trigger starts a process on a schedule, or when something arrives."
+
+    def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
+        with_display(rows)
+
+    @admin.display(description="Kind", ordering="kind")
+    def source(self, row: Any) -> str:
+        return str(row.source.label)
+
+    def rule(self, row: Any) -> str:
+        return str(row.shown["rule"])
+
+    @admin.display(description="Process", ordering="process__name")
+    def runs(self, row: Any) -> str:
+        return display.link(row.whole.process)
+
+    @admin.display(description="Status")
+    def state(self, row: Any) -> str:
+        return status_badges(row.shown)
+
+    @admin.display(ordering="state__last_run")
+    def last_run(self, row: Any) -> str:
+        return display.moment(row.shown["last_run"])
+
+    @admin.display(ordering="state__next_due")
+    def next_run(self, row: Any) -> str:
+        return display.moment(row.shown["next_run"])
+
+    @admin.display(description="Last results")
+    def results(self, row: Any) -> str:
+        return strip(row.results)
+
+    def change_view(self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None) -> Any:
+        return redirect(self.find(request, object_id))
+
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> Any:
+        if not self.has_add_permission(request):
+            raise PermissionDenied
+        kinds = [
+            (source, reverse(f"admin:{source.model._meta.app_label}_{source.model._meta.model_name}_add"))
+            for source in sources.by_kind.values()
+        ]
+        return display.page(request, "triggers/kinds.html", "What should start it?", kinds=kinds)

@@ -1,0 +1,84 @@
+"""What an operator can do to a trigger, from the console and the API alike."""
+
+import uuid
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.utils import timezone
+
+from orchestrator.access import audit
+from orchestrator.access.caller import Caller
+from orchestrator.access.models import Role
+from robots.dispatch import Dispatcher, fleet_lock
+from robots.models import Job
+from triggers.core import health, launch
+from triggers.core.events import Event, EventFile, Outcome
+from triggers.core.models import Trigger, TriggerState
+
+
+def test(trigger: Trigger, caller: Caller) -> Job:
+    """One job now, past every gate. It counts toward nothing."""
+    now = timezone.now()
+    job = trigger.new_job(now, is_test=True)
+    job.requested_by, job.requester_name = caller.user, caller.name
+    data = trigger.source.test_event(trigger)
+    with fleet_lock():
+        dispatcher = Dispatcher()
+        dispatcher.submit(job)
+        fields = {"outcome": Outcome.STARTED, "reason": launch.STARTED, "note": f"It is a test by {caller.name}."}
+        trigger.new_event(f"test:{uuid.uuid4().hex}", now, kind="test", data=data, job=job, **fields).save()
+        launch.fail_unstartable(dispatcher, [job])
+        audit.record(caller, "tested", trigger)
+    return job
+
+
+@transaction.atomic
+def set_enabled(trigger: Trigger, caller: Caller, *, enabled: bool) -> None:
+    Trigger.objects.filter(pk=trigger.pk).update(enabled=enabled)
+    trigger.refresh_from_db()
+    state = TriggerState.lock(trigger)
+    if enabled and state.failure:
+        health.recover(trigger)
+        state.save()
+    trigger.after_change()
+    audit.record(caller, "enabled" if enabled else "disabled", trigger)
+    launch.advance_on_commit(trigger.pk)
+
+
+@transaction.atomic
+def reset(trigger: Trigger, caller: Caller) -> None:
+    state, now = TriggerState.lock(trigger), timezone.now()
+    state.generation += state.next_due is None  # Only then can a key of the past come round again.
+    state.runs, state.last_run, state.signature = 0, None, ""
+    health.keep_course(trigger, now)
+    trigger.source.restart(trigger, now)
+    state.save()
+    audit.record(caller, "reset", trigger)
+    launch.advance_on_commit(trigger.pk)
+
+
+@transaction.atomic
+def replay(event: Event, caller: Caller) -> Event:
+    """A new event with the old one's data. It passes the gates like any other."""
+    if event.trigger is None:
+        raise ValidationError("Its trigger has been deleted.", code="conflict")
+    if event.due_at:
+        raise ValidationError("It has not had its turn yet.", code="conflict")
+    trigger, now = event.trigger, timezone.now()
+    caller.require(Role.OPERATOR, trigger.folder_id)
+    again = trigger.new_event(
+        f"replay:{uuid.uuid4().hex}:{event.key}",
+        now,
+        kind=event.kind,
+        title=event.title,
+        data=event.data,
+        note=f"It is a replay of event {event.pk} ({event.key}) by {caller.name}.",
+        is_durable=True,
+    )
+    again.settle(Outcome.WAITING, trigger.why_resting() or "It waits for its turn.")
+    again.save()
+    files = event.files.order_by("pk")
+    EventFile.objects.bulk_create(EventFile(event=again, name=f.name, role=f.role, blob_id=f.blob_id) for f in files)
+    audit.record(caller, "replayed", event)
+    launch.advance_on_commit(trigger.pk)
+    return again

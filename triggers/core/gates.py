@@ -1,0 +1,49 @@
+"""Whether a trigger may have a job now. Pure: launching and Explain both ask here."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from orchestrator.notation import counted
+from triggers.core.events import Event, Outcome
+from triggers.core.models import Trigger, WhenBusy
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What the fleet means for one trigger. Each text is a reason, or empty."""
+
+    pending_jobs: int = 0
+    maintenance: str = ""
+    parallel_job: str = ""
+    no_free_robot: str = ""
+    source_waits: str = ""
+
+
+@dataclass(frozen=True)
+class Shut:
+    reason: str
+    is_maintenance: bool = False
+    is_for_good: bool = False
+
+
+def shut_gate(trigger: Trigger, situation: Situation, at: datetime) -> Shut | None:
+    if reason := trigger.why_resting() or trigger.why_out_of_period(at):
+        return Shut(reason, is_for_good=True)
+    if reason := trigger.opening.why_closed(at) or situation.source_waits:
+        return Shut(reason)
+    if situation.maintenance:
+        return Shut(situation.maintenance, is_maintenance=True)
+    if trigger.no_parallel and situation.parallel_job:
+        return Shut(situation.parallel_job)
+    if 0 < trigger.max_concurrent <= situation.pending_jobs:
+        pending = counted(situation.pending_jobs, "pending job")
+        return Shut(f"It already has {pending} (max_concurrent is {trigger.max_concurrent}).")
+    if trigger.when_busy in {WhenBusy.WAIT, WhenBusy.SKIP} and situation.no_free_robot:
+        return Shut(situation.no_free_robot)
+    return None
+
+
+def outcome_at(shut: Shut, trigger: Trigger, event: Event) -> Outcome:
+    """Data always waits. A firing of the clock waits only where the user or maintenance asks for that."""
+    firing_waits = not shut.is_for_good and (shut.is_maintenance or trigger.when_busy == WhenBusy.WAIT)
+    return Outcome.WAITING if event.is_durable or firing_waits else Outcome.SKIPPED

@@ -1,0 +1,119 @@
+"""Keeps a trigger's state in step with its configuration and its troubles."""
+
+import hashlib
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import Case, F, TextField, Value, When
+from django.db.models.functions import Concat
+from django.utils import timezone
+
+from orchestrator.alerts import trouble
+from orchestrator.notation import format_moment
+from robots.lifecycle import alert_key
+from triggers.core.events import Event, Outcome
+from triggers.core.models import Trigger, TriggerState
+
+PUT_OFF = timedelta(seconds=30)
+REPLACED = "A newer firing has replaced it."
+
+
+def alert(trigger: Trigger, topic: str, title: str, detail: str = "") -> None:
+    link, notify = trigger.get_absolute_url(), trigger.notify.all()
+    trouble.started(f"{trigger.origin}:{topic}", trigger.folder_id, title, detail, link=link, notify=notify)
+
+
+def all_clear(trigger: Trigger, topic: str) -> None:
+    trouble.ended(f"{trigger.origin}:{topic}")
+
+
+def keep_course(trigger: Trigger, now: datetime) -> None:
+    """A trigger that rests has nothing due. One that wakes, or has a new rule, is planned from now."""
+    state = trigger.state
+    if trigger.why_resting():
+        state.signature, state.next_due, state.moved_from = "", None, None
+        return
+    signature = hashlib.sha256(repr([trigger.kind, trigger.source.signature(trigger)]).encode()).hexdigest()
+    if signature != state.signature:
+        state.signature, state.is_exhausted = signature, False
+        trigger.source.plan(trigger, now)
+
+
+def after_round(trigger: Trigger, now: datetime) -> None:
+    state = trigger.state
+    if state.put_off_until:
+        state.put_off_until, state.last_error = None, ""
+        all_clear(trigger, "error")
+    if trigger.why_resting():
+        keep_course(trigger, now)
+
+
+def follow_edit(trigger: Trigger) -> None:
+    state, now = TriggerState.lock(trigger), timezone.now()
+    if trigger.enabled and not state.was_enabled:
+        recover(trigger)
+    elif state.was_enabled and not trigger.enabled:
+        drop_firings(trigger, trigger.why_resting())
+        trigger.events.filter(outcome=Outcome.WAITING).update(reason=trigger.why_resting())
+    state.was_enabled = trigger.enabled
+    state.put_off_until = state.put_off_until and now
+    was_due = state.next_due if not trigger.source.is_level(trigger) else None
+    keep_course(trigger, now)
+    if was_due and was_due <= now and state.next_due != was_due:
+        _record_unfired(trigger, was_due, now)
+    if trigger.source.is_level(trigger) and not trigger.why_resting():
+        state.next_due, state.back_off_until = now, None
+    state.save()
+    trigger.jobs.exclude(origin_name=trigger.name).update(origin_name=trigger.name)
+    trigger.events.exclude(trigger_name=trigger.name).update(trigger_name=trigger.name)
+
+
+def _record_unfired(trigger: Trigger, due: datetime, now: datetime) -> None:
+    span = f"from {format_moment(due, trigger.zone)} to {format_moment(now, trigger.zone)}"
+    reason = f"What was due {span} had not fired when the trigger was {'edited' if trigger.enabled else 'paused'}."
+    event = trigger.new_event(f"unfired:{due.isoformat()}", due, until=now, outcome=Outcome.SKIPPED, reason=reason)
+    Event.objects.bulk_create([event], ignore_conflicts=True)
+
+
+def recover(trigger: Trigger) -> None:
+    """A fresh start, in which the data that has been kept is tried at once."""
+    state = trigger.state
+    if state.failure:
+        all_clear(trigger, "failed")
+    state.failure = state.last_error = state.job_error = ""
+    state.failed_attempts = state.failed_events = state.failed_jobs = state.jobs_in_vain = 0
+    state.back_off_until = None
+    trigger.events.filter(due_at__isnull=False).update(due_at=timezone.now(), failed_attempts=0)
+
+
+def fail(trigger: Trigger, why: str) -> None:
+    """The caller saves the state."""
+    trigger.state.failure = why
+    drop_firings(trigger, "The trigger has failed.")
+    alert(trigger, "failed", f"Trigger {trigger.name} has failed and no longer fires", why)
+
+
+def drop_firings(trigger: Trigger, why: str) -> None:
+    """Those of the clock that wait or are being tried again. Data stays."""
+    trigger.events.filter(due_at__isnull=False, is_durable=False).update(
+        outcome=Case(When(outcome=Outcome.WAITING, then=Value(Outcome.SKIPPED)), default=F("outcome")),
+        reason=Concat("reason", Value(f" {why}"), output_field=TextField()),
+        due_at=None,
+    )
+
+
+@transaction.atomic
+def put_off(trigger_id: int, error: Exception) -> None:
+    """What is due stays due, so nothing is lost once it is mended."""
+    message = f"The trigger cannot be evaluated: {type(error).__name__}: {error}"
+    TriggerState.objects.filter(pk=trigger_id).update(last_error=message, put_off_until=timezone.now() + PUT_OFF)
+    for trigger in Trigger.objects.filter(pk=trigger_id):
+        alert(trigger, "error", f"Trigger {trigger.name} has an error", message)
+
+
+def close_history(trigger: Trigger) -> None:
+    """Before it is deleted."""
+    TriggerState.lock(trigger)
+    open_events = trigger.events.filter(due_at__isnull=False)
+    open_events.update(outcome=Outcome.SKIPPED, reason="The trigger was deleted.", due_at=None)
+    trouble.forget(alert_key(trigger.origin), *trouble.open_keys(f"{trigger.origin}:"))

@@ -1,0 +1,239 @@
+import hashlib
+from collections.abc import Sequence
+from datetime import datetime, time, timedelta
+from typing import Any, Self
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxLengthValidator
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from orchestrator.alerts.models import Channel
+from orchestrator.config.fields import DurationField, ListField, PriorityField, TimeOfDayField
+from orchestrator.notation import counted, format_moment
+from orchestrator.wallclock import next_time_of_day
+from robots.models import ACTIVE, Group, Job, Process, Robot
+from robots.models.jobs import MAX_ARGUMENTS
+from robots.models.robots import runtime_label
+from triggers import sources
+from triggers.calendars.models import Timed
+from triggers.core.events import MAX_KEY, Event
+
+ORIGIN_PREFIX = "trigger:"
+
+
+class WhenBusy(models.TextChoices):
+    QUEUE = "queue", "Create the job; the first free robot takes it"
+    LEAST_LOADED = "least_loaded", "Give it to the robot with the fewest pending jobs"
+    WAIT = "wait", "Create it only once a robot is free"
+    SKIP = "skip", "Create none"
+
+
+class Trigger(Timed):
+    """What every kind shares. Each kind is a subclass with the fields of its source."""
+
+    kind = models.CharField(max_length=20, editable=False)
+    tags = ListField(help_text="With commas, to filter the list by.")
+    enabled = models.BooleanField(default=True)
+    process = models.ForeignKey(
+        Process, models.PROTECT, null=True, blank=True, related_name="triggers", help_text="What to run."
+    )
+    arguments = models.TextField(
+        blank=True, validators=[MaxLengthValidator(MAX_ARGUMENTS)], help_text="In place of the process's own."
+    )
+    priority = PriorityField(help_text="low, normal, high, or any whole number. Higher goes first.")
+
+    robots = models.ManyToManyField(Robot, blank=True, related_name="+", help_text="Empty is any robot of the folder.")
+    group = models.ForeignKey(
+        Group, models.PROTECT, null=True, blank=True, related_name="+", help_text="Or the robots of a group."
+    )
+    runtime = models.CharField(max_length=100, blank=True, help_text="Only robots that offer this runtime.")
+    max_concurrent = models.PositiveSmallIntegerField(
+        "jobs at once", default=1, help_text="At most this many running, and this many pending. 0 is no cap."
+    )
+    no_parallel = models.BooleanField(
+        default=False, help_text="Create no job while its process is pending or running there, whoever started it."
+    )
+    when_busy = models.CharField(
+        max_length=15, choices=WhenBusy, default=WhenBusy.QUEUE, help_text="When all its robots are busy or offline."
+    )
+
+    max_runs = models.PositiveIntegerField(default=0, help_text="It is completed after this many jobs. 0 is no limit.")
+    stop_after = DurationField(
+        null=True, blank=True, help_text="Ask the job to stop this long after it was created: 2h."
+    )
+    stop_at = TimeOfDayField(null=True, blank=True, help_text="Or at this time of day, whichever is first: 18:00.")
+    interrupt_after = DurationField(null=True, blank=True, help_text="Kill the job this long after it was created.")
+    interrupt_at = TimeOfDayField(null=True, blank=True, help_text="Or at this time of day, whichever is first.")
+    expire_after = DurationField(
+        null=True, blank=True, help_text="Give up on a job that is still pending after this long."
+    )
+
+    disable_after_failures = models.PositiveSmallIntegerField(
+        default=0, help_text="Stop firing when this many jobs in a row fail with the same error. 0 is never."
+    )
+    notify = models.ManyToManyField(Channel, blank=True, related_name="+", help_text="Empty is the folder's channels.")
+
+    alternatives = (("robots", "group"),)
+    run_time_fields = ("kind", "rule", "status", "overdue", "last_run", "next_run", "last_error")
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.sections and not args:  # not when it is loaded
+            self.kind = next(iter(self.sections))
+
+    def get_absolute_url(self) -> str:
+        return reverse(
+            f"admin:{self.source.model._meta.app_label}_{self.source.model._meta.model_name}_change", args=[self.pk]
+        )
+
+    @property
+    def source(self) -> sources.Source[Any]:
+        return sources.by_kind[self.kind]
+
+    @property
+    def origin(self) -> str:
+        return f"{ORIGIN_PREFIX}{self.pk}"
+
+    @property
+    def jobs(self) -> models.QuerySet[Job]:
+        return Job.objects.filter(origin=self.origin)
+
+    def specific(self) -> Any:
+        if type(self) is not Trigger:
+            return self
+        child = getattr(self, str(self.source.model._meta.model_name))
+        # Django keeps what was fetched with the parent from the child.
+        child._state.fields_cache |= self._state.fields_cache
+        vars(child).update({name: value for name, value in vars(self).items() if name not in vars(child)})
+        return child
+
+    def clean(self) -> None:
+        super().clean()
+        self.runtime = runtime_label(self.runtime)
+        if not self.process_id:
+            raise ValidationError({"process": "Name the process to run."})
+
+    def after_change(self) -> None:
+        from triggers.core import health
+
+        health.follow_edit(self)
+
+    def delete(self, using: Any = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
+        from triggers.core import health
+
+        if not keep_parents:
+            health.close_history(self)
+        return super().delete(using, keep_parents)
+
+    @classmethod
+    def run_time_state(cls, objects: Sequence[Self]) -> list[dict[str, Any]]:
+        from triggers.core import status
+
+        return status.run_time_state(objects)
+
+    def active_work(self) -> str:
+        count = self.jobs.filter(status__in=ACTIVE).count()
+        return counted(count, "active job") if count else ""
+
+    def waiting_work(self) -> str:
+        count = self.events.filter(due_at__isnull=False).count()
+        return counted(count, "waiting event") if count else ""
+
+    def why_resting(self) -> str:
+        """Why it does not fire at all."""
+        if not self.enabled:
+            return "The trigger is paused."
+        if self.state.failure:
+            return f"The trigger has failed, and must be enabled again. {self.state.failure}"
+        if self.max_runs and self.state.runs >= self.max_runs:
+            return f"The trigger is completed: it has had its {counted(self.max_runs, 'run')}."
+        return ""
+
+    def why_out_of_period(self, at: datetime) -> str:
+        if self.starts_at and at < self.starts_at:
+            return f"The trigger starts at {format_moment(self.starts_at, self.zone)}."
+        if self.ends_at and at > self.ends_at:
+            return f"The trigger ended at {format_moment(self.ends_at, self.zone)}."
+        return ""
+
+    def new_event(self, key: str, at: datetime, **fields: Any) -> Event:
+        if len(key) > MAX_KEY:
+            key = f"{key[: MAX_KEY - 65]}~{hashlib.sha256(key.encode()).hexdigest()}"
+        own: dict[str, Any] = {
+            "trigger_id": self.pk,
+            "trigger_name": self.name,
+            "folder_id": self.folder_id,
+            "kind": self.kind,
+        }
+        return Event(key=key, at=at, **own | fields)
+
+    def new_job(self, now: datetime, *, is_test: bool = False) -> Job:
+        assert self.process
+        return self.process.new_job(
+            origin=self.origin,
+            origin_name=self.name,
+            origin_cap=self.max_concurrent,
+            is_test=is_test,
+            created_at=now,
+            arguments=self.arguments or self.process.arguments,
+            priority=self.priority,
+            target_robots=sorted(robot.pk for robot in self.robots.all()),
+            target_group=self.group_id,
+            runtime=self.runtime,
+            keeps_hours=bool(self.calendar_id or self.only_between) and not is_test,
+            expire_at=self.deadline(now, self.expire_after),
+            stop_at=self.deadline(now, self.stop_after, self.stop_at),
+            interrupt_at=self.deadline(now, self.interrupt_after, self.interrupt_at),
+        )
+
+    def deadline(self, created: datetime, after: timedelta | None, at: time | None = None) -> datetime | None:
+        deadlines = [
+            created + after if after else None,
+            None if at is None else next_time_of_day(at, self.zone, created),
+        ]
+        return min(filter(None, deadlines), default=None)
+
+
+class TriggerState(models.Model):
+    """What changes as it runs. Apart from the trigger, so that saving a form undoes none of it."""
+
+    trigger = models.OneToOneField(Trigger, models.CASCADE, primary_key=True, related_name="state")
+
+    # Its course.
+    signature = models.CharField(max_length=64, default="")  # of what it was planned from; empty while it rests
+    next_due = models.DateTimeField(null=True, db_index=True)
+    moved_from = models.DateTimeField(null=True)  # the firing that `next_due` was set by hand to replace
+    fired_through = models.DateTimeField(null=True)
+    generation = models.PositiveIntegerField(default=0)  # of its keys; Reset begins a new one
+    is_exhausted = models.BooleanField(default=False)
+    was_enabled = models.BooleanField(default=False)
+    runs = models.PositiveBigIntegerField(default=0)
+    last_run = models.DateTimeField(null=True)
+    last_success = models.DateTimeField(null=True)
+
+    # Its troubles.
+    failure = models.TextField(default="")  # why it has stopped itself
+    last_error = models.TextField(default="")
+    put_off_until = models.DateTimeField(null=True)  # after its own code has raised
+    failed_attempts = models.PositiveSmallIntegerField(default=0)  # which one firing takes over from the last
+    failed_events = models.PositiveSmallIntegerField(default=0)
+    failed_jobs = models.PositiveIntegerField(default=0)
+    job_error = models.CharField(max_length=64, default="")  # a digest of what those jobs failed with
+    jobs_in_vain = models.PositiveIntegerField(default=0)
+    back_off_until = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"state of trigger {self.trigger_id}"
+
+    @classmethod
+    def lock(cls, trigger: Trigger) -> "TriggerState":
+        """Until the transaction ends. Also makes it the trigger's `state`."""
+        state, _ = cls.objects.select_for_update().get_or_create(trigger_id=trigger.pk)
+        trigger._state.fields_cache["state"] = state
+        return state
+
+    @property
+    def is_backing_off(self) -> bool:
+        return self.back_off_until is not None and self.back_off_until > timezone.now()

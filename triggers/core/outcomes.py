@@ -1,0 +1,107 @@
+"""What the end of a job means for its events and its trigger."""
+
+import hashlib
+import re
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.dispatch import receiver
+from django.utils import timezone
+
+from orchestrator.notation import counted
+from robots.models import Job, Status
+from robots.signals import job_ended, job_replaced
+from triggers.core import health, launch
+from triggers.core.events import Event, Outcome
+from triggers.core.models import Trigger, TriggerState
+from triggers.core.origins import trigger_of
+
+MAX_ATTEMPTS = 11
+FIRST_DELAY = timedelta(minutes=2)
+MAX_FAILED_EVENTS = 100
+LONGEST_BACK_OFF = timedelta(minutes=5)
+
+
+@receiver(job_replaced)
+def follow_replacement(old: Job, new: Job, **_: Any) -> None:
+    if old.origin:
+        old.events.update(job=new)
+
+
+@receiver(job_ended)
+def follow_job(job: Job, successor: Job | None, **_: Any) -> None:
+    if job.is_test and job.could_not_start:
+        job.events.update(outcome=Outcome.FAILED, reason=job.reason)
+    if job.is_test or not (trigger := trigger_of(job.origin)):
+        return
+    state, now = TriggerState.lock(trigger), timezone.now()
+    if job.could_not_start:
+        _try_again(trigger, job, now)
+    elif job.status == Status.EXPIRED:
+        _wait_again(trigger, job, now)
+    elif job.started_at:
+        state.failed_attempts = state.failed_events = 0
+        if not successor:
+            _count_result(trigger, job)
+    is_level = trigger.source.is_level(trigger)
+    if is_level and not job.could_not_start:
+        state.jobs_in_vain = state.jobs_in_vain + 1 if trigger.source.was_in_vain(trigger, job) else 0
+        delay = min(timedelta(seconds=2 ** min(state.jobs_in_vain - 1, 20)), LONGEST_BACK_OFF)
+        state.next_due = state.back_off_until = now + delay if state.jobs_in_vain else now
+    if trigger.why_resting() or not state.signature:
+        health.keep_course(trigger, now)
+    state.save()
+    if is_level or trigger.events.filter(due_at__lte=now).exists():
+        launch.advance_on_commit(trigger.pk)
+
+
+def _wait_again(trigger: Trigger, job: Job, now: datetime) -> None:
+    trigger.state.runs = max(0, trigger.state.runs - 1)
+    reason = f"Job {job.pk} expired before it started."
+    job.events.filter(is_durable=True).update(outcome=Outcome.WAITING, reason=reason, due_at=now)
+
+
+def _try_again(trigger: Trigger, job: Job, now: datetime) -> None:
+    state = trigger.state
+    state.runs, state.last_error = max(0, state.runs - 1), job.reason
+    events = list(job.events.defer("data"))
+    state.failed_events += any(not event.failed_attempts for event in events)
+    for event in events:
+        if not event.is_durable:
+            event.failed_attempts = state.failed_attempts
+            state.failed_attempts += 1
+        event.failed_attempts += 1
+        event.outcome = Outcome.FAILED
+        event.reason = f"Attempt {event.failed_attempts} of {MAX_ATTEMPTS} could not start. {job.reason}"
+        event.due_at = now + FIRST_DELAY * 2 ** (min(event.failed_attempts, MAX_ATTEMPTS) - 1)
+        if not event.is_durable and _has_newer_firing(trigger, event):
+            event.reason, event.due_at = f"{event.reason} {health.REPLACED}", None
+        event.save(update_fields=["failed_attempts", "outcome", "reason", "due_at"])
+    if any(event.failed_attempts >= MAX_ATTEMPTS for event in events):
+        health.fail(trigger, f"Its job could not start in {MAX_ATTEMPTS} attempts. {job.reason}")
+    else:
+        check_failed_events(trigger)
+
+
+def _has_newer_firing(trigger: Trigger, event: Event) -> bool:
+    newer = trigger.events.filter(at__gte=event.at, pk__gt=event.pk, is_durable=False, kind=event.kind)
+    return newer.exclude(outcome=Outcome.SKIPPED).exists()
+
+
+def check_failed_events(trigger: Trigger) -> None:
+    if trigger.state.failed_events >= MAX_FAILED_EVENTS and not trigger.state.failure:
+        health.fail(trigger, f"{MAX_FAILED_EVENTS} events in a row have failed. {trigger.state.last_error}")
+
+
+def _count_result(trigger: Trigger, job: Job) -> None:
+    state = trigger.state
+    if job.status in {Status.SUCCEEDED, Status.STOPPED}:
+        state.last_success, state.failed_jobs, state.last_error = job.finished_at, 0, ""
+    elif job.status == Status.FAILED:
+        last_line = job.last_lines.rpartition("\n")[2]
+        # Times and numbers in a message do not make it another error.
+        error = hashlib.sha256(f"{job.exit_code} {re.sub('[0-9]+', '', last_line)}".encode()).hexdigest()
+        state.failed_jobs = state.failed_jobs + 1 if error == state.job_error else 1
+        state.job_error, state.last_error = error, f"{job.reason} {last_line}".strip()
+        if 0 < trigger.disable_after_failures <= state.failed_jobs and not state.failure:
+            health.fail(trigger, f"{counted(state.failed_jobs, 'job')} in a row failed alike. {state.last_error}")

@@ -1,0 +1,79 @@
+"""A trigger's status, worked out by the database so that lists can filter on it."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from django.db import models
+from django.db.models import Case, Exists, F, OuterRef, Q, Value, When
+from django.db.models.functions import Cast, Concat
+from django.utils import timezone
+
+from robots.models import ACTIVE, Job
+from triggers.core.events import Event
+from triggers.core.models import ORIGIN_PREFIX, Trigger
+
+OVERDUE_AFTER = timedelta(minutes=1)
+
+
+class TriggerStatus(models.TextChoices):
+    IDLE = "idle"
+    RUNNING = "running"
+    PAUSED = "paused"
+    FAILED = "failed"
+    COMPLETED = "completed"
+
+
+def origin_of(key: Any) -> Concat:
+    return Concat(Value(ORIGIN_PREFIX), Cast(key, models.CharField()))
+
+
+def with_status(triggers: models.QuerySet[Any]) -> models.QuerySet[Any]:
+    now = timezone.now()
+    busy = Job.objects.filter(status__in=ACTIVE).values("origin")
+    waiting = Event.objects.filter(trigger=OuterRef("pk"), due_at__isnull=False)
+    is_over = Q(max_runs__gt=0, state__runs__gte=F("max_runs")) | Q(ends_at__lt=now)
+    annotated: models.QuerySet[Any] = triggers.alias(origin_key=origin_of("pk")).annotate(
+        status=Case(
+            When(enabled=False, then=Value(TriggerStatus.PAUSED)),
+            When(~Q(state__failure=""), then=Value(TriggerStatus.FAILED)),
+            When(origin_key__in=busy, then=Value(TriggerStatus.RUNNING)),
+            When(is_over, then=Value(TriggerStatus.COMPLETED)),
+            When(Q(state__is_exhausted=True) & ~Exists(waiting), then=Value(TriggerStatus.COMPLETED)),
+            default=Value(TriggerStatus.IDLE),
+            output_field=models.CharField(),
+        )
+    )
+    return annotated
+
+
+def overdue() -> Q:
+    return Q(state__next_due__lt=timezone.now() - OVERDUE_AFTER)
+
+
+def shown_state(trigger: Any) -> dict[str, Any]:
+    """For a trigger of its own kind that came through `with_status`."""
+    state = trigger.state
+    try:
+        rule, next_run = trigger.source.describe(trigger), trigger.source.next_run(trigger)
+    except Exception:  # Its own last_error says what is wrong. It must not take a whole list down.
+        rule, next_run = "Its rule cannot be read", state.next_due
+    return {
+        "kind": trigger.kind,
+        "rule": rule,
+        "status": trigger.status,
+        "overdue": bool(state.next_due and state.next_due < timezone.now() - OVERDUE_AFTER),
+        "last_run": state.last_run,
+        "next_run": next_run,
+        "last_error": state.failure or state.last_error or None,
+    }
+
+
+def run_time_state(triggers: Sequence[Trigger]) -> list[dict[str, Any]]:
+    fresh = with_status(Trigger.objects.select_related("state").only("pk", "state")).in_bulk(
+        [each.pk for each in triggers]
+    )
+    for trigger in triggers:
+        trigger._state.fields_cache["state"] = fresh[trigger.pk].state
+        vars(trigger)["status"] = fresh[trigger.pk].status
+    return [shown_state(trigger) for trigger in triggers]

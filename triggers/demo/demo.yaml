@@ -1,0 +1,23 @@
+calendars:
+  - {name: demo-denmark, country: DK}
+
+processes:
+  - name: demo-hello
+    description: Prints a few lines.
+    script: hello.py
+  - name: demo-count
+    description: Counts for two minutes. Press Stop on its job to see a soft stop.
+    script: count.py
+
+triggers:
+  - name: demo-every-10-seconds
+    process: demo-hello
+    arguments: world
+    schedule: {interval: 10s, missed: skip}
+  - name: demo-month-end
+    description: Press Test to run it now.
+    process: demo-count
+    timezone: Europe/Copenhagen
+    calendar: demo-denmark
+    schedule: {repeat: monthly, working_day: last, at: [18:30]}
+    stop_after: 2h

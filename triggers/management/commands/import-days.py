@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandParser
+from django.db import transaction
+
+from orchestrator.access.caller import Caller
+from orchestrator.management.base import ProductCommand, find, read_at_most
+from orchestrator.tables.reading import MAX_BYTES
+from triggers.calendars.importing import import_days
+from triggers.calendars.models import Calendar
+
+
+class Command(ProductCommand):
+    help = "Adds the dates of an ICS, CSV or XLSX file to a calendar's days off."
+    example = "orchestrator import-days Denmark closing-days.xlsx"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("calendar")
+        parser.add_argument("file", type=Path)
+        parser.add_argument("--working-days", action="store_true", help="add them as working days")
+        parser.add_argument("--dry-run", action="store_true", help="only say what the file holds")
+        parser.add_argument("--encoding", default="", help="the code page of a file that is not Unicode")
+
+    @transaction.atomic
+    def handle(self, calendar: str, file: Path, working_days: bool, dry_run: bool, encoding: str, **_: Any) -> None:
+        field, content = "working_days" if working_days else "days_off", read_at_most(file, MAX_BYTES)
+        caller = Caller.command_line()
+        self.stdout.write(
+            import_days(find(Calendar, calendar), caller, file.name, content, field=field, encoding=encoding)
+        )
+        transaction.set_rollback(dry_run)

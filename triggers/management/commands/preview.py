@@ -1,0 +1,53 @@
+import json
+from pathlib import Path
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.management.base import CommandError, CommandParser
+from django.utils import timezone
+
+from orchestrator.config import documents, files
+from orchestrator.management.base import ProductCommand, read_at_most
+from orchestrator.notation import parse_moment
+from triggers.schedule.preview import Preview, preview_file
+
+MAX_COUNT = 1_000_000
+
+
+class Command(ProductCommand):
+    help = "Prints when each schedule of a file would create a job. It needs no server and stores nothing."
+    example = 'orchestrator preview robots.yaml --after "2027-01-01 00:00" --count 5'
+    needs_database = False
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path)
+        parser.add_argument("--after", metavar="TIME", help="by default now; without an offset, in each trigger's zone")
+        parser.add_argument("--count", type=int, default=10)
+        parser.add_argument("--json", action="store_true")
+        parser.add_argument("--encoding", default="", help="the code page of a file that is not Unicode")
+
+    def handle(self, file: Path, after: str | None, count: int, encoding: str, **options: Any) -> None:
+        if not 0 <= count <= MAX_COUNT:
+            raise CommandError(f"--count must be from 0 to {MAX_COUNT:,}.")
+        try:
+            start = parse_moment(after) if after else timezone.now()
+        except ValidationError as error:
+            raise CommandError(f"--after: {error.message}") from None
+        previews = preview_file(files.load(file.name, read_at_most(file, documents.MAX_BYTES), encoding), start, count)
+        if options["json"]:
+            self.stdout.write(json.dumps({name: _as_json(each) for name, each in previews.items()}, indent=2))
+        else:
+            self.stdout.write("\n".join(_as_text(*each) for each in previews.items()) or "The file has no schedules.")
+        if any(each.error for each in previews.values()):
+            raise SystemExit(1)
+
+
+def _as_json(preview: Preview) -> dict[str, Any]:
+    return {"error": preview.error} if preview.error else {"next": [at.isoformat() for at in preview.firings]}
+
+
+def _as_text(name: str, preview: Preview) -> str:
+    if preview.error:
+        return f"{name}: Error: {preview.error}"
+    lines = [f"{at:%a} {at.isoformat(' ')}" for at in preview.firings] or ["no firings"]
+    return "\n  ".join([f"{name}: {preview.words}", *lines])

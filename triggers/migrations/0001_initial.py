@@ -1,0 +1,689 @@
+import django.core.validators
+import django.db.models.deletion
+from django.db import migrations, models
+
+import orchestrator.config.fields
+import triggers.calendars.models
+import triggers.schedule.fields
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [("orchestrator", "0001_initial"), ("robots", "0001_initial")]
+
+    operations = [
+        migrations.CreateModel(
+            name="Trigger",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", orchestrator.config.fields.NameField(max_length=200, unique=True)),
+                ("description", models.TextField(blank=True)),
+                (
+                    "timezone",
+                    orchestrator.config.fields.TimezoneField(
+                        default=triggers.calendars.models.server_timezone,
+                        help_text="Every time of day here is read in it.",
+                        max_length=64,
+                    ),
+                ),
+                (
+                    "only_between",
+                    triggers.calendars.models.HoursField(
+                        blank=True, help_text="08:00-17:00, or 22:00-06:00 over midnight.", max_length=17
+                    ),
+                ),
+                (
+                    "starts_at",
+                    orchestrator.config.fields.MomentField(
+                        blank=True, help_text="2027-01-05 09:00. Empty is now.", null=True
+                    ),
+                ),
+                (
+                    "ends_at",
+                    orchestrator.config.fields.MomentField(
+                        blank=True, help_text="A date alone includes that day. Empty is never.", null=True
+                    ),
+                ),
+                ("kind", models.CharField(editable=False, max_length=20)),
+                (
+                    "tags",
+                    orchestrator.config.fields.ListField(
+                        blank=True, default=list, help_text="With commas, to filter the list by."
+                    ),
+                ),
+                ("enabled", models.BooleanField(default=True)),
+                (
+                    "arguments",
+                    models.TextField(
+                        blank=True,
+                        help_text="In place of the process's own.",
+                        validators=[django.core.validators.MaxLengthValidator(30000)],
+                    ),
+                ),
+                (
+                    "priority",
+                    orchestrator.config.fields.PriorityField(
+                        default=2, help_text="low, normal, high, or any whole number. Higher goes first."
+                    ),
+                ),
+                (
+                    "runtime",
+                    models.CharField(blank=True, help_text="Only robots that offer this runtime.", max_length=100),
+                ),
+                (
+                    "max_concurrent",
+                    models.PositiveSmallIntegerField(
+                        default=1,
+                        help_text="At most this many running, and this many pending. 0 is no cap.",
+                        verbose_name="jobs at once",
+                    ),
+                ),
+                (
+                    "no_parallel",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Create no job while its process is pending or running there, whoever started it.",
+                    ),
+                ),
+                (
+                    "when_busy",
+                    models.CharField(
+                        choices=[
+                            ("queue", "Create the job; the first free robot takes it"),
+                            ("least_loaded", "Give it to the robot with the fewest pending jobs"),
+                            ("wait", "Create it only once a robot is free"),
+                            ("skip", "Create none"),
+                        ],
+                        default="queue",
+                        help_text="When all its robots are busy or offline.",
+                        max_length=15,
+                    ),
+                ),
+                (
+                    "max_runs",
+                    models.PositiveIntegerField(
+                        default=0, help_text="It is completed after this many jobs. 0 is no limit."
+                    ),
+                ),
+                (
+                    "stop_after",
+                    orchestrator.config.fields.DurationField(
+                        blank=True, help_text="Ask the job to stop this long after it was created: 2h.", null=True
+                    ),
+                ),
+                (
+                    "stop_at",
+                    orchestrator.config.fields.TimeOfDayField(
+                        blank=True, help_text="Or at this time of day, whichever is first: 18:00.", null=True
+                    ),
+                ),
+                (
+                    "interrupt_after",
+                    orchestrator.config.fields.DurationField(
+                        blank=True, help_text="Kill the job this long after it was created.", null=True
+                    ),
+                ),
+                (
+                    "interrupt_at",
+                    orchestrator.config.fields.TimeOfDayField(
+                        blank=True, help_text="Or at this time of day, whichever is first.", null=True
+                    ),
+                ),
+                (
+                    "expire_after",
+                    orchestrator.config.fields.DurationField(
+                        blank=True, help_text="Give up on a job that is still pending after this long.", null=True
+                    ),
+                ),
+                (
+                    "disable_after_failures",
+                    models.PositiveSmallIntegerField(
+                        default=0,
+                        help_text="Stop firing when this many jobs in a row fail with the same error. 0 is never.",
+                    ),
+                ),
+            ],
+            options={"abstract": False},
+        ),
+        migrations.CreateModel(
+            name="Calendar",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", orchestrator.config.fields.NameField(max_length=200, unique=True)),
+                ("description", models.TextField(blank=True)),
+                (
+                    "weekend",
+                    orchestrator.config.fields.ListField(
+                        blank=True,
+                        default=triggers.calendars.models.usual_weekend,
+                        help_text="The days off in every week.",
+                    ),
+                ),
+                (
+                    "country",
+                    models.CharField(blank=True, help_text="Adds its public holidays: DK, DE, US.", max_length=3),
+                ),
+                (
+                    "subdivision",
+                    models.CharField(blank=True, help_text="A state or region with its own: BY, CA.", max_length=50),
+                ),
+                (
+                    "days_off",
+                    orchestrator.config.fields.ListField(
+                        blank=True, default=list, help_text="Further days off, one on each line: 2027-12-24."
+                    ),
+                ),
+                (
+                    "working_days",
+                    orchestrator.config.fields.ListField(
+                        blank=True, default=list, help_text="Days that are working days whatever else says."
+                    ),
+                ),
+                (
+                    "folder",
+                    models.ForeignKey(
+                        default=1,
+                        help_text="The access folder: its members may see and change this.",
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="orchestrator.folder",
+                    ),
+                ),
+                (
+                    "shared_with",
+                    models.ManyToManyField(
+                        blank=True,
+                        help_text="Other folders that may use it.",
+                        related_name="+",
+                        to="orchestrator.folder",
+                    ),
+                ),
+            ],
+            options={"abstract": False},
+        ),
+        migrations.CreateModel(
+            name="Event",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("trigger_name", models.CharField(max_length=200, verbose_name="trigger")),
+                ("key", models.CharField(max_length=300)),
+                ("kind", models.CharField(max_length=20)),
+                ("at", models.DateTimeField(db_index=True)),
+                ("title", models.CharField(default="", max_length=300)),
+                ("data", models.JSONField(default=dict)),
+                ("is_durable", models.BooleanField(default=False)),
+                ("is_misfire", models.BooleanField(default=False)),
+                ("note", models.TextField(default="")),
+                ("count", models.PositiveBigIntegerField(default=1)),
+                ("until", models.DateTimeField(null=True)),
+                (
+                    "outcome",
+                    models.CharField(
+                        choices=[
+                            ("started", "Started"),
+                            ("queued", "Queued"),
+                            ("waiting", "Waiting"),
+                            ("skipped", "Skipped"),
+                            ("failed", "Failed"),
+                        ],
+                        max_length=10,
+                    ),
+                ),
+                ("reason", models.TextField()),
+                ("due_at", models.DateTimeField(null=True)),
+                ("failed_attempts", models.PositiveSmallIntegerField(default=0)),
+                (
+                    "folder",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="orchestrator.folder"
+                    ),
+                ),
+                (
+                    "job",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="events", to="robots.job"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="EventFile",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.TextField()),
+                ("role", models.CharField(default="", max_length=20)),
+                (
+                    "blob",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="orchestrator.blob"
+                    ),
+                ),
+                (
+                    "event",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="files", to="triggers.event"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Maintenance",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", orchestrator.config.fields.NameField(max_length=200, unique=True)),
+                ("description", models.TextField(blank=True)),
+                (
+                    "timezone",
+                    orchestrator.config.fields.TimezoneField(
+                        default=triggers.calendars.models.server_timezone,
+                        help_text="Every time of day here is read in it.",
+                        max_length=64,
+                    ),
+                ),
+                (
+                    "only_between",
+                    triggers.calendars.models.HoursField(
+                        blank=True, help_text="08:00-17:00, or 22:00-06:00 over midnight.", max_length=17
+                    ),
+                ),
+                (
+                    "starts_at",
+                    orchestrator.config.fields.MomentField(
+                        blank=True, help_text="2027-01-05 09:00. Empty is now.", null=True
+                    ),
+                ),
+                (
+                    "ends_at",
+                    orchestrator.config.fields.MomentField(
+                        blank=True, help_text="A date alone includes that day. Empty is never.", null=True
+                    ),
+                ),
+                (
+                    "tags",
+                    orchestrator.config.fields.ListField(
+                        blank=True,
+                        default=list,
+                        help_text="Or every process with one of these tags. With none of the three: the whole server.",
+                    ),
+                ),
+                (
+                    "running_jobs",
+                    models.CharField(
+                        choices=[
+                            ("finish", "Let them finish"),
+                            ("stop", "Ask them to stop"),
+                            ("interrupt", "Interrupt them"),
+                        ],
+                        default="finish",
+                        help_text="When it begins.",
+                        max_length=10,
+                    ),
+                ),
+                ("is_trusted", models.BooleanField(default=False, editable=False)),
+                (
+                    "cron",
+                    models.CharField(
+                        blank=True,
+                        help_text="Five fields (0 9 * * 1-5), or Quartz's six or seven.",
+                        max_length=500,
+                        validators=[triggers.schedule.fields.validate_cron],
+                    ),
+                ),
+                ("once", orchestrator.config.fields.MomentField(blank=True, help_text="2027-01-05 09:00", null=True)),
+                ("continuous", models.BooleanField(default=False, help_text="A new job whenever one ends.")),
+                (
+                    "repeat",
+                    models.CharField(
+                        blank=True,
+                        choices=[("daily", "Daily"), ("weekly", "Weekly"), ("monthly", "Monthly")],
+                        max_length=10,
+                    ),
+                ),
+                (
+                    "every",
+                    models.PositiveSmallIntegerField(
+                        blank=True,
+                        help_text="2 is every other day, week or month, counted from the start date.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(999),
+                        ],
+                    ),
+                ),
+                ("weekdays", orchestrator.config.fields.ListField(blank=True, default=list, help_text="mon, thu")),
+                (
+                    "day",
+                    orchestrator.config.fields.OrdinalField(
+                        blank=True,
+                        help_text="1 to 31, or last. In a shorter month, 31 is the last.",
+                        null=True,
+                        verbose_name="day of the month",
+                    ),
+                ),
+                (
+                    "working_day",
+                    orchestrator.config.fields.OrdinalField(
+                        blank=True, help_text="Or the N-th working day, or last. It needs a calendar.", null=True
+                    ),
+                ),
+                (
+                    "week",
+                    orchestrator.config.fields.OrdinalField(
+                        blank=True,
+                        help_text="Or the N-th of these weekdays, or last.",
+                        null=True,
+                        verbose_name="week of the month",
+                    ),
+                ),
+                ("at", orchestrator.config.fields.ListField(blank=True, default=list, help_text="09:00, 15:30")),
+                (
+                    "interval",
+                    orchestrator.config.fields.DurationField(
+                        blank=True, help_text="Or all through the day: 15m.", null=True
+                    ),
+                ),
+                (
+                    "on_day_off",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("skip", "Skip it"),
+                            ("next", "Move it to the next working day"),
+                            ("previous", "Move it to the working day before"),
+                        ],
+                        help_text="When the calendar says so. Empty is skip.",
+                        max_length=10,
+                        verbose_name="on a day off",
+                    ),
+                ),
+                ("enabled", models.BooleanField(default=True)),
+                (
+                    "duration",
+                    orchestrator.config.fields.DurationField(
+                        blank=True, help_text="How long each period lasts: 2h.", null=True
+                    ),
+                ),
+                (
+                    "calendar",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="Nothing starts on its days off.",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="triggers.calendar",
+                    ),
+                ),
+                (
+                    "folder",
+                    models.ForeignKey(
+                        default=1,
+                        help_text="The access folder: its members may see and change this.",
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="orchestrator.folder",
+                    ),
+                ),
+                (
+                    "group",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="Or the robots of this group.",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="robots.group",
+                    ),
+                ),
+                (
+                    "robots",
+                    models.ManyToManyField(
+                        blank=True, help_text="Hold these robots.", related_name="+", to="robots.robot"
+                    ),
+                ),
+            ],
+            options={"verbose_name": "maintenance entry", "verbose_name_plural": "maintenance"},
+        ),
+        migrations.CreateModel(
+            name="ScheduleTrigger",
+            fields=[
+                (
+                    "trigger_ptr",
+                    models.OneToOneField(
+                        auto_created=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        parent_link=True,
+                        primary_key=True,
+                        serialize=False,
+                        to="triggers.trigger",
+                    ),
+                ),
+                (
+                    "cron",
+                    models.CharField(
+                        blank=True,
+                        help_text="Five fields (0 9 * * 1-5), or Quartz's six or seven.",
+                        max_length=500,
+                        validators=[triggers.schedule.fields.validate_cron],
+                    ),
+                ),
+                ("once", orchestrator.config.fields.MomentField(blank=True, help_text="2027-01-05 09:00", null=True)),
+                ("continuous", models.BooleanField(default=False, help_text="A new job whenever one ends.")),
+                (
+                    "repeat",
+                    models.CharField(
+                        blank=True,
+                        choices=[("daily", "Daily"), ("weekly", "Weekly"), ("monthly", "Monthly")],
+                        max_length=10,
+                    ),
+                ),
+                (
+                    "every",
+                    models.PositiveSmallIntegerField(
+                        blank=True,
+                        help_text="2 is every other day, week or month, counted from the start date.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(999),
+                        ],
+                    ),
+                ),
+                ("weekdays", orchestrator.config.fields.ListField(blank=True, default=list, help_text="mon, thu")),
+                (
+                    "day",
+                    orchestrator.config.fields.OrdinalField(
+                        blank=True,
+                        help_text="1 to 31, or last. In a shorter month, 31 is the last.",
+                        null=True,
+                        verbose_name="day of the month",
+                    ),
+                ),
+                (
+                    "working_day",
+                    orchestrator.config.fields.OrdinalField(
+                        blank=True, help_text="Or the N-th working day, or last. It needs a calendar.", null=True
+                    ),
+                ),
+                (
+                    "week",
+                    orchestrator.config.fields.OrdinalField(
+                        blank=True,
+                        help_text="Or the N-th of these weekdays, or last.",
+                        null=True,
+                        verbose_name="week of the month",
+                    ),
+                ),
+                ("at", orchestrator.config.fields.ListField(blank=True, default=list, help_text="09:00, 15:30")),
+                (
+                    "interval",
+                    orchestrator.config.fields.DurationField(
+                        blank=True, help_text="Or all through the day: 15m.", null=True
+                    ),
+                ),
+                (
+                    "on_day_off",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("skip", "Skip it"),
+                            ("next", "Move it to the next working day"),
+                            ("previous", "Move it to the working day before"),
+                        ],
+                        help_text="When the calendar says so. Empty is skip.",
+                        max_length=10,
+                        verbose_name="on a day off",
+                    ),
+                ),
+                (
+                    "missed",
+                    models.CharField(
+                        choices=[
+                            ("run_once", "Run one job for them all"),
+                            ("skip", "Skip them"),
+                            ("run_all", "Run each, in order"),
+                        ],
+                        default="run_once",
+                        help_text="Those that are more than a minute late because the server was down.",
+                        max_length=10,
+                        verbose_name="missed firings",
+                    ),
+                ),
+            ],
+            options={"verbose_name": "trigger"},
+            bases=("triggers.trigger", models.Model),
+        ),
+        migrations.CreateModel(
+            name="TriggerState",
+            fields=[
+                (
+                    "trigger",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="state",
+                        serialize=False,
+                        to="triggers.trigger",
+                    ),
+                ),
+                ("signature", models.CharField(default="", max_length=64)),
+                ("next_due", models.DateTimeField(db_index=True, null=True)),
+                ("moved_from", models.DateTimeField(null=True)),
+                ("fired_through", models.DateTimeField(null=True)),
+                ("generation", models.PositiveIntegerField(default=0)),
+                ("is_exhausted", models.BooleanField(default=False)),
+                ("was_enabled", models.BooleanField(default=False)),
+                ("runs", models.PositiveBigIntegerField(default=0)),
+                ("last_run", models.DateTimeField(null=True)),
+                ("last_success", models.DateTimeField(null=True)),
+                ("failure", models.TextField(default="")),
+                ("last_error", models.TextField(default="")),
+                ("put_off_until", models.DateTimeField(null=True)),
+                ("failed_attempts", models.PositiveSmallIntegerField(default=0)),
+                ("failed_events", models.PositiveSmallIntegerField(default=0)),
+                ("failed_jobs", models.PositiveIntegerField(default=0)),
+                ("job_error", models.CharField(default="", max_length=64)),
+                ("jobs_in_vain", models.PositiveIntegerField(default=0)),
+                ("back_off_until", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.AddField(
+            model_name="trigger",
+            name="calendar",
+            field=models.ForeignKey(
+                blank=True,
+                help_text="Nothing starts on its days off.",
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                to="triggers.calendar",
+            ),
+        ),
+        migrations.AddField(
+            model_name="trigger",
+            name="folder",
+            field=models.ForeignKey(
+                default=1,
+                help_text="The access folder: its members may see and change this.",
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="orchestrator.folder",
+            ),
+        ),
+        migrations.AddField(
+            model_name="trigger",
+            name="group",
+            field=models.ForeignKey(
+                blank=True,
+                help_text="Or the robots of a group.",
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="robots.group",
+            ),
+        ),
+        migrations.AddField(
+            model_name="trigger",
+            name="notify",
+            field=models.ManyToManyField(
+                blank=True, help_text="Empty is the folder's channels.", related_name="+", to="orchestrator.channel"
+            ),
+        ),
+        migrations.AddField(
+            model_name="trigger",
+            name="process",
+            field=models.ForeignKey(
+                blank=True,
+                help_text="What to run.",
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="triggers",
+                to="robots.process",
+            ),
+        ),
+        migrations.AddField(
+            model_name="trigger",
+            name="robots",
+            field=models.ManyToManyField(
+                blank=True, help_text="Empty is any robot of the folder.", related_name="+", to="robots.robot"
+            ),
+        ),
+        migrations.AddField(
+            model_name="event",
+            name="trigger",
+            field=models.ForeignKey(
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="events",
+                to="triggers.trigger",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                condition=models.Q(("due_at__isnull", False)), fields=["trigger", "at", "id"], name="open_events"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="event", index=models.Index(fields=["trigger", "-at"], name="events_by_trigger")
+        ),
+        migrations.AddIndex(
+            model_name="event", index=models.Index(fields=["trigger_name", "-at"], name="events_by_trigger_name")
+        ),
+        migrations.AddConstraint(
+            model_name="event", constraint=models.UniqueConstraint(fields=("trigger", "key"), name="event_happens_once")
+        ),
+        migrations.AddConstraint(
+            model_name="event",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    models.Q(("due_at__isnull", False), ("outcome", "waiting")),
+                    ("outcome", "failed"),
+                    models.Q(("due_at", None), ("outcome__in", ["started", "queued", "skipped"])),
+                    _connector="OR",
+                ),
+                name="only_waiting_and_failed_events_want_a_job",
+            ),
+        ),
+    ]

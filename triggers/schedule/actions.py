@@ -1,0 +1,60 @@
+"""What an operator can do to a schedule's course."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+from itertools import islice
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.utils import timezone
+
+from triggers.core.events import Event, Outcome
+from triggers.core.models import TriggerState
+from triggers.schedule.models import ScheduleTrigger
+from triggers.schedule.source import firing
+
+INSTANT = timedelta(microseconds=1)
+MAX_BACKFILL = 10_000
+
+
+@transaction.atomic
+def set_next_run(trigger: ScheduleTrigger, at: datetime) -> None:
+    state = TriggerState.lock(trigger)
+    at = at.replace(microsecond=0)
+    if trigger.continuous or trigger.why_resting():
+        raise ValidationError(trigger.why_resting() or "A continuous schedule has no next run.", code="conflict")
+    if at <= timezone.now() or (state.fired_through and at <= state.fired_through):
+        raise ValidationError({"at": "This time has passed."})
+    if reason := trigger.why_out_of_period(at) or trigger.opening.why_closed(at):
+        raise ValidationError({"at": reason})
+    state.moved_from = state.moved_from or trigger.source.next_run(trigger) or at
+    state.next_due, state.is_exhausted = at, False
+    state.save()
+
+
+@transaction.atomic
+def backfill(trigger: ScheduleTrigger, start: datetime, end: datetime) -> int:
+    """Adds the range's firings as waiting events, less those that have started or still will."""
+    TriggerState.lock(trigger)
+    if (timetable := trigger.timetable) is None:
+        raise ValidationError("A continuous schedule has no firings.", code="conflict")
+    now = timezone.now()
+    # What is due but not yet recorded is the scheduler's.
+    end = min(end, now, *([trigger.state.next_due - INSTANT] if trigger.state.next_due else []))
+    if start > end:
+        raise ValidationError({"start": "It must be in the past, and before the end."})
+    instants = list(islice(replace(timetable, starts_at=None).firings(start - INSTANT, end), MAX_BACKFILL + 1))
+    if len(instants) > MAX_BACKFILL:
+        raise ValidationError({"end": f"The range has more than {MAX_BACKFILL:,} firings. Backfill a part at a time."})
+    known = list(trigger.events.filter(at__gte=start, at__lte=end, kind=trigger.kind))
+    taken = {event.at for event in known if event.outcome == Outcome.STARTED or event.due_at}
+    waits = {"outcome": Outcome.WAITING, "due_at": now, "is_durable": True, "note": "It is part of a backfill."}
+    events = [firing(trigger, at, reason="It waits for its turn.", **waits) for at in instants if at not in taken]
+    Event.objects.bulk_create(
+        events,
+        500,
+        update_conflicts=True,
+        unique_fields=["trigger", "key"],
+        update_fields=[*waits, "reason", "failed_attempts"],
+    )
+    return len(events)

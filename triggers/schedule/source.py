@@ -1,0 +1,161 @@
+"""Turns the clock into events."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import islice
+
+from orchestrator.notation import counted, format_moment
+from robots.models import Job, Status
+from triggers.core.events import Event, Outcome
+from triggers.schedule.fields import RULE_FIELDS
+from triggers.schedule.models import Missed, ScheduleTrigger
+from triggers.schedule.timetable import TOLERANCE, Stretch, Timetable
+from triggers.sources import Source
+
+# Missed firings become events this many at a time, so that days of a one-second rule stall nothing.
+CATCH_UP_PORTION = 500
+MOST_MISFIRES_LISTED = 5
+
+
+def firing(trigger: ScheduleTrigger, due: datetime, **fields: object) -> Event:
+    generation = trigger.state.generation
+    key = due.astimezone(UTC).isoformat() + (f"#{generation}" if generation else "")
+    return trigger.new_event(key, due, **fields)
+
+
+def _next_after(timetable: Timetable, after: datetime) -> datetime | None:
+    return next((stretch[0] for stretch in timetable.stretches(after)), None)
+
+
+class ScheduleSource(Source[ScheduleTrigger]):
+    kind = "schedule"
+    model = ScheduleTrigger
+    label = "Schedule"
+    summary = "At set times, on working days, at intervals or continuously."
+    icon = "schedule"
+
+    def describe(self, trigger: ScheduleTrigger) -> str:
+        return trigger.in_words()
+
+    def signature(self, trigger: ScheduleTrigger) -> object:
+        days = trigger.opening.workdays
+        calendar = days and (
+            days.weekend,
+            days.country,
+            days.subdivision,
+            sorted(days.days_off),
+            sorted(days.working_days),
+        )
+        timing = (*RULE_FIELDS, "timezone", "only_between", "starts_at", "ends_at")
+        return [calendar, *(str(getattr(trigger, name)) for name in timing)]
+
+    def plan(self, trigger: ScheduleTrigger, now: datetime) -> None:
+        state, timetable = trigger.state, trigger.timetable
+        state.moved_from = None
+        if timetable is None:
+            state.next_due, state.is_exhausted = now, False
+        elif not self._is_about_to_fire(trigger, now):
+            # "In two seconds" may have passed by the time it is saved.
+            self._go_on_after(trigger, timetable, now - TOLERANCE if trigger.once else now)
+
+    def _is_about_to_fire(self, trigger: ScheduleTrigger, now: datetime) -> bool:
+        """An edit in the same second must not swallow it. A level's instants are not whole seconds."""
+        due = trigger.state.next_due
+        return due is not None and not due.microsecond and now - TOLERANCE <= due <= now
+
+    def restart(self, trigger: ScheduleTrigger, now: datetime) -> None:
+        state = trigger.state
+        if trigger.once and state.is_exhausted and not trigger.why_resting():
+            state.next_due, state.is_exhausted = now.replace(microsecond=0), False
+
+    def _go_on_after(self, trigger: ScheduleTrigger, timetable: Timetable, after: datetime) -> None:
+        state = trigger.state
+        # A clock that is set back must not bring a firing round again.
+        state.next_due = _next_after(timetable, max(filter(None, [after, state.fired_through, state.moved_from])))
+        state.is_exhausted, state.moved_from = state.next_due is None, None
+
+    def next_run(self, trigger: ScheduleTrigger) -> datetime | None:
+        state, timetable = trigger.state, trigger.timetable
+        if timetable is None or state.next_due is None:
+            return None
+        if state.moved_from or trigger.once or not timetable.opening.why_closed(state.next_due):
+            return state.next_due
+        return next(timetable.firings(state.next_due), None)
+
+    def is_level(self, trigger: ScheduleTrigger) -> bool:
+        return trigger.continuous
+
+    def jobs_wanted(self, trigger: ScheduleTrigger, now: datetime, active: int) -> int:
+        return trigger.max_concurrent
+
+    def was_in_vain(self, trigger: ScheduleTrigger, job: Job) -> bool:
+        return job.status not in {Status.SUCCEEDED, Status.STOPPED}
+
+    def notice(self, trigger: ScheduleTrigger, now: datetime) -> list[Event]:
+        state, timetable = trigger.state, trigger.timetable
+        assert timetable and state.next_due
+        # The stored instant is due even if the rule has changed since, or it was set by hand.
+        closed = "" if trigger.once else timetable.opening.why_closed(state.next_due)
+        due = [Stretch(int(state.next_due.timestamp()), [0], closed)]
+        due += timetable.stretches(max(filter(None, [state.next_due, state.moved_from])), now)
+        events = _days_off(trigger, due, timetable)
+        due = [stretch for stretch in due if not stretch.day_off]
+        through = now
+        if trigger.missed == Missed.RUN_ALL:
+            found, through = _each_in_order(trigger, due, now)
+            if not found and due:
+                return []
+            events = [event for event in events if event.at <= through] + found
+        else:
+            cut = (now - TOLERANCE).timestamp() - 1e-6
+            events += _misfires(trigger, [part for each in due if (part := each.between(0, cut))])
+            recent = (at for stretch in due for at in stretch.between(cut, now.timestamp()))
+            events += (firing(trigger, at, is_on_time=True, is_durable=bool(trigger.once)) for at in recent)
+        state.fired_through = through
+        self._go_on_after(trigger, timetable, through)
+        return events
+
+
+def _days_off(trigger: ScheduleTrigger, due: list[Stretch], timetable: Timetable) -> list[Event]:
+    """One event for each. It is keyed by the day, so the day's further firings add nothing."""
+    events = {}
+    for stretch in (stretch for stretch in reversed(due) if stretch.day_off):
+        key = f"day-off:{timetable.opening.day_of(stretch[0]) or stretch[0].isoformat()}"
+        events[key] = trigger.new_event(key, stretch[0], outcome=Outcome.SKIPPED, reason=stretch.day_off)
+    return sorted(events.values(), key=lambda event: event.at)
+
+
+def _misfires(trigger: ScheduleTrigger, late: list[Stretch]) -> Iterator[Event]:
+    if not late:
+        return
+    total, latest, runs_one = sum(map(len, late)), late[-1][-1], trigger.missed == Missed.RUN_ONCE
+    if runs_one:
+        late = [part for stretch in late if (part := stretch.between(0, latest.timestamp() - 1))]
+    policy = "One job runs for all that were missed." if runs_one else "This trigger skips missed firings."
+    skipped = {"outcome": Outcome.SKIPPED, "is_misfire": True}
+    if (count := sum(map(len, late))) > MOST_MISFIRES_LISTED:
+        first, last = late[0][0], late[-1][-1]
+        span = " to ".join(format_moment(at, trigger.zone) for at in (first, last))
+        reason = f"{count} firings were missed from {span}, while the server was down. {policy}"
+        yield trigger.new_event(f"missed:{first.isoformat()}", first, reason=reason, count=count, until=last, **skipped)
+    else:
+        reason = f"It was missed while the server was down. {policy}"
+        yield from (firing(trigger, at, reason=reason, **skipped) for stretch in late for at in stretch)
+    if runs_one:
+        note = f"It stands for {counted(total, 'firing')} missed while the server was down."
+        yield firing(trigger, latest, note=note, is_misfire=True, is_durable=bool(trigger.once))
+
+
+def _each_in_order(trigger: ScheduleTrigger, due: list[Stretch], now: datetime) -> tuple[list[Event], datetime]:
+    """The events, and how far they reach. Until it has caught up, firings on time take their turn too."""
+    waiting = trigger.events.filter(due_at__isnull=False, is_durable=True)[:CATCH_UP_PORTION].count() if due else 0
+    instants = list(islice((at for stretch in due for at in stretch), CATCH_UP_PORTION - waiting))
+    is_behind = bool(waiting or trigger.once) or len(instants) > 1
+    events = []
+    for at in instants:
+        is_late = at < now - TOLERANCE
+        note = "It was missed while the server was down, and runs late." if is_late else ""
+        events.append(
+            firing(trigger, at, note=note, is_misfire=is_late, is_durable=is_late or is_behind, is_on_time=not is_late)
+        )
+    return events, instants[-1] if 0 < len(instants) < sum(map(len, due)) else now

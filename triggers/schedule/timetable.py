@@ -1,0 +1,135 @@
+"""From a rule, a calendar and a zone to instants. The scheduler, the preview and the forecast all ask here.
+
+It steps through days on the wall clock and resolves gaps and repeats itself, comparing in Unix time.
+"""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from functools import cached_property
+from itertools import takewhile
+
+from orchestrator.notation import YEARS
+from orchestrator.wallclock import DAY, clock_change, first_instant
+from triggers.calendars.opening import LONGEST_CLOSURE, ONE_DAY, Opening
+from triggers.schedule.rules import Rule
+
+EPOCH = date(1970, 1, 1)
+LAST_DAY = date(YEARS[-1], 12, 31)
+# A firing that is later than this was missed.
+TOLERANCE = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Firings of one day that share an offset from UTC. They can be counted without listing them."""
+
+    midnight: int  # the Unix time that `times` count from
+    times: Sequence[int]
+    day_off: str = ""  # why they are skipped
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, position: int) -> datetime:
+        return datetime.fromtimestamp(self.midnight + self.times[position], UTC)
+
+    def __iter__(self) -> Iterator[datetime]:
+        return (self[position] for position in range(len(self)))
+
+    def between(self, after: float, until: float) -> "Stretch":
+        first, end = (bisect_right(self.times, bound - self.midnight) for bound in (after, until))
+        return Stretch(self.midnight, self.times[first:end], self.day_off)
+
+
+@dataclass(frozen=True)
+class Timetable:
+    rule: Rule | datetime  # an instant fires once
+    opening: Opening
+    on_day_off: str = "skip"
+    starts_at: datetime | None = None
+    ends_at: datetime | None = None
+
+    def firings(self, after: datetime, until: datetime | None = None) -> Iterator[datetime]:
+        """When it is due, strictly after `after` and up to `until`."""
+        return (at for stretch in self.stretches(after, until) if not stretch.day_off for at in stretch)
+
+    def job_times(self, after: datetime, until: datetime | None = None) -> Iterator[datetime]:
+        """The same, except that a one-time firing waits for its hours and calendar to open."""
+        if not isinstance(self.rule, datetime):
+            return self.firings(after, until)
+        opens = (self.opening.next_open(due) for due in self.firings(self.rule - LONGEST_CLOSURE * ONE_DAY))
+        return (at for at in opens if at and at > after and all(at <= end for end in (until, self.ends_at) if end))
+
+    def stretches(self, after: datetime, until: datetime | None = None) -> Iterator[Stretch]:
+        """Also those of days off, so that the history can say why nothing ran."""
+        last = min((end.timestamp() for end in (until, self.ends_at) if end), default=math.inf)
+        cursor = after.timestamp()
+        if isinstance(self.rule, datetime):
+            found = self._once(self.rule)
+        else:
+            cursor = max(cursor, math.ceil(self.starts_at.timestamp()) - 1) if self.starts_at else cursor
+            found = self._repeating(self.rule, cursor, last)
+        for stretch in found:
+            if part := stretch.between(cursor, last):
+                cursor = part.midnight + part.times[-1]  # So two firings moved onto one instant are one.
+                yield part
+
+    def _once(self, instant: datetime) -> Iterator[Stretch]:
+        wall = instant.astimezone(self.opening.zone).replace(tzinfo=None)
+        day = self.opening.day_of(instant) or wall.date()
+        if self.on_day_off != "skip" and self.opening.why_off(day):
+            step = ONE_DAY if self.on_day_off == "next" else -ONE_DAY
+            instant = first_instant(wall + step * (1 + len(self._days_off_beside(day, step))), self.opening.zone)
+        if self.starts_at is None or instant >= self.starts_at - TOLERANCE:
+            yield Stretch(math.ceil(instant.timestamp()), [0])
+
+    def _repeating(self, rule: Rule, after: float, until: float) -> Iterator[Stretch]:
+        zone = self.opening.zone
+        day = datetime.fromtimestamp(after, zone).date() - 2 * ONE_DAY
+        last_day = LAST_DAY if until == math.inf else min(LAST_DAY, datetime.fromtimestamp(until, zone).date())
+        while self.has_times_within_hours and (day := day + ONE_DAY) <= last_day:
+            if times := self._times_on(rule, day):
+                yield from self._on_the_real_clock(day, times, rule)
+
+    @cached_property
+    def _within_hours(self) -> tuple[Sequence[int], Sequence[int]]:
+        """The rule's times in its own day's hours, and those in hours that opened the day before."""
+        assert not isinstance(self.rule, datetime)
+        times, hours = self.rule.times, self.opening.hours
+        own = times[bisect_left(times, hours.start) : bisect_left(times, hours.end)]
+        return own, [seconds + DAY for seconds in times[: bisect_left(times, hours.end - DAY)]]
+
+    @property
+    def has_times_within_hours(self) -> bool:
+        return any(self._within_hours)
+
+    def _times_on(self, rule: Rule, day: date) -> Sequence[int]:
+        """For the hours that open on `day`, with what is moved onto it."""
+        sources = [day]
+        if self.on_day_off != "skip":
+            if self.opening.why_off(day):
+                return []
+            sources += self._days_off_beside(day, -ONE_DAY if self.on_day_off == "next" else ONE_DAY)
+        own, after_midnight = self._within_hours
+        times = own if own and any(map(rule.fires_on, sources)) else []
+        if after_midnight and any(rule.fires_on(source + ONE_DAY) for source in sources):
+            return [*times, *after_midnight]
+        return times
+
+    def _days_off_beside(self, day: date, step: timedelta) -> list[date]:
+        return list(takewhile(self.opening.why_off, (day + step * n for n in range(1, LONGEST_CLOSURE))))
+
+    def _on_the_real_clock(self, day: date, times: Sequence[int], rule: Rule) -> Iterator[Stretch]:
+        midnight, day_off = (day - EPOCH).days * DAY, self.opening.why_off(day)
+        at, before, after = clock_change(self.opening.zone, midnight - DAY, midnight + 3 * DAY)
+        # Where the clock stands when it changes, and where it goes on from.
+        jump, landing = (bisect_left(times, at + offset - midnight) for offset in (before, after))
+        yield Stretch(midnight - before, times[:jump], day_off)
+        if not rule.follows_real_clock and landing > jump:
+            gap_end = datetime.fromtimestamp(at, UTC)
+            if self.opening.day_of(gap_end):
+                yield Stretch(at, [0], self.opening.why_closed(gap_end))
+        yield Stretch(midnight - after, times[landing if rule.follows_real_clock else max(jump, landing) :], day_off)

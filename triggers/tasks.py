@@ -1,0 +1,56 @@
+"""The clock. Beat sends a tick each second, and the tick reads what is due from an index."""
+
+from datetime import datetime, timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+
+from orchestrator.celery import CLOCK_QUEUE, app, hint, run_each
+from orchestrator.pulse import Pulse
+from triggers.core import launch
+from triggers.core.events import Event
+from triggers.core.models import TriggerState
+from triggers.maintenance import periods
+
+# Further than the next tick, and not so far that the broker would deliver the message twice.
+LOOK_AHEAD = timedelta(seconds=1.5)
+
+
+@app.task(name="triggers.tick")
+def tick() -> None:
+    Pulse.beat(Pulse.SCHEDULER)
+    # Maintenance first, so that it holds a trigger that is due in the same instant.
+    run_each([periods.keep_up, fire_due, advance_waiting, look_ahead])
+
+
+def _not_put_off(now: datetime, path: str = "") -> Q:
+    return Q(**{f"{path}put_off_until": None}) | Q(**{f"{path}put_off_until__lte": now})
+
+
+def fire_due() -> bool:
+    now = timezone.now()
+    due = TriggerState.objects.filter(_not_put_off(now), next_due__lte=now)
+    ids = list(due.order_by("-trigger__priority").values_list("pk", flat=True))
+    launch.advance(ids)
+    return bool(ids)
+
+
+def advance_waiting() -> None:
+    now = timezone.now()
+    awake = _not_put_off(now, "trigger__state__") & Q(trigger__enabled=True, trigger__state__failure="")
+    waiting = Event.objects.filter(awake, due_at__isnull=False, due_at__lte=now)
+    launch.advance(list(waiting.values_list("trigger", flat=True).distinct()))
+
+
+def look_ahead() -> None:
+    now = timezone.now()
+    soon = TriggerState.objects.filter(next_due__gt=now, next_due__lte=now + LOOK_AHEAD)
+    for instant in soon.order_by("next_due").values_list("next_due", flat=True).distinct()[:10]:
+        hint(fire.name, queue=CLOCK_QUEUE, eta=instant, expires=now + 4 * LOOK_AHEAD)
+
+
+@app.task(name="triggers.fire")
+def fire() -> None:
+    """Arrives at an instant when something is due. The database decides what, so a repeat is harmless."""
+    if fire_due():
+        look_ahead()
