@@ -1,0 +1,22 @@
+"""Measures rows of the speed table, each beside its baseline: python -m benchmarks [ROW ...]"""
+
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import jobs
+from benchmarks.bench import Bench
+from tests.support.services import Postgres, Redis
+
+ROWS = {"latency": jobs.latency, "lateness": jobs.lateness, "burst": jobs.burst, "thousand": jobs.thousand_triggers}
+
+if unknown := set(sys.argv[1:]) - set(ROWS):
+    sys.exit(f"There is no row {unknown.pop()}. Choose from: {', '.join(ROWS)}")
+print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+with Postgres(durable=True) as postgres:
+    for name in sys.argv[1:] or ROWS:
+        with Redis() as redis, tempfile.TemporaryDirectory(prefix="orchestrator-bench-") as folder:
+            for line in ROWS[name](Bench(Path(folder), postgres, redis)):
+                print(f"{name}: {line}", flush=True)

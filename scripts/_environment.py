@@ -1,0 +1,47 @@
+"""Makes .venv with the tested versions of everything, using only the standard library."""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+VENV = ROOT / ".venv"
+BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+PYTHON = BIN / ("python.exe" if os.name == "nt" else "python")
+
+
+def prepare(*extras):
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("Robot Orchestrator needs Python 3.11 or later.")
+    wanted = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
+    stamp = VENV / "-".join(["installed", *extras])
+    digest = hashlib.sha256(wanted + bytes(ROOT)).hexdigest()
+    if stamp.exists() and stamp.read_text() == digest:
+        return
+    print(f"Setting up {VENV} ...", flush=True)
+    constraints = ["-c", "constraints.txt"]
+    if subprocess.run([sys.executable, "-c", "import ensurepip"], capture_output=True).returncode:
+        sys.exit("This Python cannot make environments. On Debian and Ubuntu: sudo apt-get install python3-venv")
+    if not PYTHON.exists():
+        venv.create(VENV, with_pip=True, clear=True, symlinks=os.name != "nt")
+    target = f".[{','.join(extras)}]" if extras else "."
+    for step in (
+        ["pip", "install", "-q", *constraints, "uv"],
+        ["uv", "pip", "install", "-q", "--python", PYTHON, *constraints, "-e", target],
+    ):
+        if subprocess.run([PYTHON, "-m", *step], cwd=ROOT).returncode:
+            sys.exit("The installation failed. See the messages above.")
+    stamp.write_text(digest)
+
+
+def become(*command):
+    """So that signals reach the command itself. Windows has no such call."""
+    if os.name != "nt":
+        os.execv(command[0], command)
+    try:
+        sys.exit(subprocess.call(command))
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,78 @@
+import json
+
+import pytest
+
+from tests.support.site import Site
+
+GOOD = """
+processes:
+  - {name: close-books, command: [python, close.py]}
+triggers:
+  - {name: nightly, process: close-books, schedule: {cron: "0 2 * * *"}}
+"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with Site(tmp_path_factory.mktemp("commands")) as site:
+        (site.folder / "good.yaml").write_text(GOOD)
+        assert site.command("apply", "good.yaml").stdout == "created process close-books\ncreated trigger nightly\n"
+        site.exported = site.command("export").stdout
+        yield site
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right", "message"),
+    [
+        ("0 25 * * *", "0 2 * * *", "trigger 'nightly': schedule.cron: The hour must be from 0 to 23, not '25'."),
+        ("proces:", "process:", "trigger 'nightly': proces: There is no such field. Did you mean process?"),
+        ("process: pay", "process: close-books", "trigger 'nightly': process: There is no process named 'pay'."),
+    ],
+)
+def test_a_bad_file_gets_one_message_and_changes_nothing(site, wrong, right, message):
+    (site.folder / "bad.yaml").write_text(GOOD.replace("close.py", "other.py").replace(right, wrong))
+    result = site.command("apply", "bad.yaml", check=False)
+    assert (result.returncode, result.stdout, result.stderr) == (1, "", f"Error: bad.yaml: {message}\n")
+    assert site.command("export").stdout == site.exported
+
+
+@pytest.mark.parametrize("ending", ["yaml", "csv", "xlsx"])
+def test_applying_an_export_changes_nothing(site, ending):
+    site.command("export", "--output", f"out.{ending}")
+    assert site.command("apply", f"out.{ending}").stdout == "No changes.\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "environment", "message"),
+    [
+        (["apply", "none.yaml"], {}, "none.yaml: No such file or directory."),
+        (["token", "nobody"], {}, "There is no user named 'nobody'."),
+        (["run", "close-book"], {}, "There is no process named 'close-book'. Did you mean close-books?"),
+        (["export"], {"ORCHESTRATOR_TIMEZONE": "Mars"}, "ORCHESTRATOR_TIMEZONE: 'Mars' is not a time zone."),
+        (["export"], {"ORCHESTRATOR_DATABASE_URL": "mysql://a:hunter2@b/c"}, "ORCHESTRATOR_DATABASE_URL must start"),
+    ],
+)
+def test_bad_input_gets_a_plain_message(site, arguments, environment, message):
+    result = site.command(*arguments, check=False, **environment)
+    assert result.returncode == 1
+    assert result.stderr.startswith(f"Error: {message}")
+    assert result.stderr.count("\n") == 1
+    assert "hunter2" not in result.stderr
+
+
+def test_preview_needs_no_process_and_stores_nothing(embedded):
+    (embedded.folder / "plan.yaml").write_text("""
+        calendars: [{name: Norway, country: NO}]
+        triggers:
+          - {name: good, timezone: Europe/Oslo, calendar: Norway, schedule: {repeat: monthly, working_day: 1, at: [18:30]}}
+          - {name: bad, schedule: {cron: "0 0 30 2 *"}}
+    """)
+    result = embedded.command(
+        "preview", "plan.yaml", "--after", "20.12.2026 00:00", "--count", "2", "--json", check=False
+    )
+    assert result.returncode == 1
+    assert json.loads(result.stdout) == {
+        "good": {"next": ["2027-01-04T18:30:00+01:00", "2027-02-01T18:30:00+01:00"]},
+        "bad": {"error": "schedule.cron: '0 0 30 2 *' can never fire: there is no such day."},
+    }
+    assert not embedded.home.exists()

@@ -1,0 +1,135 @@
+import json
+import re
+import signal
+import socket
+import stat
+
+import httpx
+import pytest
+
+from tests.support.scripts import HARD_TO_KILL, LOOKS_AT_STOP_FILE, pids_in
+from tests.support.site import Site, is_alive
+from tests.support.waiting import wait_for
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with Site(tmp_path_factory.mktemp("up")) as site:
+        site.environment["ERP_PASSWORD"] = "only-for-the-server"
+        (site.folder / "worker.py").write_text("raise SystemExit('a user file was imported')")
+        site.server = site.up("--demo", "--slots", "4")
+        yield site
+
+
+def test_the_demo_fires_and_its_job_succeeds_with_a_log(site):
+    job = wait_for(lambda: site.jobs(trigger="demo-every-10-seconds", status="succeeded"))[0]
+    assert (job["robot"], job["exit_code"], job["output"]) == ("local", 0, {"greeted": "world"})
+    assert site.log(job["id"]).startswith(f"Hello, world! This is job {job['id']}.")
+    assert site.url in site.server.output
+    assert re.search(r"Password: \S{12}", site.server.output)
+
+
+def test_the_home_is_its_owners_alone(site):
+    assert stat.S_IMODE(site.home.stat().st_mode) == 0o700
+
+
+def test_a_job_gets_its_own_variables_and_none_of_the_servers(site):
+    source = """
+        import json, os, sys
+        print(json.dumps({"env": dict(os.environ), "argv": sys.argv[1:], "files": os.listdir()}))
+        import django
+    """
+    site.post("/processes", site.script("env", source, environment={"REGION": "dk"}))
+    job = site.job_when(site.run("env", arguments="a 'b' $(c); é"))
+    seen = json.loads(site.log(job["id"]).splitlines()[0])
+    ours = {name.removeprefix("ORCHESTRATOR_") for name in seen["env"] if name.startswith("ORCHESTRATOR_")}
+    assert ours == {"JOB_ID", "ARGUMENTS", "URL", "JOB_TOKEN", "STOP_FILE", "EVENT_FILE"}
+    assert (seen["env"]["ORCHESTRATOR_ARGUMENTS"], seen["env"]["REGION"]) == ("a 'b' $(c); é", "dk")
+    assert seen["env"]["ORCHESTRATOR_JOB_TOKEN"] == "********"
+    assert "ERP_PASSWORD" not in seen["env"]
+    assert seen["argv"] == seen["files"] == []
+    assert job["last_lines"].endswith("No module named 'django'")
+
+
+def test_a_script_that_checks_the_stop_file_ends_stopped(site):
+    site.post("/processes", site.script("polite", LOOKS_AT_STOP_FILE))
+    site.post("/triggers", {"name": "polite", "process": "polite", "schedule": {"cron": "@yearly"}, "stop_after": "2s"})
+    by_deadline, by_hand = site.post("/triggers/polite/test")["id"], site.run("polite")
+    site.log_when(by_hand, "ready")
+    site.post(f"/jobs/{by_hand}/stop")
+    assert [(job["status"], job["reason"]) for job in map(site.job_when, (by_deadline, by_hand))] == [
+        ("stopped", "Asked to stop at its deadline."),
+        ("stopped", "Asked to stop by admin."),
+    ]
+    assert site.log(by_hand) == "ready\nleaving\n"
+
+
+def test_a_script_that_ignores_signals_and_detaches_a_child_ends_interrupted(site):
+    site.post("/processes", site.script("stubborn", HARD_TO_KILL))
+    limits = {"stop_after": "1s", "interrupt_after": "4s"}
+    site.post("/triggers", {"name": "stubborn", "process": "stubborn", "schedule": {"cron": "@yearly"}, **limits})
+    by_deadline, by_hand = site.post("/triggers/stubborn/test")["id"], site.run("stubborn")
+    pids = [pid for job in (by_deadline, by_hand) for pid in pids_in(site.log_when(job, "ready"))]
+    site.post(f"/jobs/{by_hand}/interrupt")
+    assert [site.job_when(job)["status"] for job in (by_deadline, by_hand)] == ["interrupted"] * 2
+    assert not any(map(is_alive, pids))
+
+
+def test_what_a_script_leaves_running_ends_with_it(site):
+    site.post("/processes", {"name": "leaver", "command": ["sh", "-c", "setsid sleep 600 & echo $!"]})
+    job = site.job_when(site.run("leaver"))
+    assert job["status"] == "succeeded"
+    assert not is_alive(site.log(job["id"]))
+
+
+@pytest.mark.parametrize("part", ["beat", "clock", "web", "worker.cli"])
+def test_a_part_that_dies_is_started_again(site, part):
+    wait_for(lambda: not site.jobs(status="running"))
+    victim = site.server.part(part)
+    victim.kill()
+    wait_for(lambda: f"{part.replace('worker.cli', 'robot')} | ended" in site.server.output and site.is_healthy())
+    assert site.job_when(site.run("demo-hello"))["status"] == "succeeded"
+    assert site.server.part(part) != victim
+
+
+def test_a_wrong_token_gets_one_message(site):
+    robot = site.robot("nobody", token="rob_wrong", wait=False)
+    assert robot.process.wait(30) == 1
+    assert robot.output == "Error: The token is missing, wrong, expired or revoked.\n"
+    assert httpx.get(f"{site.url}/api/v1/jobs", headers={"Authorization": "Bearer usr_wrong"}).status_code == 401
+
+
+def test_the_api_page_works_offline(site):
+    page = httpx.get(f"{site.url}/api/v1/docs").text
+    sources = re.findall(r'(?:src|href)="([^"]+)"', page)
+    assert sources
+    assert all(httpx.get(site.url + source).status_code == 200 for source in sources)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_no_process_outlives_up(embedded, how):
+    embedded.apply(processes=[embedded.script("stubborn", HARD_TO_KILL)])
+    server = embedded.up()
+    job = embedded.run("stubborn")
+    embedded.log_when(job, "ready")
+    family = server.family()
+    assert len(family) >= 9
+    code = server.end(how)
+    if how == signal.SIGINT:
+        assert code == 0
+        assert "Traceback" not in server.output
+    wait_for(lambda: not any(map(is_alive, family)), 2 if how == signal.SIGINT else 30)
+
+    again = embedded.up()
+    assert "Password" not in again.output
+    assert embedded.job_when(job)["status"] == "interrupted"
+
+
+def test_a_port_in_use_gets_one_message_and_changes_nothing(embedded):
+    with socket.create_server(("127.0.0.1", embedded.port)):
+        result = embedded.command("up", "--port", embedded.port, check=False)
+    assert (result.returncode, result.stderr) == (
+        1,
+        f"Error: Port {embedded.port} is in use. Choose another with --port.\n",
+    )
+    assert not embedded.home.exists()

@@ -1,0 +1,49 @@
+import io
+import zipfile
+
+import pytest
+from django.core.exceptions import ValidationError
+
+from orchestrator.access.models import Role
+from robots import publishing
+from robots.models import Job
+from tests.support.world import Api, apply, user_with
+
+
+def archive(**files):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as zipped:
+        for name, text in files.items():
+            zipped.writestr(zipfile.ZipInfo(name), text)
+    return content.getvalue()
+
+
+def test_a_version_never_changes(api):
+    assert [api.post("/packages/pay", archive(a=text))["version"] for text in "112"] == ["1", "1", "2"]
+    assert api.refusal("POST", "/packages/pay?version=1", archive(a="3"))[0] == 409
+    assert api.get("/packages?name=pay")["count"] == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "error"), [(b"junk", "not a ZIP"), (archive(**{"../x": ""}), "outside"), (archive(), "no files")]
+)
+def test_a_bad_archive_is_refused(api, content, error):
+    assert error in api.refusal("POST", "/packages/pay", content)[1]
+    assert api.get("/packages")["count"] == 0
+
+
+def test_an_editors_version_is_not_trusted_on_the_strength_of_an_administrators_process(api):
+    api.post("/packages/pay", archive(a="1"))
+    apply("processes: [{name: p, package: {name: pay}, auto_update: true}]")
+    Api.of(user_with(Role.EDITOR)).post("/packages/pay", archive(a="2"))
+    assert not Job.objects.get(pk=api.post("/jobs", {"process": "p"})["id"]).is_trusted
+
+
+def test_a_folder_is_packed_without_its_secrets_and_tools(tmp_path):
+    for name in ("main.py", ".env", ".venv/x", "lib/a.py", "lib/__pycache__/a.pyc"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("x")
+    assert zipfile.ZipFile(io.BytesIO(publishing.archive_of(tmp_path))).namelist() == ["main.py", "lib/a.py"]
+    (tmp_path / "out").symlink_to(__file__)
+    with pytest.raises(ValidationError, match="is a link"):
+        publishing.archive_of(tmp_path)

@@ -1,0 +1,25 @@
+"""The product's settings in a scratch home. TEST_DATABASE=postgresql runs the suite on PostgreSQL."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+for name in [name for name in os.environ if name.startswith("ORCHESTRATOR_")]:
+    del os.environ[name]
+os.environ["ORCHESTRATOR_HOME"] = tempfile.mkdtemp(prefix="orchestrator-tests-")
+os.environ["ORCHESTRATOR_TIMEZONE"] = "UTC"
+atexit.register(shutil.rmtree, os.environ["ORCHESTRATOR_HOME"], ignore_errors=True)
+if os.environ.get("TEST_DATABASE") == "postgresql":
+    # conftest.py fills in the port, once it has started the server.
+    os.environ["ORCHESTRATOR_DATABASE_URL"] = "postgresql://postgres@127.0.0.1/postgres"
+
+from orchestrator.settings import *  # noqa: E402, F403
+from orchestrator.settings import DATABASES, HOME  # noqa: E402
+
+if "sqlite" in DATABASES["default"]["ENGINE"]:
+    # A file, so that threads get connections of their own.
+    DATABASES["default"]["TEST"] = {"NAME": HOME / "test.db"}
+    DATABASES["default"]["OPTIONS"]["init_command"] = "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF"
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+ALLOWED_HOSTS = ["testserver", "127.0.0.1", "localhost"]

@@ -1,0 +1,40 @@
+"""A TCP proxy on loopback that can be cut, to take one robot or mailbox off the network."""
+
+import select
+import socket
+import threading
+from contextlib import suppress
+
+
+class Proxy:
+    def __init__(self, target_port):
+        self.target_port, self.is_cut = target_port, False
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.is_cut = True
+        self._listener.close()
+
+    def passes(self, data, from_client):
+        """A subclass may cut a connection at what it sees."""
+        return True
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=self._relay, args=[self._listener.accept()[0]], daemon=True).start()
+
+    def _relay(self, client):
+        with suppress(OSError), client, socket.create_connection(("127.0.0.1", self.target_port)) as target:
+            while not self.is_cut:
+                for source in select.select([client, target], [], [], 0.1)[0]:
+                    data = source.recv(65536)
+                    if not data or self.is_cut or not self.passes(data, source is client):
+                        return
+                    (target if source is client else client).sendall(data)

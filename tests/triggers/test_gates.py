@@ -1,0 +1,197 @@
+from itertools import pairwise
+
+import pytest
+
+from orchestrator.models import Alert
+from tests.support.world import apply, events, jobs, outcomes, trigger, utc
+
+EVERY_MINUTE = "schedule: {interval: 1m}"
+
+
+def fire(world, times=1):
+    for _ in range(times):
+        world.tick(minutes=1)
+
+
+def test_max_concurrent_caps_running_and_pending_jobs_alike(world, given, api):
+    robot = given(f"{EVERY_MINUTE}, max_concurrent: 2")
+    apply("robots: [{name: r, slots: 9}]")
+    for _ in range(5):
+        fire(world)
+        robot.take()
+    assert [job.status for job in jobs()] == ["running", "running", "pending", "pending"]
+    assert events()[-1].reason == "It already has 2 pending jobs (max_concurrent is 2)."
+    assert api.get("/jobs")["items"][0]["reason"] == "Its trigger already has 2 running jobs (max_concurrent is 2)."
+
+
+def test_max_runs_completes_it_and_a_test_counts_toward_nothing(world, given, api):
+    robot = given(f"{EVERY_MINUTE}, max_runs: 2")
+    assert api.post("/triggers/t/test")["trigger"] == "t"
+    for _ in range(4):
+        fire(world)
+        robot.work()
+    assert (len(jobs()), api.get("/triggers/t")["status"]) == (3, "completed")
+    api.post("/triggers/t/reset")
+    fire(world)
+    assert len(jobs()) == 4
+
+
+def test_a_test_runs_when_paused_and_outside_its_hours(given, api):
+    robot = given(f"{EVERY_MINUTE}, enabled: false, only_between: 22:00-23:00")
+    assert [api.post("/triggers/t/test")["id"]] == robot.work()
+    assert api.get("/triggers/t")["last_run"] is None
+
+
+def test_it_is_completed_after_its_period(world, given, api):
+    robot = given(f"{EVERY_MINUTE}, starts_at: 2027-01-04 08:02, ends_at: 2027-01-04 08:03")
+    for _ in range(5):
+        fire(world)
+        robot.work()
+    assert [event.at.minute for event in events()] == [2, 3]
+    assert api.get("/triggers/t")["status"] == "completed"
+
+
+def test_a_pending_job_starts_only_within_its_triggers_hours(world, given, api):
+    robot = given("schedule: {cron: 0 9 * * mon}, only_between: 09:00-10:00")
+    api.post("/jobs", {"process": "p"})
+    [other] = robot.take()
+    world.tick("2027-01-04 09:00")
+    world.tick("2027-01-04 10:00")
+    robot.finish(other)
+    assert not robot.take()
+    assert api.get("/jobs")["items"][0]["reason"] == "It is outside its hours, 09:00-10:00 (UTC)."
+    world.tick("2027-01-05 09:00")
+    assert robot.take()
+
+
+def test_deadlines_count_from_creation_and_the_earlier_one_wins(world, given):
+    robot = given(
+        f"{EVERY_MINUTE}, timezone: Europe/Copenhagen, stop_after: 2h, stop_at: 10:00, interrupt_after: 3h, interrupt_at: 00:00"
+    )
+    fire(world)
+    [job] = jobs()
+    assert (job.stop_at, job.interrupt_at) == (utc("2027-01-04 09:00"), utc("2027-01-04 11:01"))
+    world.jump("2027-01-04 08:01:02")
+    assert robot.claim(job.pk)["stop_in"] == 59 * 60 - 2
+
+
+@pytest.mark.parametrize("limit", ["expire_after", "stop_after", "interrupt_after"])
+def test_a_job_still_pending_at_a_deadline_expires_and_says_why(world, given, limit):
+    robot = given(f"schedule: {{cron: 5 8 * * *}}, {limit}: 10m")
+    robot.is_silent = True
+    world.tick(minutes=5)
+    world.tick(minutes=10)
+    assert [(job.status, job.reason) for job in jobs()] == [
+        ("expired", "It was still pending at its deadline. No robot is free: r is offline.")
+    ]
+
+
+def test_what_waits_like_data_waits_again_if_its_job_expires(world, given):
+    robot = given("schedule: {once: 2027-01-04 08:05}, expire_after: 10m, max_runs: 1")
+    robot.is_silent = True
+    world.tick(minutes=5)
+    world.tick(minutes=10)
+    robot.heartbeat()
+    robot.work()
+    assert [job.status for job in events()[0].attempts()] == ["expired", "succeeded"]
+
+
+def test_under_wait_the_newest_firing_waits_and_replaces_older_ones(world, given, api):
+    robot = given(f"{EVERY_MINUTE}, when_busy: wait")
+    api.post("/jobs", {"process": "p"})
+    [other] = robot.take()
+    fire(world, 3)
+    assert outcomes() == ["skipped", "skipped", "waiting"]
+    assert events()[0].reason == "No robot is free: r is busy. A newer firing has replaced it."
+    robot.finish(other)
+    world.tick(seconds=1)
+    assert outcomes() == ["skipped", "skipped", "started"]
+
+
+def test_two_triggers_do_not_both_count_on_the_one_free_robot(world, given):
+    given(f"{EVERY_MINUTE}, when_busy: skip", name="low")
+    given(f"{EVERY_MINUTE}, when_busy: skip, priority: high", name="high")
+    fire(world)
+    assert (outcomes("high"), outcomes("low")) == (["started"], ["skipped"])
+
+
+def test_least_loaded_spreads_jobs_over_busy_robots(world, given):
+    first = given(f"{EVERY_MINUTE}, when_busy: least_loaded, max_concurrent: 0")
+    apply("robots: [{name: s}]")
+    second = world.robot("s")
+    for _ in range(6):
+        fire(world)
+        first.take(), second.take()
+    assert [job.robot_name for job in jobs(status="pending")] == ["r", "s", "r", "s"]
+
+
+def test_no_parallel_looks_at_the_process_on_the_target_robots_whoever_started_it(world, given, api):
+    given(f"{EVERY_MINUTE}, no_parallel: true, robots: [r], max_concurrent: 0")
+    apply("robots: [{name: s}]")
+    api.post("/jobs", {"process": "p", "robot": "s"})
+    fire(world, 2)
+    assert outcomes() == ["started", "skipped"]
+    assert events()[1].reason == f"Job {events()[0].job_id} of the process p is pending (no_parallel)."
+
+
+def test_a_script_that_cannot_start_is_tried_eleven_times_with_doubling_delays(world, given, api):
+    robot = given("schedule: {once: 2027-01-04 08:01}, max_runs: 1, disable_after_failures: 1")
+    fire(world)
+    while robot.work(cannot_start="No such file.") and not trigger().state.failure:
+        due = events()[0].due_at
+        world.tick(due.replace(microsecond=0))
+    [event] = events()
+    times = [job.created_at for job in event.attempts()]
+    assert [(b - a).total_seconds() / 60 for a, b in pairwise(times)] == [2 * 2**n for n in range(10)]
+    assert (event.outcome, event.reason) == ("failed", "Attempt 11 of 11 could not start. No such file.")
+    assert api.get("/triggers/t")["status"] == "failed"
+    assert Alert.objects.count() == 2
+
+    api.post("/triggers/t/enable")
+    robot.work()
+    assert (outcomes(), api.get("/triggers/t")["status"]) == (["started"], "completed")
+    assert not Alert.objects.filter(ended_at=None)
+
+
+def test_a_newer_firing_takes_over_the_count_of_attempts(world, given, api):
+    given(f"{EVERY_MINUTE}, runtime: sap")
+    fire(world, 15)
+    assert outcomes() == ["failed"] * 11 == [job.status for job in jobs()]
+    assert not any(event.due_at for event in events())
+    assert "No robot that it may run on offers the runtime sap." in api.get("/triggers/t")["last_error"]
+
+
+def test_only_the_same_error_in_a_row_disables_it(world, given, api):
+    robot = given(f"{EVERY_MINUTE}, disable_after_failures: 2")
+    for output in (b"KeyError", None, b"KeyError", b"09:01 Timeout", b"09:02 Timeout"):
+        assert api.get("/triggers/t")["status"] == "idle"
+        fire(world)
+        robot.work(**{"output": output, "exit_code": 1} if output else {})
+    fire(world)
+    assert (len(jobs()), api.get("/triggers/t")["status"]) == (5, "failed")
+    assert api.post("/triggers/t/enable")["status"] == "idle"
+
+
+def test_a_retried_job_stays_linked_to_its_event(world, given):
+    robot = given(EVERY_MINUTE)
+    apply("processes: [{name: p, retries: 2}]")
+    fire(world)
+    robot.work(exit_code=1)
+    assert events()[0].attempts() == jobs(status="failed")
+    assert len(jobs()) == 3
+
+
+def test_deleting_keeps_jobs_and_history_and_says_what_it_would_drop(world, given, api):
+    given("schedule: {once: 2027-01-04 08:01}, only_between: 12:00-13:00")
+    api.post("/triggers/t/test")
+    fire(world)
+    assert api.refusal("DELETE", "/triggers/t") == (409, "It has 1 waiting event. Add ?force=true to drop them.")
+    api.ok("DELETE", "/triggers/t?force=true")
+    assert (api.get("/events?trigger=t")["count"], api.get("/jobs?trigger=t")["count"]) == (2, 1)
+
+
+def test_renaming_keeps_the_history_and_the_course(world, given, api):
+    given(EVERY_MINUTE)
+    fire(world)
+    assert api.ok("PATCH", "/triggers/t", {"name": "u"})["last_run"]
+    assert (api.get("/events?trigger=u")["count"], api.get("/jobs?trigger=u")["count"]) == (1, 1)
