@@ -28,7 +28,7 @@ SPREADSHEET_ENCODING = environment.variable("SPREADSHEET_ENCODING", "windows-125
 SECRET_KEY = lazy(keys.signing_key, str)()
 DEBUG = False
 
-PRODUCT_APPS = ["triggers", "robots", "orchestrator"]
+PRODUCT_APPS = ["triggers", "queues", "robots", "orchestrator"]
 INSTALLED_APPS = [
     *PRODUCT_APPS,
     "unfold.apps.BasicAppConfig",
@@ -45,11 +45,20 @@ INSTALLED_APPS = [
 ]
 
 # What the base needs of the apps above it.
-API_ROUTERS = ["robots.api.router", "triggers.api.router"]
+API_ROUTERS = ["robots.api.router", "queues.api.router", "triggers.api.router"]
 TOKEN_READERS = {"usr": "orchestrator.access.tokens.user_caller", "job": "robots.tokens.job_caller"}
 HOME_PAGE = "triggers.console.dashboard.dashboard"
-TASK_MODULES = ["orchestrator.alerts.tasks", "robots.tasks", "triggers.tasks"]
-TICKS = {"triggers.tick": 1, "robots.sweep": 1, "robots.watch": 3, "alerts.deliver": 2}  # seconds between them
+TASK_MODULES = ["orchestrator.alerts.tasks", "robots.tasks", "queues.tasks", "triggers.tasks"]
+# What beat sends, with the seconds between.
+TICKS = {
+    "triggers.tick": 1,
+    "triggers.watch_queues": 15,
+    "queues.sweep": 1,
+    "robots.sweep": 1,
+    "robots.watch": 3,
+    "alerts.deliver": 2,
+}
+URL_MODULES = ["triggers.urls"]
 DEMO = "triggers.demo.install"
 
 MIDDLEWARE = [

@@ -90,7 +90,7 @@ def _order(job: Job, nonce: str) -> Order:
     )
 
 
-def finish(job: Job, result: Result, nonce: str) -> None:
+def finish(job: Job, result: Result) -> None:
     with fleet_lock():
         for current in Job.objects.filter(Q(status=Status.RUNNING) | Q(status=Status.LOST), pk=job.pk):
             status, reason = _judge(current, result)
@@ -99,7 +99,7 @@ def finish(job: Job, result: Result, nonce: str) -> None:
             lifecycle.end(
                 current,
                 status,
-                storable(logs.masked(current, nonce, reason)) if result.cannot_start else reason,
+                storable(logs.masked(current, reason)) if result.cannot_start else reason,
                 finished_at=max(timezone.now() - timedelta(seconds=result.ended_ago), current.started_at),
                 exit_code=result.exit_code,
                 could_not_start=bool(result.cannot_start),

@@ -18,9 +18,9 @@ LAST_LINES = 15
 LAST_BYTES = 3000
 
 
-def _secrets(job: Job, nonce: str) -> list[bytes]:
+def _secrets(job: Job, nonce: str = "") -> list[bytes]:
     passwords = Asset.objects.filter(folder=job.folder_id).exclude(password="").values_list("password", flat=True)
-    known = {job_token(job.pk, nonce), *passwords, *json.loads(job.former_secrets or "[]")}
+    known = {job_token(job.pk, nonce) if nonce else "", *passwords, *json.loads(job.former_secrets or "[]")}
     # Also as print() shows them inside a dict, and as Windows ends their lines.
     spellings = {form for s in known for form in (s, json.dumps(s)[1:-1], repr(s)[1:-1], s.replace("\n", "\r\n"))}
     return sorted((text.encode() for text in spellings if len(text) >= SHORTEST_SECRET), key=len, reverse=True)
@@ -30,8 +30,9 @@ def _pattern(secrets: list[bytes]) -> re.Pattern[bytes]:
     return re.compile(b"|".join(map(re.escape, secrets)))
 
 
-def masked(job: Job, nonce: str, text: str) -> str:
-    return _pattern(_secrets(job, nonce)).sub(MASK, text.encode()).decode()
+def masked(job: Job, text: str) -> str:
+    secrets = _secrets(job)
+    return _pattern(secrets).sub(MASK, text.encode()).decode() if secrets else text
 
 
 def keep_masking(folder_id: int, former_password: str) -> None:

@@ -28,7 +28,7 @@ def job_caller(secret: str) -> JobCaller | None:
     if not (parts := re.fullmatch(r"job_([0-9]{1,18})_(.+)", secret)):
         return None
     jobs = Job.objects.filter(pk=parts[1], nonce_digest=digest(parts[2]), status__in=[Status.RUNNING, Status.LOST])
-    for job in jobs.only("folder", "status", "origin", "silent_after", "process_name"):
+    for job in jobs.only("folder", "status", "origin", "silent_after", "launch"):
         if job.silent_after:
             jobs.update(active_at=timezone.now())
         return JobCaller(f"job {job.pk}", home_folder_id=job.folder_id, is_suspended=job.status == Status.LOST, job=job)

@@ -1,6 +1,14 @@
-from triggers.calendars import admin as calendars_admin
-from triggers.console import events, triggers
-from triggers.maintenance import admin as maintenance_admin
-from triggers.schedule import admin as schedule_admin
+"""Each page is defined beside the code that it serves, and registers itself."""
 
-__all__ = ["calendars_admin", "events", "maintenance_admin", "schedule_admin", "triggers"]
+from importlib import import_module
+
+for module in (
+    "console.triggers",
+    "console.events",
+    "calendars.admin",
+    "maintenance.admin",
+    "schedule.admin",
+    "queue.admin",
+    "webhook.admin",
+):
+    import_module(f"triggers.{module}")

@@ -3,6 +3,7 @@ from datetime import datetime
 from typing import Any
 
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.http import HttpRequest
 from ninja import Query, Router, Status
 
@@ -11,11 +12,12 @@ from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.api import crud
 from orchestrator.api.requests import Body, Id, Json, Paging, fetch, fetch_named, page
+from orchestrator.config import changes
 from orchestrator.config.fields import clean_name
 from orchestrator.notation import in_zone, parse_moment
 from robots.api import jobs
 from triggers.core import actions
-from triggers.models import Event, Outcome, ScheduleTrigger, Trigger
+from triggers.models import Event, Outcome, ScheduleTrigger, Trigger, WebhookTrigger
 from triggers.schedule import actions as schedule_actions
 
 router = Router(tags=["triggers"])
@@ -88,9 +90,27 @@ def backfill(request: HttpRequest, name: str, body: Range) -> Json:
     return {"events": added}
 
 
+@router.post("/triggers/{name}/secret")
+@transaction.atomic
+def new_secret(request: HttpRequest, name: str) -> Json:
+    """Gives a webhook a new secret, and shows it this once."""
+    if not isinstance(trigger := _trigger(request, name, Role.EDITOR), WebhookTrigger):
+        raise ValidationError("Only a webhook has a secret.", code="conflict")
+    before = changes.Snapshot(trigger)
+    trigger.make_secret()
+    changes.save(trigger, before, caller_of(request))
+    return {"secret": trigger.secret}
+
+
 def shown_events(events: Sequence[Event]) -> list[Json]:
     return [
-        {"id": event.pk, "trigger": event.trigger_name, "reason": event.explanation, "job": event.job_id}
+        {
+            "id": event.pk,
+            "trigger": event.trigger_name,
+            "reason": event.explanation,
+            "job": event.job_id,
+            "item": event.item_id,
+        }
         | {name: getattr(event, name) for name in ("key", "kind", "at", "title", "outcome", "count", "failed_attempts")}
         | {"next_attempt_at": event.due_at if event.outcome == Outcome.FAILED else None}
         for event in events

@@ -11,10 +11,13 @@ class TriggersConfig(AppConfig):
         from triggers.core import outcomes  # noqa: F401  It connects to the signals of jobs.
         from triggers.core.origins import TriggerOrigins
         from triggers.models import Calendar, Maintenance, Trigger
+        from triggers.queue.source import QueueSource
         from triggers.schedule.source import ScheduleSource
+        from triggers.webhook.source import WebhookSource
 
         registry.register("calendars", Calendar)
         registry.register("maintenance", Maintenance)
         registry.register("triggers", Trigger)
-        sources.register(ScheduleSource())
+        for source in (ScheduleSource(), QueueSource(), WebhookSource()):
+            sources.register(source)
         origins.provider = TriggerOrigins()

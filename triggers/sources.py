@@ -22,6 +22,7 @@ class Source(Generic[T]):
     label: ClassVar[str]
     summary: ClassVar[str]
     icon: ClassVar[str]
+    is_clock: ClassVar[bool] = False  # whether `state.next_due` is a firing, and not just a time to look again
 
     def describe(self, trigger: T) -> str:
         """Its rule, in words."""
@@ -42,6 +43,7 @@ class Source(Generic[T]):
 
     def notice(self, trigger: T, now: datetime) -> "list[Event]":
         """Unsaved events, once `state.next_due` has come. It must move that on."""
+        trigger.state.next_due = None
         return []
 
     def batches(self, trigger: T, events: "list[Event]") -> "Iterator[list[Event]]":
@@ -51,6 +53,16 @@ class Source(Generic[T]):
     def why_wait(self, trigger: T, active_jobs: int) -> str:
         """A gate of the source's own."""
         return ""
+
+    def why_idle(self, trigger: T) -> str:
+        """For Explain, when no gate is shut."""
+        return "Nothing new has come."
+
+    def prepare_job(self, trigger: T, job: "Job") -> None:
+        """Before the job is saved."""
+
+    def after_start(self, trigger: T, job: "Job", events: "list[Event]") -> None:
+        """In the transaction that has saved them."""
 
     def test_event(self, trigger: T) -> dict[str, Any]:
         """The `data` of a Test."""

@@ -2,15 +2,17 @@
 
 from datetime import datetime, timedelta
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from orchestrator.celery import CLOCK_QUEUE, app, hint, run_each
 from orchestrator.pulse import Pulse
+from queues.models import Item
 from triggers.core import launch
 from triggers.core.events import Event
 from triggers.core.models import TriggerState
 from triggers.maintenance import periods
+from triggers.queue.models import QueueTrigger
 
 # Further than the next tick, and not so far that the broker would deliver the message twice.
 LOOK_AHEAD = timedelta(seconds=1.5)
@@ -40,6 +42,13 @@ def advance_waiting() -> None:
     awake = _not_put_off(now, "trigger__state__") & Q(trigger__enabled=True, trigger__state__failure="")
     waiting = Event.objects.filter(awake, due_at__isnull=False, due_at__lte=now)
     launch.advance(list(waiting.values_list("trigger", flat=True).distinct()))
+
+
+@app.task(name="triggers.watch_queues")
+def watch_queues() -> None:
+    """A safety net. Whatever changes a queue's depth has already woken its triggers."""
+    has_items = Exists(Item.objects.filter(queue=OuterRef("queue"), is_available=True))
+    launch.wake(QueueTrigger.objects.filter(has_items | Q(complete_when_empty=True), state__is_exhausted=False))
 
 
 def look_ahead() -> None:

@@ -17,6 +17,7 @@ class Launch(TypedDict):
     command: NotRequired[list[str]]
     git: NotRequired[dict[str, str]]
     package: NotRequired[dict[str, Any]]
+    default_item: NotRequired[dict[str, Any]]
 
 
 class Order(TypedDict):

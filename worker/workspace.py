@@ -6,8 +6,10 @@ import re
 import sys
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
+
+from robot_orchestrator_sdk.events import safe_file_name
 
 from worker.client import Client
 from worker.errors import CannotStart
@@ -22,14 +24,6 @@ CONNECTOR_VARIABLES = {
     "ORCHESTRATOR_EVENT_OBJECT_TYPE": "object",
     "ORCHESTRATOR_EVENT_OBJECT_ID": "id",
 }
-
-
-def safe_file_name(name: str) -> str:
-    """On every system, with its ending kept so that programs know the kind."""
-    cleaned = re.sub(r'[\x00-\x1f\x7f<>:"/\\|?*]', "_", name).strip(" .")
-    stem, ending = Path(cleaned).stem, Path(cleaned).suffix[:20]
-    short = stem.encode()[:100].decode(errors="ignore") + ending
-    return f"file{short}" if not short or PureWindowsPath(short).is_reserved() else short
 
 
 def machine_environment() -> dict[str, str]:
@@ -86,7 +80,8 @@ class Workspace:
     def prepare(self) -> None:
         self.folder.mkdir()
         events = [self._with_local_files(event) for event in self.order["events"]]
-        content = json.dumps({"trigger": self.order["trigger"], "events": events}, ensure_ascii=False)
+        extra = {"default_item": item} if (item := self.order["launch"].get("default_item")) else {}
+        content = json.dumps({"trigger": self.order["trigger"], "events": events} | extra, ensure_ascii=False)
         self.event_file.write_text(content, "utf-8")
 
     def _with_local_files(self, event: dict[str, Any]) -> dict[str, Any]:

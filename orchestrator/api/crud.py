@@ -15,6 +15,7 @@ from orchestrator.api.requests import Json, Paging, fetch_named, page, read_obje
 from orchestrator.config import changes
 from orchestrator.config.apply import Applier, identity
 from orchestrator.config.entries import entry_of
+from orchestrator.config.layout import nested
 from orchestrator.config.models import Configured
 from orchestrator.config.registry import ConfigList
 
@@ -22,7 +23,11 @@ from orchestrator.config.registry import ConfigList
 def shown(rows: Sequence[Configured]) -> list[Json]:
     subjects = [row.specific() for row in rows]
     states = type(subjects[0]).run_time_state(subjects) if subjects else []
-    return [entry_of(each, with_empty=True) | state for each, state in zip(subjects, states, strict=True)]
+    entries = [entry_of(each, with_empty=True) | state for each, state in zip(subjects, states, strict=True)]
+    for subject, entry in zip(subjects, entries, strict=True):
+        for section, secrets in nested(subject.shown_once).items():
+            entry[section] |= secrets
+    return entries
 
 
 def router_for(config_list: ConfigList) -> Router:

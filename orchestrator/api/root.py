@@ -1,7 +1,6 @@
 """The API: its authentication, its JSON, and how it says no."""
 
 import json
-from datetime import datetime
 from typing import Any
 
 from django.conf import settings
@@ -11,19 +10,14 @@ from django.http import Http404, HttpRequest, HttpResponse
 from ninja import NinjaAPI, errors
 from ninja.parser import Parser
 from ninja.renderers import JSONRenderer
-from ninja.responses import NinjaJSONEncoder
 
 from orchestrator.api import crud
 from orchestrator.api.auth import Bearer, Suspended
+from orchestrator.api.json import Encoder
 from orchestrator.api.requests import read_json
 from orchestrator.config import registry
 from orchestrator.config.layout import sentences
 from worker.version import VERSION
-
-
-class Encoder(NinjaJSONEncoder):
-    def default(self, o: Any) -> Any:
-        return o.isoformat(timespec="microseconds") if isinstance(o, datetime) else super().default(o)
 
 
 class Renderer(JSONRenderer):

@@ -10,10 +10,10 @@ from django.db import transaction
 
 from orchestrator.access.caller import Caller, folder_id_of
 from orchestrator.access.models import DEFAULT_FOLDER_NAME, Role
-from orchestrator.config import changes, registry, values
+from orchestrator.config import changes, registry
 from orchestrator.config.changes import Change, Snapshot
 from orchestrator.config.entries import Entry, EntryReader
-from orchestrator.config.fields import clean_name
+from orchestrator.config.fields import clean_name, one_text
 from orchestrator.config.layout import by_path, sentences, suggestion
 from orchestrator.config.models import Configured
 from orchestrator.config.registry import ConfigList
@@ -59,7 +59,7 @@ def identity(config_list: ConfigList, entry: Entry) -> dict[str, str]:
         raise ValidationError({"name": "It needs a name."})
     if not config_list.named_per_folder:
         return {"name": name}
-    return {"name": name, "folder__name": clean_name(values.as_text(entry.get("folder") or DEFAULT_FOLDER_NAME))}
+    return {"name": name, "folder__name": clean_name(one_text(entry.get("folder") or DEFAULT_FOLDER_NAME))}
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """YAML in and out."""
 
 import io
+import re
 from typing import Any, Self
 
 from django.core.exceptions import ValidationError
@@ -31,7 +32,8 @@ class Scalar(str):
 class _Constructor(SafeConstructor):
     def keep_as_typed(self, node: ScalarNode) -> Scalar:
         kind = str(node.tag).rpartition(":")[2]
-        is_json = kind in {"bool", "int", "float"}
+        # With a zero in front it is a code, such as an account number.
+        is_json = kind in {"bool", "int", "float"} and not re.fullmatch(r"0\d+", node.value)
         return Scalar.of(node.value, getattr(self, f"construct_yaml_{kind}")(node) if is_json else node.value)
 
     def check_mapping_key(self, node: Any, key_node: Any, mapping: Any, key: Any, value: Any) -> bool:
@@ -109,7 +111,7 @@ def dump(document: Any) -> str:
     yaml.representer.add_representer(str, _quoted_if_doubtful)
     text = io.StringIO()
     yaml.dump(document, text)
-    return text.getvalue()
+    return text.getvalue().removesuffix("...\n")
 
 
 def _quoted_if_doubtful(representer: Any, text: str) -> Any:

@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 
 from orchestrator.access.caller import Caller
 from orchestrator.config import values
-from orchestrator.config.fields import clean_name
+from orchestrator.config.fields import clean_name, one_text
 from orchestrator.config.layout import AnyField, fields_by_path, nested, suggestion
 from orchestrator.config.models import Configured, NamedPerFolder
 from orchestrator.vault.fields import SecretField
@@ -83,12 +83,12 @@ class EntryReader:
 
     def _set(self, subject: Configured, field: AnyField, raw: Any) -> None:
         if field.many_to_many:
-            names = raw if isinstance(raw, list) else values.as_text(raw or "").split(",")
+            names = raw if isinstance(raw, list) else one_text(raw or "").split(",")
             linked = {target.name: target for target in subject.linked(field.name)}
-            wanted = dict.fromkeys(filter(None, (clean_name(values.as_text(name)) for name in names)))
+            wanted = dict.fromkeys(filter(None, (clean_name(one_text(name)) for name in names)))
             subject.links[field.name] = [linked.get(name) or self.find(subject, field, name) for name in wanted]
         elif field.is_relation and raw not in (None, ""):
-            setattr(subject, field.name, self.find(subject, field, clean_name(values.as_text(raw))))
+            setattr(subject, field.name, self.find(subject, field, clean_name(one_text(raw))))
         elif isinstance(field, SecretField):
             setattr(subject, field.name, values.read_secret(raw, environment=self.resolves_environment))
         else:

@@ -17,10 +17,22 @@ def _with_defaults(given: dict[str, Any], defaults: dict[str, Any]) -> dict[str,
     return defaults | given
 
 
+def one_text(raw: Any) -> str:
+    if isinstance(raw, bool):
+        return str(raw).lower()
+    if not isinstance(raw, str | int | float):
+        raise ValidationError("Give one value here, not a list or a mapping. Text needs quotes around it.")
+    return str(raw)
+
+
 class Typed:
     """A field with a notation of its own: `parse` reads text, `write` gives what `parse` reads back."""
 
     multiline = False
+
+    def read(self, raw: Any) -> Any:
+        """From the plain data of a file or a request."""
+        return self.parse(one_text(raw))
 
     def parse(self, text: str) -> Any:
         raise NotImplementedError
@@ -142,6 +154,9 @@ class ListField(Typed, models.JSONField[Any, Any]):
         self.item = item
         super().__init__(*args, **_with_defaults(kwargs, {"default": list, "blank": True}))
 
+    def read(self, raw: Any) -> Any:
+        return self.parse_items([one_text(item) for item in raw]) if isinstance(raw, list) else super().read(raw)
+
     def parse(self, text: str) -> list[str]:
         return self.parse_items(text.replace("\n", ",").split(","))
 
@@ -172,6 +187,11 @@ class MappingField(Typed, models.JSONField[Any, Any]):
     def __init__(self, *args: Any, item: Callable[[str], Any] = str, **kwargs: Any) -> None:
         self.item = item
         super().__init__(*args, **_with_defaults(kwargs, {"default": dict, "blank": True}))
+
+    def read(self, raw: Any) -> Any:
+        if isinstance(raw, dict):
+            return self.parse_pairs({one_text(name): one_text(value) for name, value in raw.items()})
+        return super().read(raw)
 
     def parse(self, text: str) -> dict[str, Any]:
         lines = [line for line in text.splitlines() if line.strip()]

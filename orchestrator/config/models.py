@@ -49,6 +49,11 @@ class Configured(models.Model):
         """Many-to-many values about to be saved, which Django would keep from `clean`."""
         return {}
 
+    @cached_property
+    def shown_once(self) -> dict[str, str]:
+        """Secrets that were made for the user just now, by their path."""
+        return {}
+
     def linked(self, field: str) -> list[Any]:
         if field in self.links:
             return self.links[field]

@@ -9,7 +9,7 @@ from django.db import models
 
 from orchestrator import notation
 from orchestrator.config import documents
-from orchestrator.config.fields import ListField, MappingField, MomentField, Typed
+from orchestrator.config.fields import MomentField, Typed, one_text
 from orchestrator.config.layout import AnyField
 from orchestrator.config.models import Configured
 from orchestrator.vault.fields import SecretField
@@ -17,31 +17,19 @@ from orchestrator.vault.fields import SecretField
 EMPTY: tuple[Any, ...] = (None, "", [], {})
 
 
-def as_text(raw: Any) -> str:
-    if isinstance(raw, bool):
-        return str(raw).lower()
-    if not isinstance(raw, str | int | float):
-        raise ValidationError("Give one value here, not a list or a mapping. Text needs quotes around it.")
-    return str(raw)
-
-
 def read(field: AnyField, raw: Any) -> Any:
     """Nothing, or empty text, is the field's default."""
     if raw is None or raw == "":
         return field.get_default()
-    if isinstance(field, ListField) and isinstance(raw, list):
-        return field.parse_items([as_text(item) for item in raw])
-    if isinstance(field, MappingField) and isinstance(raw, dict):
-        return field.parse_pairs({as_text(name): as_text(value) for name, value in raw.items()})
     if isinstance(field, Typed):
-        return field.parse(as_text(raw))
+        return field.read(raw)
     if isinstance(field, models.JSONField):
         return _read_free_form(raw)
     if isinstance(field, models.BooleanField):
-        return notation.parse_switch(as_text(raw))
+        return notation.parse_switch(one_text(raw))
     if field.choices:
-        return _read_choice(field, as_text(raw))
-    return field.to_python(as_text(raw))
+        return _read_choice(field, one_text(raw))
+    return field.to_python(one_text(raw))
 
 
 def _read_free_form(raw: Any) -> Any:
@@ -62,10 +50,10 @@ def _read_choice(field: AnyField, text: str) -> str:
 
 def read_secret(raw: Any, *, environment: bool) -> str:
     if not (isinstance(raw, dict) and list(raw) == ["env"]):
-        return "" if raw is None else as_text(raw)
+        return "" if raw is None else one_text(raw)
     if not environment:
         raise ValidationError("Only the command line resolves {env: NAME}. Give the secret itself.")
-    if not (secret := os.environ.get(as_text(raw["env"]))):
+    if not (secret := os.environ.get(one_text(raw["env"]))):
         raise ValidationError(f"The environment variable {raw['env']} is not set.")
     return secret
 

@@ -18,7 +18,7 @@ TONES = {
     **dict.fromkeys(["succeeded", "online", "done", "started", "queued", "valid", "working"], "good"),
     **dict.fromkeys(["running", "busy", "in_progress"], "active"),
     **dict.fromkeys(["pending", "waiting", "maintenance", "expired", "interrupted", "overdue", "paused"], "warn"),
-    **dict.fromkeys(["failed", "lost", "offline", "abandoned", "failing"], "bad"),
+    **dict.fromkeys(["failed", "lost", "offline", "abandoned", "failing", "system_failure", "business_failure"], "bad"),
 }
 
 

@@ -93,6 +93,16 @@ class ScopedAdmin(ModelAdmin):
     def more_urls(self) -> list[URLPattern]:
         return []
 
+    def file_route(self, files_of: Callable[[Any], Any]) -> URLPattern:
+        """For `url("file", object_id, file_id)`."""
+
+        def download(request: HttpRequest, object_id: int, file_id: int) -> Any:
+            for file in files_of(self.find(request, object_id)).filter(pk=file_id):
+                return file.blob.download(file.name)
+            raise Http404
+
+        return self.route("<int:object_id>/files/<int:file_id>/", download, "file")
+
     def find(self, request: HttpRequest, object_id: object) -> Any:
         found = self.get_object(request, str(object_id)) if self.has_view_permission(request) else None
         if found is None:

@@ -3,9 +3,10 @@
 from typing import Any
 
 from django import forms
+from django.db import models
 from unfold import widgets
 
-from orchestrator.config.fields import ListField, MappingField, Typed
+from orchestrator.config.fields import Typed
 from orchestrator.config.layout import AnyField
 
 
@@ -25,7 +26,7 @@ class TypedInput(forms.CharField):
 
     def to_python(self, value: Any) -> Any:
         text = super().to_python(value)
-        if text or isinstance(self.model_field, ListField | MappingField):
+        if text or isinstance(self.model_field, models.JSONField):
             return self.model_field.parse(text)
         return "" if self.model_field.empty_strings_allowed else None
 

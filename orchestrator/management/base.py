@@ -65,8 +65,8 @@ def read_at_most(path: Path, limit: int) -> bytes:
         return file.read(limit + 1)
 
 
-def find(model: type[C], name: str) -> C:
-    if found := model._default_manager.filter(name=clean_name(name)).first():
+def find(model: type[C], name: str, **within: str) -> C:
+    if found := model._default_manager.filter(name=clean_name(name), **within).first():
         return found
     hint = suggestion(name, model._default_manager.values_list("name", flat=True))
     raise CommandError(f"There is no {model._meta.verbose_name} named {name!r}.{hint}")

@@ -42,9 +42,10 @@ def read_table(content: bytes, known: Collection[str], encoding: str = "") -> Ta
     lines = read_lines(content, encoding)
     if not lines:
         raise ValidationError("The file is empty.")
-    start = _header_position(lines, known)
+    spelled = {column_key(name): name for name in known}
+    start = _header_position(lines, spelled)
     number, headings = lines[start]
-    columns = [column_key(cell) if column_key(cell) in known else cell.strip() for cell in headings]
+    columns = [spelled.get(column_key(cell), cell.strip()) for cell in headings]
     if twice := [column for column in columns if column and columns.count(column) > 1]:
         raise ValidationError(f"row {number}: the column {twice[0]} is there twice.")
     rows = []
@@ -68,13 +69,17 @@ def _header_position(lines: list[Line], known: Collection[str]) -> int:
     return names.index(max(names)) if is_sure else wide
 
 
+def is_xlsx(content: bytes) -> bool:
+    return content.startswith(b"PK\x03\x04")
+
+
 def read_lines(content: bytes, encoding: str = "") -> list[Line]:
     """The rows that are not empty."""
     if len(content) > MAX_BYTES:
         raise ValidationError(f"The file is larger than {MAX_BYTES // 2**20} MB.")
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValidationError("This is an old .xls file, or has a password. Save it as XLSX or CSV.")
-    rows = _xlsx_rows(content) if content.startswith(b"PK\x03\x04") else _csv_rows(decode(content, encoding))
+    rows = _xlsx_rows(content) if is_xlsx(content) else _csv_rows(decode(content, encoding))
     lines = []
     for number, cells in enumerate(rows, start=1):
         while cells and not cells[-1].strip():

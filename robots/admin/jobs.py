@@ -3,7 +3,7 @@ from typing import Any
 from django.contrib import admin
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
-from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
@@ -101,29 +101,20 @@ class JobAdmin(ScopedAdmin):
                 ("File", display.link(self.url("file", job.pk, file.pk), file))
                 for file in job.attachments.order_by("pk")
             ),
-            ("Result", (job.output is not None and documents.dump(job.output).removesuffix("...\n")) or None),
+            ("Result", None if job.output is None else documents.dump(job.output)),
         ]
 
     def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
         return [Panel("Log", "robots/log.html", {"url": self.url("log", subject.pk), "is_static": True})]
 
     def more_urls(self) -> list[URLPattern]:
-        return [
-            self.route("<int:job_id>/log/", self.log_view, "log"),
-            self.route("<int:job_id>/files/<int:file_id>/", self.file_view, "file"),
-        ]
+        return [self.route("<int:job_id>/log/", self.log_view, "log"), self.file_route(lambda job: job.attachments)]
 
     def log_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
         job, after = self.find(request, job_id), request.GET.get("after", "")
         content, offset = logs.read(job, int(after) if after.isdecimal() and len(after) < 19 else 0)
         headers = {"X-Offset": str(offset)} | ({} if _may_still_run(job) else {"X-Ended": "1"})
         return HttpResponse(content, content_type="text/plain; charset=utf-8", headers=headers)
-
-    def file_view(self, request: HttpRequest, job_id: int, file_id: int) -> StreamingHttpResponse:
-        for file in self.find(request, job_id).attachments.filter(pk=file_id):
-            response: StreamingHttpResponse = file.blob.download(file.name)
-            return response
-        raise Http404
 
     def _request_end(self, request: HttpRequest, job: Job, *, interrupt: bool) -> None:
         if lifecycle.request_end(job, caller_of(request).name, interrupt=interrupt):

@@ -148,8 +148,7 @@ def append_log(request: HttpRequest, job_id: Id, offset: Annotated[int, Field(ge
 
 @router.post("/jobs/{job_id}/result")
 def result(request: HttpRequest, job_id: Id, body: claims.Result) -> Json:
-    job, nonce = _claimed_job(request, job_id)
-    claims.finish(job, body, nonce)
+    claims.finish(_claimed_job(request, job_id)[0], body)
     return {}
 
 

@@ -12,6 +12,7 @@ from orchestrator.access.caller import Caller
 from orchestrator.config import documents
 from orchestrator.config.apply import Applier
 from orchestrator.models import Folder, Membership, Pulse, UserToken
+from queues import tasks as queue_tasks
 from robots import tasks as robot_tasks
 from robots.models import Job, Robot, RobotToken
 from triggers import tasks
@@ -155,5 +156,7 @@ class World:
             if not robot.is_silent:
                 robot.heartbeat()
         tasks.tick()
+        queue_tasks.sweep()
+        tasks.fire_due()
         robot_tasks.sweep_jobs()
         robot_tasks.watch()

@@ -1,5 +1,6 @@
+from robot_orchestrator_sdk.events import safe_file_name
+
 from worker.spool import HEAD, SEGMENT, TAIL, Log
-from worker.workspace import safe_file_name
 
 
 def test_a_long_log_keeps_its_head_and_its_tail_across_a_restart(tmp_path):

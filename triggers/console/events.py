@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import Http404, HttpRequest, StreamingHttpResponse
+from django.http import HttpRequest
 from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils.html import format_html
@@ -84,6 +84,7 @@ class EventAdmin(ScopedAdmin):
             ("At", self.when(subject)),
             ("What", self.what(subject)),
             ("Key", subject.key),
+            ("Item", subject.item and display.link(subject.item)),
             ("Next attempt", display.moment(subject.due_at) if is_retried else None),
             *(
                 ("File", display.link(self.url("file", subject.pk, file.pk), file))
@@ -101,13 +102,7 @@ class EventAdmin(ScopedAdmin):
         return [Panel("Attempts", "robots/jobs.html", {"jobs": attempts}), *data]
 
     def more_urls(self) -> list[URLPattern]:
-        return [self.route("<int:event_id>/files/<int:file_id>/", self.file_view, "file")]
-
-    def file_view(self, request: HttpRequest, event_id: int, file_id: int) -> StreamingHttpResponse:
-        for file in self.find(request, event_id).files.filter(pk=file_id):
-            response: StreamingHttpResponse = file.blob.download(file.name)
-            return response
-        raise Http404
+        return [self.file_route(lambda event: event.files)]
 
     @Operation(
         "Replay",

@@ -9,6 +9,7 @@ from django.utils.html import format_html
 
 from orchestrator.access.caller import caller_of
 from orchestrator.console import display
+from orchestrator.console.forms import Chooser
 from orchestrator.console.scoped import Facts, Panel
 from robots.models import Robot
 from triggers import sources
@@ -21,12 +22,26 @@ HOURS = ("timezone", "calendar", "only_between", "starts_at", "ends_at")
 LIMITS = ("max_runs", "stop_after", "stop_at", "interrupt_after", "interrupt_at", "expire_after")
 
 
+FOR_JOBS = ("process", "arguments", "default_item", "robots", "group", "runtime", "when_busy", "no_parallel")
+TARGET = Chooser(
+    "target",
+    "For each event",
+    {"process": ("Start a job", FOR_JOBS), "to_queue": ("Add an item to a queue", ("to_queue",))},
+    lambda trigger: "to_queue" if trigger.to_queue_id else "process",
+)
+
+
 class KindAdmin(TriggerOperations):
+    model: type[Trigger]
+
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         kind, names = next(iter(self.model.sections.items()))
+        target = ("target", "process", "to_queue") if self.model.carries_data else ("process",)
+        self.choosers += (TARGET,) if self.model.carries_data else ()
+        self.left_out += () if self.model.carries_data else ("to_queue",)
         self.tabs = {
-            "Main": ("name", "process", "arguments", "priority", "enabled", "tags"),
+            "Main": ("name", *target, "arguments", "priority", "enabled", "tags"),
             "Robots": ("robots", "group", "runtime", "max_concurrent", "when_busy", "no_parallel"),
             sources.by_kind[kind].label: self.source_tab(names),
             "Hours and limits": (*HOURS, *LIMITS),
@@ -58,6 +73,7 @@ class KindAdmin(TriggerOperations):
             ("Status", status_badges(shown)),
             (subject.source.label, shown["rule"]),
             ("Process", subject.process and display.link(subject.process)),
+            ("To queue", subject.to_queue and display.link(subject.to_queue)),
             ("Last run", display.moment(shown["last_run"])),
             ("Next run", shown["next_run"] and display.moment(shown["next_run"])),
             ("Last results", strip(subject.results) if subject.results else None),

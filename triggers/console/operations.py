@@ -17,7 +17,7 @@ class TriggerOperations(ConfiguredAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).select_related("state")
 
-    @Operation("Test", "play_arrow", "tested")
+    @Operation("Test", "play_arrow", "tested", when=lambda trigger: trigger.process_id)
     def test(self, request: HttpRequest, trigger: Trigger) -> Any:
         return redirect(actions.test(trigger, caller_of(request)))
 

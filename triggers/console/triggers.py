@@ -97,9 +97,9 @@ class TriggerListAdmin(TriggerOperations):
     def rule(self, row: Any) -> str:
         return str(row.shown["rule"])
 
-    @admin.display(description="Process", ordering="process__name")
+    @admin.display(description="Process or queue", ordering="process__name")
     def runs(self, row: Any) -> str:
-        return display.link(row.whole.process)
+        return display.link(row.whole.process or row.whole.to_queue)
 
     @admin.display(description="Status")
     def state(self, row: Any) -> str:

@@ -18,6 +18,8 @@ from triggers.core.models import Trigger, TriggerState
 
 def test(trigger: Trigger, caller: Caller) -> Job:
     """One job now, past every gate. It counts toward nothing."""
+    if trigger.to_queue_id:
+        raise ValidationError("It fills a queue, so it has no job to test.", code="conflict")
     now = timezone.now()
     job = trigger.new_job(now, is_test=True)
     job.requested_by, job.requester_name = caller.user, caller.name
@@ -26,8 +28,9 @@ def test(trigger: Trigger, caller: Caller) -> Job:
         dispatcher = Dispatcher()
         dispatcher.submit(job)
         fields = {"outcome": Outcome.STARTED, "reason": launch.STARTED, "note": f"It is a test by {caller.name}."}
-        trigger.new_event(f"test:{uuid.uuid4().hex}", now, kind="test", data=data, job=job, **fields).save()
-        launch.fail_unstartable(dispatcher, [job])
+        event = trigger.new_event(f"test:{uuid.uuid4().hex}", now, kind="test", data=data, job=job, **fields)
+        event.save()
+        launch.after_start(trigger, job, [event], dispatcher.fleet)
         audit.record(caller, "tested", trigger)
     return job
 

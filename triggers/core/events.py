@@ -5,6 +5,7 @@ from django.db.models import Q
 from django.urls import reverse
 
 from orchestrator.blobs import Blob
+from queues.models import Item
 from robots.models import Job
 
 MAX_KEY = 300
@@ -42,6 +43,7 @@ class Event(models.Model):
     due_at = models.DateTimeField(null=True)  # from when it wants a job; None if it wants none
     failed_attempts = models.PositiveSmallIntegerField(default=0)
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="events")  # its latest attempt
+    item = models.ForeignKey(Item, models.SET_NULL, null=True, related_name="events")
 
     class Meta:
         indexes = [
@@ -96,3 +98,16 @@ class EventFile(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class PrunedKey(models.Model):
+    """All that is left of an old event, so that the same thing still cannot happen twice."""
+
+    trigger = models.ForeignKey("triggers.Trigger", models.CASCADE, related_name="+", db_index=False)
+    key = models.CharField(max_length=MAX_KEY)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["trigger", "key"], name="pruned_key_is_unique")]
+
+    def __str__(self) -> str:
+        return self.key

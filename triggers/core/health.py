@@ -15,6 +15,7 @@ from triggers.core.events import Event, Outcome
 from triggers.core.models import Trigger, TriggerState
 
 PUT_OFF = timedelta(seconds=30)
+MAX_FAILED_EVENTS = 100
 REPLACED = "A newer firing has replaced it."
 
 
@@ -57,7 +58,7 @@ def follow_edit(trigger: Trigger) -> None:
         trigger.events.filter(outcome=Outcome.WAITING).update(reason=trigger.why_resting())
     state.was_enabled = trigger.enabled
     state.put_off_until = state.put_off_until and now
-    was_due = state.next_due if not trigger.source.is_level(trigger) else None
+    was_due = state.next_due if trigger.source.is_clock and not trigger.source.is_level(trigger) else None
     keep_course(trigger, now)
     if was_due and was_due <= now and state.next_due != was_due:
         _record_unfired(trigger, was_due, now)
@@ -80,8 +81,9 @@ def recover(trigger: Trigger) -> None:
     state = trigger.state
     if state.failure:
         all_clear(trigger, "failed")
+    events_go_well(trigger)
     state.failure = state.last_error = state.job_error = ""
-    state.failed_attempts = state.failed_events = state.failed_jobs = state.jobs_in_vain = 0
+    state.failed_jobs = state.jobs_in_vain = 0
     state.back_off_until = None
     trigger.events.filter(due_at__isnull=False).update(due_at=timezone.now(), failed_attempts=0)
 
@@ -91,6 +93,22 @@ def fail(trigger: Trigger, why: str) -> None:
     trigger.state.failure = why
     drop_firings(trigger, "The trigger has failed.")
     alert(trigger, "failed", f"Trigger {trigger.name} has failed and no longer fires", why)
+
+
+def count_failed_event(trigger: Trigger, reason: str, *, alerts: bool = True) -> None:
+    """The caller saves the state."""
+    state = trigger.state
+    state.failed_events, state.last_error = state.failed_events + 1, reason
+    if alerts:
+        alert(trigger, "event", f"An event of {trigger.name} failed", reason)
+    if state.failed_events >= MAX_FAILED_EVENTS and not state.failure:
+        fail(trigger, f"{MAX_FAILED_EVENTS} events in a row have failed. {reason}")
+
+
+def events_go_well(trigger: Trigger) -> None:
+    if trigger.state.failed_events:
+        all_clear(trigger, "event")
+    trigger.state.failed_attempts = trigger.state.failed_events = 0
 
 
 def drop_firings(trigger: Trigger, why: str) -> None:

@@ -3,20 +3,23 @@
 import logging
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
+from typing import Any
 
 from django.db import OperationalError, transaction
-from django.db.models import Count, Max, Min, Q
+from django.db.models import Count, Max, Min, Q, QuerySet
 from django.utils import timezone
 
+from orchestrator.celery import CLOCK_QUEUE, hint
 from robots import lifecycle
 from robots.dispatch import Dispatcher, fleet_lock
+from robots.fleet import Fleet
 from robots.models import Job, Status
 from triggers import sources
-from triggers.core import gates, health
+from triggers.core import gates, health, queueing
 from triggers.core.events import Event, Outcome
 from triggers.core.load import Load
 from triggers.core.models import Trigger, TriggerState, WhenBusy
@@ -25,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 TRIGGERS_AT_ONCE = 500
 EVENTS_AT_ONCE = 1000
+ITEMS_AT_ONCE = 100
 LOOK_AGAIN = timedelta(seconds=1)
 STARTED = "A job was created."
 STATE_FIELDS = [field.name for field in TriggerState._meta.fields if not field.primary_key]
@@ -57,6 +61,17 @@ def advance_on_commit(*trigger_ids: int) -> None:
     transaction.on_commit(partial(advance, trigger_ids), robust=True)
 
 
+def wake(triggers: QuerySet[Any]) -> None:
+    """Has the scheduler look at them at once, without keeping the caller waiting for it."""
+
+    def set_due() -> None:
+        states = TriggerState.objects.filter(trigger__in=triggers.filter(enabled=True).values("pk"))
+        if states.update(next_due=timezone.now()):
+            hint("triggers.fire", queue=CLOCK_QUEUE, expires=5)
+
+    transaction.on_commit(set_due, robust=True)
+
+
 def _locked(ids: list[int]) -> list[Trigger]:
     """Less those that are being edited just now, which the next tick takes."""
     states = TriggerState.objects.filter(pk__in=ids).select_for_update(skip_locked=True, of=["self"])
@@ -87,7 +102,7 @@ class Round:
         self.dispatcher.offer_pending()
         self.load = Load(self.dispatcher.fleet, triggers)
         self.new_events: list[Event] = []
-        self.started: list[tuple[Job, list[Event]]] = []
+        self.started: list[tuple[Trigger, Job, list[Event]]] = []
 
     def run(self) -> None:
         noticed = self._without_known({trigger.pk: self._notice(trigger) for trigger in self.triggers})
@@ -126,19 +141,31 @@ class Round:
     def _work_off(self, trigger: Trigger, backlog: Backlog) -> bool:
         """Oldest first. Returns whether all that were due have been let through."""
         due = trigger.events.filter(due_at__lte=self.now)
-        shut, job = self._gate(trigger)
-        if not shut:
-            events = list(due.defer("data").select_related("job").order_by("at", "pk")[:EVENTS_AT_ONCE])
-            for batch in trigger.source.batches(trigger, events):
-                self._start(trigger, job, batch)
-                shut, job = self._gate(trigger)
-                if shut:
-                    break
+        shut = (self._fill_queue if trigger.to_queue_id else self._start_jobs)(trigger, due.order_by("at", "pk"))
         if shut and shut.is_for_good and backlog.firings:
             health.drop_firings(trigger, shut.reason)
         if shut and {backlog.first_reason, backlog.last_reason} != {shut.reason}:
             due.exclude(reason=shut.reason).update(outcome=Outcome.WAITING, reason=shut.reason)
         return bool(shut) or backlog.due <= EVENTS_AT_ONCE
+
+    def _start_jobs(self, trigger: Trigger, due: QuerySet[Event]) -> gates.Shut | None:
+        shut, job = self._gate(trigger)
+        events = [] if shut else list(due.defer("data").select_related("job")[:EVENTS_AT_ONCE])
+        for batch in trigger.source.batches(trigger, events):
+            self._start(trigger, job, batch)
+            shut, job = self._gate(trigger)
+            if shut:
+                break
+        return shut
+
+    def _fill_queue(self, trigger: Trigger, due: QuerySet[Event]) -> gates.Shut | None:
+        if shut := gates.shut_gate(trigger, self.load.situation(trigger, None), self.now):
+            return shut
+        runs_left = trigger.max_runs - trigger.state.runs if trigger.max_runs else ITEMS_AT_ONCE
+        queueing.enqueue(trigger, events := list(due[: min(runs_left, ITEMS_AT_ONCE)]))
+        if len(events) == ITEMS_AT_ONCE:
+            wake(Trigger.objects.filter(pk=trigger.pk))
+        return gates.Shut(reason, is_for_good=True) if (reason := trigger.why_resting()) else None
 
     def _admit(self, trigger: Trigger, events: list[Event], backlog: Backlog | None, *, is_clear: bool) -> None:
         self.new_events += events
@@ -182,15 +209,15 @@ class Round:
             job.assign(member.robot)
         self.dispatcher.seat(job)
         self.load.add(job)
-        self.started.append((job, events))
+        self.started.append((trigger, job, events))
         for event in events:
             event.settle(Outcome.STARTED, STARTED)
         trigger.state.runs += 1
         trigger.state.last_run = self.now
 
     def _save(self) -> None:
-        self.dispatcher.create([job for job, _ in self.started])
-        for job, events in self.started:
+        self.dispatcher.create(self.load.new_jobs)
+        for _, job, events in self.started:
             if stored := [event.pk for event in events if event.pk]:
                 Event.objects.filter(pk__in=stored).update(
                     job=job, outcome=Outcome.STARTED, reason=STARTED, due_at=None
@@ -203,10 +230,13 @@ class Round:
         TriggerState.objects.bulk_create(
             states, update_conflicts=True, unique_fields=["trigger"], update_fields=STATE_FIELDS
         )
-        fail_unstartable(self.dispatcher, (job for job, _ in self.started))
+        for trigger, job, events in self.started:
+            after_start(trigger, job, events, self.dispatcher.fleet)
 
 
-def fail_unstartable(dispatcher: Dispatcher, jobs: Iterable[Job]) -> None:
-    for job in jobs:
-        if problem := dispatcher.fleet.why_unstartable(job):
-            lifecycle.end(job, Status.FAILED, problem, could_not_start=True)
+def after_start(trigger: Trigger, job: Job, events: list[Event], fleet: Fleet) -> None:
+    """Once the job, its events and the trigger's state are saved, since it may end the job."""
+    if problem := fleet.why_unstartable(job):
+        lifecycle.end(job, Status.FAILED, problem, could_not_start=True)
+    else:
+        trigger.source.after_start(trigger, job, events)

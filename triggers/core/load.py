@@ -31,8 +31,11 @@ class Load:
     def active_jobs(self, trigger: Trigger) -> int:
         return self._active[trigger.origin]
 
-    def situation(self, trigger: Trigger, job: Job) -> Situation:
-        """`job` is the one that it would create."""
+    def situation(self, trigger: Trigger, job: Job | None) -> Situation:
+        """`job` is the one that it would create. A trigger that fills a queue has none, and needs no robot."""
+        if job is None:
+            notices = (hold.notice for hold in self.fleet.holds if hold.is_whole_server)
+            return Situation(maintenance=next(notices, ""), source_waits=trigger.source.why_wait(trigger, 0))
         hold = self.fleet.maintenance_for(job)
         asks_for_robot = trigger.when_busy in {WhenBusy.WAIT, WhenBusy.SKIP} and not self.fleet.why_unstartable(job)
         return Situation(

@@ -13,6 +13,7 @@ from orchestrator.alerts.models import Channel
 from orchestrator.config.fields import DurationField, ListField, PriorityField, TimeOfDayField
 from orchestrator.notation import counted, format_moment
 from orchestrator.wallclock import next_time_of_day
+from queues.models import Queue
 from robots.models import ACTIVE, Group, Job, Process, Robot
 from robots.models.jobs import MAX_ARGUMENTS
 from robots.models.robots import runtime_label
@@ -21,6 +22,11 @@ from triggers.calendars.models import Timed
 from triggers.core.events import MAX_KEY, Event
 
 ORIGIN_PREFIX = "trigger:"
+
+
+def validate_default_item(item: Any) -> None:
+    if not isinstance(item, dict) or not set(item) <= {"reference", "data", "tags"}:
+        raise ValidationError("It has a reference and data, as in {reference: settings, data: {region: DK}}.")
 
 
 class WhenBusy(models.TextChoices):
@@ -39,10 +45,24 @@ class Trigger(Timed):
     process = models.ForeignKey(
         Process, models.PROTECT, null=True, blank=True, related_name="triggers", help_text="What to run."
     )
+    to_queue = models.ForeignKey(
+        Queue,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="feeders",
+        help_text="Each event becomes an item in it.",
+    )
     arguments = models.TextField(
         blank=True, validators=[MaxLengthValidator(MAX_ARGUMENTS)], help_text="In place of the process's own."
     )
     priority = PriorityField(help_text="low, normal, high, or any whole number. Higher goes first.")
+    default_item = models.JSONField(
+        null=True,
+        blank=True,
+        validators=[validate_default_item],
+        help_text="An item of which every job gets a read-only copy, in YAML: its reference and its data.",
+    )
 
     robots = models.ManyToManyField(Robot, blank=True, related_name="+", help_text="Empty is any robot of the folder.")
     group = models.ForeignKey(
@@ -75,7 +95,8 @@ class Trigger(Timed):
     )
     notify = models.ManyToManyField(Channel, blank=True, related_name="+", help_text="Empty is the folder's channels.")
 
-    alternatives = (("robots", "group"),)
+    alternatives = (("robots", "group"), ("process", "to_queue"))
+    carries_data = False
     run_time_fields = ("kind", "rule", "status", "overdue", "last_run", "next_run", "last_error")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -112,7 +133,9 @@ class Trigger(Timed):
     def clean(self) -> None:
         super().clean()
         self.runtime = runtime_label(self.runtime)
-        if not self.process_id:
+        if self.to_queue_id and not self.carries_data:
+            raise ValidationError({"to_queue": f"A {self.kind} trigger has no data to put in a queue."})
+        if not self.process_id and not self.to_queue_id:
             raise ValidationError({"process": "Name the process to run."})
 
     def after_change(self) -> None:
@@ -171,7 +194,7 @@ class Trigger(Timed):
 
     def new_job(self, now: datetime, *, is_test: bool = False) -> Job:
         assert self.process
-        return self.process.new_job(
+        job = self.process.new_job(
             origin=self.origin,
             origin_name=self.name,
             origin_cap=self.max_concurrent,
@@ -187,6 +210,10 @@ class Trigger(Timed):
             stop_at=self.deadline(now, self.stop_after, self.stop_at),
             interrupt_at=self.deadline(now, self.interrupt_after, self.interrupt_at),
         )
+        if self.default_item:
+            job.launch["default_item"] = {"reference": "", "data": {}} | self.default_item
+        self.source.prepare_job(self, job)
+        return job
 
     def deadline(self, created: datetime, after: timedelta | None, at: time | None = None) -> datetime | None:
         deadlines = [

@@ -18,7 +18,6 @@ from triggers.core.origins import trigger_of
 
 MAX_ATTEMPTS = 11
 FIRST_DELAY = timedelta(minutes=2)
-MAX_FAILED_EVENTS = 100
 LONGEST_BACK_OFF = timedelta(minutes=5)
 
 
@@ -40,7 +39,7 @@ def follow_job(job: Job, successor: Job | None, **_: Any) -> None:
     elif job.status == Status.EXPIRED:
         _wait_again(trigger, job, now)
     elif job.started_at:
-        state.failed_attempts = state.failed_events = 0
+        health.events_go_well(trigger)
         if not successor:
             _count_result(trigger, job)
     is_level = trigger.source.is_level(trigger)
@@ -65,7 +64,8 @@ def _try_again(trigger: Trigger, job: Job, now: datetime) -> None:
     state = trigger.state
     state.runs, state.last_error = max(0, state.runs - 1), job.reason
     events = list(job.events.defer("data"))
-    state.failed_events += any(not event.failed_attempts for event in events)
+    for _ in (event for event in events if not event.failed_attempts):
+        health.count_failed_event(trigger, job.reason, alerts=False)  # The job has raised its own alert.
     for event in events:
         if not event.is_durable:
             event.failed_attempts = state.failed_attempts
@@ -79,18 +79,11 @@ def _try_again(trigger: Trigger, job: Job, now: datetime) -> None:
         event.save(update_fields=["failed_attempts", "outcome", "reason", "due_at"])
     if any(event.failed_attempts >= MAX_ATTEMPTS for event in events):
         health.fail(trigger, f"Its job could not start in {MAX_ATTEMPTS} attempts. {job.reason}")
-    else:
-        check_failed_events(trigger)
 
 
 def _has_newer_firing(trigger: Trigger, event: Event) -> bool:
     newer = trigger.events.filter(at__gte=event.at, pk__gt=event.pk, is_durable=False, kind=event.kind)
     return newer.exclude(outcome=Outcome.SKIPPED).exists()
-
-
-def check_failed_events(trigger: Trigger) -> None:
-    if trigger.state.failed_events >= MAX_FAILED_EVENTS and not trigger.state.failure:
-        health.fail(trigger, f"{MAX_FAILED_EVENTS} events in a row have failed. {trigger.state.last_error}")
 
 
 def _count_result(trigger: Trigger, job: Job) -> None:

@@ -8,8 +8,23 @@ processes:
   - name: demo-count
     description: Counts for two minutes. Press Stop on its job to see a soft stop.
     script: count.py
+  - name: demo-dispatcher
+    description: Puts five invoices in the queue.
+    script: dispatcher.py
+  - name: demo-performer
+    description: Books the invoices that are in the queue.
+    script: performer.py
+
+queues:
+  - {name: demo-invoices, unique_references: true, max_retries: 2}
 
 triggers:
+  - name: demo-find-invoices
+    process: demo-dispatcher
+    schedule: {interval: 1m, missed: skip}
+  - name: demo-book-invoices
+    process: demo-performer
+    queue: {queue: demo-invoices}
   - name: demo-every-10-seconds
     process: demo-hello
     arguments: world

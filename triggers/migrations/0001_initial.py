@@ -3,14 +3,17 @@ import django.db.models.deletion
 from django.db import migrations, models
 
 import orchestrator.config.fields
+import orchestrator.vault.fields
 import triggers.calendars.models
+import triggers.core.conditions
+import triggers.core.models
 import triggers.schedule.fields
 
 
 class Migration(migrations.Migration):
     initial = True
 
-    dependencies = [("orchestrator", "0001_initial"), ("robots", "0001_initial")]
+    dependencies = [("orchestrator", "0001_initial"), ("queues", "0001_initial"), ("robots", "0001_initial")]
 
     operations = [
         migrations.CreateModel(
@@ -65,6 +68,15 @@ class Migration(migrations.Migration):
                     "priority",
                     orchestrator.config.fields.PriorityField(
                         default=2, help_text="low, normal, high, or any whole number. Higher goes first."
+                    ),
+                ),
+                (
+                    "default_item",
+                    models.JSONField(
+                        blank=True,
+                        help_text="An item of which every job gets a read-only copy, in YAML: its reference and its data.",
+                        null=True,
+                        validators=[triggers.core.models.validate_default_item],
                     ),
                 ),
                 (
@@ -237,6 +249,12 @@ class Migration(migrations.Migration):
                     "folder",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.PROTECT, related_name="+", to="orchestrator.folder"
+                    ),
+                ),
+                (
+                    "item",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="events", to="queues.item"
                     ),
                 ),
                 (
@@ -588,6 +606,58 @@ class Migration(migrations.Migration):
                 ("back_off_until", models.DateTimeField(null=True)),
             ],
         ),
+        migrations.CreateModel(
+            name="WebhookTrigger",
+            fields=[
+                (
+                    "trigger_ptr",
+                    models.OneToOneField(
+                        auto_created=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        parent_link=True,
+                        primary_key=True,
+                        serialize=False,
+                        to="triggers.trigger",
+                    ),
+                ),
+                (
+                    "where",
+                    triggers.core.conditions.ConditionsField(
+                        blank=True,
+                        default=list,
+                        help_text="One condition on each line: customer.country = DK. Operators: = != <= >= < > contains starts_with in empty not_empty",
+                        verbose_name="only where",
+                    ),
+                ),
+                (
+                    "match",
+                    models.CharField(
+                        choices=[("all", "All must hold"), ("any", "One is enough")], default="all", max_length=3
+                    ),
+                ),
+                (
+                    "scheme",
+                    models.CharField(
+                        choices=[
+                            ("bearer", "As a bearer token"),
+                            ("standard", "By a Standard Webhooks signature"),
+                            ("github", "By a GitHub signature"),
+                        ],
+                        default="bearer",
+                        max_length=10,
+                        verbose_name="the sender proves it",
+                    ),
+                ),
+                (
+                    "secret",
+                    orchestrator.vault.fields.SecretField(
+                        blank=True, help_text="Left empty, one is made and shown once."
+                    ),
+                ),
+            ],
+            options={"verbose_name": "trigger"},
+            bases=("triggers.trigger", models.Model),
+        ),
         migrations.AddField(
             model_name="trigger",
             name="calendar",
@@ -649,6 +719,18 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddField(
+            model_name="trigger",
+            name="to_queue",
+            field=models.ForeignKey(
+                blank=True,
+                help_text="Each event becomes an item in it.",
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="feeders",
+                to="queues.queue",
+            ),
+        ),
+        migrations.AddField(
             model_name="event",
             name="trigger",
             field=models.ForeignKey(
@@ -658,6 +740,101 @@ class Migration(migrations.Migration):
                 related_name="events",
                 to="triggers.trigger",
             ),
+        ),
+        migrations.CreateModel(
+            name="QueueTrigger",
+            fields=[
+                (
+                    "trigger_ptr",
+                    models.OneToOneField(
+                        auto_created=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        parent_link=True,
+                        primary_key=True,
+                        serialize=False,
+                        to="triggers.trigger",
+                    ),
+                ),
+                (
+                    "queue_tags",
+                    orchestrator.config.fields.ListField(
+                        blank=True,
+                        default=list,
+                        help_text="Count, and hand out, only items that carry all of these.",
+                        verbose_name="item tags",
+                    ),
+                ),
+                (
+                    "min_items",
+                    models.PositiveIntegerField(
+                        default=1,
+                        help_text="At least this many available items.",
+                        validators=[django.core.validators.MinValueValidator(1)],
+                        verbose_name="start at",
+                    ),
+                ),
+                (
+                    "items_per_job",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="One more job for each further this many items, up to the jobs at once under Robots.",
+                        null=True,
+                        validators=[django.core.validators.MinValueValidator(1)],
+                    ),
+                ),
+                (
+                    "max_wait",
+                    orchestrator.config.fields.DurationField(
+                        blank=True, help_text="Start with fewer once the oldest has waited this long: 30m.", null=True
+                    ),
+                ),
+                (
+                    "item_status",
+                    models.CharField(
+                        choices=[
+                            ("new", "Stays new: the script takes items itself"),
+                            ("in_progress", "Is taken for the job: one job for each item"),
+                        ],
+                        default="new",
+                        max_length=12,
+                        verbose_name="the first item",
+                    ),
+                ),
+                (
+                    "complete_when_empty",
+                    models.BooleanField(
+                        default=False, help_text="Once it has started it works the queue off, and then it is completed."
+                    ),
+                ),
+                (
+                    "queue",
+                    models.ForeignKey(
+                        help_text="The queue to watch.",
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="watchers",
+                        to="queues.queue",
+                    ),
+                ),
+            ],
+            options={"verbose_name": "trigger"},
+            bases=("triggers.trigger",),
+        ),
+        migrations.CreateModel(
+            name="PrunedKey",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("key", models.CharField(max_length=300)),
+                (
+                    "trigger",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="triggers.trigger",
+                    ),
+                ),
+            ],
+            options={"constraints": [models.UniqueConstraint(fields=("trigger", "key"), name="pruned_key_is_unique")]},
         ),
         migrations.AddIndex(
             model_name="event",

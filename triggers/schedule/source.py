@@ -33,6 +33,7 @@ class ScheduleSource(Source[ScheduleTrigger]):
     label = "Schedule"
     summary = "At set times, on working days, at intervals or continuously."
     icon = "schedule"
+    is_clock = True
 
     def describe(self, trigger: ScheduleTrigger) -> str:
         return trigger.in_words()

@@ -6,9 +6,10 @@ login = job.credential("erp")
 """
 
 from robot_orchestrator_sdk.current import Credential, Job
-from robot_orchestrator_sdk.errors import NotFound, OrchestratorError
+from robot_orchestrator_sdk.errors import BusinessError, NotFound, OrchestratorError
 from robot_orchestrator_sdk.events import Event, File
+from robot_orchestrator_sdk.items import Item
 
 job = Job()
 
-__all__ = ["Credential", "Event", "File", "Job", "NotFound", "OrchestratorError", "job"]
+__all__ = ["BusinessError", "Credential", "Event", "File", "Item", "Job", "NotFound", "OrchestratorError", "job"]

@@ -8,7 +8,7 @@ import os
 import ssl
 import threading
 import time
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from pathlib import PurePath
 from typing import Any
@@ -22,6 +22,8 @@ PATIENCE_IN_AN_EDITOR = 5.0
 
 
 def _plain(value: Any) -> str:
+    if isinstance(value, datetime):
+        return (value if value.tzinfo else value.astimezone()).isoformat()
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, (Decimal, PurePath, UUID)):
@@ -38,7 +40,13 @@ class Connection(threading.local):
     _pid = 0
 
     def call(
-        self, method: str, *path: object, body: Any = None, headers: dict[str, str] | None = None, **query: Any
+        self,
+        method: str,
+        *path: object,
+        body: Any = None,
+        headers: dict[str, str] | None = None,
+        as_bytes: bool = False,
+        **query: Any,
     ) -> Any:
         url, job_token = os.environ.get("ORCHESTRATOR_URL"), os.environ.get("ORCHESTRATOR_JOB_TOKEN")
         if not (url and (token := job_token or os.environ.get("ORCHESTRATOR_TOKEN"))):
@@ -56,7 +64,7 @@ class Connection(threading.local):
             try:
                 status, answer = self._exchange(url, method, target, content, headers)
                 if status < 500:
-                    return _read(status, answer)
+                    return answer if as_bytes and status < 300 else _read(status, answer)
                 problem = f"it answers {status}"
             except ssl.SSLCertVerificationError as error:
                 raise OrchestratorError(f"The certificate of {url} is not trusted: {error}") from None

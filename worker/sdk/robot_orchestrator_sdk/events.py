@@ -1,9 +1,20 @@
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+
+_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)\s*(\.|$)", re.IGNORECASE)  # on Windows
+
+
+def safe_file_name(name: str) -> str:
+    """On every system, with its ending kept so that programs know the kind."""
+    cleaned = re.sub(r'[\x00-\x1f\x7f<>:"/\\|?*]', "_", name).strip(" .")
+    stem, ending = Path(cleaned).stem, Path(cleaned).suffix[:20]
+    short = stem.encode()[:100].decode(errors="ignore") + ending
+    return f"file{short}" if not short or _DEVICE.match(short) else short
 
 
 @dataclass

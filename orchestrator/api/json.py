@@ -1,0 +1,15 @@
+import json
+from datetime import datetime
+from typing import Any
+
+from django.core.serializers.json import DjangoJSONEncoder
+
+
+class Encoder(DjangoJSONEncoder):
+    def default(self, o: Any) -> Any:
+        return o.isoformat(timespec="microseconds") if isinstance(o, datetime) else super().default(o)
+
+
+def as_plain_json(value: Any) -> Any:
+    """With times, decimals and ids spelled as the API spells them."""
+    return json.loads(json.dumps(value, cls=Encoder))

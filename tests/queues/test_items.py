@@ -1,0 +1,136 @@
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from queues.models import Item, Queue
+from queues.taking import Line
+from tests.support.world import apply
+
+
+class Script:
+    def __init__(self, api, robot):
+        self.id = api.post("/jobs", {"process": "p"})["id"]
+        robot.take()
+        self.api = robot.as_job(self.id)
+
+    def take(self, **headers):
+        return self.api.post("/queues/q/take", headers.pop("body", {}), **headers)["item"]
+
+    def settle(self, item, ending, **result):
+        return self.api.post(f"/items/{item['id']}/settle", {"ending": ending, **result})["status"]
+
+
+@pytest.fixture
+def script(api, robot):
+    return Script(api, robot)
+
+
+def statuses():
+    return list(Item.objects.order_by("pk").values_list("status", flat=True))
+
+
+def test_items_come_by_priority_then_deadline_then_age(add, script):
+    add("old", {"reference": "late", "deadline": "2027-03-01"}, {"reference": "soon", "deadline": "01.02.2027 10:00"})
+    add({"reference": "high", "priority": "high"}, "new", {"reference": "deferred", "not_before": "2027-01-05"})
+    assert [item["reference"] for item in iter(script.take, None)] == ["high", "soon", "late", "old", "new"]
+
+
+@pytest.mark.parametrize("references", ["a", "ab"])
+def test_a_take_that_is_repeated_gets_the_same_item(add, script, references):
+    add(*references)
+    assert script.take(Idempotency_Key="k") == script.take(Idempotency_Key="k") is not None
+    assert statuses().count("in_progress") == 1
+
+
+def test_only_items_with_all_the_tags_are_handed_out(add, script):
+    add(*({"reference": tags, "tags": tags} for tags in ("dk", "vip,dk,x", "DK,vip", "dk,vip")))
+    taken = iter(lambda: script.take(body={"tags": ["vip", "dk"]}), None)
+    assert [item["reference"] for item in taken] == ["vip,dk,x", "dk,vip"]
+
+
+def test_a_business_failure_is_final_and_a_system_failure_is_retried(world, add, script, api):
+    apply("queues: [{name: q, max_retries: 1, retry_delay: 5m}]")
+    add("wrong", "unlucky")
+    assert script.settle(script.take(), "business_failure", error="No such vendor") == "failed"
+    item = script.take()
+    assert [script.settle(item, "system_failure") for _ in range(2)] == ["new", "new"]
+    assert script.take() is None
+    world.jump("2027-01-04 08:05")
+    assert script.settle(script.take(), "system_failure") == "failed"
+    assert [attempt["job"] for attempt in api.get(f"/items/{item['id']}")["attempts"]] == [script.id] * 2
+    assert api.post(f"/items/{item['id']}/retry", {"data": {"fixed": True}})["status"] == "new"
+    assert script.take()["data"] == {"fixed": True}
+
+
+def test_deferring_costs_no_retry(world, add, script):
+    add("a")
+    assert script.settle(script.take(), "deferred", not_before="2027-01-04 09:00") == "new"
+    assert script.take() is None
+    world.tick(hours=1)
+    assert script.take()["retries"] == 0
+
+
+def test_an_item_held_by_a_job_that_ends_is_abandoned_and_not_offered_again(add, script, robot, api):
+    add("a")
+    script.take()
+    robot.finish(script.id)
+    assert statuses() == ["abandoned"]
+    assert Script(api, robot).take() is None
+
+
+@pytest.mark.parametrize("retry", ["false", "true"])
+def test_a_lost_job_may_still_settle_what_it_holds_but_takes_no_more(world, add, script, robot, retry):
+    apply(f"queues: [{{name: q, retry_abandoned: {retry}}}]")
+    world.tick()
+    add("a", "b")
+    item = script.take()
+    robot.is_silent = True
+    world.tick(minutes=2)
+    assert statuses()[0] == ("new" if retry == "true" else "abandoned")
+    assert script.api.refusal("POST", "/queues/q/take", {})[0] == 401
+    assert script.settle(item, "done", output={"paid": 5}) == "done"
+    assert (statuses(), Line(Queue.objects.get().pk).count(9)) == (["done", "new"], 1)
+
+
+def test_a_job_cannot_settle_anothers_item(add, script, api, robot):
+    add("a")
+    assert Script(api, robot).api.refusal("POST", f"/items/{script.take()['id']}/settle", {"ending": "done"})[0] == 409
+
+
+def test_a_repeated_reference_is_reported_and_adds_nothing(add, api):
+    add("a")
+    apply("queues: [{name: q, unique_references: true}]")
+    assert add("a", "b", "b", "", "").items() >= {("count", 3)}
+    assert add("b")["duplicates"] == ["b"]
+    again = [api.post("/queues/q/items", [{"reference": "c"}, {}], Idempotency_Key="k") for _ in range(2)]
+    assert again[0] == again[1]
+
+
+def test_items_are_added_all_or_nothing(robot, api):
+    apply("queues: [{name: q, schema: {required: [amount], properties: {amount: {type: number, minimum: 1}}}}]")
+    body = [{"data": {"amount": 1}}, {"data": {"amount": 0}}, {"amount": 1}]
+    assert api.refusal("POST", "/queues/q/items", body)[1] == (
+        "item 2: data.amount: 0 is less than the minimum of 1. item 3: amount: There is no such field. Put it in data."
+    )
+    assert not statuses()
+
+
+def test_a_queue_with_unsettled_items_is_not_deleted_unasked(add, api):
+    add("a")
+    assert api.refusal("DELETE", "/queues/q")[0] == 409
+    assert api.get("/queues/q")["counts"]["new"] == 1
+
+
+@pytest.mark.parametrize("tags", [[], ["dk"]])
+def test_taking_and_counting_walk_an_index_and_sort_nothing(add, tags):
+    add(*({"tags": ["dk" if n % 50 == 0 else "se"], "priority": n % 3} for n in range(3000)))
+    line = Line(Queue.objects.get().pk, tags)
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE")
+        with CaptureQueriesContext(connection) as queries:
+            line.count(5), line.first()
+        for query in [query["sql"] for query in queries]:
+            cursor.execute(("EXPLAIN QUERY PLAN " if connection.vendor == "sqlite" else "EXPLAIN ") + query)
+            plan = str(cursor.fetchall())
+            assert "items_in_line" in plan or "items_by_tags" in plan
+            assert "Sort" not in plan and "TEMP B-TREE" not in plan

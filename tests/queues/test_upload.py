@@ -1,0 +1,68 @@
+from datetime import datetime
+
+import pytest
+from django.core.exceptions import ValidationError
+
+from queues import tables
+from queues.models import Item, Queue
+from tests.support.spreadsheets import workbook
+from tests.support.world import apply, utc
+
+CLEAN = 'reference,deadline,Navn,amount\n00123,2027-01-25 14:00,"Søren Æbeltoft, ApS",1250.5\n'
+
+
+@pytest.fixture
+def upload(robot):
+    apply("queues: [{name: q, schema: {properties: {amount: {type: number}}}}]")
+    return lambda content, **options: tables.upload(Queue.objects.get(), content, "test", **options)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r\n").encode("cp1252"),
+        "Reference;DEADLINE;Navn;Amount\r\n00123;25.01.2027 14:00;Søren Æbeltoft, ApS;1.250,50\r\n;;;\r\n".encode(
+            "cp1252"
+        ),
+        "Invoices\t\t\t\n\nreference\tdeadline\tNavn\tamount\n00123\t1/25/2027 2:00 PM\tSøren Æbeltoft, ApS\t1,250.50\n".encode(
+            "utf-16"
+        ),
+        "sep=;\nreference;deadline;Navn;amount\n00123;25/01/2027 14:00;Søren Æbeltoft, ApS;1 250,5\n".encode(),
+        workbook(
+            [
+                ["reference", "deadline", "Navn", "amount"],
+                [123, datetime(2027, 1, 25, 14), "Søren Æbeltoft, ApS", 1250.5],
+            ],
+            {"A2": "00000"},
+        ),
+    ],
+    ids=["clean", "bom", "windows", "danish", "american", "french", "xlsx"],
+)
+def test_a_file_as_excel_saves_it_anywhere_reads_like_a_clean_one(upload, content):
+    upload(content)
+    item = Item.objects.get()
+    assert (item.reference, item.deadline) == ("00123", utc("2027-01-25 14:00"))
+    assert item.data == {"Navn": "Søren Æbeltoft, ApS", "amount": 1250.5}
+
+
+def test_another_code_page_can_be_named(upload):
+    upload("reference,city\n1,Plzeň\n".encode("cp1250"), encoding="windows-1250")
+    assert Item.objects.get().data == {"city": "Plzeň"}
+
+
+@pytest.mark.parametrize(
+    ("row", "error"),
+    [
+        ("2,01/02/2027,x,1", "row 3: deadline: '01/02/2027' is ambiguous"),
+        ("2,,x,1.250", "row 3: amount: '1.250' is ambiguous"),
+        ("2,,x,much", "row 3: amount: 'much' is not a number."),
+        ("2,,x,1,extra", "row 3: a value stands in a column that has no heading."),
+        ('2,,"x,1', "a quotation mark is out of place or never closed"),
+    ],
+)
+def test_a_bad_row_is_named_and_nothing_is_added(upload, row, error):
+    with pytest.raises(ValidationError, match=error):
+        upload(f"{CLEAN}{row}\n".encode())
+    assert not Item.objects.exists()

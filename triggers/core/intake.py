@@ -1,0 +1,68 @@
+"""Where a source records what carries data. Seeing the same thing twice makes one event."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from orchestrator.blobs import Blob
+from orchestrator.text import storable
+from triggers.core import health, launch
+from triggers.core.events import Event, EventFile, Outcome, PrunedKey
+from triggers.core.models import Trigger, TriggerState
+
+
+class Stored(NamedTuple):
+    name: str
+    blob: Blob
+    role: str = ""
+
+
+def _save(
+    trigger: Trigger, key: str, title: str, data: Any, outcome: Outcome, reason: str, **fields: Any
+) -> Event | None:
+    title = " ".join(storable(title).split())[:300]
+    event = trigger.new_event(
+        storable(key), timezone.now(), title=title, data=storable(data), is_durable=True, **fields
+    )
+    event.settle(outcome, storable(reason))
+    try:
+        with transaction.atomic():
+            event.save()
+            # After the insert, so that pruning the first event in between cannot let a second one in.
+            if PrunedKey.objects.filter(trigger=trigger.pk, key=event.key).exists():
+                raise IntegrityError
+    except IntegrityError:
+        return None
+    return event
+
+
+@transaction.atomic
+def record(
+    trigger: Trigger, key: str, data: Any, *, title: str = "", files: Iterable[Stored] = (), **fields: Any
+) -> Event | None:
+    """None if the trigger has seen the key before."""
+    event = _save(
+        trigger, key, title, data, Outcome.WAITING, trigger.why_resting() or "It waits for its turn.", **fields
+    )
+    if event:
+        EventFile.objects.bulk_create(
+            EventFile(event=event, name=storable(f.name), role=f.role, blob=f.blob) for f in files
+        )
+        launch.wake(Trigger.objects.filter(pk=trigger.pk))
+    return event
+
+
+def skip(trigger: Trigger, key: str, data: Any, reason: str, *, title: str = "") -> Event | None:
+    """For what the trigger's own settings say is not to run."""
+    return _save(trigger, key, title, data, Outcome.SKIPPED, reason)
+
+
+@transaction.atomic
+def fail(trigger: Trigger, key: str, reason: str, *, title: str = "") -> None:
+    """For what cannot be read. It holds up nothing else."""
+    if _save(trigger, key, title, {}, Outcome.FAILED, reason):
+        state = TriggerState.lock(trigger)
+        health.count_failed_event(trigger, storable(reason))
+        state.save()
