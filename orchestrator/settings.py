@@ -28,7 +28,7 @@ SPREADSHEET_ENCODING = environment.variable("SPREADSHEET_ENCODING", "windows-125
 SECRET_KEY = lazy(keys.signing_key, str)()
 DEBUG = False
 
-PRODUCT_APPS = ["triggers", "queues", "robots", "orchestrator"]
+PRODUCT_APPS = ["orchestrator", "robots", "queues", "triggers", "mailwatch"]
 INSTALLED_APPS = [
     *PRODUCT_APPS,
     "unfold.apps.BasicAppConfig",
@@ -45,13 +45,15 @@ INSTALLED_APPS = [
 ]
 
 # What the base needs of the apps above it.
-API_ROUTERS = ["robots.api.router", "queues.api.router", "triggers.api.router"]
+API_ROUTERS = ["robots.api.router", "queues.api.router", "triggers.api.router", "mailwatch.api.router"]
 TOKEN_READERS = {"usr": "orchestrator.access.tokens.user_caller", "job": "robots.tokens.job_caller"}
 HOME_PAGE = "triggers.console.dashboard.dashboard"
 TASK_MODULES = ["orchestrator.alerts.tasks", "robots.tasks", "queues.tasks", "triggers.tasks"]
 # What beat sends, with the seconds between.
 TICKS = {
     "triggers.tick": 1,
+    "triggers.send_polls": 1,
+    "triggers.watch_expectations": 3,
     "triggers.watch_queues": 15,
     "queues.sweep": 1,
     "robots.sweep": 1,

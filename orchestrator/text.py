@@ -2,6 +2,8 @@
 
 import codecs
 import re
+import unicodedata
+from fnmatch import fnmatchcase
 from typing import Any
 
 import charset_normalizer
@@ -9,6 +11,7 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200d\u2060\ufeff]")
 
 
 def decode(content: bytes, encoding: str = "") -> str:
@@ -39,3 +42,13 @@ def storable(data: Any) -> Any:
     if isinstance(data, list):
         return [storable(value) for value in data]
     return data
+
+
+def fold(text: str) -> str:
+    """For comparing without regard to case, Unicode form, white space and characters that do not show."""
+    return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text).casefold()).split())
+
+
+def matches_mask(name: str, mask: str) -> bool:
+    """Only * and ? are special, so that a name may have brackets."""
+    return fnmatchcase(fold(name), fold(mask).replace("[", "[[]"))

@@ -9,6 +9,8 @@ for module in (
     "maintenance.admin",
     "schedule.admin",
     "queue.admin",
+    "file.admin",
+    "connector.admin",
     "webhook.admin",
 ):
     import_module(f"triggers.{module}")

@@ -16,8 +16,9 @@ from orchestrator.config import changes
 from orchestrator.config.fields import clean_name
 from orchestrator.notation import in_zone, parse_moment
 from robots.api import jobs
+from triggers.connector.polling import try_out
 from triggers.core import actions
-from triggers.models import Event, Outcome, ScheduleTrigger, Trigger, WebhookTrigger
+from triggers.models import Connection, Event, Outcome, ScheduleTrigger, Trigger, WebhookTrigger
 from triggers.schedule import actions as schedule_actions
 
 router = Router(tags=["triggers"])
@@ -100,6 +101,11 @@ def new_secret(request: HttpRequest, name: str) -> Json:
     trigger.make_secret()
     changes.save(trigger, before, caller_of(request))
     return {"secret": trigger.secret}
+
+
+@router.post("/connections/{name}/test")
+def test_connection(request: HttpRequest, name: str) -> Json:
+    return {"detail": try_out(fetch_named(request, Connection.objects.all(), Role.OPERATOR, name))}
 
 
 def shown_events(events: Sequence[Event]) -> list[Json]:

@@ -35,6 +35,9 @@ class Source(Generic[T]):
     def plan(self, trigger: T, now: datetime) -> None:
         """Sets `state.next_due`, catching up nothing: on creating, enabling, and a new signature."""
 
+    def after_edit(self, trigger: T) -> None:
+        """In the transaction that has saved or enabled it."""
+
     def restart(self, trigger: T, now: datetime) -> None:
         """After Reset."""
 
@@ -45,6 +48,10 @@ class Source(Generic[T]):
         """Unsaved events, once `state.next_due` has come. It must move that on."""
         trigger.state.next_due = None
         return []
+
+    def in_turn(self, trigger: T) -> tuple[str, ...]:
+        """The order in which its waiting events go on."""
+        return ("at", "pk")
 
     def batches(self, trigger: T, events: "list[Event]") -> "Iterator[list[Event]]":
         """Which waiting events share a job."""
@@ -64,9 +71,25 @@ class Source(Generic[T]):
     def after_start(self, trigger: T, job: "Job", events: "list[Event]") -> None:
         """In the transaction that has saved them."""
 
+    def after_success(self, trigger: T) -> None:
+        """When a job of its has succeeded, or an item is stored."""
+
     def test_event(self, trigger: T) -> dict[str, Any]:
         """The `data` of a Test."""
         return {}
+
+    # A polled source.
+
+    def polled(self, trigger: T) -> Any:
+        """Its `Polled` object."""
+        return None
+
+    def backlog(self, trigger: T) -> int:
+        """How much has come while it was paused that is not yet an event. It may use the network."""
+        return 0
+
+    def skip_backlog(self, trigger: T) -> None:
+        """Before it is enabled. It may use the network."""
 
     # A level, such as a queue's depth, is no happening: it is asked how many jobs it wants.
 

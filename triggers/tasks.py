@@ -2,13 +2,14 @@
 
 from datetime import datetime, timedelta
 
+from django.db import connection
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from orchestrator.celery import CLOCK_QUEUE, app, hint, run_each
 from orchestrator.pulse import Pulse
 from queues.models import Item
-from triggers.core import launch
+from triggers.core import expectations, launch, polling
 from triggers.core.events import Event
 from triggers.core.models import TriggerState
 from triggers.maintenance import periods
@@ -16,6 +17,7 @@ from triggers.queue.models import QueueTrigger
 
 # Further than the next tick, and not so far that the broker would deliver the message twice.
 LOOK_AHEAD = timedelta(seconds=1.5)
+MOST_POLLS = 200
 
 
 @app.task(name="triggers.tick")
@@ -63,3 +65,23 @@ def fire() -> None:
     """Arrives at an instant when something is due. The database decides what, so a repeat is harmless."""
     if fire_due():
         look_ahead()
+
+
+@app.task(name="triggers.watch_expectations")
+def watch_expectations() -> None:
+    expectations.watch()
+
+
+@app.task(name="triggers.send_polls")
+def send_polls() -> None:
+    for subject in polling.due().order_by("due_at").values_list("pk", flat=True)[:MOST_POLLS]:
+        hint(poll.name, subject, expires=2)
+
+
+@app.task(name="triggers.poll")
+def poll(subject: str) -> None:
+    """On the queue for polls. The lease decides, so a repeat is harmless."""
+    try:
+        polling.run(subject)
+    finally:
+        connection.close()  # There are more of these threads than the database should keep connections for.

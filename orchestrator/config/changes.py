@@ -42,7 +42,9 @@ class Snapshot:
         self.entry: Entry = flat_entry(subject) if subject else {}
         fields = fields_by_path(type(subject)) if subject else {}
         self._secrets = {
-            path: getattr(subject, each.name) for path, each in fields.items() if isinstance(each, SecretField)
+            path: getattr(subject, each.name)
+            for path, each in fields.items()
+            if isinstance(each, SecretField) and path not in self.entry
         }
 
     def change_to(self, subject: Configured) -> Change:

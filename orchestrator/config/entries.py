@@ -20,7 +20,7 @@ def flat_entry(subject: Configured) -> Entry:
     return {
         path: values.write(subject, field)
         for path, field in fields_by_path(type(subject)).items()
-        if not isinstance(field, SecretField)
+        if not isinstance(field, SecretField) or subject.reveals(field.name)
     }
 
 
@@ -91,6 +91,7 @@ class EntryReader:
             setattr(subject, field.name, self.find(subject, field, clean_name(one_text(raw))))
         elif isinstance(field, SecretField):
             setattr(subject, field.name, values.read_secret(raw, environment=self.resolves_environment))
+            subject.secrets_given.add(field.name)
         else:
             setattr(subject, field.attname, values.read(field, raw))
 

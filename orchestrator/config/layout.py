@@ -20,6 +20,7 @@ def fields_by_path(model: type[Configured]) -> dict[str, AnyField]:
         for section, names in model.sections.items()
         for name in names
     }
+    paths |= model.written_as
     fields: list[AnyField] = [*model._meta.fields, *model._meta.many_to_many]
     fields.sort(key=lambda field: (field.name != "name", field.creation_counter))
     return {paths.get(f.name, f.name): f for f in fields if f.editable and not f.auto_created}

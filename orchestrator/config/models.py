@@ -29,6 +29,7 @@ class Configured(models.Model):
     sections: ClassVar[dict[str, tuple[str, ...]]] = {}
     # Ways to say one thing, of which only one may be used. A section's name stands for its fields.
     alternatives: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    written_as: ClassVar[dict[str, str]] = {}  # where a field cannot have the name that users know it by
     administrators_only: ClassVar[tuple[str, ...]] = ()
     run_time_fields: ClassVar[tuple[str, ...]] = ()  # the keys of `run_time_state`
 
@@ -53,6 +54,21 @@ class Configured(models.Model):
     def shown_once(self) -> dict[str, str]:
         """Secrets that were made for the user just now, by their path."""
         return {}
+
+    @cached_property
+    def secrets_given(self) -> set[str]:
+        """The secret fields that this change has a value for, even if it is the stored one."""
+        return set()
+
+    def ask_again(self, stored: Self, *secrets: str) -> None:
+        """For a change that would send a stored secret somewhere new, which only its owner may do."""
+        for name in secrets:
+            if getattr(self, name) and getattr(self, name) == getattr(stored, name) and name not in self.secrets_given:
+                raise ValidationError({name: "Give it again, since it would now be sent somewhere else."})
+
+    def reveals(self, name: str) -> bool:
+        """Whether a secret field holds no secret in this object."""
+        return False
 
     def linked(self, field: str) -> list[Any]:
         if field in self.links:

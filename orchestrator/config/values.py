@@ -59,7 +59,7 @@ def read_secret(raw: Any, *, environment: bool) -> str:
 
 
 def write(owner: Configured, field: AnyField) -> Any:
-    if isinstance(field, SecretField):
+    if isinstance(field, SecretField) and not owner.reveals(field.name):
         raise TypeError("A secret is never written out.")
     if field.many_to_many:
         return sorted(target.name for target in owner.linked(field.name))

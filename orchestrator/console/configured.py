@@ -81,7 +81,7 @@ class ConfiguredAdmin(ScopedAdmin):
         if isinstance(db_field, Typed):
             return TypedInput(db_field, **options)
         if isinstance(db_field, SecretField):
-            return SecretInput(**options)
+            return SecretInput(is_masked=db_field.is_masked, **options)
         if isinstance(db_field, models.JSONField):
             return YamlInput(db_field, **options)
         if isinstance(db_field, models.TextField):

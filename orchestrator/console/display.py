@@ -15,7 +15,7 @@ from django.utils.safestring import SafeString
 from orchestrator.notation import format_duration
 
 TONES = {
-    **dict.fromkeys(["succeeded", "online", "done", "started", "queued", "valid", "working"], "good"),
+    **dict.fromkeys(["succeeded", "online", "done", "started", "queued", "valid", "working", "matches"], "good"),
     **dict.fromkeys(["running", "busy", "in_progress"], "active"),
     **dict.fromkeys(["pending", "waiting", "maintenance", "expired", "interrupted", "overdue", "paused"], "warn"),
     **dict.fromkeys(["failed", "lost", "offline", "abandoned", "failing", "system_failure", "business_failure"], "bad"),

@@ -23,10 +23,11 @@ class Chooser:
     label: str
     options: dict[str, tuple[str, tuple[str, ...]]]  # value: (label, fields)
     current: Callable[[Any], str]
+    also_hides: tuple[str, ...] = ()  # where its choice does not name them
 
     def hidden_by(self, choice: str) -> set[str]:
         shown = self.options.get(choice, ("", ()))[1]
-        return {name for _, names in self.options.values() for name in names if name not in shown}
+        return {name for _, names in self.options.values() for name in names}.union(self.also_hides) - set(shown)
 
     def form_field(self) -> forms.ChoiceField:
         hidden = json.dumps({choice: sorted(self.hidden_by(choice)) for choice in self.options})
@@ -48,7 +49,7 @@ class ConfiguredForm(forms.ModelForm[Any]):
         for chooser in self.choosers:
             self.initial.setdefault(chooser.name, chooser.current(subject) or next(iter(chooser.options)))
         for name, field in self.fields.items():
-            if isinstance(field, SecretInput) and self.initial.pop(name, None):
+            if isinstance(field, SecretInput) and not subject.reveals(name) and self.initial.pop(name, None):
                 field.required, field.widget.attrs["placeholder"] = (False, "Stored. Leave it empty to keep it.")
             elif isinstance(getattr(field, "model_field", None), MomentField) and self.initial.get(name):
                 self.initial[name] = _as_typed(self.initial[name], subject.zone)
@@ -62,8 +63,12 @@ class ConfiguredForm(forms.ModelForm[Any]):
         for name, field in self.fields.items():
             if isinstance(field, SecretInput) and values.get(name) == "":
                 values[name] = getattr(self.instance, name)
-        for chooser in self.choosers:
-            for name in chooser.hidden_by(values.get(chooser.name, "")) & self.fields.keys():
+            elif isinstance(field, SecretInput):
+                self.instance.secrets_given.add(name)
+        hidden: set[str] = set()
+        for chooser in (chooser for chooser in self.choosers if chooser.name not in hidden):
+            hidden |= chooser.hidden_by(values.get(chooser.name, ""))
+            for name in hidden & self.fields.keys():
                 self.errors.pop(name, None)
                 model_field = self.instance._meta.get_field(name)
                 values[name] = [] if model_field.many_to_many else model_field.get_default()

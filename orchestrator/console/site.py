@@ -27,7 +27,7 @@ class Console(UnfoldAdminSite):
 
     def discover(self) -> None:
         """Ours alone: Celery's and Django's own tables stay out of the way."""
-        for app in reversed(settings.PRODUCT_APPS):
+        for app in settings.PRODUCT_APPS:
             import_module(f"{app}.admin")
 
     def add_page(self, name: str, view: Callable[..., Any], menu: Menu | None = None) -> None:

@@ -34,10 +34,9 @@ class TypedInput(forms.CharField):
 class SecretInput(forms.CharField):
     """Never shows what is stored. Left empty, it changes nothing."""
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(
-            widget=widgets.UnfoldAdminPasswordWidget({"autocomplete": "new-password"}), strip=False, **kwargs
-        )
+    def __init__(self, *, is_masked: bool, **kwargs: Any) -> None:
+        widget = widgets.UnfoldAdminPasswordWidget if is_masked else widgets.UnfoldAdminTextInputWidget
+        super().__init__(widget=widget({"autocomplete": "new-password"}), strip=not is_masked, **kwargs)
 
 
 class TextInput(forms.CharField):

@@ -27,3 +27,7 @@ class EncryptedField(models.TextField[str, str]):
 
 class SecretField(EncryptedField):
     """Encrypted, and never shown: not in a form, the API, an export or the audit log."""
+
+    def __init__(self, *args: Any, is_masked: bool = True, **kwargs: Any) -> None:
+        self.is_masked = is_masked  # while it is being typed
+        super().__init__(*args, **kwargs)

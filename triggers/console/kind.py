@@ -45,7 +45,7 @@ class KindAdmin(TriggerOperations):
             "Robots": ("robots", "group", "runtime", "max_concurrent", "when_busy", "no_parallel"),
             sources.by_kind[kind].label: self.source_tab(names),
             "Hours and limits": (*HOURS, *LIMITS),
-            "Alerts": ("notify", "disable_after_failures"),
+            "Alerts": ("notify", "expect_every", "expect_by", "disable_after_failures"),
         }
 
     def source_tab(self, names: tuple[str, ...]) -> tuple[str, ...]:
@@ -73,6 +73,7 @@ class KindAdmin(TriggerOperations):
             ("Status", status_badges(shown)),
             (subject.source.label, shown["rule"]),
             ("Process", subject.process and display.link(subject.process)),
+            ("Last good poll", shown["last_good_poll"] and display.moment(shown["last_good_poll"])),
             ("To queue", subject.to_queue and display.link(subject.to_queue)),
             ("Last run", display.moment(shown["last_run"])),
             ("Next run", shown["next_run"] and display.moment(shown["next_run"])),
@@ -80,8 +81,7 @@ class KindAdmin(TriggerOperations):
         ]
 
     def notices(self, request: HttpRequest, subject: Any) -> list[tuple[str, str]]:
-        error = subject.state.failure or subject.state.last_error
-        return [("bad", error)] if error else []
+        return [("bad", error)] if (error := subject.shown["last_error"]) else []
 
     def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
         return [history_panel(subject)]

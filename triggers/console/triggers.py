@@ -60,9 +60,9 @@ def with_display(rows: list[Any]) -> list[Any]:
     job_ids = [job_id for trigger in found.values() for job_id in trigger.latest_jobs if job_id]
     for job in Job.objects.filter(pk__in=job_ids).only("origin", "status").order_by("pk"):
         results[job.origin].append(job)
-    for row in rows:
-        trigger = found[row.pk].specific()
-        row.whole, row.shown, row.results = trigger, status.shown_state(trigger), results[row.origin]
+    triggers = [found[row.pk].specific() for row in rows]
+    for row, trigger, shown in zip(rows, triggers, status.shown_states(triggers), strict=True):
+        row.whole, row.shown, row.results = trigger, shown, results[row.origin]
     return rows
 
 

@@ -6,7 +6,7 @@ from django.urls import reverse
 
 from orchestrator.blobs import Blob
 from queues.models import Item
-from robots.models import Job
+from robots.models import Job, Status
 
 MAX_KEY = 300
 
@@ -111,3 +111,8 @@ class PrunedKey(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+def has_succeeded(path: str) -> Q:
+    """For the event at `path`: its job has succeeded, or its item is stored."""
+    return Q(**{f"{path}__job__status": Status.SUCCEEDED}) | Q(**{f"{path}__outcome": Outcome.QUEUED})

@@ -65,6 +65,7 @@ def follow_edit(trigger: Trigger) -> None:
     if trigger.source.is_level(trigger) and not trigger.why_resting():
         state.next_due, state.back_off_until = now, None
     state.save()
+    trigger.source.after_edit(trigger)
     trigger.jobs.exclude(origin_name=trigger.name).update(origin_name=trigger.name)
     trigger.events.exclude(trigger_name=trigger.name).update(trigger_name=trigger.name)
 
@@ -84,8 +85,8 @@ def recover(trigger: Trigger) -> None:
     events_go_well(trigger)
     state.failure = state.last_error = state.job_error = ""
     state.failed_jobs = state.jobs_in_vain = 0
-    state.back_off_until = None
-    trigger.events.filter(due_at__isnull=False).update(due_at=timezone.now(), failed_attempts=0)
+    state.back_off_until, state.awake_since = None, timezone.now()
+    trigger.events.filter(due_at__isnull=False, failed_attempts__gt=0).update(due_at=timezone.now(), failed_attempts=0)
 
 
 def fail(trigger: Trigger, why: str) -> None:
@@ -103,6 +104,14 @@ def count_failed_event(trigger: Trigger, reason: str, *, alerts: bool = True) ->
         alert(trigger, "event", f"An event of {trigger.name} failed", reason)
     if state.failed_events >= MAX_FAILED_EVENTS and not state.failure:
         fail(trigger, f"{MAX_FAILED_EVENTS} events in a row have failed. {reason}")
+
+
+def succeeded(trigger: Trigger, at: datetime | None) -> None:
+    """A job has succeeded, or an item is stored."""
+    trigger.state.last_success = at
+    trigger.source.after_success(trigger)
+    if trigger.expect_every or trigger.expect_by is not None:
+        all_clear(trigger, "expected")
 
 
 def events_go_well(trigger: Trigger) -> None:

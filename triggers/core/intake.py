@@ -1,9 +1,11 @@
 """Where a source records what carries data. Seeing the same thing twice makes one event."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from orchestrator.blobs import Blob
@@ -11,6 +13,8 @@ from orchestrator.text import storable
 from triggers.core import health, launch
 from triggers.core.events import Event, EventFile, Outcome, PrunedKey
 from triggers.core.models import Trigger, TriggerState
+
+UNTIL_RELEASED = datetime(9999, 1, 1, tzinfo=UTC)
 
 
 class Stored(NamedTuple):
@@ -40,9 +44,17 @@ def _save(
 
 @transaction.atomic
 def record(
-    trigger: Trigger, key: str, data: Any, *, title: str = "", files: Iterable[Stored] = (), **fields: Any
+    trigger: Trigger,
+    key: str,
+    data: Any,
+    *,
+    title: str = "",
+    files: Iterable[Stored] = (),
+    is_held: bool = False,
+    **fields: Any,
 ) -> Event | None:
-    """None if the trigger has seen the key before."""
+    """None if the trigger has seen the key before. One that is held waits for `release`."""
+    fields["due_at"] = UNTIL_RELEASED if is_held else None
     event = _save(
         trigger, key, title, data, Outcome.WAITING, trigger.why_resting() or "It waits for its turn.", **fields
     )
@@ -50,8 +62,18 @@ def record(
         EventFile.objects.bulk_create(
             EventFile(event=event, name=storable(f.name), role=f.role, blob=f.blob) for f in files
         )
-        launch.wake(Trigger.objects.filter(pk=trigger.pk))
+        if not is_held:
+            launch.wake(Trigger.objects.filter(pk=trigger.pk))
     return event
+
+
+def held(trigger: Trigger) -> QuerySet[Event]:
+    return trigger.events.filter(due_at=UNTIL_RELEASED)
+
+
+def release(trigger: Trigger) -> None:
+    held(trigger).update(due_at=timezone.now())
+    launch.wake(Trigger.objects.filter(pk=trigger.pk))
 
 
 def skip(trigger: Trigger, key: str, data: Any, reason: str, *, title: str = "") -> Event | None:

@@ -141,7 +141,9 @@ class Round:
     def _work_off(self, trigger: Trigger, backlog: Backlog) -> bool:
         """Oldest first. Returns whether all that were due have been let through."""
         due = trigger.events.filter(due_at__lte=self.now)
-        shut = (self._fill_queue if trigger.to_queue_id else self._start_jobs)(trigger, due.order_by("at", "pk"))
+        shut = (self._fill_queue if trigger.to_queue_id else self._start_jobs)(
+            trigger, due.order_by(*trigger.source.in_turn(trigger))
+        )
         if shut and shut.is_for_good and backlog.firings:
             health.drop_firings(trigger, shut.reason)
         if shut and {backlog.first_reason, backlog.last_reason} != {shut.reason}:

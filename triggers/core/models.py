@@ -29,6 +29,14 @@ def validate_default_item(item: Any) -> None:
         raise ValidationError("It has a reference and data, as in {reference: settings, data: {region: DK}}.")
 
 
+class After(models.TextChoices):
+    """What becomes of a mail or a file."""
+
+    LEAVE = "leave", "Leave it"
+    DELETE = "delete", "Delete it"
+    MOVE = "move", "Move it"
+
+
 class WhenBusy(models.TextChoices):
     QUEUE = "queue", "Create the job; the first free robot takes it"
     LEAST_LOADED = "least_loaded", "Give it to the robot with the fewest pending jobs"
@@ -90,6 +98,14 @@ class Trigger(Timed):
         null=True, blank=True, help_text="Give up on a job that is still pending after this long."
     )
 
+    expect_every = DurationField(
+        null=True,
+        blank=True,
+        help_text="Alert when nothing has succeeded for this long. Closed hours and days do not count.",
+    )
+    expect_by = TimeOfDayField(
+        null=True, blank=True, help_text="Alert when nothing has succeeded by this time, on a day when it was due."
+    )
     disable_after_failures = models.PositiveSmallIntegerField(
         default=0, help_text="Stop firing when this many jobs in a row fail with the same error. 0 is never."
     )
@@ -97,7 +113,7 @@ class Trigger(Timed):
 
     alternatives = (("robots", "group"), ("process", "to_queue"))
     carries_data = False
-    run_time_fields = ("kind", "rule", "status", "overdue", "last_run", "next_run", "last_error")
+    run_time_fields = ("kind", "rule", "status", "overdue", "last_run", "next_run", "last_good_poll", "last_error")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -163,6 +179,15 @@ class Trigger(Timed):
     def waiting_work(self) -> str:
         count = self.events.filter(due_at__isnull=False).count()
         return counted(count, "waiting event") if count else ""
+
+    @property
+    def is_over(self) -> bool:
+        return 0 < self.max_runs <= self.state.runs or bool(self.ends_at and self.ends_at < timezone.now())
+
+    @property
+    def is_listening(self) -> bool:
+        """Whether its source is polled for it. If not, it keeps its place."""
+        return not self.why_resting() and not self.is_over
 
     def why_resting(self) -> str:
         """Why it does not fire at all."""
@@ -236,6 +261,7 @@ class TriggerState(models.Model):
     generation = models.PositiveIntegerField(default=0)  # of its keys; Reset begins a new one
     is_exhausted = models.BooleanField(default=False)
     was_enabled = models.BooleanField(default=False)
+    awake_since = models.DateTimeField(null=True)
     runs = models.PositiveBigIntegerField(default=0)
     last_run = models.DateTimeField(null=True)
     last_success = models.DateTimeField(null=True)

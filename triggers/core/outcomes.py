@@ -89,7 +89,8 @@ def _has_newer_firing(trigger: Trigger, event: Event) -> bool:
 def _count_result(trigger: Trigger, job: Job) -> None:
     state = trigger.state
     if job.status in {Status.SUCCEEDED, Status.STOPPED}:
-        state.last_success, state.failed_jobs, state.last_error = job.finished_at, 0, ""
+        state.failed_jobs, state.last_error = 0, ""
+        health.succeeded(trigger, job.finished_at)
     elif job.status == Status.FAILED:
         last_line = job.last_lines.rpartition("\n")[2]
         # Times and numbers in a message do not make it another error.

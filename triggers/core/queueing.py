@@ -48,7 +48,8 @@ def enqueue(trigger: Trigger, events: list[Event]) -> None:
     ItemFile.objects.bulk_create(copies)
     if added.items:
         state.runs += len(added.items)
-        state.last_run = state.last_success = timezone.now()
+        state.last_run = timezone.now()
+        health.succeeded(trigger, state.last_run)
         if events[-1].item:
             state.last_error = ""
             health.events_go_well(trigger)

@@ -12,6 +12,7 @@ from django.utils import timezone
 from robots.models import ACTIVE, Job
 from triggers.core.events import Event
 from triggers.core.models import ORIGIN_PREFIX, Trigger
+from triggers.core.polls import Poll, polls_of
 
 OVERDUE_AFTER = timedelta(minutes=1)
 
@@ -51,21 +52,30 @@ def overdue() -> Q:
     return Q(state__next_due__lt=timezone.now() - OVERDUE_AFTER)
 
 
-def shown_state(trigger: Any) -> dict[str, Any]:
-    """For a trigger of its own kind that came through `with_status`."""
+def shown_states(triggers: Sequence[Any]) -> list[dict[str, Any]]:
+    """For triggers of their own kind that came through `with_status`."""
+    polls = polls_of([trigger.source.polled(trigger) for trigger in triggers])
+    return [_shown_state(trigger, poll) for trigger, poll in zip(triggers, polls, strict=True)]
+
+
+def _shown_state(trigger: Any, poll: Poll | None) -> dict[str, Any]:
     state = trigger.state
     try:
         rule, next_run = trigger.source.describe(trigger), trigger.source.next_run(trigger)
     except Exception:  # Its own last_error says what is wrong. It must not take a whole list down.
         rule, next_run = "Its rule cannot be read", state.next_due
+    is_polled = poll is not None and trigger.is_listening
+    is_under_way = poll is not None and poll.leased_until is not None and poll.leased_until > timezone.now()
+    due = poll.due_at if poll and is_polled and not is_under_way else state.next_due
     return {
         "kind": trigger.kind,
         "rule": rule,
         "status": trigger.status,
-        "overdue": bool(state.next_due and state.next_due < timezone.now() - OVERDUE_AFTER),
+        "overdue": bool(due and due < timezone.now() - OVERDUE_AFTER),
         "last_run": state.last_run,
         "next_run": next_run,
-        "last_error": state.failure or state.last_error or None,
+        "last_good_poll": poll and poll.last_good_at,
+        "last_error": state.failure or (poll.last_error if poll and is_polled else "") or state.last_error or None,
     }
 
 
@@ -76,4 +86,4 @@ def run_time_state(triggers: Sequence[Trigger]) -> list[dict[str, Any]]:
     for trigger in triggers:
         trigger._state.fields_cache["state"] = fresh[trigger.pk].state
         vars(trigger)["status"] = fresh[trigger.pk].status
-    return [shown_state(trigger) for trigger in triggers]
+    return shown_states(triggers)

@@ -22,6 +22,11 @@ def install() -> None:
     document = documents.load((SOURCE / "demo.yaml").read_bytes())
     for process in document["processes"]:
         process["script"] = str(folder / process["script"])
+    for watch in (trigger["file"] for trigger in document["triggers"] if "file" in trigger):
+        watch["path"] = str(inbox := folder / watch["path"])
+        if not inbox.exists():
+            inbox.mkdir()
+            (inbox / "first-invoice.txt").write_text("250")
     for name, entries in document.items():
         present = set(registry.named(name).rows().values_list("name", flat=True))
         entries[:] = [entry for entry in entries if entry["name"] not in present]

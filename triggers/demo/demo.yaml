@@ -22,6 +22,10 @@ triggers:
   - name: demo-find-invoices
     process: demo-dispatcher
     schedule: {interval: 1m, missed: skip}
+  - name: demo-inbox
+    description: Each file that is put in its folder becomes an item, which demo-book-invoices then starts a job for.
+    to_queue: demo-invoices
+    file: {path: inbox, when: exists, stable_for: 1s, after: delete}
   - name: demo-book-invoices
     process: demo-performer
     queue: {queue: demo-invoices}

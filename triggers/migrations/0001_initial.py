@@ -1,12 +1,18 @@
+import datetime
+
 import django.core.validators
 import django.db.models.deletion
+import django.utils.timezone
 from django.db import migrations, models
 
 import orchestrator.config.fields
 import orchestrator.vault.fields
 import triggers.calendars.models
+import triggers.connector.contract
+import triggers.connector.models
 import triggers.core.conditions
 import triggers.core.models
+import triggers.file.models
 import triggers.schedule.fields
 
 
@@ -149,6 +155,22 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "expect_every",
+                    orchestrator.config.fields.DurationField(
+                        blank=True,
+                        help_text="Alert when nothing has succeeded for this long. Closed hours and days do not count.",
+                        null=True,
+                    ),
+                ),
+                (
+                    "expect_by",
+                    orchestrator.config.fields.TimeOfDayField(
+                        blank=True,
+                        help_text="Alert when nothing has succeeded by this time, on a day when it was due.",
+                        null=True,
+                    ),
+                ),
+                (
                     "disable_after_failures",
                     models.PositiveSmallIntegerField(
                         default=0,
@@ -157,6 +179,20 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={"abstract": False},
+        ),
+        migrations.CreateModel(
+            name="Poll",
+            fields=[
+                ("subject", models.CharField(max_length=80, primary_key=True, serialize=False)),
+                ("due_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+                ("follow_up_at", models.DateTimeField(null=True)),
+                ("lease", models.CharField(default="", max_length=32)),
+                ("leased_until", models.DateTimeField(null=True)),
+                ("last_good_at", models.DateTimeField(null=True)),
+                ("last_error", models.TextField(default="")),
+                ("failures", models.PositiveIntegerField(default=0)),
+                ("tokens", orchestrator.vault.fields.SecretField(default="", editable=False)),
+            ],
         ),
         migrations.CreateModel(
             name="Calendar",
@@ -215,222 +251,102 @@ class Migration(migrations.Migration):
             options={"abstract": False},
         ),
         migrations.CreateModel(
-            name="Event",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("trigger_name", models.CharField(max_length=200, verbose_name="trigger")),
-                ("key", models.CharField(max_length=300)),
-                ("kind", models.CharField(max_length=20)),
-                ("at", models.DateTimeField(db_index=True)),
-                ("title", models.CharField(default="", max_length=300)),
-                ("data", models.JSONField(default=dict)),
-                ("is_durable", models.BooleanField(default=False)),
-                ("is_misfire", models.BooleanField(default=False)),
-                ("note", models.TextField(default="")),
-                ("count", models.PositiveBigIntegerField(default=1)),
-                ("until", models.DateTimeField(null=True)),
-                (
-                    "outcome",
-                    models.CharField(
-                        choices=[
-                            ("started", "Started"),
-                            ("queued", "Queued"),
-                            ("waiting", "Waiting"),
-                            ("skipped", "Skipped"),
-                            ("failed", "Failed"),
-                        ],
-                        max_length=10,
-                    ),
-                ),
-                ("reason", models.TextField()),
-                ("due_at", models.DateTimeField(null=True)),
-                ("failed_attempts", models.PositiveSmallIntegerField(default=0)),
-                (
-                    "folder",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="orchestrator.folder"
-                    ),
-                ),
-                (
-                    "item",
-                    models.ForeignKey(
-                        null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="events", to="queues.item"
-                    ),
-                ),
-                (
-                    "job",
-                    models.ForeignKey(
-                        null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="events", to="robots.job"
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
-            name="EventFile",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.TextField()),
-                ("role", models.CharField(default="", max_length=20)),
-                (
-                    "blob",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="orchestrator.blob"
-                    ),
-                ),
-                (
-                    "event",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="files", to="triggers.event"
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Maintenance",
+            name="Connection",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("name", orchestrator.config.fields.NameField(max_length=200, unique=True)),
                 ("description", models.TextField(blank=True)),
                 (
-                    "timezone",
-                    orchestrator.config.fields.TimezoneField(
-                        default=triggers.calendars.models.server_timezone,
-                        help_text="Every time of day here is read in it.",
-                        max_length=64,
+                    "oauth_provider",
+                    models.CharField(
+                        blank=True,
+                        choices=[("microsoft", "Microsoft 365"), ("gmail", "Gmail")],
+                        help_text="Empty needs a token URL.",
+                        max_length=10,
+                        verbose_name="provider",
                     ),
                 ),
                 (
-                    "only_between",
-                    triggers.calendars.models.HoursField(
-                        blank=True, help_text="08:00-17:00, or 22:00-06:00 over midnight.", max_length=17
+                    "oauth_tenant",
+                    models.CharField(
+                        blank=True,
+                        help_text="For Microsoft: the directory's id or domain.",
+                        max_length=200,
+                        verbose_name="tenant",
                     ),
                 ),
+                ("oauth_token_url", models.CharField(blank=True, max_length=1000, verbose_name="token URL")),
                 (
-                    "starts_at",
-                    orchestrator.config.fields.MomentField(
-                        blank=True, help_text="2027-01-05 09:00. Empty is now.", null=True
+                    "oauth_scope",
+                    models.CharField(
+                        blank=True,
+                        help_text="Empty is the provider's usual one.",
+                        max_length=1000,
+                        verbose_name="scope",
                     ),
                 ),
+                ("oauth_client_id", models.CharField(blank=True, max_length=500, verbose_name="client id")),
                 (
-                    "ends_at",
-                    orchestrator.config.fields.MomentField(
-                        blank=True, help_text="A date alone includes that day. Empty is never.", null=True
-                    ),
+                    "oauth_client_secret",
+                    orchestrator.vault.fields.SecretField(blank=True, verbose_name="client secret"),
                 ),
                 (
-                    "tags",
-                    orchestrator.config.fields.ListField(
+                    "oauth_refresh_token",
+                    orchestrator.vault.fields.SecretField(
+                        blank=True,
+                        help_text="Without one, the application logs in as itself.",
+                        verbose_name="refresh token",
+                    ),
+                ),
+                ("connector", models.CharField(choices=triggers.connector.contract.choices, max_length=50)),
+                ("url", orchestrator.vault.fields.SecretField(blank=True, verbose_name="URL")),
+                (
+                    "auth",
+                    models.CharField(
+                        choices=[
+                            ("none", "None"),
+                            ("basic", "Login and password"),
+                            ("bearer", "A bearer token"),
+                            ("header", "A key in a header"),
+                            ("oauth", "OAuth2"),
+                        ],
+                        default="none",
+                        max_length=10,
+                        verbose_name="login by",
+                    ),
+                ),
+                ("login", models.CharField(blank=True, max_length=300)),
+                (
+                    "header",
+                    models.CharField(
+                        blank=True,
+                        help_text="The name of the header: X-Api-Key.",
+                        max_length=100,
+                        validators=[django.core.validators.RegexValidator("^[A-Za-z0-9_-]+\\Z")],
+                    ),
+                ),
+                ("password", orchestrator.vault.fields.SecretField(blank=True, verbose_name="password, token or key")),
+                (
+                    "object_list",
+                    models.JSONField(
                         blank=True,
                         default=list,
-                        help_text="Or every process with one of these tags. With none of the three: the whole server.",
+                        help_text="The kinds of record to read, in YAML.",
+                        validators=[triggers.connector.models.validate_objects],
+                        verbose_name="objects",
                     ),
                 ),
                 (
-                    "running_jobs",
-                    models.CharField(
-                        choices=[
-                            ("finish", "Let them finish"),
-                            ("stop", "Ask them to stop"),
-                            ("interrupt", "Interrupt them"),
-                        ],
-                        default="finish",
-                        help_text="When it begins.",
-                        max_length=10,
-                    ),
-                ),
-                ("is_trusted", models.BooleanField(default=False, editable=False)),
-                (
-                    "cron",
-                    models.CharField(
-                        blank=True,
-                        help_text="Five fields (0 9 * * 1-5), or Quartz's six or seven.",
-                        max_length=500,
-                        validators=[triggers.schedule.fields.validate_cron],
-                    ),
-                ),
-                ("once", orchestrator.config.fields.MomentField(blank=True, help_text="2027-01-05 09:00", null=True)),
-                ("continuous", models.BooleanField(default=False, help_text="A new job whenever one ends.")),
-                (
-                    "repeat",
-                    models.CharField(
-                        blank=True,
-                        choices=[("daily", "Daily"), ("weekly", "Weekly"), ("monthly", "Monthly")],
-                        max_length=10,
+                    "options",
+                    orchestrator.config.fields.MappingField(
+                        blank=True, default=dict, help_text="The connector's own settings, one NAME=value on each line."
                     ),
                 ),
                 (
-                    "every",
-                    models.PositiveSmallIntegerField(
-                        blank=True,
-                        help_text="2 is every other day, week or month, counted from the start date.",
-                        null=True,
-                        validators=[
-                            django.core.validators.MinValueValidator(1),
-                            django.core.validators.MaxValueValidator(999),
-                        ],
-                    ),
-                ),
-                ("weekdays", orchestrator.config.fields.ListField(blank=True, default=list, help_text="mon, thu")),
-                (
-                    "day",
-                    orchestrator.config.fields.OrdinalField(
-                        blank=True,
-                        help_text="1 to 31, or last. In a shorter month, 31 is the last.",
-                        null=True,
-                        verbose_name="day of the month",
-                    ),
-                ),
-                (
-                    "working_day",
-                    orchestrator.config.fields.OrdinalField(
-                        blank=True, help_text="Or the N-th working day, or last. It needs a calendar.", null=True
-                    ),
-                ),
-                (
-                    "week",
-                    orchestrator.config.fields.OrdinalField(
-                        blank=True,
-                        help_text="Or the N-th of these weekdays, or last.",
-                        null=True,
-                        verbose_name="week of the month",
-                    ),
-                ),
-                ("at", orchestrator.config.fields.ListField(blank=True, default=list, help_text="09:00, 15:30")),
-                (
-                    "interval",
+                    "poll_every",
                     orchestrator.config.fields.DurationField(
-                        blank=True, help_text="Or all through the day: 15m.", null=True
-                    ),
-                ),
-                (
-                    "on_day_off",
-                    models.CharField(
-                        blank=True,
-                        choices=[
-                            ("skip", "Skip it"),
-                            ("next", "Move it to the next working day"),
-                            ("previous", "Move it to the working day before"),
-                        ],
-                        help_text="When the calendar says so. Empty is skip.",
-                        max_length=10,
-                        verbose_name="on a day off",
-                    ),
-                ),
-                ("enabled", models.BooleanField(default=True)),
-                (
-                    "duration",
-                    orchestrator.config.fields.DurationField(
-                        blank=True, help_text="How long each period lasts: 2h.", null=True
-                    ),
-                ),
-                (
-                    "calendar",
-                    models.ForeignKey(
-                        blank=True,
-                        help_text="Nothing starts on its days off.",
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        to="triggers.calendar",
+                        default=datetime.timedelta(seconds=300),
+                        help_text="One poll serves all its triggers: 1m to 24h.",
                     ),
                 ),
                 (
@@ -443,25 +359,164 @@ class Migration(migrations.Migration):
                         to="orchestrator.folder",
                     ),
                 ),
+            ],
+            options={"abstract": False},
+        ),
+        migrations.CreateModel(
+            name="ConnectorTrigger",
+            fields=[
                 (
-                    "group",
-                    models.ForeignKey(
-                        blank=True,
-                        help_text="Or the robots of this group.",
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="+",
-                        to="robots.group",
+                    "trigger_ptr",
+                    models.OneToOneField(
+                        auto_created=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        parent_link=True,
+                        primary_key=True,
+                        serialize=False,
+                        to="triggers.trigger",
                     ),
                 ),
                 (
-                    "robots",
-                    models.ManyToManyField(
-                        blank=True, help_text="Hold these robots.", related_name="+", to="robots.robot"
+                    "where",
+                    triggers.core.conditions.ConditionsField(
+                        blank=True,
+                        default=list,
+                        help_text="One condition on each line: customer.country = DK. Operators: = != <= >= < > contains starts_with in empty not_empty",
+                        verbose_name="only where",
+                    ),
+                ),
+                (
+                    "match",
+                    models.CharField(
+                        choices=[("all", "All must hold"), ("any", "One is enough")], default="all", max_length=3
+                    ),
+                ),
+                (
+                    "object",
+                    models.CharField(
+                        blank=True,
+                        help_text="The kind of record. Empty will do if the connection has only one.",
+                        max_length=200,
+                    ),
+                ),
+                (
+                    "event",
+                    models.CharField(
+                        help_text="created, updated, deleted, or one of the connector's own.", max_length=100
+                    ),
+                ),
+                (
+                    "connection",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="triggers", to="triggers.connection"
                     ),
                 ),
             ],
-            options={"verbose_name": "maintenance entry", "verbose_name_plural": "maintenance"},
+            options={"verbose_name": "trigger"},
+            bases=("triggers.trigger", models.Model),
+        ),
+        migrations.CreateModel(
+            name="FileTrigger",
+            fields=[
+                (
+                    "trigger_ptr",
+                    models.OneToOneField(
+                        auto_created=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        parent_link=True,
+                        primary_key=True,
+                        serialize=False,
+                        to="triggers.trigger",
+                    ),
+                ),
+                (
+                    "path",
+                    models.CharField(
+                        help_text="A folder on the server, or a mounted share.",
+                        max_length=1000,
+                        validators=[triggers.file.models.validate_absolute],
+                    ),
+                ),
+                ("recursive", models.BooleanField(default=False, verbose_name="with subfolders")),
+                (
+                    "include",
+                    orchestrator.config.fields.ListField(
+                        blank=True, default=list, help_text="Masks with commas: *.pdf, invoice-*.xlsx. Empty is all."
+                    ),
+                ),
+                (
+                    "exclude",
+                    orchestrator.config.fields.ListField(
+                        blank=True, default=list, help_text="Lock files and half-downloaded files are always left out."
+                    ),
+                ),
+                (
+                    "when",
+                    orchestrator.config.fields.ListField(
+                        blank=True,
+                        default=triggers.file.models.when_created,
+                        help_text="created, modified, or exists (any file that is there, old ones too). Or several, with commas.",
+                    ),
+                ),
+                (
+                    "stable_for",
+                    orchestrator.config.fields.DurationField(
+                        default=datetime.timedelta(seconds=5), help_text="How long its size and time must hold still."
+                    ),
+                ),
+                (
+                    "allow_empty",
+                    models.BooleanField(default=False, help_text="Off, an empty file is taken to be still on its way."),
+                ),
+                ("poll_every", orchestrator.config.fields.DurationField(default=datetime.timedelta(seconds=5))),
+                (
+                    "sequential",
+                    models.BooleanField(default=False, help_text="One job at a time, for the oldest file first."),
+                ),
+                (
+                    "duplicates",
+                    models.CharField(
+                        choices=[("run", "Run it"), ("skip", "Skip it")],
+                        default="run",
+                        help_text="A file with the content of an earlier one.",
+                        max_length=4,
+                    ),
+                ),
+                ("alert_duplicates", models.BooleanField(default=False)),
+                (
+                    "alert_no_data_after",
+                    orchestrator.config.fields.DurationField(
+                        blank=True, help_text="Alert when no file has come for this long: 1d.", null=True
+                    ),
+                ),
+                (
+                    "copy",
+                    models.BooleanField(
+                        default=True, help_text="Store the file and hand it to the robot. Up to 100 MB."
+                    ),
+                ),
+                (
+                    "after",
+                    models.CharField(
+                        choices=[("leave", "Leave it"), ("delete", "Delete it"), ("move", "Move it")],
+                        default="leave",
+                        help_text="Once its job has succeeded.",
+                        max_length=6,
+                        verbose_name="afterwards",
+                    ),
+                ),
+                (
+                    "move_to",
+                    models.CharField(
+                        blank=True,
+                        help_text="A folder outside the watched one.",
+                        max_length=1000,
+                        validators=[triggers.file.models.validate_absolute],
+                    ),
+                ),
+            ],
+            options={"verbose_name": "trigger"},
+            bases=("triggers.trigger", models.Model),
         ),
         migrations.CreateModel(
             name="ScheduleTrigger",
@@ -592,6 +647,7 @@ class Migration(migrations.Migration):
                 ("generation", models.PositiveIntegerField(default=0)),
                 ("is_exhausted", models.BooleanField(default=False)),
                 ("was_enabled", models.BooleanField(default=False)),
+                ("awake_since", models.DateTimeField(null=True)),
                 ("runs", models.PositiveBigIntegerField(default=0)),
                 ("last_run", models.DateTimeField(null=True)),
                 ("last_success", models.DateTimeField(null=True)),
@@ -730,16 +786,376 @@ class Migration(migrations.Migration):
                 to="queues.queue",
             ),
         ),
-        migrations.AddField(
-            model_name="event",
-            name="trigger",
-            field=models.ForeignKey(
-                db_index=False,
-                null=True,
-                on_delete=django.db.models.deletion.SET_NULL,
-                related_name="events",
-                to="triggers.trigger",
-            ),
+        migrations.CreateModel(
+            name="Event",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("trigger_name", models.CharField(max_length=200, verbose_name="trigger")),
+                ("key", models.CharField(max_length=300)),
+                ("kind", models.CharField(max_length=20)),
+                ("at", models.DateTimeField(db_index=True)),
+                ("title", models.CharField(default="", max_length=300)),
+                ("data", models.JSONField(default=dict)),
+                ("is_durable", models.BooleanField(default=False)),
+                ("is_misfire", models.BooleanField(default=False)),
+                ("note", models.TextField(default="")),
+                ("count", models.PositiveBigIntegerField(default=1)),
+                ("until", models.DateTimeField(null=True)),
+                (
+                    "outcome",
+                    models.CharField(
+                        choices=[
+                            ("started", "Started"),
+                            ("queued", "Queued"),
+                            ("waiting", "Waiting"),
+                            ("skipped", "Skipped"),
+                            ("failed", "Failed"),
+                        ],
+                        max_length=10,
+                    ),
+                ),
+                ("reason", models.TextField()),
+                ("due_at", models.DateTimeField(null=True)),
+                ("failed_attempts", models.PositiveSmallIntegerField(default=0)),
+                (
+                    "folder",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="orchestrator.folder"
+                    ),
+                ),
+                (
+                    "item",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="events", to="queues.item"
+                    ),
+                ),
+                (
+                    "job",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="events", to="robots.job"
+                    ),
+                ),
+                (
+                    "trigger",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="events",
+                        to="triggers.trigger",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="EventFile",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.TextField()),
+                ("role", models.CharField(default="", max_length=20)),
+                (
+                    "blob",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="orchestrator.blob"
+                    ),
+                ),
+                (
+                    "event",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="files", to="triggers.event"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Maintenance",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", orchestrator.config.fields.NameField(max_length=200, unique=True)),
+                ("description", models.TextField(blank=True)),
+                (
+                    "tags",
+                    orchestrator.config.fields.ListField(
+                        blank=True,
+                        default=list,
+                        help_text="Or every process with one of these tags. With none of the three: the whole server.",
+                    ),
+                ),
+                (
+                    "running_jobs",
+                    models.CharField(
+                        choices=[
+                            ("finish", "Let them finish"),
+                            ("stop", "Ask them to stop"),
+                            ("interrupt", "Interrupt them"),
+                        ],
+                        default="finish",
+                        help_text="When it begins.",
+                        max_length=10,
+                    ),
+                ),
+                ("is_trusted", models.BooleanField(default=False, editable=False)),
+                (
+                    "timezone",
+                    orchestrator.config.fields.TimezoneField(
+                        default=triggers.calendars.models.server_timezone,
+                        help_text="Every time of day here is read in it.",
+                        max_length=64,
+                    ),
+                ),
+                (
+                    "only_between",
+                    triggers.calendars.models.HoursField(
+                        blank=True, help_text="08:00-17:00, or 22:00-06:00 over midnight.", max_length=17
+                    ),
+                ),
+                (
+                    "starts_at",
+                    orchestrator.config.fields.MomentField(
+                        blank=True, help_text="2027-01-05 09:00. Empty is now.", null=True
+                    ),
+                ),
+                (
+                    "ends_at",
+                    orchestrator.config.fields.MomentField(
+                        blank=True, help_text="A date alone includes that day. Empty is never.", null=True
+                    ),
+                ),
+                (
+                    "cron",
+                    models.CharField(
+                        blank=True,
+                        help_text="Five fields (0 9 * * 1-5), or Quartz's six or seven.",
+                        max_length=500,
+                        validators=[triggers.schedule.fields.validate_cron],
+                    ),
+                ),
+                ("once", orchestrator.config.fields.MomentField(blank=True, help_text="2027-01-05 09:00", null=True)),
+                ("continuous", models.BooleanField(default=False, help_text="A new job whenever one ends.")),
+                (
+                    "repeat",
+                    models.CharField(
+                        blank=True,
+                        choices=[("daily", "Daily"), ("weekly", "Weekly"), ("monthly", "Monthly")],
+                        max_length=10,
+                    ),
+                ),
+                (
+                    "every",
+                    models.PositiveSmallIntegerField(
+                        blank=True,
+                        help_text="2 is every other day, week or month, counted from the start date.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(999),
+                        ],
+                    ),
+                ),
+                ("weekdays", orchestrator.config.fields.ListField(blank=True, default=list, help_text="mon, thu")),
+                (
+                    "day",
+                    orchestrator.config.fields.OrdinalField(
+                        blank=True,
+                        help_text="1 to 31, or last. In a shorter month, 31 is the last.",
+                        null=True,
+                        verbose_name="day of the month",
+                    ),
+                ),
+                (
+                    "working_day",
+                    orchestrator.config.fields.OrdinalField(
+                        blank=True, help_text="Or the N-th working day, or last. It needs a calendar.", null=True
+                    ),
+                ),
+                (
+                    "week",
+                    orchestrator.config.fields.OrdinalField(
+                        blank=True,
+                        help_text="Or the N-th of these weekdays, or last.",
+                        null=True,
+                        verbose_name="week of the month",
+                    ),
+                ),
+                ("at", orchestrator.config.fields.ListField(blank=True, default=list, help_text="09:00, 15:30")),
+                (
+                    "interval",
+                    orchestrator.config.fields.DurationField(
+                        blank=True, help_text="Or all through the day: 15m.", null=True
+                    ),
+                ),
+                (
+                    "on_day_off",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("skip", "Skip it"),
+                            ("next", "Move it to the next working day"),
+                            ("previous", "Move it to the working day before"),
+                        ],
+                        help_text="When the calendar says so. Empty is skip.",
+                        max_length=10,
+                        verbose_name="on a day off",
+                    ),
+                ),
+                ("enabled", models.BooleanField(default=True)),
+                (
+                    "duration",
+                    orchestrator.config.fields.DurationField(
+                        blank=True, help_text="How long each period lasts: 2h.", null=True
+                    ),
+                ),
+                (
+                    "calendar",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="Nothing starts on its days off.",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="triggers.calendar",
+                    ),
+                ),
+                (
+                    "folder",
+                    models.ForeignKey(
+                        default=1,
+                        help_text="The access folder: its members may see and change this.",
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="orchestrator.folder",
+                    ),
+                ),
+                (
+                    "group",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="Or the robots of this group.",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="robots.group",
+                    ),
+                ),
+                (
+                    "robots",
+                    models.ManyToManyField(
+                        blank=True, help_text="Hold these robots.", related_name="+", to="robots.robot"
+                    ),
+                ),
+            ],
+            options={"verbose_name": "maintenance entry", "verbose_name_plural": "maintenance"},
+        ),
+        migrations.CreateModel(
+            name="PrunedKey",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("key", models.CharField(max_length=300)),
+                (
+                    "trigger",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="triggers.trigger",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Snapshot",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("object", models.CharField(max_length=200)),
+                ("signature", models.CharField(default="", max_length=64)),
+                ("polled_at", models.DateTimeField(null=True)),
+                ("sample", models.JSONField(default=list)),
+                (
+                    "connection",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="snapshots",
+                        to="triggers.connection",
+                    ),
+                ),
+                ("followers", models.ManyToManyField(related_name="snapshots", to="triggers.connectortrigger")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="KnownRecord",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("record_id", models.CharField(max_length=500)),
+                ("digest", models.CharField(max_length=64)),
+                ("content", models.JSONField()),
+                (
+                    "snapshot",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="records",
+                        to="triggers.snapshot",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="WatchedFile",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("path", models.TextField()),
+                ("seen", models.CharField(max_length=50)),
+                ("seen_since", models.DateTimeField()),
+                ("settled", models.CharField(default="", max_length=50)),
+                ("fired", models.CharField(default="", max_length=50)),
+                ("firings", models.PositiveIntegerField(default=0)),
+                ("is_away", models.BooleanField(default=False)),
+                (
+                    "event",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="+", to="triggers.event"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="WatchedFolder",
+            fields=[
+                (
+                    "trigger",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="watched",
+                        serialize=False,
+                        to="triggers.filetrigger",
+                    ),
+                ),
+                ("path", models.CharField(max_length=1000)),
+                ("is_recursive", models.BooleanField()),
+                ("baseline_from", models.DateTimeField(null=True)),
+                ("baseline_is_for_subfolders", models.BooleanField(default=False)),
+                ("mount_point", models.TextField(default="")),
+                ("root_id", models.CharField(default="", max_length=50)),
+                ("last_data_at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SeenContent",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("sha256", models.CharField(max_length=64)),
+                ("name", models.TextField()),
+                (
+                    "trigger",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="contents",
+                        to="triggers.filetrigger",
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="QueueTrigger",
@@ -819,23 +1235,6 @@ class Migration(migrations.Migration):
             options={"verbose_name": "trigger"},
             bases=("triggers.trigger",),
         ),
-        migrations.CreateModel(
-            name="PrunedKey",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("key", models.CharField(max_length=300)),
-                (
-                    "trigger",
-                    models.ForeignKey(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="+",
-                        to="triggers.trigger",
-                    ),
-                ),
-            ],
-            options={"constraints": [models.UniqueConstraint(fields=("trigger", "key"), name="pruned_key_is_unique")]},
-        ),
         migrations.AddIndex(
             model_name="event",
             index=models.Index(
@@ -862,5 +1261,28 @@ class Migration(migrations.Migration):
                 ),
                 name="only_waiting_and_failed_events_want_a_job",
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="prunedkey",
+            constraint=models.UniqueConstraint(fields=("trigger", "key"), name="pruned_key_is_unique"),
+        ),
+        migrations.AddConstraint(
+            model_name="knownrecord",
+            constraint=models.UniqueConstraint(fields=("snapshot", "record_id"), name="record_is_known_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="snapshot",
+            constraint=models.UniqueConstraint(fields=("connection", "object"), name="one_snapshot_per_object"),
+        ),
+        migrations.AddField(
+            model_name="watchedfile",
+            name="folder",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="files", to="triggers.watchedfolder"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="seencontent",
+            constraint=models.UniqueConstraint(fields=("trigger", "sha256"), name="content_is_seen_first_once"),
         ),
     ]

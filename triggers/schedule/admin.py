@@ -67,9 +67,6 @@ class ScheduledAdmin(ConfiguredAdmin):
     def more_urls(self) -> list[URLPattern]:
         return [*super().more_urls(), self.route("preview/", self.preview_view, "preview")]
 
-    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        return super().render_change_form(request, context | {"preview_url": self.url("preview")}, *args, **kwargs)
-
     def preview_view(self, request: HttpRequest) -> HttpResponse:
         if not self.has_add_permission(request):
             raise PermissionDenied

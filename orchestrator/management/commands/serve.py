@@ -11,7 +11,7 @@ from orchestrator.management.base import ProductCommand
 from worker import lifeline
 from worker.broker import WORKER_OPTIONS
 
-WORKERS = {"clock": (CLOCK_QUEUE, 4), "poll": (POLL_QUEUE, 16)}
+WORKERS = {"clock": (CLOCK_QUEUE, 4), "poll": (POLL_QUEUE, 32)}
 
 
 class Command(ProductCommand):

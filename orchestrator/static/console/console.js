@@ -62,7 +62,10 @@ function hideWhatDoesNotApply(form) {
   const row = (name) => form.querySelector(`[name="${name}"]`)?.closest(".form-row");
   const update = () => {
     const hides = choosers.map((chooser) => JSON.parse(chooser.dataset.hides));
-    const hidden = new Set(choosers.flatMap((chooser, index) => hides[index][chooser.value] ?? []));
+    const hidden = new Set();
+    choosers.forEach((chooser, index) => {
+      if (!hidden.has(chooser.name)) hides[index][chooser.value]?.forEach((name) => hidden.add(name));
+    });
     for (const name of hides.flatMap(Object.values).flat()) row(name)?.classList.toggle("gone", hidden.has(name));
   };
   form.addEventListener("change", update);

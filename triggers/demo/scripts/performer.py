@@ -4,7 +4,8 @@ from robot_orchestrator_sdk import BusinessError, job
 
 for item in job.items("demo-invoices"):
     with item:
-        if item.data["amount"] > 1000:
+        amount = float(item.files[0].path.read_text()) if item.files else item.data["amount"]
+        if amount > 1000:
             raise BusinessError("An amount over 1000 needs approval.")
-        item.output = {"booked": item.data["amount"]}
+        item.output = {"booked": amount}
         print("Booked", item.reference)

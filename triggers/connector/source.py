@@ -1,0 +1,51 @@
+from typing import Any
+
+from triggers.connector.models import Connection, ConnectorTrigger, Snapshot
+from triggers.connector.polling import PORTION, ObjectPoll
+from triggers.sources import Source
+
+
+class ConnectorSource(Source[ConnectorTrigger]):
+    kind = "connector"
+    model = ConnectorTrigger
+    label = "Connector"
+    summary = "When a record changes in an API, a database or a calendar."
+    icon = "cable"
+
+    def describe(self, trigger: ConnectorTrigger) -> str:
+        what = trigger.event if trigger.event.startswith(trigger.object) else f"{trigger.object} {trigger.event}"
+        return f"On {what} in {trigger.connection}{trigger.where_in_words()}"
+
+    def polled(self, trigger: ConnectorTrigger) -> Connection:
+        return trigger.connection
+
+    def after_edit(self, trigger: ConnectorTrigger) -> None:
+        own = Snapshot.objects.filter(connection=trigger.connection_id, object=trigger.object)
+        trigger.snapshots.remove(*trigger.snapshots.exclude(pk__in=own))
+        if trigger.enabled and not (
+            trigger.snapshots.exists() and trigger.connection.polls.filter(failures__gt=0).exists()
+        ):
+            trigger.connection.poll_soon()
+
+    def backlog(self, trigger: ConnectorTrigger) -> int:
+        if not (poll := ObjectPoll(trigger.connection, trigger.object, [trigger])).followers:
+            return 0
+        records, ids = poll.changes()
+        portions = (poll.compare(records, ids[start : start + PORTION]) for start in range(0, len(ids), PORTION))
+        return sum(poll.fires(trigger, change) for portion in portions for _, change in portion)
+
+    def skip_backlog(self, trigger: ConnectorTrigger) -> None:
+        trigger.snapshots.clear()
+
+    def test_event(self, trigger: ConnectorTrigger) -> dict[str, Any]:
+        samples = Snapshot.objects.filter(connection=trigger.connection_id, object=trigger.object).values_list(
+            "sample", flat=True
+        )
+        record: Any = next((record for sample in samples for record in sample if trigger.matches(record)), {})
+        return {
+            "connector": trigger.connection.connector,
+            "event": trigger.event,
+            "object": trigger.object,
+            "id": "test",
+            "record": record,
+        }

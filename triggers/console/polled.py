@@ -1,0 +1,50 @@
+"""The pages of mailboxes and connections."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.html import format_html_join
+
+from orchestrator.access.models import Role
+from orchestrator.console import display
+from orchestrator.console.configured import ConfiguredAdmin
+from orchestrator.console.operations import Operation
+from orchestrator.console.scoped import Facts
+from triggers.core.polls import Poll, polls_of
+
+
+class PolledAdmin(ConfiguredAdmin):
+    is_live = True
+    list_select_related = ["folder"]
+
+    def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
+        for row, poll in zip(rows, polls_of(rows), strict=True):
+            row.poll = poll or Poll()
+
+    def status(self, row: Any) -> str:
+        return display.badge(row.poll.status, row.poll.last_error)
+
+    @admin.display(description="Last good poll")
+    def last_good_poll(self, row: Any) -> str:
+        return display.moment(row.poll.last_good_at)
+
+    def facts(self, request: HttpRequest, subject: Any) -> Facts:
+        self.prepare_rows(request, [subject])
+        triggers = format_html_join(", ", "{}", ((display.link(each),) for each in subject.triggers.order_by("name")))
+        polled = [
+            ("Last good poll", self.last_good_poll(subject)),
+            ("Next poll", display.moment(subject.poll.due_at) if triggers else None),
+        ]
+        return [("Status", self.status(subject)), *polled, ("Triggers", triggers or "None yet, so it is not polled.")]
+
+    def notices(self, request: HttpRequest, subject: Any) -> list[tuple[str, str]]:
+        return [("bad", subject.poll.last_error)] if subject.poll.last_error else []
+
+    @Operation("Add trigger", "add", "chosen", Role.EDITOR, is_bulk=False)
+    def add_trigger(self, request: HttpRequest, subject: Any) -> Any:
+        link: Any = self.opts.get_field("triggers").remote_field
+        url = reverse(f"admin:{link.model._meta.app_label}_{link.model._meta.model_name}_add")
+        return redirect(f"{url}?{link.name}={subject.pk}&folder={subject.folder_id}")

@@ -1,0 +1,170 @@
+"""Runs one poll under a lease. No transaction is open while it talks to the other side."""
+
+import logging
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.apps import apps
+from django.core.exceptions import ValidationError
+from django.db import Error as DatabaseError
+from django.db import OperationalError, connection, transaction
+from django.db.models import Case, F, Q, QuerySet, Value, When
+from django.utils import timezone
+from django.utils.module_loading import import_string
+
+from orchestrator.alerts import trouble
+from orchestrator.notation import format_duration
+from orchestrator.text import storable
+from robots.models import Hold
+from triggers.core.polls import Poll
+
+logger = logging.getLogger(__name__)
+
+LEASE = timedelta(seconds=15)
+OVERRUN = timedelta(minutes=10)
+# The tick comes each second, so without it a poll would be a second late each time.
+SLACK = timedelta(seconds=0.5)
+LONGEST_BACK_OFF = timedelta(minutes=5)
+# A few wrong logins in a row lock many an account.
+LOGIN_BACK_OFF = (timedelta(minutes=1), timedelta(hours=2))
+
+
+class PollError(ValidationError):
+    """Its text is for the operator, and holds no secret. A Test button shows it as it is."""
+
+    def __init__(
+        self, message: str, *, is_login: bool = False, retry_after: timedelta | None = None, backs_off: bool = True
+    ) -> None:
+        super().__init__(message)
+        self.is_login, self.retry_after, self.backs_off = is_login, retry_after, backs_off
+
+    def __str__(self) -> str:
+        return str(self.message)
+
+
+class LeaseLost(Exception):
+    """Another poller has taken over."""
+
+
+class Visit:
+    """One poll, as the code that does it sees it."""
+
+    def __init__(self, poll: Poll, *, looks: bool) -> None:
+        self.looks = looks  # for what is new; otherwise it only follows up
+        self.started_at = self.progress_at = timezone.now()
+        self.again_at: datetime | None = None  # sooner than the interval
+        self.has_rested = False
+        self.row = Poll.objects.filter(pk=poll.pk, lease=poll.lease)
+
+    @contextmanager
+    def storing(self) -> Iterator[None]:
+        """A transaction that happens only while the lease is still this poller's."""
+        with transaction.atomic():
+            if not self.renew():
+                raise LeaseLost
+            self.progress_at = timezone.now()
+            yield
+
+    def renew(self) -> bool:
+        return bool(self.row.update(leased_until=timezone.now() + LEASE))
+
+
+def due() -> QuerySet[Poll]:
+    now = timezone.now()
+    if Hold.objects.in_force(now).filter(is_whole_server=True).exists():
+        return Poll.objects.none()
+    is_free = Q(leased_until=None) | Q(leased_until__lt=now)
+    return Poll.objects.filter(is_free, Q(due_at__lte=now) | Q(follow_up_at__lte=now))
+
+
+def _subject_of(poll: Poll) -> Any:
+    label, _, key = poll.subject.partition(":")
+    return apps.get_model(label)._default_manager.filter(pk=key).first()
+
+
+def run(subject_key: str) -> None:
+    lease = uuid.uuid4().hex
+    if not due().filter(pk=subject_key).update(lease=lease, leased_until=timezone.now() + LEASE):
+        return
+    poll = Poll.objects.get(pk=subject_key)
+    visit = Visit(poll, looks=poll.due_at <= timezone.now())
+    if (subject := _subject_of(poll)) is None:
+        visit.row.delete()
+        return
+    error = None
+    try:
+        with _kept_alive(visit, subject, poll):
+            import_string(subject.poller)(subject, visit)
+    except LeaseLost:
+        return
+    except OperationalError:
+        raise
+    except PollError as refusal:
+        error = refusal
+    except Exception as fault:
+        logger.exception("The poll of %s raised", subject_key)
+        error = PollError(f"The poll failed with {type(fault).__name__}. The server's log has more.")
+    _finish(poll, visit, error)
+
+
+@contextmanager
+def _kept_alive(visit: Visit, subject: Any, poll: Poll) -> Iterator[None]:
+    over = threading.Event()
+
+    def renew() -> None:
+        while not over.wait(LEASE.total_seconds() / 4):
+            with suppress(DatabaseError):
+                if visit.renew() and timezone.now() - visit.progress_at > OVERRUN:
+                    _report(poll, subject, f"The poll has been stuck for more than {format_duration(OVERRUN)}.")
+            connection.close()
+
+    threading.Thread(target=renew, name="lease", daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+
+
+def _report(poll: Poll, subject: Any, message: str) -> None:
+    Poll.objects.filter(pk=poll.pk).update(last_error=message)
+    title = f"{str(subject._meta.verbose_name).capitalize()} {subject.name} cannot be polled"
+    notify = subject.notify.all() if hasattr(subject, "notify") else ()
+    trouble.started(poll.alert_key, subject.folder_id, title, message, link=subject.get_absolute_url(), notify=notify)
+
+
+def _delay(subject: Any, failures: int, error: PollError) -> timedelta:
+    first, longest = LOGIN_BACK_OFF if error.is_login else (timedelta(seconds=2), LONGEST_BACK_OFF)
+    back_off = min(first * 2 ** min(failures, 20), longest) if subject.backs_off and error.backs_off else timedelta()
+    return max(subject.poll_every, back_off, error.retry_after or back_off)
+
+
+@transaction.atomic
+def _finish(poll: Poll, visit: Visit, error: PollError | None) -> None:
+    now = timezone.now()
+    # Read again, since a new interval applies from the poll that is under way.
+    if not visit.renew() or (subject := _subject_of(poll)) is None:
+        return
+    next_due = poll.due_at
+    if error:
+        next_due = now + _delay(subject, poll.failures, error) - (SLACK if not error.retry_after else timedelta())
+        visit.row.update(failures=F("failures") + 1)
+        _report(poll, subject, storable(str(error))[:1000])
+    else:
+        if visit.looks:
+            next_due = min(filter(None, [visit.started_at + subject.poll_every - SLACK, visit.again_at]))
+        if visit.has_rested:
+            visit.row.update(failures=0, last_error="")
+            trouble.forget(poll.alert_key)
+        elif visit.looks:
+            visit.row.update(failures=0, last_error="", last_good_at=now)
+            trouble.ended(poll.alert_key)
+    # Whatever was asked for during the poll still stands.
+    visit.row.update(
+        due_at=Case(When(due_at=poll.due_at, then=Value(next_due)), default=F("due_at")),
+        follow_up_at=None if error else Case(When(follow_up_at__gt=visit.started_at, then=F("follow_up_at"))),
+        leased_until=None,
+    )
