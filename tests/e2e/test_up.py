@@ -29,6 +29,15 @@ def test_the_demo_fires_and_its_job_succeeds_with_a_log(site):
     assert re.search(r"Password: \S{12}", site.server.output)
 
 
+def test_in_the_demo_a_file_becomes_an_item_and_then_a_job(site):
+    def settled():
+        items = site.get("/queues/demo-invoices/items", reference="first-invoice.txt", status="done")["items"]
+        return items and items[0]
+
+    item = wait_for(settled)
+    assert (item["output"], site.get(f"/jobs/{item['job']}")["trigger"]) == ({"booked": 250}, "demo-book-invoices")
+
+
 def test_the_home_is_its_owners_alone(site):
     assert stat.S_IMODE(site.home.stat().st_mode) == 0o700
 

@@ -1,7 +1,5 @@
 import email
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -9,26 +7,19 @@ from aiosmtpd.controller import Controller
 from orchestrator.alerts import sending
 from orchestrator.models import Channel
 from tests.support.waiting import free_port
+from tests.support.web import web_server
 from tests.support.world import apply
 
 
 @pytest.fixture
 def webhook():
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            server.titles += [] if server.is_down else [body["title"]]
-            self.send_response(503 if server.is_down else 200)
-            self.end_headers()
+    def answer(request):
+        server.titles += [] if server.is_down else [json.loads(request.body)["title"]]
+        return 503 if server.is_down else 200, {}, {}
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with web_server(answer) as server:
         server.titles, server.is_down = [], False
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
-        server.shutdown()
 
 
 @pytest.fixture

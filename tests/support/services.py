@@ -15,7 +15,13 @@ import redis
 from tests.support.waiting import free_port, is_listening, wait_for
 
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
-DEBIAN_PACKAGES = {"initdb": "postgresql", "redis-server": "redis-server", "chromium": "chromium", "git": "git"}
+DEBIAN_PACKAGES = {
+    "initdb": "postgresql",
+    "redis-server": "redis-server",
+    "chromium": "chromium",
+    "dovecot": "dovecot-imapd dovecot-pop3d",
+    "git": "git",
+}
 
 
 def find_program(name):

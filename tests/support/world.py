@@ -16,6 +16,7 @@ from queues import tasks as queue_tasks
 from robots import tasks as robot_tasks
 from robots.models import Job, Robot, RobotToken
 from triggers import tasks
+from triggers.core import polling
 from triggers.models import Event, Trigger
 
 
@@ -155,8 +156,11 @@ class World:
         for robot in self.robots:
             if not robot.is_silent:
                 robot.heartbeat()
+        for subject in polling.due().values_list("pk", flat=True):
+            polling.run(subject)
         tasks.tick()
         queue_tasks.sweep()
         tasks.fire_due()
         robot_tasks.sweep_jobs()
         robot_tasks.watch()
+        tasks.watch_expectations()

@@ -1,0 +1,52 @@
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+
+from mailwatch import retrieval
+from mailwatch.models import Mailbox, MailTrigger
+from orchestrator.access import audit
+from orchestrator.access.caller import caller_of
+from orchestrator.console import display
+from orchestrator.console.forms import Chooser
+from orchestrator.console.navigation import Menu
+from orchestrator.console.operations import Operation
+from triggers.console.kind import KindAdmin
+from triggers.console.polled import PolledAdmin
+from triggers.core.oauth import OAUTH_FIELDS
+
+
+@admin.register(Mailbox)
+class MailboxAdmin(PolledAdmin):
+    menu = Menu("Connect", 0, "mail")
+    list_display = ["name", "login", "host", "status", "last_good_poll", "folder"]
+    empty_hint = "A mailbox is an IMAP or POP3 account whose mail can start jobs."
+    tabs = {
+        "Main": ("name", "protocol", "host", "security", "login", "login_by", "password", *OAUTH_FIELDS, "poll_every"),
+        "More": ("port", "shared_mailbox", "ca_file", "encoding"),
+    }
+    choosers = (
+        Chooser(
+            "login_by",
+            "Login by",
+            {
+                "password": ("Password", ("password",)),
+                "oauth": ("OAuth2, as Microsoft 365 and Gmail want", OAUTH_FIELDS),
+            },
+            lambda mailbox: "oauth" if mailbox.has("oauth") else "password",
+        ),
+    )
+
+    @Operation("Test", "play_arrow", "tested", is_atomic=False)
+    def test(self, request: HttpRequest, mailbox: Mailbox) -> str:
+        audit.record(caller_of(request), "tested", mailbox)
+        return retrieval.try_out(mailbox)
+
+
+@admin.register(MailTrigger)
+class MailTriggerAdmin(KindAdmin):
+    @Operation("Test mail retrieval", "mark_email_read", "tested", is_atomic=False, is_bulk=False)
+    def test_retrieval(self, request: HttpRequest, trigger: MailTrigger) -> Any:
+        audit.record(caller_of(request), "tested the retrieval of", trigger)
+        result = retrieval.retrieve(trigger)
+        return display.page(request, "mailwatch/retrieval.html", f"Mail for {trigger}", result=result, trigger=trigger)

@@ -1,0 +1,75 @@
+"""Tells a trigger's new mail from what was there before it."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+
+from django.db import transaction
+from django.utils import timezone
+
+from mailwatch import message
+from mailwatch.models import Cursor, Mailbox, MailTrigger, SeenMail
+from mailwatch.session import Listed, Session, session_for
+from triggers.core.polling import PollError
+
+# Somebody is waiting for the save, so the server gets little time. The poll does not go ahead of it.
+BASELINE_TIMEOUT = 3.0
+BASELINE_GRACE = timedelta(seconds=10)
+
+
+def follow_edit(trigger: MailTrigger) -> None:
+    cursor = Cursor.objects.filter(pk=trigger.pk).first()
+    if trigger.enabled and (cursor is None or cursor.place != trigger.place):
+        begin(trigger, takes_existing=trigger.include_existing)
+    if not trigger.mailbox.polls.filter(failures__gt=0).exists():  # Editing a trigger mends no login.
+        trigger.mailbox.poll_soon()
+
+
+def begin(trigger: MailTrigger, *, takes_existing: bool) -> None:
+    """What it has seen stays, so that the same mailbox under another name fires nothing again."""
+    now = None if takes_existing else timezone.now()
+    fresh = {
+        "place": trigger.place,
+        "epoch": "",
+        "last_uid": 0,
+        "old_before": now,
+        "old_through": None,
+        "asked_at": now,
+    }
+    Cursor.objects.update_or_create(trigger_id=trigger.pk, defaults=fresh)
+    transaction.on_commit(partial(_ask_server, trigger.mailbox_id), robust=True)
+
+
+def _ask_server(mailbox_id: int) -> None:
+    asking = Cursor.objects.filter(trigger__mailbox=mailbox_id, asked_at__gt=timezone.now() - BASELINE_GRACE)
+    cursors, mailbox = list(asking.select_related("trigger")), Mailbox.objects.get(pk=mailbox_id)
+    if cursors and not mailbox.polls.filter(failures__gt=0).exists():
+        with suppress(PollError), session_for(mailbox, BASELINE_TIMEOUT) as session:
+            for cursor in cursors:
+                with suppress(PollError):
+                    _note_what_is_there(cursor, session)
+    Cursor.objects.filter(pk__in=[cursor.pk for cursor in cursors]).update(asked_at=None)
+
+
+def _note_what_is_there(cursor: Cursor, session: Session) -> None:
+    epoch = f"{cursor.place}:{session.open(cursor.trigger.mail_folder)}"
+    old = {"old_through": session.highest_uid()} if session.has_ordered_uids else {"old_before": None}
+    uids = [] if session.has_ordered_uids else session.uids()
+    with transaction.atomic():
+        if Cursor.objects.filter(pk=cursor.pk, asked_at=cursor.asked_at, epoch="").update(epoch=epoch, **old):
+            rows = (SeenMail(cursor=cursor, epoch=epoch, uid=uid) for uid in uids)
+            SeenMail.objects.bulk_create(rows, 500, ignore_conflicts=True)
+
+
+def is_being_asked(cursor: Cursor) -> bool:
+    return cursor.asked_at is not None and cursor.asked_at > timezone.now() - BASELINE_GRACE
+
+
+def is_old(cursor: Cursor, mail: Listed, session: Session) -> bool:
+    if cursor.old_before is None:
+        return False
+    if cursor.old_through is not None:
+        return int(mail.uid) <= cursor.old_through
+    # The server did not answer then. Its times are in whole seconds, and a doubt counts as new.
+    received: datetime | None = mail.received_at or message.received_at(session.headers([mail.uid]).get(mail.uid, b""))
+    return received is not None and received < cursor.old_before.replace(microsecond=0)

@@ -1,0 +1,169 @@
+"""Goes through a folder's new mail once, for all the triggers that watch it."""
+
+from django.db.models import QuerySet
+
+from mailwatch import cursors, message
+from mailwatch.matching import matches
+from mailwatch.models import Cursor, MailTrigger, SeenMail
+from mailwatch.session import MAX_MAIL, Listed, Session
+from orchestrator.blobs import Blob
+from triggers.core import intake
+from triggers.core.models import After
+from triggers.core.polling import Visit
+
+PORTION = 200
+
+
+class Watcher:
+    """One trigger's view of the folder."""
+
+    def __init__(self, trigger: MailTrigger, validity: str, session: Session) -> None:
+        self.trigger, self.cursor = trigger, trigger.cursor
+        self.epoch = f"{self.cursor.place}:{validity}"
+        self._stored = Cursor.objects.filter(pk=trigger.pk, place=self.cursor.place, old_before=self.cursor.old_before)
+        if self.cursor.epoch != self.epoch:
+            self.cursor.last_uid, self.cursor.old_through = 0, None
+        self.rows: QuerySet[SeenMail] = self.cursor.seen.filter(epoch=self.epoch)
+        self.earlier = self.cursor.seen.exclude(epoch=self.epoch)
+        self.has_earlier = self.earlier.exists()
+        self.passed = set() if session.has_ordered_uids else set(self.rows.values_list("uid", flat=True))
+
+    def is_before(self, uid: str, session: Session) -> bool:
+        return uid not in self.passed and (not session.has_ordered_uids or int(uid) > self.cursor.last_uid)
+
+    def store(self, **fields: object) -> None:
+        """In a transaction of the poll. An edit that has moved the trigger elsewhere ends the poll."""
+        moved = {"epoch": self.epoch, "last_uid": self.cursor.last_uid, "old_through": self.cursor.old_through}
+        if not self._stored.update(**moved | fields):
+            raise Superseded
+
+    def knows_again(self, uid: str, fingerprints: list[str]) -> bool:
+        """Each earlier mail stands for one new UID, so of two alike the second is still new."""
+        row = self.earlier.filter(fingerprint__in=fingerprints).order_by("pk").first() if self.has_earlier else None
+        return row is not None and bool(self.earlier.filter(pk=row.pk).update(epoch=self.epoch, uid=uid))
+
+
+class Superseded(Exception):
+    """A trigger was edited during the poll."""
+
+
+class FolderReader:
+    def __init__(self, session: Session, validity: str, triggers: list[MailTrigger], visit: Visit) -> None:
+        self.session, self.visit = session, visit
+        self.watchers = [Watcher(trigger, validity, session) for trigger in triggers]
+        self.listening = [
+            each for each in self.watchers if each.trigger.is_listening and not cursors.is_being_asked(each.cursor)
+        ]
+
+    def run(self) -> None:
+        if not self.listening:
+            return
+        session = self.session
+        uids = session.uids(min(each.cursor.last_uid for each in self.listening))
+        uids = [uid for uid in uids if any(each.is_before(uid, session) for each in self.listening)]
+        for start in range(0, len(uids), PORTION):
+            self._read_portion(uids[start : start + PORTION])
+        for watcher in self.listening:
+            highest = session.highest_uid()
+            if watcher.cursor.old_before or watcher.cursor.epoch != watcher.epoch or watcher.cursor.last_uid < highest:
+                with self.visit.storing():
+                    watcher.store(old_before=None, last_uid=max(highest, watcher.cursor.last_uid))
+
+    def _read_portion(self, uids: list[str]) -> None:
+        session, listed = self.session, list(self.session.listed(uids))
+        for watcher in self.watchers:
+            watcher.passed |= set(watcher.rows.filter(uid__in=uids).values_list("uid", flat=True))
+        for watcher in self.listening:
+            self._pass_old(
+                watcher,
+                [
+                    m.uid
+                    for m in listed
+                    if watcher.is_before(m.uid, session) and cursors.is_old(watcher.cursor, m, session)
+                ],
+            )
+        # What one trigger has marked as read is still unread to the others.
+        ours = SeenMail.objects.filter(
+            cursor__in=[each.cursor for each in self.watchers], uid__in=uids, was_marked=True
+        )
+        marked = set(ours.filter(epoch__in=[each.epoch for each in self.watchers]).values_list("uid", flat=True))
+        for mail in listed:
+            mail.is_read &= mail.uid not in marked
+            if waiting := [each for each in self.listening if each.is_before(mail.uid, session)]:
+                self._read(mail, waiting)
+        if session.has_ordered_uids:
+            with self.visit.storing():
+                for watcher in self.listening:
+                    watcher.cursor.last_uid = max(watcher.cursor.last_uid, int(uids[-1]))
+                    watcher.passed.clear()
+                    watcher.store()
+
+    def _pass_old(self, watcher: Watcher, uids: list[str]) -> None:
+        if uids:
+            headers = self.session.headers(uids)
+            rows = [
+                SeenMail(
+                    cursor=watcher.cursor, epoch=watcher.epoch, uid=uid, fingerprint=message.header_fingerprint(content)
+                )
+                for uid, content in headers.items()
+            ]
+            with self.visit.storing():
+                watcher.store()
+                SeenMail.objects.bulk_create(rows, ignore_conflicts=True)
+            watcher.passed.update(uids)
+
+    def _read(self, listed: Listed, watchers: list[Watcher]) -> None:
+        is_too_large = listed.size > MAX_MAIL
+        content = self.session.headers([listed.uid]).get(listed.uid) if is_too_large else self.session.fetch(listed.uid)
+        if content is None:
+            return
+        arrival = Arrival(listed, content, f"It is larger than {MAX_MAIL // 2**20} MB." if is_too_large else "")
+        # One transaction for all the triggers, before anything is done to the mail on the server.
+        with self.visit.storing():
+            rows = [arrival.offer_to(watcher) for watcher in watchers]
+            if any(row and (row.to_mark or row.to_remove) for row in rows):
+                # It will be marked or gone by the time that a paused trigger looks.
+                paused = (each for each in self.watchers if each not in self.listening and not each.trigger.is_over)
+                for watcher in (each for each in paused if each.is_before(listed.uid, self.session)):
+                    if not cursors.is_old(watcher.cursor, listed, self.session):
+                        arrival.offer_to(watcher)
+
+
+class Arrival:
+    """One downloaded mail."""
+
+    def __init__(self, listed: Listed, content: bytes, problem: str) -> None:
+        self.listed, self.content, self.problem = listed, content, problem
+        self.mail: message.Mail | None = None
+        self._files: list[intake.Stored] = []
+        try:
+            self.mail = message.parse(content)
+        except Exception as error:  # Whatever is wrong with one mail must not hold up the next.
+            self.problem = problem or f"The mail cannot be read: {type(error).__name__}: {str(error)[:200]}"
+
+    def offer_to(self, watcher: Watcher) -> SeenMail | None:
+        trigger, uid, fingerprint = watcher.trigger, self.listed.uid, message.content_fingerprint(self.content)
+        watcher.store()
+        if watcher.has_earlier and watcher.knows_again(uid, [fingerprint, message.header_fingerprint(self.content)]):
+            return None
+        row = SeenMail(cursor=watcher.cursor, epoch=watcher.epoch, uid=uid, fingerprint=fingerprint)
+        key, title = f"{watcher.epoch}:{uid}", self.mail.subject if self.mail else ""
+        if not (self.listed.is_read and trigger.unread_only):
+            if self.problem:
+                if self.mail is None or matches(trigger, self.mail, headers_only=True):
+                    intake.fail(trigger, key, self.problem, title=title)
+            elif self.mail and matches(trigger, self.mail):
+                row.event = intake.record(
+                    trigger, key, self.mail.data, title=title, files=self._stored(), is_held=trigger.gathers
+                )
+                row.to_mark = bool(row.event) and trigger.mark_read and trigger.mailbox.protocol == "imap"
+                row.to_remove = bool(row.event) and trigger.after != After.LEAVE
+        row.save()
+        return row
+
+    def _stored(self) -> list[intake.Stored]:
+        assert self.mail
+        if not self._files:
+            self._files = [intake.Stored(name, Blob.store(content)) for name, content in self.mail.attachments]
+            self._files.append(intake.Stored("mail.eml", Blob.store(self.content), "raw"))
+        return self._files
