@@ -112,9 +112,11 @@ class Fleet:
             return f"No robot that it may run on offers the runtime {job.runtime}."
         return ""
 
+    def is_held_by(self, hold: Hold, member: Member, job: Job | None = None) -> bool:
+        return hold.covers_robot(member.robot, set(self._groups[member.robot.pk]), job)
+
     def hold_on(self, member: Member, job: Job | None = None) -> Hold | None:
-        robot = member.robot
-        return next((hold for hold in self.holds if hold.covers_robot(robot, set(self._groups[robot.pk]), job)), None)
+        return next((hold for hold in self.holds if self.is_held_by(hold, member, job)), None)
 
     def maintenance_for(self, job: Job) -> Hold | None:
         """The maintenance that covers the job itself, or every robot that it could run on."""

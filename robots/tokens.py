@@ -17,7 +17,7 @@ class JobCaller(Caller):
     job: Job = field(kw_only=True)
 
     def __post_init__(self) -> None:
-        self.roles = {self.job.folder_id: Role.VIEWER}
+        self.roles = [(self.job.folder_id, Role.VIEWER)]
 
 
 def job_token(job_id: int, nonce: str) -> str:

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -6,6 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpRequest
 from ninja import Query, Router, Status
+from pydantic import Field
 
 from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
@@ -17,15 +19,27 @@ from orchestrator.config.fields import clean_name
 from orchestrator.notation import in_zone, parse_moment
 from robots.api import jobs
 from triggers.connector.polling import try_out
-from triggers.core import actions
+from triggers.core import actions, pauses
+from triggers.core.explain import explain
 from triggers.models import Connection, Event, Outcome, ScheduleTrigger, Trigger, WebhookTrigger
+from triggers.openorchestrator import api as openorchestrator
 from triggers.schedule import actions as schedule_actions
 
 router = Router(tags=["triggers"])
+router.add_router("/openorchestrator", openorchestrator.router)
 
 
 class NextRun(Body):
     at: str
+
+
+class Pause(Body):
+    reason: str = Field(default="", max_length=300)
+    until: str | None = None
+
+
+class Copy(Body):
+    name: str
 
 
 class Range(Body):
@@ -57,15 +71,35 @@ def test_trigger(request: HttpRequest, name: str) -> Status[Json]:
 
 
 @router.post("/triggers/{name}/enable")
-def enable_trigger(request: HttpRequest, name: str) -> Json:
-    actions.set_enabled(trigger := _trigger(request, name), caller_of(request), enabled=True)
+def enable_trigger(request: HttpRequest, name: str, skip_backlog: bool = False) -> Json:
+    """The data that came meanwhile runs, unless it is skipped."""
+    pauses.enable(trigger := _trigger(request, name), caller_of(request), skip_backlog=skip_backlog)
     return crud.shown([trigger])[0]
 
 
 @router.post("/triggers/{name}/disable")
-def disable_trigger(request: HttpRequest, name: str) -> Json:
-    actions.set_enabled(trigger := _trigger(request, name), caller_of(request), enabled=False)
+def disable_trigger(request: HttpRequest, name: str, body: Pause | None = None) -> Json:
+    trigger, pause = _trigger(request, name), body or Pause()
+    pauses.disable(
+        trigger, caller_of(request), pause.reason, _moment(trigger, "until", pause.until) if pause.until else None
+    )
     return crud.shown([trigger])[0]
+
+
+@router.post("/triggers/{name}/copy", response={201: Json})
+def copy_trigger(request: HttpRequest, name: str, body: Copy) -> Status[Json]:
+    return Status(
+        201, crud.shown([actions.copy(_trigger(request, name, Role.EDITOR), caller_of(request), body.name)])[0]
+    )
+
+
+@router.get("/triggers/{name}/explain")
+def explain_trigger(request: HttpRequest, name: str, at: str = "") -> Json:
+    """Why it is not running now, or with `at`, why it did not run then."""
+    trigger = _trigger(request, name, Role.VIEWER)
+    # An offset's + that was not escaped arrives as a space.
+    reasons = explain(trigger, _moment(trigger, "at", re.sub(r"(T\S+) (\d\d:\d\d)$", r"\1+\2", at)) if at else None)
+    return {"reason": " ".join(reasons), "reasons": reasons}
 
 
 @router.post("/triggers/{name}/reset")

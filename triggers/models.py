@@ -3,10 +3,12 @@
 from triggers.calendars.models import Calendar
 from triggers.connector.models import Connection, ConnectorTrigger
 from triggers.core.events import Event, EventFile, Outcome, PrunedKey
-from triggers.core.models import Trigger, TriggerState
+from triggers.core.models import Trigger
 from triggers.core.polls import Poll
+from triggers.core.state import TriggerState
 from triggers.file.models import FileTrigger
 from triggers.maintenance.models import Maintenance
+from triggers.openorchestrator.models import Imported
 from triggers.queue.models import QueueTrigger
 from triggers.schedule.models import ScheduleTrigger
 from triggers.webhook.models import WebhookTrigger
@@ -18,6 +20,7 @@ __all__ = [
     "Event",
     "EventFile",
     "FileTrigger",
+    "Imported",
     "Maintenance",
     "Outcome",
     "Poll",

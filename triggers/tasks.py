@@ -9,9 +9,9 @@ from django.utils import timezone
 from orchestrator.celery import CLOCK_QUEUE, app, hint, run_each
 from orchestrator.pulse import Pulse
 from queues.models import Item
-from triggers.core import expectations, launch, polling
+from triggers.core import expectations, launch, pauses, polling
 from triggers.core.events import Event
-from triggers.core.models import TriggerState
+from triggers.core.state import TriggerState
 from triggers.maintenance import periods
 from triggers.queue.models import QueueTrigger
 
@@ -24,7 +24,7 @@ MOST_POLLS = 200
 def tick() -> None:
     Pulse.beat(Pulse.SCHEDULER)
     # Maintenance first, so that it holds a trigger that is due in the same instant.
-    run_each([periods.keep_up, fire_due, advance_waiting, look_ahead])
+    run_each([periods.keep_up, pauses.end_those_that_are_over, fire_due, advance_waiting, look_ahead])
 
 
 def _not_put_off(now: datetime, path: str = "") -> Q:

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from uv import find_uv_bin
 
 from worker.errors import Refused
 from worker.spool import remove_tree
@@ -25,6 +26,7 @@ class RobotFolder:
         self.jobs = path / "jobs"
         self.cache = path / "cache"
         self.sdk = path / "sdk"
+        self.compat = path / "compat"
         self.plain_python = python_of(path / "python")
         self._lock = FileLock(path / "lock")
 
@@ -47,6 +49,10 @@ class RobotFolder:
         assert spec and spec.origin
         remove_tree(self.sdk)
         shutil.copytree(Path(spec.origin).parent, self.sdk / SDK_PACKAGE)
+        remove_tree(self.compat)
+        shutil.copytree(Path(__file__).with_name("compat"), self.compat)
         # Scripts see the machine's packages, unless the robot itself is one of them.
         is_apart = sys.prefix != sys.base_prefix
         venv.create(self.path / "python", is_apart, clear=True, symlinks=sys.platform != "win32")
+        if sys.platform != "win32":  # Many robots call uv, and this one is at hand.
+            self.plain_python.with_name("uv").symlink_to(find_uv_bin())

@@ -13,6 +13,7 @@ class Launch(TypedDict):
     """A snapshot of the process. It has one of script, command, git and package."""
 
     environment: dict[str, str]
+    style: NotRequired[str]
     script: NotRequired[str]
     command: NotRequired[list[str]]
     git: NotRequired[dict[str, str]]

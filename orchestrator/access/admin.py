@@ -59,6 +59,9 @@ class FolderAdmin(ConfiguredAdmin):
     def allows(self, request: HttpRequest, role: Role, subject: Any = None) -> bool:
         return caller_of(request).is_administrator or (role < Role.EDITOR and super().allows(request, role, subject))
 
+    def facts(self, request: HttpRequest, subject: Any) -> Facts:
+        return [("Members", self.members(subject) or "None but the administrators.")]
+
     def members(self, folder: Folder) -> str:
         return ", ".join(f"{m.user or m.group} ({Role(m.role).name.lower()})" for m in folder.memberships.all())
 

@@ -33,18 +33,22 @@ class Caller:
         return cls("the command line", is_administrator=True)
 
     @cached_property
-    def roles(self) -> dict[int, int]:
-        """The highest role in each folder."""
+    def roles(self) -> list[tuple[int, int]]:
+        """Each as a folder and a role in it."""
         if self.user is None:
-            return {}
-        mine = Membership.objects.filter(Q(user=self.user) | Q(group__user=self.user))
-        return dict(mine.order_by("role").values_list("folder_id", "role"))
+            return []
+        return list(
+            Membership.objects.filter(Q(user=self.user) | Q(group__user=self.user)).values_list("folder", "role")
+        )
+
+    def folders_with(self, role: Role) -> list[int]:
+        return [folder_id for folder_id, held in self.roles if Role(held).includes(role)]
 
     def may(self, role: Role, folder_id: int) -> bool:
-        return self.is_administrator or self.roles.get(folder_id, 0) >= role
+        return self.is_administrator or folder_id in self.folders_with(role)
 
     def may_anywhere(self, role: Role) -> bool:
-        return self.is_administrator or any(held >= role for held in self.roles.values())
+        return self.is_administrator or bool(self.folders_with(role))
 
     def require(self, role: Role, folder_id: int) -> None:
         if not self.may(role, folder_id):
@@ -59,7 +63,7 @@ class Caller:
         if self.is_administrator:
             return rows
         model = rows.model
-        folders = [folder_id for folder_id, held in self.roles.items() if held >= role]
+        folders = self.folders_with(role)
         allowed = Q(**{f"{getattr(model, 'folder_path', 'folder')}__in": folders})
         if role == Role.VIEWER and shared and issubclass(model, Shareable):
             allowed |= Q(pk__in=model._base_manager.filter(shared_with__in=folders).values("pk"))

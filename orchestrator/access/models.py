@@ -15,12 +15,14 @@ DEFAULT_FOLDER_NAME = "Default"
 
 
 class Role(models.IntegerChoices):
-    """Each role may do all that the ones before it may."""
-
     LAUNCHER = 1, "launcher: starts processes and sees their own jobs"
     VIEWER = 2, "viewer: sees everything in the folder"
     OPERATOR = 3, "operator: also runs, stops, enables and retries"
     EDITOR = 4, "editor: also creates, changes and deletes"
+
+    def includes(self, other: "Role") -> bool:
+        """Each may do all that the ones before it may, except that a viewer starts nothing."""
+        return self >= other and (self, other) != (Role.VIEWER, Role.LAUNCHER)
 
 
 class Folder(Configured):

@@ -69,10 +69,12 @@ def page(
 def fetch(request: HttpRequest, rows: QuerySet[M], role: Role, **lookup: Any) -> M:
     """404 for what the caller cannot see, and 403 for what they can see but lack `role` for."""
     caller = caller_of(request)
-    found = caller.restrict(rows, min(role, Role.VIEWER)).filter(**lookup).first()
+    found = caller.restrict(rows).filter(**lookup).first()
+    if found is None and role == Role.LAUNCHER:
+        found = caller.restrict(rows, role).filter(**lookup).first()
     if found is None:
         raise Http404(f"There is no {rows.model._meta.verbose_name} {next(iter(lookup.values()))!r}.")
-    if role > Role.VIEWER:
+    if role != Role.VIEWER:
         caller.require(role, folder_id_of(found))
     return found
 

@@ -13,19 +13,36 @@ from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.config import changes, documents, values
 from orchestrator.config.entries import flat_entry
-from orchestrator.config.fields import Typed
+from orchestrator.config.fields import MomentField, Typed
 from orchestrator.config.layout import AnyField, fields_by_path
 from orchestrator.config.models import Configured
 from orchestrator.console.forms import Chooser, ConfiguredForm
 from orchestrator.console.operations import Operation
 from orchestrator.console.scoped import Panel, ScopedAdmin
 from orchestrator.console.widgets import SecretInput, TextInput, TypedInput, options_of
+from orchestrator.notation import format_moment
 from orchestrator.vault.fields import SecretField
 
 
 def _lost_by_deleting(subject: Configured) -> str:
     waiting, active = subject.waiting_work(), subject.active_work()
     return " ".join(filter(None, [waiting and f"This drops {waiting}.", active and f"It has {active}."]))
+
+
+def _in_words(subject: Configured, field: AnyField, written: Any) -> Any:
+    if isinstance(field, MomentField):
+        return format_moment(getattr(subject, field.name), subject.zone)
+    if isinstance(field, Typed):
+        return field.as_text(getattr(subject, field.name))
+    if field.choices or isinstance(written, bool):
+        return dict(field.flatchoices or [(True, "Yes"), (False, "No")]).get(written, written)
+    return (
+        ", ".join(written)
+        if field.many_to_many
+        else documents.dump(written)
+        if isinstance(written, dict | list)
+        else written
+    )
 
 
 class YamlInput(TextInput):
@@ -103,15 +120,25 @@ class ConfiguredAdmin(ScopedAdmin):
         response = super().response_add(request, obj, post_url_continue)
         return redirect(obj) if "_save" in request.POST else response
 
+    def response_change(self, request: HttpRequest, obj: Any) -> Any:
+        response = super().response_change(request, obj)
+        return (
+            response
+            if "_addanother" in request.POST
+            else redirect(obj.get_absolute_url() + "?edit" * ("_continue" in request.POST))
+        )
+
     def overview(self, request: HttpRequest, subject: Any) -> dict[str, Any]:
-        context = super().overview(request, subject)
-        if not self.has_change_permission(request, subject):
-            fields = fields_by_path(self.model)
-            settings = [
-                (capfirst(fields[path].verbose_name), ", ".join(map(str, value)) if isinstance(value, list) else value)
-                for path, value in flat_entry(subject).items()
-                if value not in values.EMPTY and (path != "shared_with" or self.allows(request, Role.VIEWER, subject))
-            ]
+        context, fields = super().overview(request, subject), fields_by_path(self.model)
+        is_ours = self.allows(request, Role.VIEWER, subject)  # and not only shared with the viewer
+        settings = [
+            (capfirst(field.verbose_name), _in_words(subject, field, value))
+            for path, value in flat_entry(subject).items()
+            for field in [fields[path]]
+            if value not in values.EMPTY and getattr(subject, field.attname) != field.get_default() and path != "name"
+            if is_ours or not field.is_relation
+        ]
+        if settings:
             context["panels"].append(Panel("Settings", "console/facts.html", {"facts": settings}))
         return context
 

@@ -175,11 +175,11 @@ class ScopedAdmin(ModelAdmin):
 
     def change_view(self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None) -> Any:
         subject = self.find(request, object_id)
-        context = self.overview(request, subject)
-        # A page that only refreshes its live parts needs no form.
-        if self.has_change_permission(request, subject) and "X-Live" not in request.headers:
-            return super().change_view(request, object_id, form_url, context | (extra_context or {}))
-        return page(request, "console/details.html", str(subject), opts=self.opts, original=subject, **context)
+        may_edit = self.has_change_permission(request, subject)
+        if request.method == "POST" or (may_edit and "edit" in request.GET):
+            return super().change_view(request, object_id, form_url, {"subject": subject})
+        context = self.overview(request, subject) | {"opts": self.opts, "original": subject, "may_edit": may_edit}
+        return page(request, "console/details.html", str(subject), **context)
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
         raise Http404  # The audit log has it.

@@ -35,7 +35,6 @@ def _may_still_run(job: Job) -> bool:
 @admin.register(Job)
 class JobAdmin(ScopedAdmin):
     menu = Menu("Watch", 2, "play_circle")
-    view_role = Role.LAUNCHER
     is_live = True
     list_display = ["job", "state", "source", "robot_name", "created", "took", "why"]
     list_filter = ["status", ("process", ScopedFilter), ("robot", ScopedFilter), ("folder", ScopedFilter)]
@@ -45,6 +44,9 @@ class JobAdmin(ScopedAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).defer(*HEAVY)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.allows(request, Role.VIEWER) or self.allows(request, Role.LAUNCHER)
 
     def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
         explain_pending(rows)

@@ -63,7 +63,7 @@ class ProcessAdmin(ConfiguredAdmin):
             "arguments",
             "tags",
         ),
-        "How it runs": ("environment", "blocking", "retries", "safe_to_repeat", "silent_after"),
+        "How it runs": ("style", "environment", "blocking", "retries", "safe_to_repeat", "silent_after"),
     }
     choosers = (
         Chooser(

@@ -360,7 +360,7 @@ class Migration(migrations.Migration):
                     "git_entry",
                     models.CharField(
                         blank=True,
-                        help_text="The file to run. Empty is main.py.",
+                        help_text="A file, or a module. Empty is main.py.",
                         max_length=500,
                         validators=[robots.models.processes.validate_entry],
                         verbose_name="entry",
@@ -371,7 +371,7 @@ class Migration(migrations.Migration):
                     "package_entry",
                     models.CharField(
                         blank=True,
-                        help_text="The file to run. Empty is main.py.",
+                        help_text="A file, or a module. Empty is main.py.",
                         max_length=500,
                         validators=[robots.models.processes.validate_entry],
                         verbose_name="entry",
@@ -387,6 +387,15 @@ class Migration(migrations.Migration):
                         blank=True,
                         help_text="Any text. The script finds it in ORCHESTRATOR_ARGUMENTS.",
                         validators=[django.core.validators.MaxLengthValidator(30000)],
+                    ),
+                ),
+                (
+                    "style",
+                    models.CharField(
+                        blank=True,
+                        choices=[("openorchestrator", "An OpenOrchestrator robot")],
+                        help_text="Empty is an ordinary script.",
+                        max_length=20,
                     ),
                 ),
                 (

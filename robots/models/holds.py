@@ -120,4 +120,4 @@ class Hold(Scope):
         if self.is_whole_server:
             return True
         reaches = self.is_trusted or self.folder_id in {robot.folder_id, job and job.folder_id}
-        return reaches and (self.group_id in groups or robot in self.robots.all())
+        return reaches and (self.group_id in groups or robot in self.linked("robots"))

@@ -13,8 +13,8 @@ from robots.models.assets import Asset
 from robots.models.jobs import ACTIVE, MAX_ARGUMENTS, Job
 from robots.models.packages import Package, PackageVersion
 
+TOKEN_LENGTH = 36  # Git hosts take an access token in place of the user name.
 SOURCES = ("script", "command", "git", "package")
-DEFAULT_ENTRY = "main.py"
 
 
 def validate_entry(entry: str) -> None:
@@ -27,8 +27,10 @@ def validate_git_url(url: str) -> None:
         address = urlsplit(url)
     except ValueError:
         raise ValidationError("This is not the address of a repository.") from None
-    if address.password:
-        raise ValidationError("A password does not belong in the URL. Name an asset in git.credential.")
+    if address.password or (
+        address.username and address.scheme.startswith("http") and len(address.username) >= TOKEN_LENGTH
+    ):
+        raise ValidationError("A password or token does not belong in the URL. Name an asset in git.credential.")
 
 
 class Process(InFolder):
@@ -42,7 +44,11 @@ class Process(InFolder):
         "branch, tag or commit", max_length=200, blank=True, help_text="Empty is the default branch."
     )
     git_entry = models.CharField(
-        "entry", max_length=500, blank=True, validators=[validate_entry], help_text="The file to run. Empty is main.py."
+        "entry",
+        max_length=500,
+        blank=True,
+        validators=[validate_entry],
+        help_text="A file, or a module. Empty is main.py.",
     )
     git_credential = models.ForeignKey(
         Asset,
@@ -58,13 +64,23 @@ class Process(InFolder):
     )
     package_version = models.CharField("version", max_length=50, blank=True)
     package_entry = models.CharField(
-        "entry", max_length=500, blank=True, validators=[validate_entry], help_text="The file to run. Empty is main.py."
+        "entry",
+        max_length=500,
+        blank=True,
+        validators=[validate_entry],
+        help_text="A file, or a module. Empty is main.py.",
     )
     auto_update = models.BooleanField(default=False, help_text="Always run the version that was published last.")
     arguments = models.TextField(
         blank=True,
         validators=[MaxLengthValidator(MAX_ARGUMENTS)],
         help_text="Any text. The script finds it in ORCHESTRATOR_ARGUMENTS.",
+    )
+    style = models.CharField(
+        max_length=20,
+        blank=True,
+        choices=[("openorchestrator", "An OpenOrchestrator robot")],
+        help_text="Empty is an ordinary script.",
     )
     environment = MappingField(help_text="One NAME=value on each line. Keep secrets in assets.")
     blocking = models.BooleanField(default=False, help_text="Its jobs run alone on their robot.")
@@ -124,7 +140,7 @@ class Process(InFolder):
 
     def new_job(self, **settings: Any) -> Job:
         """Unsaved. It holds all that it needs, so that no later edit changes what it runs."""
-        launch: dict[str, Any] = {"environment": self.environment}
+        launch: dict[str, Any] = {"environment": self.environment} | ({"style": self.style} if self.style else {})
         job = Job(
             folder_id=self.folder_id,
             process=self,
@@ -161,4 +177,4 @@ class Process(InFolder):
 
 
 def _entry(typed: str) -> str:
-    return str(PurePosixPath(*PureWindowsPath(typed or DEFAULT_ENTRY).parts))
+    return str(PurePosixPath(*PureWindowsPath(typed).parts)) if typed else ""

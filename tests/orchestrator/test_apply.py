@@ -83,7 +83,10 @@ def test_one_way_to_say_a_thing_supersedes_the_other():
         ("triggers: [{name: t, folder: Finance}]", "process: The process 'p' belongs to another folder."),
         ("processes: [{name: p, folder: Finance}]", "folder: It is used by a trigger whose folder would lose access"),
         ("processes: [{name: q}]", "Give one of script, command, git, package."),
-        ("processes: [{name: q, git: {url: 'https://a:b@example.com/x'}}]", "git.url: A password does not belong"),
+        (
+            "processes: [{name: q, git: {url: 'https://a:b@example.com/x'}}]",
+            "git.url: A password or token does not belong",
+        ),
         (
             "assets: [{name: a, password: {env: NOT_SET_ANYWHERE}}]",
             "password: The environment variable NOT_SET_ANYWHERE is not set.",

@@ -93,7 +93,7 @@ def test_three_days_of_a_one_second_rule_are_not_listed_one_by_one(world, given,
     assert len(events()) <= 501
     if missed == "run_all":
         robot.finish(*robot.take())
-        assert [event.at.second for event in events() if event.job] == [1, 2, 3]
+        assert [event.at.second for event in events() if event.job] == [1, 2]
     else:
         assert sum(event.count for event in events()) == 3 * 86400
         assert len(jobs()) == 1

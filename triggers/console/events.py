@@ -27,8 +27,10 @@ def for_table(events: QuerySet[Event]) -> QuerySet[Event]:
     return events.select_related("job").defer("data", *(f"job__{name}" for name in HEAVY)).order_by("-at", "-pk")
 
 
-def event_panel(title: str, events: QuerySet[Event], more_url: str = "", *, with_trigger: bool = False) -> Panel:
-    latest = list(for_table(events)[:LATEST])
+def event_panel(
+    title: str, events: QuerySet[Event], more_url: str = "", *, with_trigger: bool = False, limit: int = LATEST
+) -> Panel:
+    latest = list(for_table(events)[:limit])
     explain_pending(event.job for event in latest if event.job)
     return Panel(title, "triggers/events.html", {"events": latest, "with_trigger": with_trigger}, more_url)
 

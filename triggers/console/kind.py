@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from django.shortcuts import redirect
 from django.utils.html import format_html
@@ -11,11 +12,13 @@ from orchestrator.access.caller import caller_of
 from orchestrator.console import display
 from orchestrator.console.forms import Chooser
 from orchestrator.console.scoped import Facts, Panel
+from orchestrator.notation import in_zone, parse_moment
 from robots.models import Robot
 from triggers import sources
 from triggers.console.events import history_panel
 from triggers.console.operations import TriggerOperations
-from triggers.console.triggers import status_badges, strip, with_display
+from triggers.console.triggers import with_display
+from triggers.core.explain import explain
 from triggers.models import Trigger
 
 HOURS = ("timezone", "calendar", "only_between", "starts_at", "ends_at")
@@ -70,18 +73,28 @@ class KindAdmin(TriggerOperations):
     def facts(self, request: HttpRequest, subject: Any) -> Facts:
         shown = with_display([subject])[0].shown
         return [
-            ("Status", status_badges(shown)),
+            ("Status", subject.badges),
             (subject.source.label, shown["rule"]),
             ("Process", subject.process and display.link(subject.process)),
             ("Last good poll", shown["last_good_poll"] and display.moment(shown["last_good_poll"])),
             ("To queue", subject.to_queue and display.link(subject.to_queue)),
             ("Last run", display.moment(shown["last_run"])),
             ("Next run", shown["next_run"] and display.moment(shown["next_run"])),
-            ("Last results", strip(subject.results) if subject.results else None),
+            ("Last results", subject.strip),
         ]
 
     def notices(self, request: HttpRequest, subject: Any) -> list[tuple[str, str]]:
         return [("bad", error)] if (error := subject.shown["last_error"]) else []
 
     def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
-        return [history_panel(subject)]
+        typed, then = request.GET.get("at", ""), []
+        try:
+            then = explain(subject, in_zone(parse_moment(typed), subject.zone)) if typed else []
+        except ValidationError as error:
+            then = error.messages
+        asked = {"at": typed, "zone": subject.timezone, "sentences": then, "is_static": True}
+        return [
+            Panel("Right now", "triggers/explain.html", {"sentences": explain(subject)}),
+            Panel("Why did it not run?", "triggers/explain_at.html", asked),
+            history_panel(subject),
+        ]

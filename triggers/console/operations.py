@@ -2,15 +2,53 @@
 
 from typing import Any
 
+from django import forms
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import redirect
 
 from orchestrator.access.caller import caller_of
+from orchestrator.access.models import Role
+from orchestrator.config.fields import MomentField, NameField
 from orchestrator.console.configured import ConfiguredAdmin
-from orchestrator.console.operations import Operation
-from triggers.core import actions
+from orchestrator.console.operations import Operation, OperationForm
+from orchestrator.console.widgets import TypedInput
+from orchestrator.notation import counted, in_zone
+from triggers.core import actions, pauses
+from triggers.core.polling import PollError
 from triggers.models import Trigger
+
+
+class PauseForm(OperationForm):
+    reason = forms.CharField(max_length=300, required=False, help_text="For whoever wonders why it does not run.")
+    until = TypedInput(
+        MomentField(),
+        required=False,
+        help_text="2027-01-05 09:00, in the trigger's zone. Empty is until it is enabled.",
+    )
+
+
+class EnableForm(OperationForm):
+    """It has a question only if something has come meanwhile."""
+
+    def prepare(self) -> None:
+        amount = ""
+        if "backlog" not in self.data:
+            try:
+                count = sum(map(pauses.came_meanwhile, self.subjects))
+                amount = f"{counted(count, 'event')} came meanwhile" if count else ""
+            except PollError as error:
+                amount = f"What came meanwhile cannot be counted. {error}"
+        if amount or "backlog" in self.data:
+            choices = [("run", "Run them now"), ("skip", "Skip them for good")]
+            self.fields["backlog"] = forms.ChoiceField(label=amount or "What came meanwhile", choices=choices)
+
+
+class CopyForm(OperationForm):
+    name = TypedInput(NameField(), help_text="The copy is disabled until you enable it.")
+
+    def prepare(self) -> None:
+        self.fields["name"].initial = f"{self.subjects[0].name} (copy)"
 
 
 class TriggerOperations(ConfiguredAdmin):
@@ -21,13 +59,20 @@ class TriggerOperations(ConfiguredAdmin):
     def test(self, request: HttpRequest, trigger: Trigger) -> Any:
         return redirect(actions.test(trigger, caller_of(request)))
 
-    @Operation("Enable", "toggle_on", "enabled", when=lambda trigger: not trigger.enabled or trigger.state.failure)
-    def enable(self, request: HttpRequest, trigger: Trigger) -> None:
-        actions.set_enabled(trigger, caller_of(request), enabled=True)
+    @Operation(
+        "Enable",
+        "toggle_on",
+        "enabled",
+        when=lambda t: not t.enabled or t.state.failure,
+        form=EnableForm,
+        is_atomic=False,
+    )
+    def enable(self, request: HttpRequest, trigger: Trigger, backlog: str = "run") -> None:
+        pauses.enable(trigger, caller_of(request), skip_backlog=backlog == "skip")
 
-    @Operation("Disable", "pause", "disabled", when=lambda trigger: trigger.enabled)
-    def disable(self, request: HttpRequest, trigger: Trigger) -> None:
-        actions.set_enabled(trigger, caller_of(request), enabled=False)
+    @Operation("Disable", "pause", "disabled", when=lambda trigger: trigger.enabled, form=PauseForm)
+    def disable(self, request: HttpRequest, trigger: Trigger, reason: str, until: Any) -> None:
+        pauses.disable(trigger, caller_of(request), reason, until and in_zone(until, trigger.zone))
 
     @Operation(
         "Reset",
@@ -37,3 +82,7 @@ class TriggerOperations(ConfiguredAdmin):
     )
     def reset(self, request: HttpRequest, trigger: Trigger) -> None:
         actions.reset(trigger, caller_of(request))
+
+    @Operation("Copy", "content_copy", "copied", Role.EDITOR, form=CopyForm, is_bulk=False)
+    def copy(self, request: HttpRequest, trigger: Trigger, name: str) -> Any:
+        return redirect(actions.copy(trigger, caller_of(request), name))

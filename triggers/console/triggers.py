@@ -1,7 +1,7 @@
 """The one table of all triggers."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, cast
 
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
@@ -9,19 +9,23 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.db.models.functions import JSONArray
 from django.http import HttpRequest
 from django.shortcuts import redirect
-from django.urls import reverse
+from django.urls import URLPattern, reverse
 from django.utils.html import format_html, format_html_join
 
-from orchestrator.config import registry
+from orchestrator.access.caller import caller_of
+from orchestrator.config import files, registry
+from orchestrator.config.export import by_name
 from orchestrator.console import display
+from orchestrator.console.exports import export_actions
 from orchestrator.console.filters import TagFilter
 from orchestrator.console.navigation import Menu
-from orchestrator.console.scoped import ScopedFilter
+from orchestrator.console.scoped import Panel, ScopedFilter
 from robots.models import Job
 from triggers import sources
+from triggers.console.importing import import_page
 from triggers.console.operations import TriggerOperations
 from triggers.core import status
-from triggers.models import Trigger
+from triggers.models import Maintenance, Trigger
 
 STRIP_LENGTH = 10
 
@@ -49,7 +53,7 @@ class StatusFilter(admin.SimpleListFilter):
 
 
 def with_display(rows: list[Any]) -> list[Any]:
-    """Gives each trigger `shown` and `results`, in a fixed number of queries."""
+    """Gives each trigger `shown`, `badges` and `strip`, in a fixed number of queries."""
     ids = [row.pk for row in rows]
     # One index lookup for each of the ten, however long a trigger's history is.
     newest = Job.objects.filter(origin=status.origin_of(OuterRef("pk"))).order_by("-pk").values("pk")
@@ -62,7 +66,7 @@ def with_display(rows: list[Any]) -> list[Any]:
         results[job.origin].append(job)
     triggers = [found[row.pk].specific() for row in rows]
     for row, trigger, shown in zip(rows, triggers, status.shown_states(triggers), strict=True):
-        row.whole, row.shown, row.results = trigger, shown, results[row.origin]
+        row.whole, row.shown, row.badges, row.strip = trigger, shown, status_badges(shown), strip(results[row.origin])
     return rows
 
 
@@ -73,9 +77,17 @@ def status_badges(shown: dict[str, Any]) -> str:
 
 def strip(jobs: list[Job]) -> str:
     marks = ((job.get_absolute_url(), display.tone(job.status), f"Job {job.pk}: {job.status}") for job in jobs)
-    return format_html(
-        '<span class="strip">{}</span>', format_html_join("", '<a href="{}" class="{}" title="{}"></a>', marks)
+    links = format_html_join("", '<a href="{}" class="{}" title="{}"></a>', marks)
+    return format_html('<span class="strip">{}</span>', links) if jobs else "-"
+
+
+def _export(rows: QuerySet[Any], chosen_format: str) -> bytes:
+    return files.export_table(
+        by_name(registry.named("triggers").rows().filter(pk__in=rows.values("pk"))), chosen_format
     )
+
+
+EXPORTS = export_actions("triggers", _export)
 
 
 @admin.register(Trigger)
@@ -103,7 +115,7 @@ class TriggerListAdmin(TriggerOperations):
 
     @admin.display(description="Status")
     def state(self, row: Any) -> str:
-        return status_badges(row.shown)
+        return cast(str, row.badges)
 
     @admin.display(ordering="state__last_run")
     def last_run(self, row: Any) -> str:
@@ -115,7 +127,28 @@ class TriggerListAdmin(TriggerOperations):
 
     @admin.display(description="Last results")
     def results(self, row: Any) -> str:
-        return strip(row.results)
+        return cast(str, row.strip)
+
+    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
+        return super().get_actions(request) | EXPORTS
+
+    def more_urls(self) -> list[URLPattern]:
+        return [self.route("import/", import_page, "import"), self.route("export/", self.export_view, "export")]
+
+    def export_view(self, request: HttpRequest) -> Any:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        return EXPORTS["export_xlsx"][0](self, request, self.get_queryset(request))
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        buttons = [("Export all", "download", self.url("export"))]
+        buttons += [("Import", "upload", self.url("import"))] if self.has_add_permission(request) else []
+        entries = list(
+            caller_of(request).restrict(Maintenance.objects.select_related("calendar").order_by("name"))[:20]
+        )
+        shown = {"entries": list(zip(entries, Maintenance.run_time_state(entries), strict=True))}
+        panels = [Panel("Planned maintenance", "triggers/maintenance.html", shown, display.list_url(Maintenance))]
+        return super().changelist_view(request, {"list_buttons": buttons, "panels": panels if entries else []})
 
     def change_view(self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None) -> Any:
         return redirect(self.find(request, object_id))

@@ -9,11 +9,15 @@ from django.utils import timezone
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import Role
+from orchestrator.config import registry
+from orchestrator.config.apply import Applier
+from orchestrator.config.entries import entry_of
 from robots.dispatch import Dispatcher, fleet_lock
 from robots.models import Job
 from triggers.core import health, launch
 from triggers.core.events import Event, EventFile, Outcome
-from triggers.core.models import Trigger, TriggerState
+from triggers.core.models import Trigger
+from triggers.core.state import TriggerState
 
 
 def test(trigger: Trigger, caller: Caller) -> Job:
@@ -36,16 +40,12 @@ def test(trigger: Trigger, caller: Caller) -> Job:
 
 
 @transaction.atomic
-def set_enabled(trigger: Trigger, caller: Caller, *, enabled: bool) -> None:
-    Trigger.objects.filter(pk=trigger.pk).update(enabled=enabled)
-    trigger.refresh_from_db()
-    state = TriggerState.lock(trigger)
-    if enabled and state.failure:
-        health.recover(trigger)
-        state.save()
-    trigger.after_change()
-    audit.record(caller, "enabled" if enabled else "disabled", trigger)
-    launch.advance_on_commit(trigger.pk)
+def copy(trigger: Trigger, caller: Caller, name: str) -> Trigger:
+    """Disabled, since two alike would run everything twice. Secrets are not copied."""
+    entry = entry_of(trigger, with_empty=False) | {"name": name, "enabled": False}
+    copied = Applier(caller).put(registry.named("triggers"), entry, None).subject
+    assert isinstance(copied, Trigger)
+    return copied
 
 
 @transaction.atomic

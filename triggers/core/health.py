@@ -12,7 +12,8 @@ from orchestrator.alerts import trouble
 from orchestrator.notation import format_moment
 from robots.lifecycle import alert_key
 from triggers.core.events import Event, Outcome
-from triggers.core.models import Trigger, TriggerState
+from triggers.core.models import Trigger
+from triggers.core.state import TriggerState
 
 PUT_OFF = timedelta(seconds=30)
 MAX_FAILED_EVENTS = 100
@@ -56,6 +57,8 @@ def follow_edit(trigger: Trigger) -> None:
     elif state.was_enabled and not trigger.enabled:
         drop_firings(trigger, trigger.why_resting())
         trigger.events.filter(outcome=Outcome.WAITING).update(reason=trigger.why_resting())
+    if not trigger.enabled and not trigger.rests.filter(ended_at=None).exclude(by="").exists():
+        _begin_rest(trigger, by=trigger.editor.name if trigger.editor else "the server")
     state.was_enabled = trigger.enabled
     state.put_off_until = state.put_off_until and now
     was_due = state.next_due if trigger.source.is_clock and not trigger.source.is_level(trigger) else None
@@ -68,6 +71,15 @@ def follow_edit(trigger: Trigger) -> None:
     trigger.source.after_edit(trigger)
     trigger.jobs.exclude(origin_name=trigger.name).update(origin_name=trigger.name)
     trigger.events.exclude(trigger_name=trigger.name).update(trigger_name=trigger.name)
+
+
+def _begin_rest(trigger: Trigger, **fields: str) -> None:
+    _end_rest(trigger)
+    trigger.rests.create(**fields)
+
+
+def _end_rest(trigger: Trigger) -> None:
+    trigger.rests.filter(ended_at=None).update(ended_at=timezone.now())
 
 
 def _record_unfired(trigger: Trigger, due: datetime, now: datetime) -> None:
@@ -83,6 +95,7 @@ def recover(trigger: Trigger) -> None:
     if state.failure:
         all_clear(trigger, "failed")
     events_go_well(trigger)
+    _end_rest(trigger)
     state.failure = state.last_error = state.job_error = ""
     state.failed_jobs = state.jobs_in_vain = 0
     state.back_off_until, state.awake_since = None, timezone.now()
@@ -92,6 +105,8 @@ def recover(trigger: Trigger) -> None:
 def fail(trigger: Trigger, why: str) -> None:
     """The caller saves the state."""
     trigger.state.failure = why
+    if trigger.enabled:
+        _begin_rest(trigger, reason=why)
     drop_firings(trigger, "The trigger has failed.")
     alert(trigger, "failed", f"Trigger {trigger.name} has failed and no longer fires", why)
 

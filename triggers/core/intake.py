@@ -12,7 +12,8 @@ from orchestrator.blobs import Blob
 from orchestrator.text import storable
 from triggers.core import health, launch
 from triggers.core.events import Event, EventFile, Outcome, PrunedKey
-from triggers.core.models import Trigger, TriggerState
+from triggers.core.models import Trigger
+from triggers.core.state import TriggerState
 
 UNTIL_RELEASED = datetime(9999, 1, 1, tzinfo=UTC)
 

@@ -22,7 +22,8 @@ from triggers import sources
 from triggers.core import gates, health, queueing
 from triggers.core.events import Event, Outcome
 from triggers.core.load import Load
-from triggers.core.models import Trigger, TriggerState, WhenBusy
+from triggers.core.models import Trigger, WhenBusy
+from triggers.core.state import TriggerState
 
 logger = logging.getLogger(__name__)
 

@@ -113,7 +113,17 @@ class Trigger(Timed):
 
     alternatives = (("robots", "group"), ("process", "to_queue"))
     carries_data = False
-    run_time_fields = ("kind", "rule", "status", "overdue", "last_run", "next_run", "last_good_poll", "last_error")
+    run_time_fields = (
+        "kind",
+        "rule",
+        "status",
+        "overdue",
+        "last_run",
+        "next_run",
+        "polling",
+        "last_good_poll",
+        "last_error",
+    )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -217,6 +227,22 @@ class Trigger(Timed):
         }
         return Event(key=key, at=at, **own | fields)
 
+    def placement(self) -> Job:
+        """As much of a job as says where it may run. It costs no query."""
+        assert self.process
+        process = self.process
+        return Job(
+            folder_id=self.folder_id,
+            tags=process.tags,
+            blocking=process.blocking,
+            is_trusted=process.is_trusted,
+            **self._targets(),
+        )
+
+    def _targets(self) -> dict[str, Any]:
+        robots = sorted(robot.pk for robot in self.robots.all())
+        return {"target_robots": robots, "target_group": self.group_id, "runtime": self.runtime}
+
     def new_job(self, now: datetime, *, is_test: bool = False) -> Job:
         assert self.process
         job = self.process.new_job(
@@ -227,13 +253,11 @@ class Trigger(Timed):
             created_at=now,
             arguments=self.arguments or self.process.arguments,
             priority=self.priority,
-            target_robots=sorted(robot.pk for robot in self.robots.all()),
-            target_group=self.group_id,
-            runtime=self.runtime,
             keeps_hours=bool(self.calendar_id or self.only_between) and not is_test,
             expire_at=self.deadline(now, self.expire_after),
             stop_at=self.deadline(now, self.stop_after, self.stop_at),
             interrupt_at=self.deadline(now, self.interrupt_after, self.interrupt_at),
+            **self._targets(),
         )
         if self.default_item:
             job.launch["default_item"] = {"reference": "", "data": {}} | self.default_item
@@ -246,47 +270,3 @@ class Trigger(Timed):
             None if at is None else next_time_of_day(at, self.zone, created),
         ]
         return min(filter(None, deadlines), default=None)
-
-
-class TriggerState(models.Model):
-    """What changes as it runs. Apart from the trigger, so that saving a form undoes none of it."""
-
-    trigger = models.OneToOneField(Trigger, models.CASCADE, primary_key=True, related_name="state")
-
-    # Its course.
-    signature = models.CharField(max_length=64, default="")  # of what it was planned from; empty while it rests
-    next_due = models.DateTimeField(null=True, db_index=True)
-    moved_from = models.DateTimeField(null=True)  # the firing that `next_due` was set by hand to replace
-    fired_through = models.DateTimeField(null=True)
-    generation = models.PositiveIntegerField(default=0)  # of its keys; Reset begins a new one
-    is_exhausted = models.BooleanField(default=False)
-    was_enabled = models.BooleanField(default=False)
-    awake_since = models.DateTimeField(null=True)
-    runs = models.PositiveBigIntegerField(default=0)
-    last_run = models.DateTimeField(null=True)
-    last_success = models.DateTimeField(null=True)
-
-    # Its troubles.
-    failure = models.TextField(default="")  # why it has stopped itself
-    last_error = models.TextField(default="")
-    put_off_until = models.DateTimeField(null=True)  # after its own code has raised
-    failed_attempts = models.PositiveSmallIntegerField(default=0)  # which one firing takes over from the last
-    failed_events = models.PositiveSmallIntegerField(default=0)
-    failed_jobs = models.PositiveIntegerField(default=0)
-    job_error = models.CharField(max_length=64, default="")  # a digest of what those jobs failed with
-    jobs_in_vain = models.PositiveIntegerField(default=0)
-    back_off_until = models.DateTimeField(null=True)
-
-    def __str__(self) -> str:
-        return f"state of trigger {self.trigger_id}"
-
-    @classmethod
-    def lock(cls, trigger: Trigger) -> "TriggerState":
-        """Until the transaction ends. Also makes it the trigger's `state`."""
-        state, _ = cls.objects.select_for_update().get_or_create(trigger_id=trigger.pk)
-        trigger._state.fields_cache["state"] = state
-        return state
-
-    @property
-    def is_backing_off(self) -> bool:
-        return self.back_off_until is not None and self.back_off_until > timezone.now()

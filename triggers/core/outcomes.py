@@ -13,8 +13,9 @@ from robots.models import Job, Status
 from robots.signals import job_ended, job_replaced
 from triggers.core import health, launch
 from triggers.core.events import Event, Outcome
-from triggers.core.models import Trigger, TriggerState
+from triggers.core.models import Trigger
 from triggers.core.origins import trigger_of
+from triggers.core.state import TriggerState
 
 MAX_ATTEMPTS = 11
 FIRST_DELAY = timedelta(minutes=2)

@@ -74,6 +74,7 @@ def _shown_state(trigger: Any, poll: Poll | None) -> dict[str, Any]:
         "overdue": bool(due and due < timezone.now() - OVERDUE_AFTER),
         "last_run": state.last_run,
         "next_run": next_run,
+        "polling": poll.status if poll and is_polled else None,
         "last_good_poll": poll and poll.last_good_at,
         "last_error": state.failure or (poll.last_error if poll and is_polled else "") or state.last_error or None,
     }

@@ -1,4 +1,5 @@
 from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 from typing import Any, Self
 
 from django.core.exceptions import ValidationError
@@ -29,6 +30,17 @@ class Maintenance(Scope, Timed, Scheduled):
     @property
     def origin(self) -> str:
         return f"maintenance:{self.pk}"
+
+    def hold_for(self, starts_at: datetime, ends_at: datetime | None) -> Hold:
+        """Unsaved."""
+        scope = {
+            name: getattr(self, name)
+            for name in ("name", "folder_id", "group_id", "tags", "running_jobs", "is_trusted")
+        }
+        hold = Hold(origin=self.origin, starts_at=starts_at, ends_at=ends_at, **scope)
+        hold.links["robots"] = self.linked("robots")
+        hold.is_whole_server = not (hold.links["robots"] or self.group_id or self.tags)
+        return hold
 
     def superseded_by(self, given: Collection[str]) -> Iterator[str]:
         yield from super().superseded_by(given)

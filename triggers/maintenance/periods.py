@@ -60,17 +60,11 @@ def follow_edit(entry: Maintenance) -> None:
 
 
 def _store(entry: Maintenance, now: datetime, *, reopen: bool) -> None:
-    robots = list(entry.robots.all())
-    scope = {
-        name: getattr(entry, name) for name in ("name", "folder_id", "group_id", "tags", "running_jobs", "is_trusted")
-    }
-    scope["is_whole_server"] = not (robots or entry.group_id or entry.tags)
     for starts_at, ends_at in periods_of(entry, now, now + AHEAD):
         same = Hold.objects.filter(origin=entry.origin, starts_at=starts_at).first()
         # One that was ended by hand stays ended, unless there would never be another.
         if same is None or (reopen and (not same.is_released or entry.continuous)):
-            hold = Hold(
-                pk=same.pk if same else None, origin=entry.origin, starts_at=starts_at, ends_at=ends_at, **scope
-            )
+            hold = entry.hold_for(starts_at, ends_at)
+            hold.pk = same.pk if same else None
             hold.save()
-            hold.robots.set(robots)
+            hold.robots.set(hold.links["robots"])

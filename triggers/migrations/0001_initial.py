@@ -181,6 +181,15 @@ class Migration(migrations.Migration):
             options={"abstract": False},
         ),
         migrations.CreateModel(
+            name="Imported",
+            fields=[
+                ("key", models.CharField(max_length=300, primary_key=True, serialize=False)),
+                ("database", models.CharField(max_length=16)),
+                ("digest", models.CharField(max_length=64)),
+                ("local_id", models.BigIntegerField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Poll",
             fields=[
                 ("subject", models.CharField(max_length=80, primary_key=True, serialize=False)),
@@ -1057,6 +1066,23 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="+",
                         to="triggers.trigger",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Rest",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("started_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("ended_at", models.DateTimeField(null=True)),
+                ("until", models.DateTimeField(db_index=True, null=True)),
+                ("by", models.CharField(default="", max_length=200)),
+                ("reason", models.TextField(default="")),
+                (
+                    "trigger",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="rests", to="triggers.trigger"
                     ),
                 ),
             ],

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from triggers.core.events import Event, Outcome
-from triggers.core.models import TriggerState
+from triggers.core.state import TriggerState
 from triggers.schedule.models import ScheduleTrigger
 from triggers.schedule.source import firing
 

@@ -83,6 +83,9 @@ class ScheduleSource(Source[ScheduleTrigger]):
             return state.next_due
         return next(timetable.firings(state.next_due), None)
 
+    def why_idle(self, trigger: ScheduleTrigger) -> str:
+        return "No gate is shut, so a job is about to be created."
+
     def is_level(self, trigger: ScheduleTrigger) -> bool:
         return trigger.continuous
 

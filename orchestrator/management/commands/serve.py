@@ -32,7 +32,7 @@ class Command(ProductCommand):
         elif part == "beat":
             from celery.beat import Service
 
-            Service(app).start()
+            Service(app, scheduler_cls=app.conf.beat_scheduler).start()
         else:
             queue, threads = WORKERS[part]
             name = f"{part}-{os.getpid()}@{socket.gethostname()}"

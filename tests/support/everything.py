@@ -1,0 +1,107 @@
+"""One object of every kind, with most of its fields set, for the tests that walk them all."""
+
+import io
+import zipfile
+
+from orchestrator.access.caller import Caller
+from orchestrator.blobs import Blob
+from orchestrator.config.apply import Applier
+from orchestrator.config.documents import parse
+from orchestrator.models import Folder
+from queues import adding
+from queues.models import Queue
+from robots import publishing
+from robots.models import Attachment, Job
+from tests.support.world import trigger
+from triggers.core import intake
+
+EVERYTHING = """
+calendars: [{name: $calendar, country: DK, days_off: [2027-07-01], weekend: []}]
+groups: [{name: $group}]
+robots: [{name: $robot, groups: [$group], runtimes: [sap], slots: 5}]
+channels: [{name: $channel, url: "json://127.0.0.1:1/hunter2"}]
+assets: [{name: $asset, username: $user, password: hunter2}]
+queues: [{name: $queue, max_retries: 2, schema: {type: object}}]
+processes:
+  - {name: $process, command: [python, "a, b", "$argument"], tags: [$tag], environment: {A: "1"}, description: $text}
+  - {name: $git, git: {url: /srv/x.git, credential: $asset}}
+  - {name: $packaged, package: {name: $package}, auto_update: true}
+mailboxes: [{name: $mailbox, host: 127.0.0.1, port: 1, login: $login, password: hunter2}]
+connections: [{name: $connection, connector: http, url: "http://127.0.0.1:1/", objects: [{name: order}]}]
+maintenance: [{name: $maintenance, tags: [other], duration: 2h, schedule: {cron: "0 2 * * *"}}]
+triggers:
+  - name: $cron
+    description: "=SUM(A1), with a comma,\\n  a line and a \\"quote\\""
+    process: $process
+    arguments: " -1; '007'"
+    tags: [$tag, "a, b"]
+    priority: -3
+    robots: [$robot]
+    runtime: sap
+    timezone: Europe/Copenhagen
+    calendar: $calendar
+    only_between: 22:00-06:00
+    ends_at: 2030-10-27T02:30:00+01:00
+    stop_after: 1h30m
+    interrupt_at: 00:00
+    expect_by: 07:00
+    default_item: {reference: "007", data: {n: 1.5, list: [a, true, null]}}
+    notify: [$channel]
+    schedule: {cron: "*/5 23 * * *", missed: run_all}
+  - {name: $weekly, process: $process, group: $group, schedule: {repeat: monthly, week: last, weekdays: [mon, tue], at: [9:00, 18:30]}}
+  - {name: $once, process: $process, enabled: false, schedule: {once: 2029-01-01 09:00}}
+  - {name: $continuous, process: $process, enabled: false, schedule: {continuous: true}}
+  - {name: $backlog, process: $process, queue: {queue: $queue, tags: [x], min_items: 5, max_wait: 1h}}
+  - {name: $mail, to_queue: $queue, enabled: false, mail: {mailbox: $mailbox, folder: A/B, subject: ["Re: 1, 2"], jobs: batch}}
+  - {name: $file, process: $process, enabled: false, file: {path: /nowhere, when: [created, exists], include: ["*.pdf"]}}
+  - {name: $record, process: $process, enabled: false, connector: {connection: $connection, event: created, where: [{field: a.b, op: in, value: [1, "2"]}]}}
+  - {name: $hook, process: $process, max_concurrent: 0, webhook: {secret: hunter2}}
+  - {name: $feeder, to_queue: $queue, webhook: {secret: hunter2, where: [{field: a, op: empty}], match: any}}
+"""
+
+
+def _named(value, prefix):
+    if isinstance(value, dict):
+        return {key: _named(item, prefix) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_named(item, prefix) for item in value]
+    return prefix + value[1:] if isinstance(value, str) and value.startswith("$") else value
+
+
+def configure(prefix, folder="Default"):
+    home = Folder.objects.get_or_create(name=folder)[0]
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr("main.py", "")
+    publishing.publish(Caller.command_line(), f"{prefix}package", "", content.getvalue(), home)
+    document = {
+        name: [entry | {"folder": folder} for entry in entries]
+        for name, entries in _named(parse(EVERYTHING), prefix).items()
+    }
+    Applier(Caller.command_line()).apply(document)
+
+
+def live(world, prefix):
+    """Events, jobs that have failed and that run, logs, files, and items in several states."""
+    queue = Queue.objects.get(name=f"{prefix}queue")
+    robot = next((each for each in world.robots if each.robot.name == f"{prefix}robot"), None) or world.robot(
+        f"{prefix}robot"
+    )
+    adding.add(queue, adding.ItemReader(queue).read_all([("", {"reference": f"{prefix}reference"})] * 2), "test")
+    for name in ("hook", "hook", "feeder"):
+        files = [intake.Stored(f"{prefix}file.pdf", Blob.store(prefix.encode()))]
+        intake.record(
+            trigger(f"{prefix}{name}"),
+            f"key-{Blob.objects.count()}",
+            {"body": prefix},
+            title=f"{prefix}subject",
+            files=files,
+        )
+    world.tick()
+    for number, job in enumerate(robot.take()):
+        Attachment.objects.create(
+            job=Job.objects.get(pk=job), name=f"{prefix}shot.png", blob=Blob.store(prefix.encode())
+        )
+        robot.as_job(job).post(f"/queues/{prefix}queue/take", {})
+        robot.log(job, f"{prefix}log".encode())
+        if number == 0:
+            robot.finish(job, exit_code=1)

@@ -1,0 +1,97 @@
+"""What needs a person."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from django.apps import apps
+from django.conf import settings
+from django.db.models import Count, Q, QuerySet
+from django.utils import timezone
+
+from orchestrator.access.caller import Caller
+from orchestrator.alerts.models import Alert
+from orchestrator.console.display import list_url
+from orchestrator.notation import counted
+from orchestrator.pulse import Pulse
+from queues.models import Item, ItemStatus
+from robots.models import Job, Robot, Status
+from triggers.core import status
+from triggers.core.polls import Poll, Polled
+from triggers.models import Trigger
+
+MOST_OF_A_KIND = 5
+LOST_IS_SHOWN_FOR = timedelta(days=7)
+
+
+class Concern(NamedTuple):
+    status: str
+    what: str
+    url: str
+    why: str = ""
+
+
+def _some(rows: QuerySet[Any], label: str, noun: str, why: Any, more_url: str) -> Iterator[Concern]:
+    first = list(rows[: MOST_OF_A_KIND + 1])
+    yield from (
+        Concern(label, f"{noun} {row}".strip(), row.get_absolute_url(), why(row)) for row in first[:MOST_OF_A_KIND]
+    )
+    if len(first) > MOST_OF_A_KIND:
+        yield Concern(label, "And more like these", more_url)
+
+
+def concerns(caller: Caller) -> Iterator[Concern]:
+    if not Pulse.is_alive(Pulse.SCHEDULER):
+        yield Concern("offline", "The scheduler", "", "No trigger fires until it runs again. Try: orchestrator doctor")
+    triggers = caller.restrict(Trigger.objects.filter(enabled=True).select_related("state").order_by("name"))
+    failed = triggers.exclude(state__failure="")
+    yield from _some(failed, "failed", "Trigger", lambda t: t.state.failure, list_url(Trigger, status="failed"))
+    late = triggers.filter(status.overdue())
+    yield from _some(
+        late,
+        "overdue",
+        "Trigger",
+        lambda t: t.state.last_error or "Its next run is more than a minute past.",
+        list_url(Trigger, status="overdue"),
+    )
+    yield from _failing_polls(caller)
+    robots = caller.restrict(Robot.objects.filter(enabled=True).select_related("state").order_by("name"))
+    offline = robots.filter(
+        Q(state__is_connected=False) | Q(state__last_heartbeat__lt=timezone.now() - settings.LOST_AFTER)
+    )
+    yield from _some(
+        offline,
+        "offline",
+        "Robot",
+        lambda r: "" if r.state.last_heartbeat else "It has never connected.",
+        list_url(Robot),
+    )
+    lost = Job.objects.filter(status=Status.LOST, created_at__gt=timezone.now() - LOST_IS_SHOWN_FOR, successors=None)
+    yield from _some(
+        caller.restrict(lost).order_by("-pk"), "lost", "", lambda job: job.reason, list_url(Job, status__exact="lost")
+    )
+    abandoned = caller.restrict(Item.objects.filter(status=ItemStatus.ABANDONED)).values_list("queue", "queue__name")
+    for queue_id, name, count in abandoned.annotate(Count("pk")).order_by("queue__name")[:MOST_OF_A_KIND]:
+        url = list_url(Item, queue__id__exact=queue_id, status__exact=ItemStatus.ABANDONED)
+        yield Concern(
+            "abandoned", f"{counted(count, 'item')} in {name}", url, "Their work may or may not have been done."
+        )
+    silent = Q(key__endswith=":expected") | Q(key__endswith=":no-data") | Q(key__startswith="silent:")
+    for alert in caller.restrict(Alert.objects.filter(silent, ended_at=None)).order_by("-pk")[:MOST_OF_A_KIND]:
+        yield Concern("overdue", alert.title, alert.link, alert.detail)
+
+
+def _failing_polls(caller: Caller) -> Iterator[Concern]:
+    errors = dict(Poll.objects.exclude(last_error="").values_list("subject", "last_error"))
+    for model in (model for model in apps.get_models() if issubclass(model, Polled)):
+        ids = [
+            key for subject in errors for label, _, key in [subject.partition(":")] if label == model._meta.label_lower
+        ]
+        rows = caller.restrict(model._default_manager.filter(pk__in=ids).order_by("name"))
+        yield from _some(
+            rows,
+            "failing",
+            str(model._meta.verbose_name).capitalize(),
+            lambda row: errors[row.poll_subject],
+            list_url(model),
+        )

@@ -1,0 +1,132 @@
+"""Plays the schedules forward on the robots that there are, with each process's usual duration."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from itertools import islice
+from statistics import median
+
+from robots.fleet import Fleet, Member
+from robots.models import Hold, Job, Status
+from triggers.maintenance.periods import periods_of
+from triggers.models import Maintenance, ScheduleTrigger
+
+UNKNOWN_DURATION = timedelta(minutes=1)
+RECENT_JOBS = 5000
+MOST_FIRINGS_EACH = 700  # every quarter of an hour for a week
+MOST_FIRINGS = 20_000
+NOTICEABLE_WAIT = timedelta(minutes=1)
+
+
+@dataclass
+class Run:
+    trigger: ScheduleTrigger
+    due: datetime
+    robot_id: int | None = None
+    start: datetime | None = None
+    end: datetime | None = None
+    warning: str = ""
+
+
+@dataclass
+class Forecast:
+    runs: list[Run] = field(default_factory=list)
+    holds: list[Hold] = field(default_factory=list)
+    left_out: list[ScheduleTrigger] = field(default_factory=list)  # they fire too often to draw
+
+
+def usual_durations() -> dict[int, timedelta]:
+    took = defaultdict(list)
+    recent = Job.objects.order_by("-pk").values_list("status", "process", "started_at", "finished_at")[:RECENT_JOBS]
+    for status, process, started, finished in recent:
+        if status == Status.SUCCEEDED and started and finished:
+            took[process].append((finished - started).total_seconds())
+    return {process: timedelta(seconds=median(seconds)) for process, seconds in took.items()}
+
+
+def _holds(now: datetime, until: datetime) -> list[Hold]:
+    holds = list(Hold.objects.in_force(now).filter(origin="").prefetch_related("robots"))
+    for entry in Maintenance.objects.filter(enabled=True).select_related("calendar").prefetch_related("robots"):
+        holds += (entry.hold_for(*period) for period in islice(periods_of(entry, now, until), MOST_FIRINGS_EACH))
+    return sorted(holds, key=lambda hold: hold.starts_at)
+
+
+def forecast(triggers: Iterable[ScheduleTrigger], fleet: Fleet, until: datetime) -> Forecast:
+    result = Forecast(holds=_holds(fleet.now, until))
+    for trigger in triggers:
+        if (timetable := trigger.timetable) and not trigger.why_resting():
+            runs_left = trigger.max_runs - trigger.state.runs if trigger.max_runs else MOST_FIRINGS_EACH + 1
+            moved = [trigger.state.next_due] if trigger.state.moved_from and trigger.state.next_due else []
+            later = timetable.job_times(max([fleet.now, *moved, trigger.state.moved_from or fleet.now]), until)
+            firings = [*moved, *islice(later, min(runs_left, MOST_FIRINGS_EACH + 1))]
+            if len(firings) > MOST_FIRINGS_EACH or len(result.runs) > MOST_FIRINGS:
+                result.left_out.append(trigger)
+            else:
+                result.runs += (Run(trigger, due) for due in firings)
+    result.runs.sort(key=lambda run: (run.due, -run.trigger.priority))
+    simulation = _Simulation(fleet, result.holds, until)
+    for run in result.runs:
+        simulation.place(run)
+    return result
+
+
+class _Simulation:
+    def __init__(self, fleet: Fleet, holds: list[Hold], until: datetime) -> None:
+        self.fleet, self.holds, self.until, self.durations = fleet, holds, until, usual_durations()
+        self.free_at = {robot_id: [fleet.now] * member.robot.slots for robot_id, member in fleet.members.items()}
+        self.ends: dict[int, list[datetime]] = defaultdict(list)
+        self.options: dict[int, list[tuple[Member, list[Hold]]]] = {}
+        for robot_id, process, started in Job.objects.filter(status=Status.RUNNING).values_list(
+            "robot", "process", "started_at"
+        ):
+            if started and (slots := self.free_at.get(robot_id)):
+                slots[slots.index(min(slots))] = max(fleet.now, started + self.durations.get(process, UNKNOWN_DURATION))
+
+    def _options(self, trigger: ScheduleTrigger) -> list[tuple[Member, list[Hold]]]:
+        """Each robot that could run it, with the maintenance that it would meet there."""
+        if trigger.pk not in self.options:
+            job, fleet = trigger.placement(), self.fleet
+            self.options[trigger.pk] = [
+                (member, [hold for hold in self.holds if hold.covers_job(job) or fleet.is_held_by(hold, member, job)])
+                for member in fleet.targets(job)
+                if not fleet.why_never(member, job)
+            ]
+        return self.options[trigger.pk]
+
+    def place(self, run: Run) -> None:
+        trigger, choices = run.trigger, []
+        assert trigger.process
+        blocking, ends = trigger.process.blocking, self.ends[trigger.pk]
+        ready = max(
+            [run.due, *(ends[-trigger.max_concurrent :][:1] if 0 < trigger.max_concurrent <= len(ends) else [])]
+        )
+        for member, holds in self._options(trigger):
+            start, held_by = max(ready, (max if blocking else min)(self.free_at[member.robot.pk])), ""
+            for hold in holds:
+                if hold.starts_at <= start < (hold.ends_at or self.until):
+                    start, held_by = hold.ends_at or self.until, hold.name
+            choices.append((start, member.robot.pk, held_by))
+        if not choices:
+            run.warning = "No robot can run it."
+            return
+        start, robot_id, held_by = min(choices)
+        deadlines = [
+            trigger.deadline(run.due, trigger.stop_after, trigger.stop_at),
+            trigger.deadline(run.due, trigger.interrupt_after, trigger.interrupt_at),
+        ]
+        end, deadline = (
+            start + self.durations.get(trigger.process.pk, UNKNOWN_DURATION),
+            min(filter(None, deadlines), default=None),
+        )
+        if deadline and end > deadline:
+            run.warning, end = "It will hit its stop deadline.", max(start, deadline)
+        elif held_by:
+            run.warning = f"It will meet the maintenance {held_by}."
+        elif start - run.due > NOTICEABLE_WAIT:
+            run.warning = "It will queue behind other jobs."
+        run.robot_id, run.start, run.end = robot_id, start, end
+        slots = self.free_at[robot_id]
+        for slot in range(len(slots)) if blocking else [slots.index(min(slots))]:
+            slots[slot] = end
+        ends.append(end)
