@@ -20,7 +20,14 @@ BASELINE_GRACE = timedelta(seconds=10)
 def follow_edit(trigger: MailTrigger) -> None:
     cursor = Cursor.objects.filter(pk=trigger.pk).first()
     if trigger.enabled and (cursor is None or cursor.place != trigger.place):
-        begin(trigger, takes_existing=trigger.include_existing)
+        # A mistyped folder or another name for the server is the same watch, so what came meanwhile is new.
+        if cursor and (not cursor.epoch or cursor.place[:8] == trigger.place[:8]):
+            old_before = None if trigger.include_existing else cursor.began_at
+            Cursor.objects.filter(pk=cursor.pk).update(
+                place=trigger.place, epoch="", last_uid=0, old_before=old_before, old_through=None, asked_at=None
+            )
+        else:
+            begin(trigger, takes_existing=trigger.include_existing)
     if not trigger.mailbox.polls.filter(failures__gt=0).exists():  # Editing a trigger mends no login.
         trigger.mailbox.poll_soon()
 
@@ -30,6 +37,7 @@ def begin(trigger: MailTrigger, *, takes_existing: bool) -> None:
     now = None if takes_existing else timezone.now()
     fresh = {
         "place": trigger.place,
+        "began_at": timezone.now(),
         "epoch": "",
         "last_uid": 0,
         "old_before": now,

@@ -1,10 +1,11 @@
 """Header values and charsets as mail really has them. Python's own header parser raises on some."""
 
 import binascii
+import codecs
 import re
 from datetime import UTC, datetime
 from email.message import Message
-from email.utils import getaddresses, parsedate_to_datetime
+from email.utils import getaddresses, parsedate_to_datetime, unquote
 from itertools import groupby
 
 import webencodings
@@ -20,12 +21,14 @@ WIDER = {
     "big5": "big5hkscs",
     "iso-2022-jp": "iso2022_jp_ext",
 }
-_WORD = r"=\?([^?\s*]+)(?:\*[^?]*)?\?([bBqQ])\?([^?]*)\?="
+_WORD = r"=\?([^?\s*]+)(?:\*[^?]*)?\?([bBqQ])\?(.{0,2000}?)\?="
 _ADDRESS = re.compile(r"[^\s<>,;:\"()]{1,200}@[^\s<>,;:\"()]{1,255}")
 MAX_HEADER = 20_000
 
 
 def text_of(content: bytes, label: str | None) -> str:
+    if content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE)):
+        return content.decode("utf-16", "replace")
     label = (label or "").strip("\"' ").lower()
     try:
         if label and "ascii" not in label:
@@ -45,11 +48,23 @@ def text_of(content: bytes, label: str | None) -> str:
         return content.decode(errors="replace")
 
 
-def raw_header(part: Message, name: str) -> str:
-    """Unfolded, with bytes that were sent unencoded read as text."""
+def raw_header(part: Message, name: str, charset: str | None = None) -> str:
+    """Unfolded. Bytes that were sent unencoded are UTF-8, or else in `charset`."""
     value = next((value for key, value in part.raw_items() if key.lower() == name), "")
     content = re.sub(r"\r?\n", "", str(value)[:MAX_HEADER]).encode(errors="surrogateescape")
-    return (content.decode() if content.isascii() else text_of(content, None)).strip()
+    try:
+        return content.decode().strip()
+    except UnicodeDecodeError:
+        return text_of(content, None if charset == "utf-8" else charset).strip()
+
+
+def with_sound_header(content: bytes) -> bytes:
+    """One bad line would end the header for Python, and turn the rest of it into body."""
+    head, *rest = re.split(rb"(\r?\n\r?\n)", content.removeprefix(codecs.BOM_UTF8), maxsplit=1)
+    if not re.match(rb"From |[!-9;-~]+[ \t]*:", head):
+        return content
+    head = re.sub(rb"(?m)^([!-9;-~]+)[ \t]+:", rb"\1:", head)
+    return b"".join([re.sub(rb"\n(?![ \t]|[!-9;-~]+:|$)", b"\n ", head), *rest])
 
 
 def _word_bytes(kind: str, text: str) -> bytes:
@@ -73,15 +88,21 @@ def decode_words(value: str) -> str:
 
 
 def parameter(part: Message, header: str, name: str) -> str:
+    # Some senders leave out the semicolon, and some send RFC 2231's bytes without escaping them.
+    value = re.sub(rf'^([^;"]*[^;\s])\s+(?={name}\*?=)', r"\1; ", raw_header(part, header), flags=re.IGNORECASE)
     holder = Message()
-    holder[header] = raw_header(part, header)
-    value = holder.get_param(name, "", header)
-    if isinstance(value, tuple):  # RFC 2231, with each byte as one character
-        return text_of(value[2].encode("raw-unicode-escape"), value[0])
-    return decode_words(value)
+    holder[header] = value
+    found = [each for key, each in holder.get_params([], header) if key.lower() == name]
+    for each in found:
+        if isinstance(each, tuple):  # RFC 2231, which wins over the plain form beside it
+            text = unquote(each[2])
+            is_escaped = all(ord(character) < 256 for character in text) and value.isascii()
+            return text_of(text.encode("latin-1"), each[0]) if is_escaped else text
+    return decode_words(found[0]) if found else ""
 
 
 def addresses(value: str) -> list[str]:
+    value = value if "@" in value else decode_words(value)
     found = [address for _, address in getaddresses([value]) if "@" in address]
     # The one in angle brackets, since a display name can be made to look like an address.
     return found or _ADDRESS.findall(" ".join(re.findall("<([^<>]*)>", value)[-1:]) or value)

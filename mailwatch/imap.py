@@ -60,7 +60,7 @@ class Imap(Session):
             for prefix, separator in (*(others or ()), *(shared or ()))
         ]
 
-    def _find(self, typed: str) -> str | None:
+    def find(self, typed: str) -> str | None:
         """Whatever the server's separator and prefix. Only among the shared mailbox's, if there is one."""
         names = [
             name for flags, _, name in self.client.list_folders() if b"\\noselect" not in [f.lower() for f in flags]
@@ -81,7 +81,7 @@ class Imap(Session):
         shared = self._prefixes[0]
         # A server need not list the folders of others, even those that it lets us open.
         guess = shared and shared + (shared[-1].join(re.split(r"[/\\|]", folder)) or "INBOX")
-        if not (name := self._find(folder) or guess):
+        if not (name := self.find(folder) or guess):
             known = ", ".join(str(name) for _, _, name in self.client.list_folders()[:15])
             raise PollError(f"Folder: there is no {folder or 'INBOX'}. The mailbox has: {known}.")
         try:
@@ -125,22 +125,25 @@ class Imap(Session):
         content: bytes | None = self._fetch([uid], ["BODY.PEEK[]"]).get(uid, {}).get(b"BODY[]")
         return content
 
-    def _writable(self) -> None:
+    def _writable(self, flag: bytes) -> None:
         status = self.client.select_folder(self._name)
         if status[b"UIDVALIDITY"] != self._status[b"UIDVALIDITY"]:
             raise PollError(f"Folder: {self._name} was replaced during the poll.")
+        # Known beforehand, or a mail that cannot be deleted would be copied again at every poll.
+        if flag not in status.get(b"PERMANENTFLAGS", [flag]):
+            raise PollError(f"Folder: this login may not change the mail in {self._name}.")
 
     def mark_read(self, uids: list[str]) -> None:
-        self._writable()
+        self._writable(SEEN)
         self.client.add_flags(list(map(int, uids)), [SEEN], silent=True)
         if any(not mail.is_read for mail in self.listed(uids)):
             raise PollError(f"Folder: the server does not keep mail in {self._name} marked as read.")
 
     def remove(self, uids: list[str], move_to: str) -> list[str]:
-        target = move_to and (self._find(move_to) or self._create(move_to))
+        target = move_to and (self.find(move_to) or self._create(move_to))
         if target == self._name:
             raise PollError(f"Folder: {move_to} is the watched folder itself.")
-        self._writable()
+        self._writable(DELETED)
         if not (numbers := [int(mail.uid) for mail in self.listed(uids)]):
             return uids
         if target and self.client.has_capability("MOVE"):

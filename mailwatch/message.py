@@ -1,24 +1,28 @@
 """From the bytes of a mail to its text and its files. No network and no database."""
 
-import base64
+import binascii
 import email
 import hashlib
 import io
 import mimetypes
+import quopri
 import re
 import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from email.generator import BytesGenerator
 from email.message import Message
-from email.parser import BytesHeaderParser
+from email.parser import BytesHeaderParser, BytesParser
 from html.parser import HTMLParser
 from typing import Any
 
-from mailwatch.headers import addresses, decode_words, moment, parameter, raw_header, text_of
+from mailwatch.headers import addresses, decode_words, moment, parameter, raw_header, text_of, with_sound_header
 from orchestrator.text import fold
 
 MAX_BODY = 1_000_000  # characters in the event; the whole mail is a file of it
 MAX_PARTS = 2000
+NO_CONTENT = {"application/applefile", "text/x-amp-html", "text/watch-html"}  # other forms of what is beside them
 NAMING_HEADERS = ("message-id", "date", "from", "to", "subject")
 
 
@@ -38,7 +42,7 @@ class _VisibleText(HTMLParser):
         self.hidden_by = ""
 
     def handle_starttag(self, tag: str, attrs: Any) -> None:
-        self.hidden_by = self.hidden_by or (tag if tag in self.HIDDEN else "")
+        self.hidden_by = "" if tag == "body" else self.hidden_by or (tag if tag in self.HIDDEN else "")
         self.pieces.append("\n" if tag in self.BLOCKS else " " if tag in {"td", "th"} else "")
 
     def handle_endtag(self, tag: str) -> None:
@@ -74,11 +78,12 @@ class Mail:
         return {"subject": self.subject, "sender": self.sender, **self.headers, "body": self.body[:MAX_BODY]}
 
 
-def parse(content: bytes) -> Mail:
-    root = email.message_from_bytes(content)
+def parse(content: bytes, *, headers_only: bool = False) -> Mail:
+    root = BytesParser().parsebytes(with_sound_header(content), headersonly=headers_only)
     if sum(1 for _ in root.walk()) > MAX_PARTS:
         raise ValueError(f"it has more than {MAX_PARTS:,} parts")
-    origin, sent = raw_header(root, "from"), moment(raw_header(root, "date"))
+    charset = next(filter(None, (part.get_content_charset() for part in root.walk())), None)
+    origin, sent = raw_header(root, "from", charset), moment(raw_header(root, "date"))
     headers = {
         "to": addresses(raw_header(root, "to")),
         "cc": addresses(raw_header(root, "cc")),
@@ -86,10 +91,10 @@ def parse(content: bytes) -> Mail:
         "message_id": raw_header(root, "message-id"),
         "automatic": _is_automatic(root),
     }
-    subject = _nfc(" ".join(decode_words(raw_header(root, "subject")).split()))
+    subject = _nfc(" ".join(decode_words(raw_header(root, "subject", charset)).split()))
     mail = Mail(subject, "".join(addresses(origin)[-1:]), decode_words(origin.rpartition("<")[0]), headers)
     markup = " ".join(_text(part) for part in root.walk() if part.get_content_type() == "text/html")
-    mail.body = _nfc(_Walker(mail, markup).text_in(root))
+    mail.body = "" if headers_only else _nfc(_Walker(mail, markup).text_in(root))
     return mail
 
 
@@ -105,24 +110,36 @@ def _is_automatic(root: Message) -> bool:
     )
 
 
+def _from_base64(content: bytes) -> bytes:
+    """Piece by piece, since some senders pad each line and Python stops at the first padding."""
+    pieces = re.sub(rb"[^A-Za-z0-9+/=]", b"", content).split(b"=")
+    return b"".join(
+        binascii.a2b_base64(piece[: len(piece) - (len(piece) % 4 == 1)] + b"==") for piece in pieces if piece
+    )
+
+
 def _bytes(part: Message) -> bytes:
-    if encoding := raw_header(part, "content-transfer-encoding"):
+    encoding = raw_header(part, "content-transfer-encoding").lower()
+    if encoding == "base64":
+        return _from_base64(str(part.get_payload()).encode(errors="ignore"))
+    if encoding:
         part.replace_header("content-transfer-encoding", encoding)  # With a space after it, it is not decoded.
     payload = part.get_payload(decode=True)
     return payload if isinstance(payload, bytes) else b""
 
 
 def _text(part: Message) -> str:
-    return (
-        text_of(_bytes(part), parameter(part, "content-type", "charset")).replace("\r\n", "\n").removeprefix("\ufeff")
-    )
+    content, charset = _bytes(part), parameter(part, "content-type", "charset")
+    if not charset and (meta := re.search(rb"<meta[^<>]{0,200}charset=[\"']?([\w-]+)", content[:4096], re.IGNORECASE)):
+        charset = meta[1].decode()
+    return text_of(content, charset).replace("\r\n", "\n").removeprefix("\ufeff")
 
 
 class _Walker:
     """Visits every part, since `iter_attachments` misses inline, signed and forwarded files."""
 
     def __init__(self, mail: Mail, markup: str) -> None:
-        self.mail, self.markup = mail, markup
+        self.mail, self.shown = mail, set(re.findall(r"cid:([^\s\"'<>)]+)", markup))
 
     def text_in(self, part: Message) -> str:
         kind = part.get_content_type()
@@ -130,6 +147,8 @@ class _Walker:
         children: Any = part.get_payload() if part.is_multipart() else None
         if kind in {"message/rfc822", "message/global"} and children:
             return self._forwarded(part, children[0], name)
+        if kind in NO_CONTENT:
+            return ""
         if children is not None:
             texts = [self.text_in(child) for child in (children[:1] if kind == "multipart/signed" else children)]
             return "\n\n".join(_without_repeats(texts) if kind == "multipart/alternative" else filter(None, texts))
@@ -138,16 +157,18 @@ class _Walker:
             self.mail.texts.append(text := visible_text(_text(part)) if kind == "text/html" else _unflowed(part))
             return text.strip()
         shown_as = raw_header(part, "content-id").strip("<>")
-        if not (kind.startswith("image/") and shown_as and f"cid:{shown_as}" in self.markup):
+        if not (kind.startswith("image/") and shown_as and shown_as in self.shown):
             self._attach(name, mimetypes.guess_extension(kind) or ".bin", _bytes(part))
         return ""
 
     def _forwarded(self, part: Message, inner: Message, name: str) -> str:
-        BytesGenerator(buffer := io.BytesIO(), mangle_from_=False, maxheaderlen=0).flatten(inner, linesep="\r\n")
+        buffer, encoding = io.BytesIO(), raw_header(part, "content-transfer-encoding").lower()
+        with suppress(UnicodeError):  # The library cannot write back every broken mail that it can read.
+            BytesGenerator(buffer, mangle_from_=False, maxheaderlen=0).flatten(inner, linesep="\r\n")
         content = buffer.getvalue()
-        if raw_header(part, "content-transfer-encoding").lower() == "base64":  # Not allowed, but done.
-            inner = email.message_from_bytes(content := base64.b64decode(content + b"=="))
-        self._attach(name, ".eml", content)
+        if decoder := DECODERS.get(encoding):  # Not allowed, but done.
+            inner = email.message_from_bytes(content := decoder(content))
+        self._attach(name and name.removesuffix(".eml") + ".eml", ".eml", content)
         return self.text_in(inner)
 
     def _attach(self, name: str, ending: str, content: bytes) -> None:
@@ -185,3 +206,6 @@ def header_fingerprint(content: bytes) -> str:
 def received_at(content: bytes) -> Any:
     root = BytesHeaderParser().parsebytes(content)
     return moment(raw_header(root, "received")) or moment(raw_header(root, "date"))
+
+
+DECODERS: dict[str, Callable[[bytes], bytes]] = {"base64": _from_base64, "quoted-printable": quopri.decodestring}

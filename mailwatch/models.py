@@ -157,9 +157,11 @@ class MailTrigger(Trigger):
     def place(self) -> str:
         """Where its mail is. A UID means nothing anywhere else."""
         box = self.mailbox
-        return digest(
-            repr([box.protocol, box.host.lower(), box.login, box.shared_mailbox, folder_parts(self.mail_folder)])
-        )[:16]
+        account, server = (
+            [box.login, box.shared_mailbox, folder_parts(self.mail_folder)],
+            [box.protocol, box.host.lower()],
+        )
+        return digest(repr(account))[:8] + digest(repr(server))[:8]
 
     @property
     def gathers(self) -> bool:
@@ -186,6 +188,7 @@ class Cursor(models.Model):
 
     trigger = models.OneToOneField(MailTrigger, models.CASCADE, primary_key=True, related_name="cursor")
     place = models.CharField(max_length=16)
+    began_at = models.DateTimeField()
     epoch = models.CharField(max_length=50, default="")  # the place and its UIDVALIDITY
     last_uid = models.BigIntegerField(default=0)
     # What came before this is old. None once all of that has been passed.
@@ -207,7 +210,7 @@ class SeenMail(models.Model):
     fingerprint = models.CharField(max_length=64)  # to know it again under another UID
     event = models.ForeignKey(Event, models.SET_NULL, null=True, related_name="+")
     to_mark = models.BooleanField(default=False)
-    was_marked = models.BooleanField(default=False)
+    marked_at = models.DateTimeField(null=True)
     to_remove = models.BooleanField(default=False)
 
     class Meta:

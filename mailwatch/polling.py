@@ -4,6 +4,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.utils import timezone
 
 from mailwatch.models import Mailbox, MailTrigger, SeenMail
 from mailwatch.reading import PORTION, FolderReader, Superseded
@@ -25,13 +26,24 @@ def poll(mailbox: Mailbox, visit: Visit) -> None:
     try:
         if wanted:
             with session_for(mailbox) as session:
-                problems = [problem for triggers in wanted if (problem := _visit_folder(session, triggers, visit))]
+                folders = [same for triggers in wanted for same in _by_real_folder(session, triggers)]
+                problems = [problem for triggers in folders if (problem := _visit_folder(session, triggers, visit))]
             if problems:
                 # The other folders are fine, and must not wait for this one to be mended.
-                raise PollError(" ".join(problems), backs_off=len(problems) == len(wanted))
+                raise PollError(" ".join(problems), backs_off=len(problems) == len(folders))
     finally:
         for trigger in (trigger for triggers in by_place.values() for trigger in triggers):
             _release(trigger, visit)
+
+
+def _by_real_folder(session: Session, triggers: list[MailTrigger]) -> list[list[MailTrigger]]:
+    """Orders and orders are one folder on most servers, but two on some."""
+    if len({trigger.mail_folder for trigger in triggers}) == 1:
+        return [triggers]
+    by_name = defaultdict(list)
+    for trigger in triggers:
+        by_name[session.find(trigger.mail_folder)].append(trigger)
+    return list(by_name.values())
 
 
 def _has_work(triggers: list[MailTrigger], visit: Visit) -> bool:
@@ -88,7 +100,7 @@ def _follow_up(session: Session, triggers: list[MailTrigger], epoch: str, visit:
     try:
         for portion in _portions(_to_mark(triggers).filter(epoch=epoch)):
             # Noted first: after a crash in between, other triggers must not take it for read by a person.
-            SeenMail.objects.filter(pk__in=portion).update(was_marked=True)
+            SeenMail.objects.filter(pk__in=portion).update(marked_at=timezone.now())
             session.mark_read(sorted(set(portion.values())))
             with visit.storing():
                 SeenMail.objects.filter(pk__in=portion).update(to_mark=False)

@@ -1,17 +1,20 @@
 """Goes through a folder's new mail once, for all the triggers that watch it."""
 
+from contextlib import suppress
+
 from django.db.models import QuerySet
 
 from mailwatch import cursors, message
 from mailwatch.matching import matches
 from mailwatch.models import Cursor, MailTrigger, SeenMail
-from mailwatch.session import MAX_MAIL, Listed, Session
+from mailwatch.session import MAX_MAIL, REFUSALS, Listed, Session
 from orchestrator.blobs import Blob
 from triggers.core import intake
 from triggers.core.models import After
-from triggers.core.polling import Visit
+from triggers.core.polling import PollError, Visit
 
 PORTION = 200
+POLLS_BEFORE_GIVING_UP = 3
 
 
 class Watcher:
@@ -49,7 +52,7 @@ class Superseded(Exception):
 
 class FolderReader:
     def __init__(self, session: Session, validity: str, triggers: list[MailTrigger], visit: Visit) -> None:
-        self.session, self.visit = session, visit
+        self.session, self.visit, self._has_given_up = session, visit, False
         self.watchers = [Watcher(trigger, validity, session) for trigger in triggers]
         self.listening = [
             each for each in self.watchers if each.trigger.is_listening and not cursors.is_being_asked(each.cursor)
@@ -82,13 +85,14 @@ class FolderReader:
                     if watcher.is_before(m.uid, session) and cursors.is_old(watcher.cursor, m, session)
                 ],
             )
-        # What one trigger has marked as read is still unread to the others.
-        ours = SeenMail.objects.filter(
-            cursor__in=[each.cursor for each in self.watchers], uid__in=uids, was_marked=True
+        ours = SeenMail.objects.filter(cursor__in=[each.cursor for each in self.watchers], uid__in=uids)
+        marked = dict(
+            ours.filter(epoch__in=[each.epoch for each in self.watchers])
+            .exclude(marked_at=None)
+            .values_list("uid", "marked_at")
         )
-        marked = set(ours.filter(epoch__in=[each.epoch for each in self.watchers]).values_list("uid", flat=True))
         for mail in listed:
-            mail.is_read &= mail.uid not in marked
+            mail.marked_at = marked.get(mail.uid)
             if waiting := [each for each in self.listening if each.is_before(mail.uid, session)]:
                 self._read(mail, waiting)
         if session.has_ordered_uids:
@@ -112,12 +116,30 @@ class FolderReader:
                 SeenMail.objects.bulk_create(rows, ignore_conflicts=True)
             watcher.passed.update(uids)
 
+    def _download(self, listed: Listed) -> "Arrival | None":
+        """None if it has gone since it was listed."""
+        session, uid = self.session, listed.uid
+        try:
+            if listed.size > MAX_MAIL:
+                return Arrival(
+                    listed, session.headers([uid]).get(uid, b""), f"It is larger than {MAX_MAIL // 2**20} MB."
+                )
+            if (content := session.fetch(uid)) is not None:
+                return Arrival(listed, content, "")
+            problem = "The server does not hand it out."
+        except REFUSALS as error:
+            problem = f"The server does not hand it out: {session.said(error)}."
+        if not any(session.listed([uid])):  # This raises if it is the connection that has failed.
+            return None
+        # A few polls wait for it, and only one mail is given up in each, in case the server is just busy.
+        if self.visit.failures < POLLS_BEFORE_GIVING_UP or self._has_given_up:
+            raise PollError(f"Folder: the mail {uid} is yet to be read. {problem}")
+        self._has_given_up = True
+        return Arrival(listed, b"", problem)
+
     def _read(self, listed: Listed, watchers: list[Watcher]) -> None:
-        is_too_large = listed.size > MAX_MAIL
-        content = self.session.headers([listed.uid]).get(listed.uid) if is_too_large else self.session.fetch(listed.uid)
-        if content is None:
+        if (arrival := self._download(listed)) is None:
             return
-        arrival = Arrival(listed, content, f"It is larger than {MAX_MAIL // 2**20} MB." if is_too_large else "")
         # One transaction for all the triggers, before anything is done to the mail on the server.
         with self.visit.storing():
             rows = [arrival.offer_to(watcher) for watcher in watchers]
@@ -137,18 +159,28 @@ class Arrival:
         self.mail: message.Mail | None = None
         self._files: list[intake.Stored] = []
         try:
-            self.mail = message.parse(content)
+            self.mail = message.parse(content) if content else None
         except Exception as error:  # Whatever is wrong with one mail must not hold up the next.
             self.problem = problem or f"The mail cannot be read: {type(error).__name__}: {str(error)[:200]}"
+            with suppress(ValueError):
+                self.mail = message.parse(content, headers_only=True)
 
     def offer_to(self, watcher: Watcher) -> SeenMail | None:
         trigger, uid, fingerprint = watcher.trigger, self.listed.uid, message.content_fingerprint(self.content)
         watcher.store()
-        if watcher.has_earlier and watcher.knows_again(uid, [fingerprint, message.header_fingerprint(self.content)]):
+        if (
+            watcher.has_earlier
+            and self.content
+            and watcher.knows_again(uid, [fingerprint, message.header_fingerprint(self.content)])
+        ):
             return None
         row = SeenMail(cursor=watcher.cursor, epoch=watcher.epoch, uid=uid, fingerprint=fingerprint)
         key, title = f"{watcher.epoch}:{uid}", self.mail.subject if self.mail else ""
-        if not (self.listed.is_read and trigger.unread_only):
+        # What another trigger has marked while this one was watching is still unread to it.
+        is_read = self.listed.is_read and not (
+            self.listed.marked_at and self.listed.marked_at >= watcher.cursor.began_at
+        )
+        if not (is_read and trigger.unread_only):
             if self.problem:
                 if self.mail is None or matches(trigger, self.mail, headers_only=True):
                     intake.fail(trigger, key, self.problem, title=title)

@@ -25,6 +25,7 @@ class Listed:
     size: int
     is_read: bool = False
     received_at: datetime | None = None
+    marked_at: datetime | None = None  # as read, by one of the triggers
 
 
 class Session:
@@ -38,6 +39,10 @@ class Session:
 
     def log_in(self) -> None:
         raise NotImplementedError
+
+    def find(self, typed: str) -> str | None:
+        """The server's own name for a folder."""
+        return None
 
     def open(self, folder: str) -> str:
         """Returns what makes its UIDs valid."""

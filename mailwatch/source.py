@@ -4,7 +4,7 @@ from typing import Any
 from django.db import transaction
 
 from mailwatch import cursors, retrieval
-from mailwatch.models import Cursor, Mailbox, MailTrigger
+from mailwatch.models import Cursor, Mailbox, MailTrigger, SeenMail
 from robots.models import Job
 from triggers.core.events import Event
 from triggers.core.models import After
@@ -52,6 +52,9 @@ class MailSource(Source[MailTrigger]):
     def after_success(self, trigger: MailTrigger) -> None:
         if trigger.to_queue_id or trigger.mailbox.triggers.exclude(after=After.LEAVE).exists():
             trigger.mailbox.follow_up_soon()
+
+    def after_replay(self, old: Event, new: Event) -> None:
+        SeenMail.objects.filter(event=old).update(event=new)
 
     def test_event(self, trigger: MailTrigger) -> dict[str, Any]:
         return {"subject": "Test", "sender": "test@example.com", "to": [], "date": None, "body": "", "automatic": False}

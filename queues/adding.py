@@ -63,12 +63,10 @@ class ItemReader:
     def check_schema(self, data: Any) -> None:
         if self._validator is None:
             return
-        from referencing.exceptions import Unresolvable
-
         try:
             error = next(self._validator.iter_errors(data), None)
-        except (Unresolvable, RecursionError):
-            raise ValidationError({"data": "The queue's schema has a $ref that leads nowhere."}) from None
+        except Exception as fault:  # A schema can pass its check and still be broken, as by a $ref to nowhere.
+            raise ValidationError({"data": f"The queue's schema cannot be applied: {type(fault).__name__}."}) from None
         if error:
             raise ValidationError({".".join(map(str, ["data", *error.absolute_path])): f"{error.message[:300]}."})
 

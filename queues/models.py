@@ -49,6 +49,8 @@ def validate_schema(schema: Any) -> None:
         validator_for(schema).check_schema(schema)
     except SchemaError as error:
         raise ValidationError(f"This is not a JSON Schema: {error.message}.") from None
+    except ValueError:
+        raise ValidationError("Its $schema is not an address.") from None
 
 
 class Queue(NamedPerFolder):

@@ -41,7 +41,8 @@ def end_attempt(
         item.line_up(now + (queue.retry_delay or timedelta()))
     else:
         item.status, item.finished_at, item.is_available = STATUS_AFTER.get(ending, ItemStatus.FAILED), now, False
-    item.save(update_fields=CHANGED)
+    item.take_key = None
+    item.save(update_fields=[*CHANGED, "take_key"])
     if item.is_available:
         adding.announce(queue, [item])
 

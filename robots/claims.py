@@ -35,6 +35,9 @@ def claim(robot: Robot, job_id: int, nonce: str) -> Order | None:
             _start(job, robot, nonce)
         elif job.offered_to_group:
             _claim_from_group(job, robot, nonce)
+    elif job and job.status == Status.LOST and job.robot_id == robot.pk and job.nonce_digest == digest(nonce):
+        with fleet_lock():
+            lifecycle.revive_unstarted(job)
     if job and job.status == Status.RUNNING and job.robot_id == robot.pk and job.nonce_digest == digest(nonce):
         return _order(job, nonce)
     return None

@@ -91,7 +91,7 @@ class Dispatcher:
         if job.lane in self._stuck_lanes or (job.start_by and job.start_by <= fleet.now):
             return False
         if fleet.origin_obstacle(job):
-            self._stuck_origins.add(job.origin)
+            self._stuck_origins.update([] if job.is_test else [job.origin])
             return False
         is_held = fleet.lane_obstacle(job)
         if is_held or not (member := fleet.free_robot(job)):

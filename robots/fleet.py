@@ -45,23 +45,23 @@ class Fleet:
         self.now = now or timezone.now()
         robots = Robot.objects.select_related("state").order_by("pk")
         self.members = {robot.pk: Member(robot, robot.state) for robot in robots}
-        self._by_origin: Counter[str] = Counter()
+        self._by_origin: Counter[tuple[str, bool]] = Counter()
         self._by_runtime: Counter[tuple[int, str]] = Counter()
         self._closed: dict[str, str] = {}
         holding_a_slot = Q(status=Status.RUNNING) | Q(status=Status.PENDING, offered_to__isnull=False)
-        columns = ("offered_to", "blocking", "origin", "folder", "runtime")
+        columns = ("offered_to", "blocking", "origin", "is_test", "folder", "runtime")
         for row in Job.objects.filter(holding_a_slot).values_list(*columns):
             self._count(*row)
 
-    def _count(self, robot_id: int, blocking: bool, origin: str, folder_id: int, runtime: str) -> None:
-        self._by_origin[origin] += 1
+    def _count(self, robot_id: int, blocking: bool, origin: str, is_test: bool, folder_id: int, runtime: str) -> None:
+        self._by_origin[origin, is_test] += 1
         self._by_runtime[folder_id, runtime] += 1
         if member := self.members.get(robot_id):
             member.taken += 1
             member.runs_alone |= blocking
 
     def occupy(self, member: Member, job: Job) -> None:
-        self._count(member.robot.pk, job.blocking, job.origin, job.folder_id, job.runtime)
+        self._count(member.robot.pk, job.blocking, job.origin, job.is_test, job.folder_id, job.runtime)
 
     @cached_property
     def holds(self) -> list[Hold]:
@@ -130,7 +130,9 @@ class Fleet:
     def origin_obstacle(self, job: Job) -> str:
         if job.keeps_hours and (closed := self._closed.get(job.origin)):
             return closed
-        if job.origin_cap and (running := self._by_origin[job.origin]) >= job.origin_cap:
+        # A test waits for its turn, but never makes a real run wait.
+        running = self._by_origin[job.origin, False] + self._by_origin[job.origin, True] * job.is_test
+        if job.origin_cap and running >= job.origin_cap:
             return f"Its trigger already has {counted(running, 'running job')} (max_concurrent is {job.origin_cap})."
         return ""
 

@@ -42,11 +42,10 @@ def move(job: Job, status: Status, *, only_if: dict[str, Any] | None = None, **f
 
 def end(job: Job, status: Status, reason: str = "", **fields: Any) -> bool:
     """Call it under the fleet's lock, and dispatch afterwards."""
-    was_lost = job.status == Status.LOST
     fields.setdefault("finished_at", timezone.now())
     if not move(job, status, reason=reason, **fields):
         return False
-    successor = _withdraw_repeat(job) if was_lost else None
+    successor = _withdraw_repeat(job) if job.safe_to_repeat else None
     successor = successor or _repeat(job)
     if not successor:
         _alert(job)
@@ -58,6 +57,12 @@ def revive(job: Job) -> None:
     """Its robot says that a lost job is running after all."""
     if move(job, Status.RUNNING, reason="", finished_at=None, heard_at=timezone.now()):
         _withdraw_repeat(job)
+
+
+def revive_unstarted(job: Job) -> None:
+    """The answer to its claim never arrived. It may start now, unless its repeat has."""
+    if not job.interrupt_requested_at and not _withdraw_repeat(job):
+        revive(job)
 
 
 def _withdraw_repeat(job: Job) -> Job | None:
@@ -93,6 +98,8 @@ def alert_key(origin: str, process_id: int | None = None) -> str:
 
 def _alert(job: Job) -> None:
     key = alert_key(job.origin, job.process_id)
+    if job.status == Status.EXPIRED and job.repeats and job.previous:  # which kept quiet for its repeat
+        job = job.previous
     if job.status in {Status.SUCCEEDED, Status.STOPPED}:
         trouble.ended(key)
     elif job.status in {Status.FAILED, Status.LOST}:

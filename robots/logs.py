@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
@@ -30,16 +31,25 @@ def _pattern(secrets: list[bytes]) -> re.Pattern[bytes]:
     return re.compile(b"|".join(map(re.escape, secrets)))
 
 
-def masked(job: Job, text: str) -> str:
+def masked(job: Job, data: Any) -> Any:
     secrets = _secrets(job)
-    return _pattern(secrets).sub(MASK, text.encode()).decode() if secrets else text
+
+    def mask(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: mask(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(mask, value))
+        return _pattern(secrets).sub(MASK, value.encode()).decode() if isinstance(value, str) else value
+
+    return mask(data) if secrets else data
 
 
 def keep_masking(folder_id: int, former_password: str) -> None:
     """Jobs that are running may have read a password that is being replaced."""
-    for job in Job.objects.filter(folder=folder_id, status=Status.RUNNING).only("former_secrets"):
+    unfinished = Job.objects.filter(folder=folder_id, status__in=[Status.RUNNING, Status.LOST])
+    for job in unfinished.only("former_secrets"):
         secrets = json.dumps([*json.loads(job.former_secrets or "[]"), former_password])
-        Job.objects.filter(pk=job.pk, status=Status.RUNNING).update(former_secrets=secrets)
+        unfinished.filter(pk=job.pk).update(former_secrets=secrets)
 
 
 def _settled_length(content: bytes, secrets: list[bytes]) -> int:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from django.conf import settings
-from django.db.models import F, Q
+from django.db.models import F, Min, Q
 from django.utils import timezone
 
 from orchestrator.alerts import trouble
@@ -14,7 +14,7 @@ from orchestrator.notation import format_duration
 from orchestrator.pulse import Pulse
 from robots import lifecycle, origins
 from robots.dispatch import dispatch, fleet_lock, send_offer
-from robots.fleet import explain_pending
+from robots.fleet import Fleet, explain_pending
 from robots.models import Hold, Job, Robot, RobotState, Status
 from robots.models.holds import RunningJobs
 
@@ -41,6 +41,17 @@ def expire_pending() -> None:
     jobs = list(Job.objects.filter(is_late, status=Status.PENDING)[:AT_ONCE])
     explain_pending(jobs)
     _end_each(jobs, Status.EXPIRED, lambda job: f"It was still pending at its deadline. {job.reason}")
+
+
+def fail_unstartable() -> None:
+    """Those whose runtime has been taken away since they were created."""
+    lanes = Job.objects.filter(status=Status.PENDING, offered_to=None).exclude(runtime="").values("lane")
+    if samples := list(Job.objects.filter(pk__in=lanes.annotate(first=Min("pk")).values("first"))):
+        fleet = Fleet()
+        for lane, problem in ((job.lane, problem) for job in samples if (problem := fleet.why_unstartable(job))):
+            with fleet_lock():
+                for job in Job.objects.filter(status=Status.PENDING, lane=lane)[:AT_ONCE]:
+                    lifecycle.end(job, Status.FAILED, problem, could_not_start=True)
 
 
 def silent_since() -> datetime | None:

@@ -9,4 +9,4 @@ def sweep_jobs() -> None:
 
 @app.task(name="robots.watch")
 def watch() -> None:
-    run_each([logins.restore, sweep.watch_robots, sweep.watch_silent_jobs])
+    run_each([logins.restore, sweep.fail_unstartable, sweep.watch_robots, sweep.watch_silent_jobs])

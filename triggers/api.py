@@ -171,7 +171,7 @@ def list_events(request: HttpRequest, paging: Query[Paging], trigger: str = "", 
 @router.get("/events/{event_id}")
 def read_event(request: HttpRequest, event_id: Id) -> Json:
     event = fetch(request, Event.objects.all(), Role.VIEWER, pk=event_id)
-    return shown_events([event])[0] | {"data": event.data, "attempts": jobs.shown(event.attempts())}
+    return shown_events([event])[0] | {"data": event.data, "attempts": jobs.shown(event.attempts(caller_of(request)))}
 
 
 @router.post("/events/{event_id}/replay", response={201: Json})

@@ -74,6 +74,9 @@ class Source(Generic[T]):
     def after_success(self, trigger: T) -> None:
         """When a job of its has succeeded, or an item is stored."""
 
+    def after_replay(self, old: "Event", new: "Event") -> None:
+        """What waited for the old event to succeed now waits for the new one."""
+
     def test_event(self, trigger: T) -> dict[str, Any]:
         """The `data` of a Test."""
         return {}

@@ -48,6 +48,8 @@ class Job:
             "was_interrupted": self.runner.interrupted.is_set() and result.get("exit_code") != 0,
             "ended_at": time.time(),
         }
+        if cause := result.get("cannot_start"):  # The server takes no NUL and no half of a character.
+            result["cannot_start"] = cause.replace("\0", "").encode(errors="replace").decode()
         self.spool.keep(result)
         logger.info("Job %s ended: %s", self.order["id"], result.get("cannot_start") or result.get("exit_code"))
         self.courier.deliver(result)

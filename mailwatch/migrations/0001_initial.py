@@ -288,6 +288,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("place", models.CharField(max_length=16)),
+                ("began_at", models.DateTimeField()),
                 ("epoch", models.CharField(default="", max_length=50)),
                 ("last_uid", models.BigIntegerField(default=0)),
                 ("old_before", models.DateTimeField(null=True)),
@@ -310,7 +311,7 @@ class Migration(migrations.Migration):
                 ("uid", models.CharField(max_length=200)),
                 ("fingerprint", models.CharField(max_length=64)),
                 ("to_mark", models.BooleanField(default=False)),
-                ("was_marked", models.BooleanField(default=False)),
+                ("marked_at", models.DateTimeField(null=True)),
                 ("to_remove", models.BooleanField(default=False)),
                 (
                     "event",

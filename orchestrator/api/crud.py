@@ -40,7 +40,8 @@ def router_for(config_list: ConfigList) -> Router:
 
     def find(request: HttpRequest, role: Role, name: str, folder: str) -> Configured:
         folder = folder if config_list.named_per_folder else ""
-        found: Configured = fetch_named(request, config_list.rows(), role, name, folder)
+        rows = config_list.locked() if role == Role.EDITOR else config_list.rows()
+        found: Configured = fetch_named(request, rows, role, name, folder)
         return found
 
     def entry_in(request: HttpRequest) -> Json:

@@ -90,7 +90,7 @@ class Applier:
                 if tuple(lookup.values()) in seen:
                     raise ValidationError({"name": "The file has this name twice."})
                 seen.add(tuple(lookup.values()))
-                done.append(self.put(config_list, entry, config_list.rows().filter(**lookup).first()))
+                done.append(self.put(config_list, entry, config_list.locked().filter(**lookup).first()))
             except (ValidationError, PermissionDenied) as error:
                 place = f"{config_list.noun} {repr(str(entry['name'])) if entry.get('name') else position}"
                 place = f"row {entry.number}, {place}" if isinstance(entry, Row) else place

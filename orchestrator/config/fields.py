@@ -1,5 +1,6 @@
 """Model fields that read what people type, the same way in a form, a file and the API."""
 
+import csv
 import unicodedata
 from collections.abc import Callable
 from datetime import datetime, time, timedelta
@@ -145,7 +146,7 @@ class OrdinalField(Typed, models.SmallIntegerField[Any, Any]):
 
 
 class ListField(Typed, models.JSONField[Any, Any]):
-    """A set of short texts in the order given. As one text, they are separated by commas."""
+    """A set of short texts in the order given. As one text, they are separated by commas, as in CSV."""
 
     def __init__(
         self, *args: Any, item: Callable[[str], str] = clean_name, multiline: bool = False, **kwargs: Any
@@ -158,13 +159,22 @@ class ListField(Typed, models.JSONField[Any, Any]):
         return self.parse_items([one_text(item) for item in raw]) if isinstance(raw, list) else super().read(raw)
 
     def parse(self, text: str) -> list[str]:
-        return self.parse_items(text.replace("\n", ",").split(","))
+        try:
+            return self.parse_items(
+                [item for line in csv.reader(text.splitlines(), skipinitialspace=True) for item in line]
+            )
+        except csv.Error as error:
+            raise ValidationError(f"It cannot be read as a list: {error}.") from None
 
     def parse_items(self, items: list[str]) -> list[str]:
         return list(dict.fromkeys(self.item(item) for item in items if item.strip()))
 
     def as_text(self, value: list[str] | None) -> str:
-        return ("\n" if self.multiline else ", ").join(value or [])
+        if self.multiline:
+            return "\n".join(value or [])
+        return ", ".join(
+            '"{}"'.format(item.replace('"', '""')) if set(item) & {",", '"'} else item for item in value or []
+        )
 
 
 class ArgumentListField(ListField):

@@ -38,6 +38,10 @@ class ConfigList:
         rows = self.model._default_manager.prefetch_related(*links)
         return rows.select_related(*related) if related else rows
 
+    def locked(self) -> QuerySet[Any]:
+        """For a change, so that saving it undoes nothing that was done meanwhile."""
+        return self.rows().select_for_update(of=["self"], no_key=True)
+
 
 def _references(model: type[Configured]) -> list[str]:
     return [each.name for each in model._meta.fields if each.many_to_one and each.editable]

@@ -108,7 +108,8 @@ def interrupt_job(request: HttpRequest, job_id: Id) -> Json:
 
 @router.put("/jobs/{job_id}/output")
 def set_output(request: HttpRequest, job_id: Id, body: Output) -> Json:
-    Job.objects.filter(pk=own_job(request, job_id).pk).update(output=body.output)
+    job = own_job(request, job_id)
+    Job.objects.filter(pk=job.pk).update(output=logs.masked(job, body.output))
     return {}
 
 

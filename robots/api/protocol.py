@@ -87,7 +87,8 @@ def hello(request: HttpRequest, body: Hello) -> Json:
     token, instance = _token(request), _header(request, "X-Robot-Instance")
     with fleet_lock():
         state = RobotState.objects.get(robot=token.robot_id)
-        if state.is_online and state.instance != instance:
+        # By the host too, since a cloned machine has a copy of the folder.
+        if state.is_online and (state.instance, state.host) != (instance, body.host):
             message = f"This token is in use: robot {token.robot} is already running on {state.host}."
             raise ValidationError(message, code="conflict")
         if state.instance == instance:  # It has restarted, so what it does not bring along is gone.

@@ -15,8 +15,16 @@ class Asset(NamedPerFolder):
     alternatives = (("value", "password"),)
 
     def save(self, **kwargs: Any) -> None:
+        if (stored := self.stored()) and (stored.password, stored.folder_id) != (self.password, self.folder_id):
+            stored.keep_masked()
+        super().save(**kwargs)
+
+    def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
+        self.keep_masked()
+        return super().delete(*args, **kwargs)
+
+    def keep_masked(self) -> None:
         from robots import logs
 
-        if (stored := self.stored()) and stored.password not in {"", self.password}:
-            logs.keep_masking(stored.folder_id, stored.password)
-        super().save(**kwargs)
+        if self.password:
+            logs.keep_masking(self.folder_id, self.password)

@@ -35,6 +35,14 @@ class JobManager(models.Manager["Job"]):
         """A claim trusts its offer, so what the offer rested on must not change under it."""
         self.filter(status=Status.PENDING, offered_at__isnull=False, **which).update(offered_to=None, offered_at=None)
 
+    def move_pending(self, job: "Job", **placement: Any) -> None:
+        for name, value in placement.items():
+            setattr(job, name, value)
+        job.choose_lane()
+        self.filter(pk=job.pk, status=Status.PENDING).update(
+            lane=job.lane, offered_to=None, offered_at=None, **placement
+        )
+
 
 class Job(models.Model):
     # Where it comes from. The origin is opaque here: see `robots.origins`.

@@ -4,13 +4,13 @@ import base64
 import functools
 import http.server
 import os
-import subprocess
 import threading
 import zipfile
 
 import pytest
 
-from tests.support.services import Redis, require
+from tests.support.git import commit
+from tests.support.services import Redis
 from tests.support.site import Site
 from tests.support.waiting import wait_for
 
@@ -24,24 +24,6 @@ def site(tmp_path_factory, postgres):
         site.up("--no-robot")
         site.robot("a")
         yield site
-
-
-def git(folder, *arguments):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    return subprocess.run(
-        [require("git"), *identity, *arguments], cwd=folder, check=True, capture_output=True, text=True
-    ).stdout.strip()
-
-
-def commit(folder, **files):
-    folder.mkdir(exist_ok=True)
-    for name, text in files.items():
-        (folder / name.replace("_", ".")).write_text(text)
-    git(folder, "init", "-q", "-b", "main")
-    git(folder, "add", "-A")
-    git(folder, "commit", "-qm", "Change")
-    git(folder, "update-server-info")
-    return git(folder, "rev-parse", "HEAD")
 
 
 def wheel(folder):

@@ -87,3 +87,24 @@ def test_an_encoded_file_name_is_decoded_and_a_forwarded_mail_is_named():
 def test_all_filters_must_hold_on_decoded_text(filters, expected):
     content = compose("Relevé de mai", "on two\nlines", '"boss@example.org" <x@example.com>', **{"Scan [1].pdf": b"1"})
     assert matches(MailTrigger(**filters), message.parse(content)) is expected
+
+
+@pytest.mark.parametrize(
+    ("headers", "name"),
+    [
+        ("Content-Disposition: attachment; filename=M_rz.pdf; filename*=UTF-8''M%C3%A4rz.pdf", "März.pdf"),
+        ("Content-Disposition: attachment; filename*=UTF-8''счёт.pdf", "счёт.pdf"),
+        ("Content-Type: application/pdf name=a.pdf", "a.pdf"),
+        ("Subject: folded\r\nwithout a space\r\nX-Mailer : odd\r\nContent-Type: application/pdf; name=a.pdf", "a.pdf"),
+        ("\ufeffContent-Type: application/pdf; name=a.pdf", "a.pdf"),
+    ],
+)
+def test_a_file_is_found_behind_odd_headers(headers, name):
+    content = f"{headers}\r\nContent-Transfer-Encoding: base64\r\n\r\nYQ==\r\nYmM*=\r\n".encode()
+    assert message.parse(content).attachments == [(name, b"abc")]
+
+
+def test_the_charset_may_be_known_only_from_the_body():
+    html = "Content-Type: text/html\r\n\r\n<meta charset=windows-1251><body>Счёт"
+    plain = "Subject: Счёт\r\nContent-Type: text/plain; charset=windows-1251\r\n\r\n"
+    assert message.parse(html.encode("cp1251")).body == message.parse(plain.encode("cp1251")).subject == "Счёт"

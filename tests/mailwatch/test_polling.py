@@ -271,3 +271,36 @@ def test_memory_does_not_grow_with_the_backlog(watch, account):
     watch.trigger()
     assert peak(10) + 8 * 2**20 > peak(100)
     assert Event.objects.count() == 110
+
+
+@pytest.mark.parametrize("answer", [imap.IMAPClientError("could not be converted"), None])
+def test_a_mail_that_the_server_withholds_is_waited_for_and_then_fails(watch, account, monkeypatch, answer):
+    fetch, refuse = imap.Imap.fetch, Mock(side_effect=answer, return_value=None)
+    monkeypatch.setattr(imap.Imap, "fetch", lambda self, uid: refuse() if uid == "1" else fetch(self, uid))
+    watch.trigger()
+    account.deliver("withheld", "fine")
+    assert watch.poll(3, minutes=1) == []
+    watch.poll(minutes=1)
+    assert outcomes() == ["failed", "started"]
+
+
+def test_mending_a_folder_or_a_host_name_loses_no_mail(watch, account):
+    watch.world.jump("2024-01-01 08:00")  # Dovecot stores no time that lies ahead of its own clock.
+    account.deliver("old", folder="Invoices", at=timezone.now() - timedelta(hours=1))
+    watch.trigger("folder: Invoces, after: delete")
+    account.deliver("first", folder="Invoices")
+    watch.trigger("folder: Invoices")
+    assert watch.poll() == ["first"]
+    account.deliver("second", folder="Invoices")
+    watch.mailbox(account.entry(host="localhost"))
+    assert watch.poll() == ["first", "second"]
+    watch.robot.work()
+    watch.poll(2)
+    assert account.contents("Invoices") == ["old"]
+
+
+def test_folders_that_differ_only_in_case_are_kept_apart(watch, account):
+    account.deliver("upper", folder="Orders"), account.deliver("lower", folder="orders")
+    watch.trigger("folder: Orders, include_existing: true", name="u")
+    watch.trigger("folder: orders, include_existing: true")
+    assert (watch.poll(), watch.poll(name="u")) == (["lower"], ["upper"])

@@ -99,6 +99,27 @@ def test_a_repeat_is_withdrawn_if_the_lost_job_turns_up(world, robot, run):
     assert statuses() == ["succeeded", "cancelled"]
 
 
+def test_a_claim_whose_answer_was_lost_can_be_repeated_even_after_the_job_was_given_up(world, robot, job):
+    robot.orders.clear()
+    lose(world, robot)
+    assert robot.claim(job)
+    assert statuses() == ["running"]
+
+
+def test_a_job_that_turns_up_after_its_repeat_has_started_is_not_retried_as_well(world, robot, run):
+    apply("processes: [{name: p, safe_to_repeat: true, retries: 1}]")
+    world.tick()
+    job = run()
+    robot.take()
+    apply("robots: [{name: s}]")
+    other = world.robot("s")
+    lose(world, robot)
+    other.take()
+    robot.heartbeat()
+    robot.finish(job, exit_code=1)
+    assert statuses() == ["failed", "running"]
+
+
 def test_a_job_that_was_asked_to_stop_is_not_retried(robot, run, api):
     apply("processes: [{name: p, retries: 3}]")
     job = run()

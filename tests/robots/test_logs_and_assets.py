@@ -79,3 +79,10 @@ def test_a_job_attaches_files_and_a_result_to_itself_only(robot, job, run, api):
     shown, file = api.get(f"/jobs/{job}"), api.request("GET", f"/jobs/{job}/files/shot.html")
     assert (shown["files"], shown["output"]) == (["shot.html"], {"paid": 3})
     assert (file.getvalue(), file["Content-Type"]) == (b"<html>second", "application/octet-stream")
+
+
+def test_a_password_is_masked_in_the_result_and_after_its_asset_is_deleted(robot, job, api):
+    api.ok("DELETE", "/assets/erp")
+    robot.as_job(job).ok("PUT", f"/jobs/{job}/output", {"output": {"login": [SECRET]}})
+    robot.log(job, SECRET.encode())
+    assert (api.get(f"/jobs/{job}")["output"], api.get(f"/jobs/{job}/log")) == ({"login": ["********"]}, "********")

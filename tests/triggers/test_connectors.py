@@ -304,3 +304,38 @@ def test_the_connector_in_the_docs_works_as_a_package_of_its_own(
         poll()
     assert [event.outcome for event in events("ticket closed")] == ["started"]
     assert "Our help desk" in admin_client.get("/admin/triggers/connection/add/").text
+
+
+def test_mending_a_query_fires_for_the_rows_that_came_meanwhile(connect, poll, crm):
+    url, execute = crm
+    execute("CREATE TABLE orders (id int, a int); INSERT INTO orders VALUES (1, 1)")
+    connect(connector="sql", url=url, objects=[{"name": "order", "query": "select id, a from orders"}])
+    poll()
+    execute("ALTER TABLE orders RENAME COLUMN a TO b; INSERT INTO orders VALUES (2, 2)")
+    poll()
+    connect([], objects=[{"name": "order", "query": "select id, b from orders"}])
+    assert poll() == ["created 2"]
+
+
+def test_a_password_that_cannot_be_read_is_not_quoted(connect, api):
+    connect(
+        [], connector="sql", url="postgresql://u:Xy%zzQ@127.0.0.1:1/db", objects=[{"name": "o", "query": "select 1"}]
+    )
+    assert api.refusal("POST", "/connections/c/test")[1].startswith("The URL cannot be read.")
+
+
+def test_one_odd_event_does_not_stop_a_calendar(connect, poll):
+    odd = [
+        "UID:stub\nSTATUS:CANCELLED",
+        "DTSTART:20270301T100000Z",
+        "UID:both\nDTSTART:20270301T100000Z\nDTEND;VALUE=DATE:20270302\nDURATION:PT1H",
+    ]
+    with web_server(
+        lambda _: "\n".join(
+            ["BEGIN:VCALENDAR", *(f"BEGIN:VEVENT\n{e}\nEND:VEVENT" for e in odd), "END:VCALENDAR"]
+        ).encode()
+    ) as feed:
+        connect(["event created"], connector="ical", url=feed.url)
+        poll()
+        odd.append("UID:good\nDTSTART:20270301T100000Z")
+        assert poll() == ["event created good"]

@@ -19,7 +19,7 @@ from triggers.models import Poll
 
 @pytest.fixture
 def inbox(tmp_path, monkeypatch):
-    monkeypatch.setattr("triggers.file.watching.SECOND_LOOK_AFTER", 0)
+    monkeypatch.setattr("triggers.file.scan.SECOND_LOOK_AFTER", 0)
     (tmp_path / "in").mkdir()
     return tmp_path / "in"
 
@@ -252,3 +252,32 @@ def test_only_an_administrator_sets_the_paths(watch, inbox):
         apply("triggers: [{name: t, file: {path: /etc}}]", editor)
     with pytest.raises(ValidationError, match="It must lie outside"):
         watch(f"recursive: true, after: move, move_to: {inbox}/done")
+
+
+def test_where_files_are_taken_away_another_under_the_same_name_is_new(watch, scan, inbox):
+    robot = watch("after: delete")
+    write(inbox / "scan.pdf", "first")
+    scan()
+    write(inbox / "scan.pdf", "the second")
+    robot.work()
+    assert scan(3) == ["scan.pdf"] * 2
+
+
+def test_a_file_is_not_taken_away_before_a_slower_trigger_has_had_it(given, watch, scan, inbox):
+    robot = watch("after: delete")
+    given(f"file: {{path: {inbox}/, stable_for: 30s}}", name="slow")
+    write(inbox / "a")
+    scan(), robot.work(), scan(8)
+    assert ([event.title for event in events("slow")], list(inbox.iterdir())) == (["a"], [])
+
+
+def test_a_share_below_the_root_that_goes_away_fires_nothing_again(watch, scan, inbox, monkeypatch):
+    mounted, is_mount = {str(inbox / "share")}, os.path.ismount
+    monkeypatch.setattr(os.path, "ismount", lambda path: str(path) in mounted or is_mount(path))
+    write(inbox / "share" / "old")
+    watch("recursive: true")
+    scan()
+    mounted.clear(), (inbox / "share" / "old").rename(inbox.with_name("old"))
+    scan()
+    mounted.add(str(inbox / "share")), inbox.with_name("old").rename(inbox / "share" / "old")
+    assert scan() == []

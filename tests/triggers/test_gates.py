@@ -195,3 +195,39 @@ def test_renaming_keeps_the_history_and_the_course(world, given, api):
     fire(world)
     assert api.ok("PATCH", "/triggers/t", {"name": "u"})["last_run"]
     assert (api.get("/events?trigger=u")["count"], api.get("/jobs?trigger=u")["count"]) == (1, 1)
+
+
+def test_a_pending_job_follows_its_trigger_to_another_robot(world, given):
+    apply("robots: [{name: old}]")
+    robot = given(f"{EVERY_MINUTE}, robots: [old]")
+    fire(world)
+    given("robots: [r]")
+    world.tick()
+    assert robot.take() == [jobs()[0].pk]
+
+
+def test_a_pending_job_whose_runtime_is_taken_away_fails_to_start(world, given):
+    apply("robots: [{name: away, runtimes: [sap]}]")
+    given("schedule: {cron: 1 8 * * *}, runtime: sap")
+    fire(world)
+    apply("robots: [{name: away, runtimes: []}]")
+    world.tick()
+    assert outcomes() == ["failed"]
+
+
+def test_a_running_test_makes_no_real_run_wait(world, given, api):
+    robot = given(EVERY_MINUTE)
+    apply("robots: [{name: r, slots: 2}]")
+    api.post("/triggers/t/test")
+    robot.take()
+    fire(world)
+    assert robot.take()
+
+
+def test_a_retry_that_expires_does_not_give_the_run_back(world, given):
+    robot = given(f"{EVERY_MINUTE}, max_runs: 1, expire_after: 10s")
+    apply("processes: [{name: p, retries: 1}]")
+    fire(world)
+    robot.finish(*robot.take(), exit_code=1)
+    fire(world, 2)
+    assert ([job.status for job in jobs()], Alert.objects.count()) == (["failed", "expired"], 1)

@@ -248,3 +248,52 @@ def test_continuous_rests_outside_its_hours_without_filling_the_history(world, g
     assert not events()
     world.tick("2027-01-04 09:00")
     assert outcomes() == ["started"]
+
+
+@pytest.mark.parametrize(("rule", "moved_to"), [("0 17 * * *", "09:00"), ("0 9 * * *", "17:00")])
+def test_a_moved_firing_survives_an_edit_of_the_calendar_and_a_pause(world, given, api, rule, moved_to):
+    robot = given(f"calendar: Denmark, schedule: {{cron: {rule}}}")
+    api.post("/triggers/t/next-run", {"at": f"2027-01-04 {moved_to}"})
+    world.tick("2027-01-04 09:00")
+    world.jump("2027-01-04 10:00")
+    api.ok("PATCH", "/calendars/Denmark", {"days_off": ["2027-06-01"]})
+    api.post("/triggers/t/disable"), api.post("/triggers/t/enable")
+    robot.work()
+    world.tick("2027-01-04 17:00")
+    assert started() == [f"04 {moved_to}"]
+
+
+def test_firings_that_are_owed_run_after_the_end_of_the_period(world, given):
+    robot = given("ends_at: 2027-01-04 10:30, schedule: {cron: 0 * * * *, missed: run_all}")
+    world.tick("2027-01-05 08:00")
+    robot.work()
+    assert started() == ["04 09:00", "04 10:00"]
+
+
+def test_the_one_job_for_missed_firings_waits_until_the_robots_have_been_heard_from(world, given):
+    robot = given(f"{HOURLY}, when_busy: skip")
+    robot.is_silent = True
+    world.tick("2027-01-04 09:30")
+    robot.is_silent = False
+    world.tick(seconds=2)
+    assert started() == ["04 09:00"]
+
+
+def test_reset_runs_a_paused_once_when_it_is_enabled_and_a_waiting_one_only_once(world, given, api):
+    robot = given("only_between: 10:00-17:00, schedule: {once: 2027-01-04 09:00}")
+    world.tick("2027-01-04 09:00")
+    api.post("/triggers/t/reset")
+    world.tick("2027-01-04 10:00")
+    assert len(robot.work()) == 1
+    for action in ("disable", "reset", "enable"):
+        api.post(f"/triggers/t/{action}")
+    assert len(robot.work()) == 1
+
+
+def test_jobs_of_a_level_that_cannot_start_together_are_one_attempt(world, given):
+    robot = given("max_concurrent: 3, schedule: {continuous: true}")
+    waves = []
+    for minutes in (0, 1, 1, 3, 1):
+        world.tick(minutes=minutes)
+        waves.append(len(robot.work(cannot_start="No.")))
+    assert ([bool(wave) for wave in waves], trigger().state.failed_attempts) == ([True, False, True, False, True], 3)

@@ -125,6 +125,7 @@ def test_a_replay_is_a_new_event_that_names_the_old_one(given, send, api):
 
 
 RECORD = {
+    "subject": "Re: +45 #12",
     "total": "100.50",
     "n": 9,
     "code": "007",
@@ -141,7 +142,7 @@ RECORD = {
         ("total > 99", True), ("total = 100.5", True), ("n < 10", True), ("n >= '10'", False), ("n <= 9", True),
         ("code = 007", True), ("code = '7'", False), ("customer.country != DK", False), ("customer.country > 5", False),
         ("customer.country in SE, DK", True), ("customer.country starts_with D", True), ("tags contains a", True),
-        ("tags.0 = a", True), ("note empty", True), ("missing not_empty", False), ("missing < 5", False), ("ok = true", True),
+        ("tags.0 = a", True), ("subject contains #12", True), ("subject starts_with Re: +45", True), ("note empty", True), ("missing not_empty", False), ("missing < 5", False), ("ok = true", True),
     ],
 )  # fmt: skip
 def test_a_condition_holds_when_it_says(line, expected):

@@ -58,7 +58,7 @@ def poll(connection: Connection, visit: Visit) -> None:
     visit.has_rested, errors = not wanted, []
     for name, triggers in wanted.items():
         try:
-            ObjectPoll(connection, name, triggers).run(visit)
+            ObjectPoll(connection, name, triggers, was_failing=visit.failures > 0).run(visit)
         except PollError as error:
             if error.is_login or error.retry_after:
                 raise
@@ -68,20 +68,25 @@ def poll(connection: Connection, visit: Visit) -> None:
 
 
 class ObjectPoll:
-    def __init__(self, connection: Connection, name: str, triggers: list[ConnectorTrigger]) -> None:
+    def __init__(
+        self, connection: Connection, name: str, triggers: list[ConnectorTrigger], *, was_failing: bool = False
+    ) -> None:
         self.driver, self.name, self.triggers = connection.driver, name, triggers
         self.snapshot, _ = Snapshot.objects.get_or_create(connection=connection, object=name)
-        settings = [
-            connection.connector,
-            connection.host,
-            urlsplit(connection.url).path,
-            connection.login,
-            connection.options,
-        ]
-        self.signature = digest(json.dumps([*settings, self.driver.settings_of(name)], sort_keys=True))
-        # Read in another way, every record would look changed. So that is a new baseline.
+        address, settings = urlsplit(connection.url), self.driver.settings_of(name)
+        source = [connection.connector, connection.host, address.path, settings.get("id_field")]
+        query = address.query if connection.reveals("url") else ""
+        manner = [query, connection.login, connection.options, settings]
+        self.signature = "".join(digest(json.dumps(part, sort_keys=True))[:32] for part in (source, manner))
+        # Read in another way, every record would look changed, so that is a new baseline. But where the edit
+        # mends a connection that was failing, the records that are new have come in the meantime.
+        self.is_mended = (
+            was_failing
+            and self.snapshot.signature != self.signature
+            and self.snapshot.signature[:32] == self.signature[:32]
+        )
         self.since = self.snapshot.polled_at if self.snapshot.signature == self.signature else None
-        following = set(self.snapshot.followers.values_list("pk", flat=True)) if self.since else set()
+        following = set(self.snapshot.followers.values_list("pk", flat=True)) if self.since or self.is_mended else set()
         # A paused trigger gets its events too, to wait, since the snapshot that it shares moves on.
         self.followers = [each for each in triggers if each.pk in following and not each.is_over]
 
@@ -104,6 +109,8 @@ class ObjectPoll:
                 yield key, Change("updated" if key in before else "created", json.loads(records[key]), before.get(key))
 
     def fires(self, trigger: ConnectorTrigger, change: Change) -> bool:
+        if self.is_mended and change.event != "created":
+            return False
         return trigger.event in {change.event, *self.driver.events_of(self.name, change)} and trigger.matches(
             change.record
         )

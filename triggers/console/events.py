@@ -95,7 +95,7 @@ class EventAdmin(ScopedAdmin):
         ]
 
     def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
-        explain_pending(attempts := subject.attempts())
+        explain_pending(attempts := subject.attempts(caller_of(request)))
         data = (
             [Panel("Data", "console/text.html", {"text": documents.dump(subject.data), "is_static": True})]
             if subject.data

@@ -57,8 +57,10 @@ def forecast(triggers: Iterable[ScheduleTrigger], fleet: Fleet, until: datetime)
     for trigger in triggers:
         if (timetable := trigger.timetable) and not trigger.why_resting():
             runs_left = trigger.max_runs - trigger.state.runs if trigger.max_runs else MOST_FIRINGS_EACH + 1
-            moved = [trigger.state.next_due] if trigger.state.moved_from and trigger.state.next_due else []
-            later = timetable.job_times(max([fleet.now, *moved, trigger.state.moved_from or fleet.now]), until)
+            moved = [trigger.state.moved_to] if trigger.state.moved_to else []
+            later = (
+                at for at in timetable.job_times(max([fleet.now, *moved]), until) if at != trigger.state.moved_from
+            )
             firings = [*moved, *islice(later, min(runs_left, MOST_FIRINGS_EACH + 1))]
             if len(firings) > MOST_FIRINGS_EACH or len(result.runs) > MOST_FIRINGS:
                 result.left_out.append(trigger)

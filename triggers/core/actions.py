@@ -82,6 +82,7 @@ def replay(event: Event, caller: Caller) -> Event:
     again.save()
     files = event.files.order_by("pk")
     EventFile.objects.bulk_create(EventFile(event=again, name=f.name, role=f.role, blob_id=f.blob_id) for f in files)
+    trigger.source.after_replay(event, again)
     audit.record(caller, "replayed", event)
     launch.advance_on_commit(trigger.pk)
     return again

@@ -10,6 +10,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import models
 
+from orchestrator.api.requests import parse_json
 from orchestrator.config import documents
 from orchestrator.config.fields import Typed
 
@@ -101,8 +102,17 @@ def _from_line(line: str) -> Condition:
     if not (parts := _LINE.fullmatch(line)):
         raise ValidationError(f"{line!r} is not a condition. Write: total > 100")
     op, value = parts[2] or parts[3], parts[4]
-    value = f"[{value}]" if op == "in" and not value.startswith("[") else value
-    return {"field": parts[1], "op": op} | ({"value": documents.parse(value)} if value else {})
+    if op == "in" and value and not value.startswith("["):
+        return {"field": parts[1], "op": op, "value": [_typed_value(item.strip()) for item in value.split(",")]}
+    return {"field": parts[1], "op": op} | ({"value": _typed_value(value)} if value else {})
+
+
+def _typed_value(text: str) -> Any:
+    """As JSON if it is that, and otherwise as it stands: #12, +45 and Re: x are text."""
+    try:
+        return parse_json(text)
+    except ValueError:
+        return text[1:-1] if len(text) > 1 and text[0] == text[-1] == "'" else text
 
 
 def _condition(entry: Any) -> Condition:

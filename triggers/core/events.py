@@ -4,6 +4,8 @@ from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
+from orchestrator.access.caller import Caller
+from orchestrator.access.models import Role
 from orchestrator.blobs import Blob
 from queues.models import Item
 from robots.models import Job, Status
@@ -80,12 +82,13 @@ class Event(models.Model):
         self.outcome, self.reason = outcome, reason
         self.due_at = self.due_at or self.at if outcome == Outcome.WAITING else None
 
-    def attempts(self) -> list[Job]:
+    def attempts(self, caller: Caller | None = None) -> list[Job]:
+        """Oldest first. The trigger may have been in another folder for some."""
         jobs, job = [], self.job
         while job:
             jobs.append(job)
             job = job.previous
-        return jobs[::-1]
+        return [job for job in reversed(jobs) if caller is None or caller.may(Role.VIEWER, job.folder_id)]
 
 
 class EventFile(models.Model):

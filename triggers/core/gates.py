@@ -24,10 +24,13 @@ class Shut:
     reason: str
     is_maintenance: bool = False
     is_for_good: bool = False
+    is_about_robots: bool = False
 
 
-def shut_gate(trigger: Trigger, situation: Situation, at: datetime) -> Shut | None:
-    if reason := trigger.why_resting() or trigger.why_out_of_period(at):
+def shut_gate(trigger: Trigger, situation: Situation, at: datetime, *, is_owed: bool = False) -> Shut | None:
+    """A firing that is owed from within the trigger's period may still run after its end."""
+    in_period = min(at, trigger.ends_at) if is_owed and trigger.ends_at else at
+    if reason := trigger.why_resting() or trigger.why_out_of_period(in_period):
         return Shut(reason, is_for_good=True)
     if reason := trigger.opening.why_closed(at) or situation.source_waits:
         return Shut(reason)
@@ -39,11 +42,13 @@ def shut_gate(trigger: Trigger, situation: Situation, at: datetime) -> Shut | No
         pending = counted(situation.pending_jobs, "pending job")
         return Shut(f"It already has {pending} (max_concurrent is {trigger.max_concurrent}).")
     if trigger.when_busy in {WhenBusy.WAIT, WhenBusy.SKIP} and situation.no_free_robot:
-        return Shut(situation.no_free_robot)
+        return Shut(situation.no_free_robot, is_about_robots=True)
     return None
 
 
 def outcome_at(shut: Shut, trigger: Trigger, event: Event) -> Outcome:
     """Data always waits. A firing of the clock waits only where the user or maintenance asks for that."""
     firing_waits = not shut.is_for_good and (shut.is_maintenance or trigger.when_busy == WhenBusy.WAIT)
+    # Just after the server has been down, no robot has been heard from yet.
+    firing_waits |= event.is_misfire and shut.is_about_robots
     return Outcome.WAITING if event.is_durable or firing_waits else Outcome.SKIPPED

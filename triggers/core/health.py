@@ -2,6 +2,7 @@
 
 import hashlib
 from datetime import datetime, timedelta
+from functools import partial
 
 from django.db import transaction
 from django.db.models import Case, F, TextField, Value, When
@@ -11,12 +12,14 @@ from django.utils import timezone
 from orchestrator.alerts import trouble
 from orchestrator.notation import format_moment
 from robots.lifecycle import alert_key
+from robots.models import Job, Status
 from triggers.core.events import Event, Outcome
 from triggers.core.models import Trigger
 from triggers.core.state import TriggerState
 
 PUT_OFF = timedelta(seconds=30)
 MAX_FAILED_EVENTS = 100
+TARGETS = ("target_robots", "target_group", "runtime")
 REPLACED = "A newer firing has replaced it."
 
 
@@ -33,7 +36,7 @@ def keep_course(trigger: Trigger, now: datetime) -> None:
     """A trigger that rests has nothing due. One that wakes, or has a new rule, is planned from now."""
     state = trigger.state
     if trigger.why_resting():
-        state.signature, state.next_due, state.moved_from = "", None, None
+        state.signature, state.next_due = "", None
         return
     signature = hashlib.sha256(repr([trigger.kind, trigger.source.signature(trigger)]).encode()).hexdigest()
     if signature != state.signature:
@@ -52,6 +55,7 @@ def after_round(trigger: Trigger, now: datetime) -> None:
 
 def follow_edit(trigger: Trigger) -> None:
     state, now = TriggerState.lock(trigger), timezone.now()
+    has_run = trigger.jobs.exists()
     if trigger.enabled and not state.was_enabled:
         recover(trigger)
     elif state.was_enabled and not trigger.enabled:
@@ -69,8 +73,20 @@ def follow_edit(trigger: Trigger) -> None:
         state.next_due, state.back_off_until = now, None
     state.save()
     trigger.source.after_edit(trigger)
-    trigger.jobs.exclude(origin_name=trigger.name).update(origin_name=trigger.name)
     trigger.events.exclude(trigger_name=trigger.name).update(trigger_name=trigger.name)
+    trigger.events.filter(due_at__isnull=False).exclude(folder=trigger.folder_id).update(folder=trigger.folder_id)
+    if has_run:
+        # Afterwards, since the end of a job locks the job first and the state second.
+        transaction.on_commit(partial(_update_jobs, trigger), robust=True)
+
+
+def _update_jobs(trigger: Trigger) -> None:
+    """A job that is pending for a robot that the trigger no longer names would block it for ever."""
+    trigger.jobs.exclude(origin_name=trigger.name).update(origin_name=trigger.name)
+    placement = trigger.placement() if trigger.process_id else None
+    for job in trigger.jobs.filter(status=Status.PENDING, folder=trigger.folder_id) if placement else ():
+        if changed := {name: value for name in TARGETS if (value := getattr(placement, name)) != getattr(job, name)}:
+            Job.objects.move_pending(job, robot_id=None, robot_name="", **changed)
 
 
 def _begin_rest(trigger: Trigger, **fields: str) -> None:

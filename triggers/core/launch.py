@@ -135,9 +135,11 @@ class Round:
         figures = [*counts, Min("reason", filter=is_due), Max("reason", filter=is_due)]
         return {row[0]: Backlog(*row[1:]) for row in rows.annotate(**{f"n{i}": f for i, f in enumerate(figures)})}
 
-    def _gate(self, trigger: Trigger, at: datetime | None = None) -> tuple[gates.Shut | None, Job]:
+    def _gate(
+        self, trigger: Trigger, at: datetime | None = None, *, is_owed: bool = False
+    ) -> tuple[gates.Shut | None, Job]:
         job = trigger.new_job(self.now)
-        return gates.shut_gate(trigger, self.load.situation(trigger, job), at or self.now), job
+        return gates.shut_gate(trigger, self.load.situation(trigger, job), at or self.now, is_owed=is_owed), job
 
     def _work_off(self, trigger: Trigger, backlog: Backlog) -> bool:
         """Oldest first. Returns whether all that were due have been let through."""
@@ -152,11 +154,12 @@ class Round:
         return bool(shut) or backlog.due <= EVENTS_AT_ONCE
 
     def _start_jobs(self, trigger: Trigger, due: QuerySet[Event]) -> gates.Shut | None:
-        shut, job = self._gate(trigger)
+        is_owed = trigger.source.is_clock and bool(trigger.ends_at) and not due.filter(is_durable=False).exists()
+        shut, job = self._gate(trigger, is_owed=is_owed)
         events = [] if shut else list(due.defer("data").select_related("job")[:EVENTS_AT_ONCE])
         for batch in trigger.source.batches(trigger, events):
             self._start(trigger, job, batch)
-            shut, job = self._gate(trigger)
+            shut, job = self._gate(trigger, is_owed=is_owed)
             if shut:
                 break
         return shut
@@ -174,7 +177,7 @@ class Round:
         self.new_events += events
         waiting: Event | None = None
         for event in (event for event in events if not event.outcome):
-            shut, job = self._gate(trigger, event.at if event.is_on_time else None)
+            shut, job = self._gate(trigger, event.at if event.is_on_time else None, is_owed=event.is_durable)
             shut = shut or (None if is_clear else gates.Shut("Earlier events are ahead of it."))
             if shut:
                 event.settle(gates.outcome_at(shut, trigger, event), shut.reason)

@@ -37,6 +37,8 @@ def follow_job(job: Job, successor: Job | None, **_: Any) -> None:
     state, now = TriggerState.lock(trigger), timezone.now()
     if job.could_not_start:
         _try_again(trigger, job, now)
+    elif job.status == Status.EXPIRED and job.repeats and job.previous:  # Its script has run, and failed.
+        _count_result(trigger, job.previous)
     elif job.status == Status.EXPIRED:
         _wait_again(trigger, job, now)
     elif job.started_at:
@@ -65,17 +67,22 @@ def _try_again(trigger: Trigger, job: Job, now: datetime) -> None:
     state = trigger.state
     state.runs, state.last_error = max(0, state.runs - 1), job.reason
     events = list(job.events.defer("data"))
-    for _ in (event for event in events if not event.failed_attempts):
+    for _ in (event for event in events if event.is_durable and not event.failed_attempts):
         health.count_failed_event(trigger, job.reason, alerts=False)  # The job has raised its own alert.
+    is_level = trigger.source.is_level(trigger)
+    # The jobs that a level starts together fail together, which is one attempt.
+    is_one_of_many = is_level and trigger.events.filter(outcome=Outcome.FAILED, due_at__isnull=False).exists()
     for event in events:
-        if not event.is_durable:
-            event.failed_attempts = state.failed_attempts
-            state.failed_attempts += 1
-        event.failed_attempts += 1
+        if event.is_durable:
+            event.failed_attempts += 1
+        else:
+            event.failed_attempts = state.failed_attempts = state.failed_attempts + (not is_one_of_many)
         event.outcome = Outcome.FAILED
         event.reason = f"Attempt {event.failed_attempts} of {MAX_ATTEMPTS} could not start. {job.reason}"
         event.due_at = now + FIRST_DELAY * 2 ** (min(event.failed_attempts, MAX_ATTEMPTS) - 1)
-        if not event.is_durable and _has_newer_firing(trigger, event):
+        if not event.is_durable and (is_one_of_many or not trigger.enabled):
+            event.due_at = None
+        elif not event.is_durable and not is_level and _has_newer_firing(trigger, event):
             event.reason, event.due_at = f"{event.reason} {health.REPLACED}", None
         event.save(update_fields=["failed_attempts", "outcome", "reason", "due_at"])
     if any(event.failed_attempts >= MAX_ATTEMPTS for event in events):

@@ -31,6 +31,10 @@ SLACK = timedelta(seconds=0.5)
 LONGEST_BACK_OFF = timedelta(minutes=5)
 # A few wrong logins in a row lock many an account.
 LOGIN_BACK_OFF = (timedelta(minutes=1), timedelta(hours=2))
+# A thread that hangs on a dead share cannot be ended, and must not use up the others.
+MOST_STUCK = 2
+
+_under_way: list[str] = []
 
 
 class PollError(ValidationError):
@@ -58,6 +62,7 @@ class Visit:
         self.started_at = self.progress_at = timezone.now()
         self.again_at: datetime | None = None  # sooner than the interval
         self.has_rested = False
+        self.failures = poll.failures  # of the polls before it, in a row
         self.row = Poll.objects.filter(pk=poll.pk, lease=poll.lease)
 
     @contextmanager
@@ -88,6 +93,8 @@ def _subject_of(poll: Poll) -> Any:
 
 def run(subject_key: str) -> None:
     lease = uuid.uuid4().hex
+    if _under_way.count(subject_key) >= MOST_STUCK:
+        return
     if not due().filter(pk=subject_key).update(lease=lease, leased_until=timezone.now() + LEASE):
         return
     poll = Poll.objects.get(pk=subject_key)
@@ -118,14 +125,19 @@ def _kept_alive(visit: Visit, subject: Any, poll: Poll) -> Iterator[None]:
     def renew() -> None:
         while not over.wait(LEASE.total_seconds() / 4):
             with suppress(DatabaseError):
-                if visit.renew() and timezone.now() - visit.progress_at > OVERRUN:
-                    _report(poll, subject, f"The poll has been stuck for more than {format_duration(OVERRUN)}.")
+                if timezone.now() - visit.progress_at < OVERRUN:
+                    visit.renew()
+                else:  # Its lease runs out, and `storing` keeps it from writing if it ever wakes.
+                    _report(poll, subject, f"The poll got nowhere for {format_duration(OVERRUN)}, and is given up.")
+                    over.set()
             connection.close()
 
     threading.Thread(target=renew, name="lease", daemon=True).start()
+    _under_way.append(poll.pk)
     try:
         yield
     finally:
+        _under_way.remove(poll.pk)
         over.set()
 
 

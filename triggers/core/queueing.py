@@ -18,7 +18,7 @@ def enqueue(trigger: Trigger, events: list[Event]) -> None:
     reader, files = adding.ItemReader(queue), list(EventFile.objects.filter(event__in=events).order_by("pk"))
     for event in events:
         # Two mails may have one subject, which must not make the second a duplicate.
-        reference = event.key if queue.unique_references else event.title or event.key
+        reference = f"{trigger.name}: {event.key}"[-500:] if queue.unique_references else event.title or event.key
         has_files = any(file.event_id == event.pk for file in files)
         event.item = Item(
             queue=queue, reference=reference, data=event.data, priority=trigger.priority, has_files=has_files

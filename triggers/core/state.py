@@ -18,7 +18,8 @@ class TriggerState(models.Model):
     # Its course.
     signature = models.CharField(max_length=64, default="")  # of what it was planned from; empty while it rests
     next_due = models.DateTimeField(null=True, db_index=True)
-    moved_from = models.DateTimeField(null=True)  # the firing that `next_due` was set by hand to replace
+    moved_to = models.DateTimeField(null=True)  # set by hand, until it has fired
+    moved_from = models.DateTimeField(null=True)  # the firing that it replaces
     fired_through = models.DateTimeField(null=True)
     generation = models.PositiveIntegerField(default=0)  # of its keys; Reset begins a new one
     is_exhausted = models.BooleanField(default=False)

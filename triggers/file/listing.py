@@ -46,9 +46,7 @@ class Listing:
     files: dict[str, Found] = field(default_factory=dict)  # by their path below the root
     # Folders that could not be listed, of which nothing may be taken to be gone.
     failed: dict[str, str] = field(default_factory=dict)
-
-    def look_at(self, relative: str) -> Found | None:
-        return self.regular_file(str(self.root / relative))
+    submounts: list[str] = field(default_factory=list)
 
     def regular_file(self, path: str) -> Found | None:
         try:
@@ -79,6 +77,7 @@ def list_folder(path: str, *, recursive: bool) -> Listing:
                     name = prefix + readable(entry.name)
                     if entry.is_dir(follow_symlinks=False):
                         folders += [(entry.path, f"{name}/")] if recursive else []
+                        listing.submounts += [f"{name}/"] if recursive and os.path.ismount(entry.path) else []
                     elif found := listing.regular_file(entry.path):
                         listing.files[name] = found
                     if len(listing.files) > MAX_FILES:

@@ -79,6 +79,7 @@ class FileTrigger(Trigger, Polled):
 
     def clean(self) -> None:
         super().clean()
+        self.path = str(Path(self.path))
         if self.after == After.MOVE and not self.move_to:
             raise ValidationError({"move_to": "Say where to move the files."})
         if self.move_to:
@@ -97,6 +98,9 @@ class WatchedFolder(models.Model):
     baseline_from = models.DateTimeField(null=True)
     baseline_is_for_subfolders = models.BooleanField(default=False)
     mount_point = models.TextField(default="")
+    submounts = models.JSONField(default=list)
+    # Subfolders that could not be listed for the baseline, each with the time that it is for.
+    unlisted = models.JSONField(default=dict)
     root_id = models.CharField(max_length=50, default="")
     last_data_at = models.DateTimeField()
 

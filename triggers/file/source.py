@@ -4,10 +4,10 @@ from typing import Any
 
 from django.utils import timezone
 
-from triggers.core.events import Outcome
+from triggers.core.events import Event, Outcome
 from triggers.core.models import After
 from triggers.file import watching
-from triggers.file.models import FileTrigger, WatchedFolder
+from triggers.file.models import FileTrigger, WatchedFile, WatchedFolder
 from triggers.sources import Source
 
 
@@ -29,7 +29,7 @@ class FileSource(Source[FileTrigger]):
         watching.follow_edit(trigger)
 
     def restart(self, trigger: FileTrigger, now: datetime) -> None:
-        WatchedFolder.objects.filter(pk=trigger.pk).update(mount_point="")
+        WatchedFolder.objects.filter(pk=trigger.pk).update(mount_point="", submounts=[])
         trigger.poll_soon()
 
     def backlog(self, trigger: FileTrigger) -> int:
@@ -52,6 +52,9 @@ class FileSource(Source[FileTrigger]):
     def after_success(self, trigger: FileTrigger) -> None:
         if trigger.after != After.LEAVE:
             trigger.follow_up_soon()
+
+    def after_replay(self, old: Event, new: Event) -> None:
+        WatchedFile.objects.filter(event=old).update(event=new)
 
     def test_event(self, trigger: FileTrigger) -> dict[str, Any]:
         return {

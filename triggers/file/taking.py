@@ -17,7 +17,7 @@ from triggers.core import health, intake
 from triggers.core.events import has_succeeded
 from triggers.core.models import After
 from triggers.core.polling import Visit
-from triggers.file.listing import Found, Listing, readable
+from triggers.file.listing import Found, Listing, is_wanted, readable
 from triggers.file.models import FileTrigger, SeenContent, WatchedFile, WatchedFolder
 
 
@@ -99,7 +99,7 @@ def put_away(trigger: FileTrigger, listing: Listing, visit: Visit) -> list[str]:
     problems = []
     for row in to_put_away(trigger):
         file = listing.files.get(row.path)
-        if file is None:
+        if file is None or _another_trigger_needs(trigger, row):
             continue
         try:
             now = listing.regular_file(file.real_path)
@@ -116,6 +116,18 @@ def put_away(trigger: FileTrigger, listing: Listing, visit: Visit) -> list[str]:
             # Forgotten at once, so that another file of the same name is new even before the next scan.
             rows.delete() if is_unchanged else rows.update(event=None)
     return problems
+
+
+def _another_trigger_needs(trigger: FileTrigger, row: WatchedFile) -> bool:
+    """A slower trigger on the same folder has not had it yet."""
+    others = FileTrigger.objects.filter(path=trigger.path, watched__isnull=False).exclude(pk=trigger.pk)
+    return any(
+        other.is_listening
+        and (other.recursive or "/" not in row.path)
+        and is_wanted(row.path, other.include, other.exclude)
+        and not WatchedFile.objects.filter(folder=other.pk, path=row.path, settled=row.fired).exists()
+        for other in others.select_related("state")
+    )
 
 
 def _move(source: Path, wanted: Path) -> None:

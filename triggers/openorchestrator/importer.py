@@ -245,4 +245,4 @@ class Importer:
 
 
 def _untouched() -> Any:
-    return Item.objects.filter(job=None, attempts=None, take_key=None)
+    return Item.objects.filter(job=None, attempts=None).exclude(status=ItemStatus.IN_PROGRESS)

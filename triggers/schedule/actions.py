@@ -27,8 +27,8 @@ def set_next_run(trigger: ScheduleTrigger, at: datetime) -> None:
         raise ValidationError({"at": "This time has passed."})
     if reason := trigger.why_out_of_period(at) or trigger.opening.why_closed(at):
         raise ValidationError({"at": reason})
-    state.moved_from = state.moved_from or trigger.source.next_run(trigger) or at
-    state.next_due, state.is_exhausted = at, False
+    state.moved_from = state.moved_from if state.moved_to else trigger.source.next_run(trigger)
+    state.next_due, state.moved_to, state.is_exhausted = at, at, False
     state.save()
 
 

@@ -52,9 +52,12 @@ class ScheduleSource(Source[ScheduleTrigger]):
 
     def plan(self, trigger: ScheduleTrigger, now: datetime) -> None:
         state, timetable = trigger.state, trigger.timetable
-        state.moved_from = None
+        if state.moved_to and state.moved_to < now - TOLERANCE and not state.next_due:  # It passed during a pause.
+            state.moved_to = state.moved_from = None
         if timetable is None:
-            state.next_due, state.is_exhausted = now, False
+            state.next_due, state.moved_to = now, None
+        elif state.moved_to:
+            state.next_due = state.moved_to
         elif not self._is_about_to_fire(trigger, now):
             # "In two seconds" may have passed by the time it is saved.
             self._go_on_after(trigger, timetable, now - TOLERANCE if trigger.once else now)
@@ -65,23 +68,28 @@ class ScheduleSource(Source[ScheduleTrigger]):
         return due is not None and not due.microsecond and now - TOLERANCE <= due <= now
 
     def restart(self, trigger: ScheduleTrigger, now: datetime) -> None:
-        state = trigger.state
-        if trigger.once and state.is_exhausted and not trigger.why_resting():
-            state.next_due, state.is_exhausted = now.replace(microsecond=0), False
+        """A one-time schedule that is past fires again now, unless its firing still waits."""
+        timetable, state = trigger.timetable, trigger.state
+        is_past = trigger.once and timetable and not state.next_due and not any(timetable.firings(now))
+        if is_past and not trigger.events.filter(due_at__isnull=False).exists():
+            event = firing(trigger, now, is_durable=True, note="The trigger was reset.")
+            event.settle(Outcome.WAITING, trigger.why_resting() or "It waits for its turn.")
+            event.save()
 
     def _go_on_after(self, trigger: ScheduleTrigger, timetable: Timetable, after: datetime) -> None:
         state = trigger.state
         # A clock that is set back must not bring a firing round again.
-        state.next_due = _next_after(timetable, max(filter(None, [after, state.fired_through, state.moved_from])))
-        state.is_exhausted, state.moved_from = state.next_due is None, None
+        due = _next_after(timetable, max(after, state.fired_through or after))
+        state.next_due = _next_after(timetable, due) if due and due == state.moved_from else due
+        state.is_exhausted, state.moved_to = state.next_due is None, None
 
     def next_run(self, trigger: ScheduleTrigger) -> datetime | None:
         state, timetable = trigger.state, trigger.timetable
         if timetable is None or state.next_due is None:
             return None
-        if state.moved_from or trigger.once or not timetable.opening.why_closed(state.next_due):
+        if state.moved_to or trigger.once or not timetable.opening.why_closed(state.next_due):
             return state.next_due
-        return next(timetable.firings(state.next_due), None)
+        return next((at for at in timetable.firings(state.next_due) if at != state.moved_from), None)
 
     def why_idle(self, trigger: ScheduleTrigger) -> str:
         return "No gate is shut, so a job is about to be created."
@@ -101,7 +109,7 @@ class ScheduleSource(Source[ScheduleTrigger]):
         # The stored instant is due even if the rule has changed since, or it was set by hand.
         closed = "" if trigger.once else timetable.opening.why_closed(state.next_due)
         due = [Stretch(int(state.next_due.timestamp()), [0], closed)]
-        due += timetable.stretches(max(filter(None, [state.next_due, state.moved_from])), now)
+        due += timetable.stretches(max(filter(None, [state.next_due, state.moved_to and state.moved_from])), now)
         events = _days_off(trigger, due, timetable)
         due = [stretch for stretch in due if not stretch.day_off]
         through = now

@@ -52,7 +52,7 @@ class Http(Connector):
             while url:
                 visited.add(url)
                 page = client.get(url)
-                body, records = _records_in(page.content, settings)
+                body, records = ({}, []) if page.is_empty else _records_in(page.content, settings)
                 ids = [pick(record, settings["id_field"]) for record in records]
                 if (ids and ids == last_ids) or len(visited) > MAX_PAGES:
                     raise PollError(f"The pages of {name} go round in a circle. Check its paging.")

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date, datetime, time
 from itertools import islice
 from typing import Any
@@ -49,9 +49,8 @@ class Ical(Connector):
         is_cancelled = change.record["status"] == "CANCELLED"
         if change.event == "deleted":
             # Feeds drop what is past, which cancels nothing.
-            is_past = (
-                not change.record["repeats"] and _instant(datetime.fromisoformat(change.record["end"])) < timezone.now()
-            )
+            end = None if change.record["repeats"] else change.record["end"]
+            is_past = end and _instant(datetime.fromisoformat(end)) < timezone.now()
             yield from () if is_cancelled or is_past else ["event cancelled"]
         elif change.previous is None:
             is_exception = bool(change.record["recurrence_id"])  # to an event that repeats
@@ -67,30 +66,51 @@ class Ical(Connector):
         import recurring_ical_events
 
         zone = timezone.get_default_timezone()
-        occurrences = recurring_ical_events.of(self._feed, skip_bad_series=True).after(start.astimezone(zone))
+        occurrences = recurring_ical_events.of(self._timed_events(), skip_bad_series=True).after(start.astimezone(zone))
         for event in islice(occurrences, MAX_STARTS):
             if (at := _instant(event.decoded("DTSTART"))) > end:
                 return
             if (record := _record(event))["status"] != "CANCELLED":
                 yield Happening("event starts", record["uid"], record, at)
 
+    def _timed_events(self) -> Any:
+        def is_sound(event: Any) -> bool:
+            return bool(_leniently(lambda: event.start and event.end))
+
+        self._feed.subcomponents = [
+            part for part in self._feed.subcomponents if part.name != "VEVENT" or is_sound(part)
+        ]
+        return self._feed
+
 
 def _record(event: Any) -> Record:
     """Without DTSTAMP and its like, which change at every download."""
     texts = {name: str(event.get(name, "")) for name in ("uid", "summary", "description", "location")}
     lists = {
-        name: value if isinstance(value := event.get(name, []), list) else [value] for name in ("attendee", "exdate")
+        name: value if isinstance(value := event.get(name, []), list) else [value]
+        for name in ("attendee", "exdate", "rrule")
     }
+    start = _leniently(lambda: event.decoded("dtstart").isoformat())
     return texts | {
-        "start": event.start.isoformat(),
-        "end": event.end.isoformat(),
+        "uid": texts["uid"] or f"{texts['summary']} at {start}",
+        "start": start,
+        "end": _leniently(lambda: event.end.isoformat()) or start,
         "status": str(event.get("status", "")).upper(),
         "organizer": str(event.get("organizer", "")).removeprefix("mailto:"),
         "attendees": sorted(str(each).removeprefix("mailto:") for each in lists["attendee"]),
-        "repeats": event["rrule"].to_ical().decode() if "rrule" in event else "",
-        "except": sorted(each.dt.isoformat() for dates in lists["exdate"] for each in dates.dts),
-        "recurrence_id": event.decoded("recurrence-id").isoformat() if "recurrence-id" in event else None,
+        "repeats": _leniently(lambda: " ".join(rule.to_ical().decode() for rule in lists["rrule"])),
+        "except": _leniently(lambda: sorted(each.dt.isoformat() for dates in lists["exdate"] for each in dates.dts))
+        or [],
+        "recurrence_id": _leniently(lambda: event.decoded("recurrence-id").isoformat()),
     }
+
+
+def _leniently(read: Callable[[], Any]) -> Any:
+    """One odd event must not stop the whole calendar."""
+    try:
+        return read()
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return None
 
 
 def _instant(moment: date) -> datetime:

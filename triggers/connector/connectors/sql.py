@@ -7,7 +7,7 @@ from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import sqlparse
 from django.core.exceptions import ValidationError
@@ -64,13 +64,17 @@ def _postgresql(url: str) -> Iterator[Any]:
     import psycopg2
 
     try:
+        psycopg2.extensions.parse_dsn(url)
+    except psycopg2.Error:  # Its message would quote the password.
+        raise PollError("The URL cannot be read. In a password, write # % / ? as %23 %25 %2F %3F.") from None
+    try:
         with closing(psycopg2.connect(url, connect_timeout=10, keepalives_idle=30)) as database:
             database.set_session(readonly=True)
             database.cursor().execute(f"SET statement_timeout = {TIMEOUT * 1000}; SET TIME ZONE 'UTC'")
             yield database.cursor("records")  # A named cursor keeps the rows on the server until they are read.
     except psycopg2.Error as error:
         message = " ".join(str(error.diag.message_primary or error).split())
-        for secret in filter(None, [url, urlsplit(url).password]):
+        for secret in filter(None, [url, psycopg2.extensions.parse_dsn(url).get("password")]):
             message = message.replace(secret, "********")
         raise PollError(message, is_login="authentication failed" in message) from None
 

@@ -25,6 +25,7 @@ class Page(NamedTuple):
     url: httpx.URL
     content: bytes
     next_link: str
+    is_empty: bool
 
 
 class Web:
@@ -52,7 +53,12 @@ class Web:
             with self.client.stream("GET", url, headers=self._credentials(url)) as response:
                 if not response.has_redirect_location:
                     self._check(response)
-                    return Page(url, _content(response), response.links.get("next", {}).get("url", ""))
+                    return Page(
+                        url,
+                        _content(response),
+                        response.links.get("next", {}).get("url", ""),
+                        response.status_code == httpx.codes.NO_CONTENT,
+                    )
                 url = url.join(response.headers["Location"])
         raise PollError(f"{url.host} redirects more than {MAX_REDIRECTS} times.")
 
