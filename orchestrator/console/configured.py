@@ -109,7 +109,8 @@ class ConfiguredAdmin(ScopedAdmin):
         choices = caller_of(request).restrict(db_field.related_model._default_manager.order_by("name"), role)
         if db_field.many_to_many:
             return forms.ModelMultipleChoiceField(choices, widget=widgets.UnfoldAdminSelect2MultipleWidget, **options)
-        return forms.ModelChoiceField(choices, widget=widgets.UnfoldAdminSelectWidget, **options)
+        empty = "(none)" if db_field.blank else "(choose)"
+        return forms.ModelChoiceField(choices, empty_label=empty, widget=widgets.UnfoldAdminSelectWidget, **options)
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)

@@ -10,6 +10,7 @@ from django.utils.text import capfirst
 
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
+from orchestrator.console.display import list_url
 
 SECTIONS = ("Watch", "Automate", "Fleet", "Connect", "Access")
 
@@ -31,12 +32,14 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         for name, _, menu in pages
         if menu and caller_of(request).may_anywhere(menu.role)
     ]
+    here = request.path
     for model, page in site._registry.items():
+        if (other := getattr(page, "listed_under", None)) and here.startswith(list_url(model)):
+            here = list_url(other)
         if page.menu and page.has_view_permission(request):
-            link = reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_changelist")
+            link = list_url(model)
             entries.append((page.menu, page.menu.title or capfirst(model._meta.verbose_name_plural), link))
     entries.sort(key=lambda entry: entry[0].position)
-    here = getattr(request, "menu_link", request.path)
     current = max((link for _, _, link in entries if here.startswith(link)), key=len, default="")
     groups = {
         section: [

@@ -64,6 +64,8 @@ class Operation:
     is_dangerous: bool = False
     removes: bool = False  # so there is no page to go back to
 
+    do_not_call_in_templates = True  # A template would call it, as it does any callable, and show nothing.
+
     def __call__(self, method: F) -> F:
         vars(method)["operation"] = self
         return method

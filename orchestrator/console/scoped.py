@@ -43,6 +43,7 @@ class ScopedAdmin(ModelAdmin):
     """Read-only, with a button for each method that is marked as an `Operation`."""
 
     menu: Menu | None = None
+    listed_under: Any = None  # another model, whose entry in the menu stands for these pages too
     view_role = Role.VIEWER
     is_live = False  # its list refreshes itself
     empty_hint = ""
@@ -54,6 +55,10 @@ class ScopedAdmin(ModelAdmin):
     change_list_template = "console/list.html"
     change_form_template = "console/form.html"
     change_form_after_template: Any = None
+
+    @property
+    def noun(self) -> str:
+        return str(self.opts.verbose_name)
 
     def restrict(self, request: HttpRequest, rows: QuerySet[Any], role: Role) -> QuerySet[Any]:
         return caller_of(request).restrict(rows, role)
@@ -115,6 +120,8 @@ class ScopedAdmin(ModelAdmin):
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         changelist = super().get_changelist_instance(request)
+        if not changelist.get_filters_params() and not changelist.query:
+            changelist.full_result_count = changelist.result_count  # Or the theme offers to "Show all".
         self.prepare_rows(request, list(changelist.result_list))
         return changelist
 
@@ -180,6 +187,10 @@ class ScopedAdmin(ModelAdmin):
             return super().change_view(request, object_id, form_url, {"subject": subject})
         context = self.overview(request, subject) | {"opts": self.opts, "original": subject, "may_edit": may_edit}
         return page(request, "console/details.html", str(subject), **context)
+
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> Any:
+        vars(request)["heading"] = title = f"New {self.noun}"
+        return super().add_view(request, form_url, {"title": title} | (extra_context or {}))
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
         raise Http404  # The audit log has it.

@@ -96,6 +96,7 @@ class RobotAdmin(ConfiguredAdmin):
 
 @admin.register(RobotToken)
 class RobotTokenAdmin(TokenAdmin):
+    listed_under = Robot
     view_role = Role.EDITOR
     list_display = ["__str__", "label", "status", "created_at", "expires_at"]
     list_select_related = ["robot"]

@@ -36,6 +36,7 @@ TARGET = Chooser(
 
 class KindAdmin(TriggerOperations):
     model: type[Trigger]
+    listed_under = Trigger
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
@@ -44,22 +45,22 @@ class KindAdmin(TriggerOperations):
         self.choosers += (TARGET,) if self.model.carries_data else ()
         self.left_out += () if self.model.carries_data else ("to_queue",)
         self.tabs = {
-            "Main": ("name", *target, "arguments", "priority", "enabled", "tags"),
+            "Main": ("name", *target, "arguments", "priority", "enabled", "description", "tags"),
             "Robots": ("robots", "group", "runtime", "max_concurrent", "when_busy", "no_parallel"),
             sources.by_kind[kind].label: self.source_tab(names),
             "Hours and limits": (*HOURS, *LIMITS),
             "Alerts": ("notify", "expect_every", "expect_by", "disable_after_failures"),
         }
 
+    @property
+    def noun(self) -> str:
+        return f"{sources.by_kind[next(iter(self.model.sections))].label.lower()} trigger"
+
     def source_tab(self, names: tuple[str, ...]) -> tuple[str, ...]:
         return names
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         return redirect(display.list_url(Trigger))
-
-    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        vars(request)["menu_link"] = display.list_url(Trigger)
-        return super().changeform_view(request, *args, **kwargs)
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         field = super().formfield_for_dbfield(db_field, request, **kwargs)

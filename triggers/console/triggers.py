@@ -94,7 +94,7 @@ EXPORTS = export_actions("triggers", _export)
 class TriggerListAdmin(TriggerOperations):
     menu = Menu("Automate", 0, "bolt")
     is_live = True
-    list_display = ["name", "source", "rule", "runs", "state", "last_run", "next_run", "results"]
+    list_display = ["name", "source", "rule", "runs", "status", "last_run", "next_run", "results"]
     list_filter = [KindFilter, StatusFilter, ("process", ScopedFilter), TagFilter, ("folder", ScopedFilter)]
     search_fields = ["name", "description", "process__name"]
     empty_hint = "A trigger starts a process on a schedule, or when something arrives."
@@ -113,8 +113,7 @@ class TriggerListAdmin(TriggerOperations):
     def runs(self, row: Any) -> str:
         return display.link(row.whole.process or row.whole.to_queue)
 
-    @admin.display(description="Status")
-    def state(self, row: Any) -> str:
+    def status(self, row: Any) -> str:
         return cast(str, row.badges)
 
     @admin.display(ordering="state__last_run")

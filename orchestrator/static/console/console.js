@@ -35,7 +35,8 @@ async function keepLive() {
         part.replaceChildren(...next.childNodes);
         part.querySelectorAll(".scroll").forEach((box, index) => (box.scrollLeft = scrolled[index] ?? 0));
         // The theme binds its row checkboxes once, when the page loads.
-        if (part.querySelector(".action-select")) window.Actions?.(part.querySelectorAll("tr input.action-select"));
+        const boxes = part.querySelectorAll("tr input.action-select");
+        if (boxes.length) window.Actions?.(boxes, { parent: part });
       }
     }
     await pause(Math.max(2000, 10 * (performance.now() - asked)));
@@ -87,7 +88,19 @@ function previewWhileTyping(box) {
   update();
 }
 
+// The theme's tabs and its Filters button are links without an address, which the keyboard cannot reach.
+function reachByKeyboard(link) {
+  link.tabIndex = 0;
+  link.role = "button";
+  link.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    link.click();
+  });
+}
+
 addEventListener("DOMContentLoaded", () => {
+  document.querySelectorAll("#content-main a:not([href])").forEach(reachByKeyboard);
   keepLive();
   document.querySelectorAll("[data-log]").forEach(followLog);
   document.querySelectorAll("form:has([data-hides])").forEach(hideWhatDoesNotApply);
