@@ -11,7 +11,7 @@ from orchestrator.console import display
 from orchestrator.console.forms import Chooser
 from orchestrator.console.navigation import Menu
 from orchestrator.console.operations import Operation
-from triggers.console.kind import KindAdmin
+from triggers.console.kind import KindAdmin, afterwards
 from triggers.console.polled import PolledAdmin
 from triggers.core.oauth import OAUTH_FIELDS
 
@@ -45,6 +45,8 @@ class MailboxAdmin(PolledAdmin):
 
 @admin.register(MailTrigger)
 class MailTriggerAdmin(KindAdmin):
+    choosers = (afterwards(MailTrigger),)
+
     @Operation("Test mail retrieval", "mark_email_read", "tested", is_atomic=False, is_bulk=False)
     def test_retrieval(self, request: HttpRequest, trigger: MailTrigger) -> Any:
         audit.record(caller_of(request), "tested the retrieval of", trigger)

@@ -9,6 +9,7 @@ from django.db.models.functions import Cast
 from django.http import HttpRequest
 from django.urls import URLPattern
 from django.utils import timezone
+from django.utils.text import Truncator
 
 from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
@@ -159,9 +160,8 @@ class ItemAdmin(ScopedAdmin):
     @admin.display(description="Data")
     def summary(self, item: Item) -> str:
         data = item.data
-        return (", ".join(f"{key}: {value}" for key, value in data.items()) if isinstance(data, dict) else str(data))[
-            :100
-        ]
+        text = ", ".join(f"{key}: {value}" for key, value in data.items()) if isinstance(data, dict) else str(data)
+        return Truncator(text).chars(80)
 
     def created(self, item: Item) -> str:
         return display.moment(item.created_at)
@@ -219,6 +219,7 @@ class ItemAdmin(ScopedAdmin):
         "replay",
         "put back in line",
         when=lambda item: item.status in STUCK,
+        is_main=True,
         note=lambda item: "Its robot may have done the work already." if item.status == ItemStatus.ABANDONED else "",
     )
     def retry(self, request: HttpRequest, item: Item, **entry: Any) -> None:

@@ -9,8 +9,9 @@ from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.models import Group, User
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import format_html_join
+from django.utils.html import format_html, format_html_join
 from unfold import forms as themed
 from unfold.admin import ModelAdmin, TabularInline
 from unfold.widgets import UnfoldAdminSelect2MultipleWidget
@@ -25,6 +26,8 @@ from orchestrator.console.navigation import Menu
 from orchestrator.console.operations import Operation, OperationForm
 from orchestrator.console.scoped import Facts, ScopedAdmin
 from orchestrator.console.widgets import TypedInput
+
+MOST_CHANGES_UNFOLDED = 4
 
 
 class AdministratorsOnly:
@@ -75,16 +78,19 @@ class UserAdmin(AdministratorsOnly, auth_admin.UserAdmin[User], ModelAdmin):  # 
     form = themed.UserChangeForm
     add_form = themed.UserCreationForm
     change_password_form = themed.AdminPasswordChangeForm
-    list_display = ["username", "first_name", "last_name", "email", "is_active", "is_superuser", "last_login"]
-    list_filter = ["is_active", "is_superuser", "groups"]
+    list_display = ["username", "first_name", "last_name", "email", "is_active", "administrator", "last_login"]
+    list_filter = ["is_active", "groups"]
+    change_list_template = "console/list.html"
+    change_form_template = "console/form.html"
     filter_horizontal = ()
+    readonly_fields = ["password_link"]
     fieldsets = [
         (
             None,
             {
                 "fields": [
                     "username",
-                    "password",
+                    "password_link",
                     "first_name",
                     "last_name",
                     "email",
@@ -98,20 +104,35 @@ class UserAdmin(AdministratorsOnly, auth_admin.UserAdmin[User], ModelAdmin):  # 
     add_fieldsets: Any = [(None, {"fields": ["username", "password1", "password2"]})]
     inlines = [RolesOfMember]
 
+    @admin.display(ordering="is_superuser")
+    def administrator(self, user: User) -> str:
+        return display.yes_or_no(user.is_superuser)
+
+    @admin.display(description="Password")
+    def password_link(self, user: User) -> str:
+        return display.link(reverse("admin:auth_user_password_change", args=[user.pk]), "Set a new password")
+
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.name == "is_active":
+            kwargs |= {"help_text": "Off, they cannot log in."}
         if db_field.name == "is_superuser":
             kwargs |= {"label": "Administrator", "help_text": "Has every role in every folder."}
         if db_field.name == "groups":
-            kwargs |= {
-                "widget": UnfoldAdminSelect2MultipleWidget,
-                "help_text": "They have the roles of their groups too.",
-            }
+            return forms.ModelMultipleChoiceField(
+                Group.objects.order_by("name"),
+                required=False,
+                widget=UnfoldAdminSelect2MultipleWidget,
+                help_text="They have the roles of their groups too.",
+            )
         return super().formfield_for_dbfield(db_field, request, **kwargs)
 
 
 @admin.register(Group)
 class UserGroupAdmin(AdministratorsOnly, ModelAdmin):  # type: ignore[misc]
     menu = Menu("Access", 2, "group", "User groups")
+    change_list_template = "console/list.html"
+    change_form_template = "console/form.html"
+    empty_hint = "A group gives the same roles to all its members."
     fields = ["name"]
     search_fields = ["name"]
     ordering = ["name"]
@@ -221,4 +242,7 @@ class AuditAdmin(ScopedAdmin):
             return str(new) if entry.action == LogEntry.Action.CREATE else f"{old} \u2192 {new}"
 
         found = (entry.changes or {}).items()
-        return format_html_join("", '<span class="change"><b>{}</b> {}</span> ', ((n, change(v)) for n, v in found))
+        spans = format_html_join("", '<span class="change"><b>{}</b> {}</span> ', ((n, change(v)) for n, v in found))
+        if len(found) > MOST_CHANGES_UNFOLDED:
+            return format_html("<details><summary>{} fields</summary>{}</details>", len(found), spans)
+        return format_html("<div>{}</div>", spans)

@@ -19,7 +19,7 @@ from orchestrator.config.models import Configured
 from orchestrator.console.forms import Chooser, ConfiguredForm
 from orchestrator.console.operations import Operation
 from orchestrator.console.scoped import Panel, ScopedAdmin
-from orchestrator.console.widgets import SecretInput, TextInput, TypedInput, options_of
+from orchestrator.console.widgets import SecretInput, TextInput, TickedInput, TypedInput, options_of
 from orchestrator.notation import format_moment
 from orchestrator.vault.fields import SecretField
 
@@ -70,6 +70,7 @@ class ConfiguredAdmin(ScopedAdmin):
     tabs: dict[str, tuple[str, ...]] = {"": ("name",)}
     choosers: tuple[Chooser, ...] = ()
     left_out: tuple[str, ...] = ()  # of the form, because a chooser stands for them
+    ticked: dict[str, dict[str, str]] = {}  # lists that are shown as checkboxes, each with its values and their labels
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return self.allows(request, Role.EDITOR)
@@ -95,6 +96,8 @@ class ConfiguredAdmin(ScopedAdmin):
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         options = options_of(db_field)
+        if db_field.name in self.ticked:
+            return TickedInput(self.ticked[db_field.name], **options | {"help_text": ""})
         if isinstance(db_field, Typed):
             return TypedInput(db_field, **options)
         if isinstance(db_field, SecretField):
@@ -103,14 +106,17 @@ class ConfiguredAdmin(ScopedAdmin):
             return YamlInput(db_field, **options)
         if isinstance(db_field, models.TextField):
             return TextInput(widget=widgets.UnfoldAdminTextareaWidget({"rows": 2}), strip=False, **options)
+        if db_field.choices and db_field.blank:
+            choices = db_field.get_choices(blank_choice=[("", "(not set)")])
+            return super().formfield_for_dbfield(db_field, request, choices=choices, **kwargs)
         if not db_field.is_relation:
             return super().formfield_for_dbfield(db_field, request, **kwargs)
         role = Role.EDITOR if db_field.name == "folder" else Role.VIEWER
-        choices = caller_of(request).restrict(db_field.related_model._default_manager.order_by("name"), role)
+        rows = caller_of(request).restrict(db_field.related_model._default_manager.order_by("name"), role)
         if db_field.many_to_many:
-            return forms.ModelMultipleChoiceField(choices, widget=widgets.UnfoldAdminSelect2MultipleWidget, **options)
+            return forms.ModelMultipleChoiceField(rows, widget=widgets.UnfoldAdminSelect2MultipleWidget, **options)
         empty = "(none)" if db_field.blank else "(choose)"
-        return forms.ModelChoiceField(choices, empty_label=empty, widget=widgets.UnfoldAdminSelectWidget, **options)
+        return forms.ModelChoiceField(rows, empty_label=empty, widget=widgets.UnfoldAdminSelectWidget, **options)
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)

@@ -30,6 +30,11 @@ def badge(status: str, title: str = "") -> SafeString:
     return format_html('<span class="badge {}" title="{}">{}</span>', tone(status), title, status.replace("_", " "))
 
 
+def yes_or_no(value: object) -> str:
+    """The theme shows a plain "no" as a red cross, which reads as a fault."""
+    return "Yes" if value else "No"
+
+
 def link(target: Any, text: object = None) -> SafeString:
     url = target if isinstance(target, str) else target.get_absolute_url()
     return format_html('<a class="link" href="{}">{}</a>', url, target if text is None else text)

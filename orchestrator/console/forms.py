@@ -24,6 +24,7 @@ class Chooser:
     options: dict[str, tuple[str, tuple[str, ...]]]  # value: (label, fields)
     current: Callable[[Any], str]
     also_hides: tuple[str, ...] = ()  # where its choice does not name them
+    help_text: str = ""
 
     def hidden_by(self, choice: str) -> set[str]:
         shown = self.options.get(choice, ("", ()))[1]
@@ -33,7 +34,10 @@ class Chooser:
         hidden = json.dumps({choice: sorted(self.hidden_by(choice)) for choice in self.options})
         choices = [(choice, label) for choice, (label, _) in self.options.items()]
         return forms.ChoiceField(
-            label=self.label, choices=choices, widget=UnfoldAdminSelectWidget({"data-hides": hidden})
+            label=self.label,
+            help_text=self.help_text,
+            choices=choices,
+            widget=UnfoldAdminSelectWidget({"data-hides": hidden}),
         )
 
 

@@ -59,6 +59,7 @@ class Operation:
     form: type[OperationForm] | None = None
     explanation: str = ""  # asks first
     note: Callable[[Any], str] | None = None  # asks first, if any of the objects has one
+    is_main: bool = False  # its button comes first, and stands out
     is_bulk: bool = True
     is_atomic: bool = True  # not if it calls out over the network
     is_dangerous: bool = False

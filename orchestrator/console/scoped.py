@@ -173,7 +173,7 @@ class ScopedAdmin(ModelAdmin):
     def overview(self, request: HttpRequest, subject: Any) -> dict[str, Any]:
         buttons = [
             {"operation": operation, "url": self.url("do", name)}
-            for name, operation in self.operations()
+            for name, operation in sorted(self.operations(), key=lambda pair: not pair[1].is_main)
             if self.allows(request, operation.role, subject) and operation.when(subject)
         ]
         facts = [(label, value) for label, value in self.facts(request, subject) if value not in (None, "")]

@@ -1,12 +1,17 @@
 """Form fields that read the same notation as files do, in the theme's look."""
 
+from collections.abc import Mapping
+from functools import cache
 from typing import Any
+from zoneinfo import available_timezones
 
 from django import forms
 from django.db import models
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
 from unfold import widgets
 
-from orchestrator.config.fields import Typed
+from orchestrator.config.fields import TimezoneField, Typed
 from orchestrator.config.layout import AnyField
 
 
@@ -14,11 +19,11 @@ class TypedInput(forms.CharField):
     def __init__(self, model_field: Any, **kwargs: Any) -> None:
         assert isinstance(model_field, Typed)
         self.model_field: Any = model_field
-        widget = (
-            widgets.UnfoldAdminTextareaWidget({"rows": 4})
-            if model_field.multiline
-            else widgets.UnfoldAdminTextInputWidget()
-        )
+        widget: forms.Widget = widgets.UnfoldAdminTextInputWidget()
+        if model_field.multiline:
+            widget = widgets.UnfoldAdminTextareaWidget({"rows": 4})
+        elif isinstance(model_field, TimezoneField):
+            widget = SuggestingWidget(zone_names())
         super().__init__(widget=widget, **kwargs)
 
     def prepare_value(self, value: Any) -> Any:
@@ -29,6 +34,33 @@ class TypedInput(forms.CharField):
         if text or isinstance(self.model_field, models.JSONField):
             return self.model_field.parse(text)
         return "" if self.model_field.empty_strings_allowed else None
+
+
+class TickedInput(forms.MultipleChoiceField):
+    """For a list whose few possible values are known."""
+
+    def __init__(self, choices: Mapping[str, str], **kwargs: Any) -> None:
+        super().__init__(
+            choices=list(choices.items()), widget=forms.CheckboxSelectMultiple({"class": "ticks"}), **kwargs
+        )
+
+
+class SuggestingWidget(widgets.UnfoldAdminTextInputWidget):
+    """Offers values while one types, and takes others too."""
+
+    def __init__(self, suggestions: Mapping[str, str]) -> None:
+        super().__init__({"autocomplete": "off"})
+        self.suggestions = suggestions
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        box = super().render(name, value, {**(attrs or {}), "list": f"{name}-suggestions"}, renderer)
+        options = format_html_join("", '<option value="{}">{}</option>', self.suggestions.items())
+        return format_html('{}<datalist id="{}-suggestions">{}</datalist>', box, name, options)
+
+
+@cache
+def zone_names() -> dict[str, str]:
+    return dict.fromkeys(sorted(available_timezones()), "")
 
 
 class SecretInput(forms.CharField):

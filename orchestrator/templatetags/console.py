@@ -13,3 +13,8 @@ for name in ("badge", "link", "moment", "span", "tone"):
 @register.simple_tag(takes_context=True)
 def show_panel(context: template.RequestContext, panel: Any) -> str:
     return render_to_string(panel.template, panel.context, context.request)
+
+
+@register.simple_tag
+def choices_of(changelist: Any, list_filter: Any) -> list[dict[str, Any]]:
+    return list(list_filter.choices(changelist))

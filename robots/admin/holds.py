@@ -43,7 +43,7 @@ class HoldAdmin(ConfiguredAdmin):
     ordering = ["-starts_at"]
     is_live = True
     empty_hint = "Press Add to hold robots, tagged processes or the whole server from now on."
-    tabs = {"": ("name", "ends_at")}
+    tabs = {"": ("name", "ends_at", "robots", "group", "tags")}
     left_out = ("description",)
     delete = None  # type: ignore[assignment]  # It is history.
 

@@ -10,6 +10,7 @@ from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.config import changes
 from orchestrator.config.fields import PriorityField
+from orchestrator.console import display
 from orchestrator.console.configured import ConfiguredAdmin
 from orchestrator.console.filters import TagFilter
 from orchestrator.console.forms import Chooser
@@ -47,7 +48,7 @@ class VersionForm(OperationForm):
 @admin.register(Process)
 class ProcessAdmin(ConfiguredAdmin):
     menu = Menu("Automate", 1, "code")
-    list_display = ["name", "runs", "tag_list", "blocking", "folder"]
+    list_display = ["name", "runs", "tag_list", "runs_alone", "folder"]
     list_filter = [TagFilter, ("folder", ScopedFilter)]
     list_select_related = ["folder", "package_name"]
     empty_hint = "A process is what a robot runs: a script, a command, a git repository or a package."
@@ -84,6 +85,10 @@ class ProcessAdmin(ConfiguredAdmin):
             return f"package {process.package_name} {process.package_version or '(latest)'}"
         return (process.script or " ".join(process.command) or f"{process.git_url} {process.git_ref}")[:120]
 
+    @admin.display(description="Blocking", ordering="blocking")
+    def runs_alone(self, process: Process) -> str:
+        return display.yes_or_no(process.blocking)
+
     @admin.display(description="Tags")
     def tag_list(self, process: Process) -> str:
         return ", ".join(process.tags)
@@ -94,7 +99,7 @@ class ProcessAdmin(ConfiguredAdmin):
     def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
         return [job_panel(request, "Latest jobs", process__id__exact=subject.pk)]
 
-    @Operation("Run", "play_arrow", "started", form=RunForm, is_bulk=False)
+    @Operation("Run", "play_arrow", "started", form=RunForm, is_main=True, is_bulk=False)
     def run(self, request: HttpRequest, process: Process, **given: Any) -> Any:
         return redirect(manual.start(caller_of(request), process, **given))
 
@@ -118,7 +123,7 @@ class ProcessAdmin(ConfiguredAdmin):
 @admin.register(Asset)
 class AssetAdmin(ConfiguredAdmin):
     menu = Menu("Automate", 4, "lock")
-    list_display = ["name", "holds", "writable", "folder"]
+    list_display = ["name", "holds", "is_writable", "folder"]
     list_filter = [("folder", ScopedFilter)]
     list_select_related = ["folder"]
     empty_hint = "An asset is a value or a credential that the jobs of its folder can read."
@@ -134,3 +139,7 @@ class AssetAdmin(ConfiguredAdmin):
 
     def holds(self, asset: Asset) -> str:
         return f"credential {asset.username}" if asset.password or asset.username else asset.value[:80]
+
+    @admin.display(description="Writable", ordering="writable")
+    def is_writable(self, asset: Asset) -> str:
+        return display.yes_or_no(asset.writable)

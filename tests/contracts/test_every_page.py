@@ -173,6 +173,14 @@ def test_markup_shows_as_text_and_no_secret_shows_to_an_administrator(admin_user
     assert seen > 80
 
 
+def test_every_button_says_what_it_does(admin_client):
+    for model in admin.site._registry:
+        for row in model._default_manager.order_by("pk")[:1]:
+            answer = admin_client.get(f"{base_of(model)}{row.pk}/change/", follow=True)
+            for button in answer.context.get("buttons") or ():
+                assert f"</span>{button['operation'].label}" in answer.text, model
+
+
 def test_each_page_makes_a_fixed_number_of_queries(world, admin_user):
     browser, api = browser_of(admin_user), Api.of(admin_user)
     urls = [url for url in pages(each=1) if not re.search("autocomplete|history|delete", url)]

@@ -5,6 +5,7 @@ from django import forms
 from django.contrib import admin
 from django.http import HttpRequest
 from django.utils import timezone
+from holidays.registry import COUNTRIES
 
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
@@ -12,9 +13,12 @@ from orchestrator.console.configured import ConfiguredAdmin
 from orchestrator.console.navigation import Menu
 from orchestrator.console.operations import Operation, SpreadsheetForm
 from orchestrator.console.scoped import Panel
+from orchestrator.console.widgets import SuggestingWidget
 from triggers.calendars.importing import import_days
 from triggers.calendars.models import Calendar
-from triggers.calendars.workdays import WEEKDAYS
+from triggers.calendars.workdays import WEEKDAY_NAMES, WEEKDAYS
+
+DAYS_TO_TICK = {day: name[:3] for day, name in zip(WEEKDAYS, WEEKDAY_NAMES, strict=True)}
 
 
 class ImportDaysForm(SpreadsheetForm):
@@ -30,6 +34,13 @@ class CalendarAdmin(ConfiguredAdmin):
     list_display = ["name", "country", "subdivision", "description", "folder"]
     list_select_related = ["folder"]
     empty_hint = "A calendar says which days are working days. A trigger that names one starts nothing on the others."
+    ticked = {"weekend": DAYS_TO_TICK}
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        field = super().formfield_for_dbfield(db_field, request, **kwargs)
+        if db_field.name == "country":
+            field.widget = SuggestingWidget({code: name for name, code, *_ in COUNTRIES.values()})
+        return field
 
     def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
         days = (timezone.localdate() + timedelta(days=ahead) for ahead in range(366))

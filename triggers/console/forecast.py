@@ -89,10 +89,12 @@ class _Simulation:
         """Each robot that could run it, with the maintenance that it would meet there."""
         if trigger.pk not in self.options:
             job, fleet = trigger.placement(), self.fleet
+            able = [member for member in fleet.targets(job) if not fleet.why_never(member, job)]
+            # Counting on a robot that is offline would hide the queue on those that are left.
+            online = [member for member in able if member.state.is_online]
             self.options[trigger.pk] = [
                 (member, [hold for hold in self.holds if hold.covers_job(job) or fleet.is_held_by(hold, member, job)])
-                for member in fleet.targets(job)
-                if not fleet.why_never(member, job)
+                for member in online or able
             ]
         return self.options[trigger.pk]
 
@@ -127,6 +129,8 @@ class _Simulation:
             run.warning = f"It will meet the maintenance {held_by}."
         elif start - run.due > NOTICEABLE_WAIT:
             run.warning = "It will queue behind other jobs."
+        elif not self.fleet.members[robot_id].state.is_online:
+            run.warning = "Every robot that can run it is offline now."
         run.robot_id, run.start, run.end = robot_id, start, end
         slots = self.free_at[robot_id]
         for slot in range(len(slots)) if blocking else [slots.index(min(slots))]:

@@ -17,7 +17,7 @@ from robots.models import Robot
 from triggers import sources
 from triggers.console.events import history_panel
 from triggers.console.operations import TriggerOperations
-from triggers.console.triggers import with_display
+from triggers.console.triggers import other_zone, with_display
 from triggers.core.explain import explain
 from triggers.models import Trigger
 
@@ -32,6 +32,13 @@ TARGET = Chooser(
     {"process": ("Start a job", FOR_JOBS), "to_queue": ("Add an item to a queue", ("to_queue",))},
     lambda trigger: "to_queue" if trigger.to_queue_id else "process",
 )
+
+
+def afterwards(model: Any) -> Chooser:
+    """Asks where to move a file or a mail only if it is to be moved."""
+    field = model._meta.get_field("after")
+    options = {value: (str(label), ("move_to",) if value == "move" else ()) for value, label in field.choices}
+    return Chooser("after", "Afterwards", options, lambda trigger: trigger.after, help_text=field.help_text)
 
 
 class KindAdmin(TriggerOperations):
@@ -64,6 +71,8 @@ class KindAdmin(TriggerOperations):
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         field = super().formfield_for_dbfield(db_field, request, **kwargs)
+        if db_field.name in {"process", "to_queue"}:
+            field.empty_label = "(choose)"
         if db_field.name == "runtime":
             offered = caller_of(request).restrict(Robot.objects.all()).values_list("runtimes", flat=True)
             counts = sorted(Counter(name for names in offered for name in names).items())
@@ -75,7 +84,7 @@ class KindAdmin(TriggerOperations):
         shown = with_display([subject])[0].shown
         return [
             ("Status", subject.badges),
-            (subject.source.label, shown["rule"]),
+            (subject.source.label, subject.rule_shown),
             ("Process", subject.process and display.link(subject.process)),
             ("Last good poll", shown["last_good_poll"] and display.moment(shown["last_good_poll"])),
             ("To queue", subject.to_queue and display.link(subject.to_queue)),
@@ -95,7 +104,9 @@ class KindAdmin(TriggerOperations):
             then = error.messages
         asked = {"at": typed, "zone": subject.timezone, "sentences": then, "is_static": True}
         return [
-            Panel("Right now", "triggers/explain.html", {"sentences": explain(subject)}),
+            Panel(
+                "Right now", "triggers/explain.html", {"sentences": explain(subject), "other_zone": other_zone(subject)}
+            ),
             Panel("Why did it not run?", "triggers/explain_at.html", asked),
             history_panel(subject),
         ]

@@ -55,7 +55,7 @@ class TriggerOperations(ConfiguredAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).select_related("state")
 
-    @Operation("Test", "play_arrow", "tested", when=lambda trigger: trigger.process_id)
+    @Operation("Test", "play_arrow", "tested", when=lambda trigger: trigger.process_id, is_main=True)
     def test(self, request: HttpRequest, trigger: Trigger) -> Any:
         return redirect(actions.test(trigger, caller_of(request)))
 

@@ -10,6 +10,7 @@ from django.db.models.functions import JSONArray
 from django.http import HttpRequest
 from django.shortcuts import redirect
 from django.urls import URLPattern, reverse
+from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
 from orchestrator.access.caller import caller_of
@@ -53,7 +54,7 @@ class StatusFilter(admin.SimpleListFilter):
 
 
 def with_display(rows: list[Any]) -> list[Any]:
-    """Gives each trigger `shown`, `badges` and `strip`, in a fixed number of queries."""
+    """Gives each trigger `shown`, `rule_shown`, `badges` and `strip`, in a fixed number of queries."""
     ids = [row.pk for row in rows]
     # One index lookup for each of the ten, however long a trigger's history is.
     newest = Job.objects.filter(origin=status.origin_of(OuterRef("pk"))).order_by("-pk").values("pk")
@@ -67,7 +68,18 @@ def with_display(rows: list[Any]) -> list[Any]:
     triggers = [found[row.pk].specific() for row in rows]
     for row, trigger, shown in zip(rows, triggers, status.shown_states(triggers), strict=True):
         row.whole, row.shown, row.badges, row.strip = trigger, shown, status_badges(shown), strip(results[row.origin])
+        # Else "At 09:00" would stand beside a next run at 08:00, unexplained.
+        zone = other_zone(trigger) if trigger.kind == "schedule" else ""
+        row.rule_shown = (
+            format_html('{} <span class="faint zone">{}</span>', shown["rule"], zone) if zone else shown["rule"]
+        )
     return rows
+
+
+def other_zone(trigger: Trigger) -> str:
+    """The name of its zone, if the clock there differs from the viewer's."""
+    now = timezone.now()
+    return "" if now.astimezone(trigger.zone).utcoffset() == timezone.localtime(now).utcoffset() else trigger.timezone
 
 
 def status_badges(shown: dict[str, Any]) -> str:
@@ -107,7 +119,7 @@ class TriggerListAdmin(TriggerOperations):
         return str(row.source.label)
 
     def rule(self, row: Any) -> str:
-        return str(row.shown["rule"])
+        return cast(str, row.rule_shown)
 
     @admin.display(description="Process or queue", ordering="process__name")
     def runs(self, row: Any) -> str:

@@ -1,6 +1,16 @@
 from django.contrib import admin
 
-from triggers.console.kind import KindAdmin
+from triggers.console.kind import KindAdmin, afterwards
 from triggers.file.models import FileTrigger
 
-admin.site.register(FileTrigger, KindAdmin)
+
+@admin.register(FileTrigger)
+class FileTriggerAdmin(KindAdmin):
+    choosers = (afterwards(FileTrigger),)
+    ticked = {
+        "when": {
+            "created": "A file is created",
+            "modified": "A file is changed",
+            "exists": "A file is there, old ones too",
+        }
+    }

@@ -23,7 +23,7 @@ class MaintenanceAdmin(ScheduledAdmin):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         schedule = ("duration", *self.source_tab(Maintenance.sections["schedule"]))
-        self.tabs = {"Main": ("name", "enabled"), "Schedule": schedule, "Hours": HOURS}
+        self.tabs = {"Main": ("name", "enabled", "robots", "group", "tags"), "Schedule": schedule, "Hours": HOURS}
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).select_related("group", "calendar").prefetch_related("robots")

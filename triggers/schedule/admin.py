@@ -16,6 +16,7 @@ from orchestrator.console.forms import Chooser, ConfiguredForm
 from orchestrator.console.operations import Operation, OperationForm
 from orchestrator.console.widgets import TypedInput
 from orchestrator.notation import counted, in_zone
+from triggers.calendars.admin import DAYS_TO_TICK
 from triggers.calendars.opening import clock_of
 from triggers.console.kind import HOURS, KindAdmin
 from triggers.schedule import actions
@@ -59,6 +60,7 @@ class ScheduledAdmin(ConfiguredAdmin):
     form = ScheduleForm
     choosers = (PATTERN,)
     left_out = ("repeat", "continuous")
+    ticked = {"weekdays": DAYS_TO_TICK}
     change_form_after_template: Any = "triggers/preview_box.html"
 
     def source_tab(self, names: tuple[str, ...]) -> tuple[str, ...]:

@@ -20,11 +20,12 @@ async function ask(url, options = {}) {
 async function keepLive() {
   const inUse = (part) => part.querySelector("input:checked, :active") || !getSelection().isCollapsed;
   const withoutTokens = (part) => part.innerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
-  const shown = new Map();
+  const shown = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, withoutTokens(part)]));
+  await pause(1000);
   while (document.querySelector("[data-live]")) {
     const asked = performance.now();
-    const response = !document.hidden && shown.has("started") && (await ask(location.href));
-    shown.set("started", true);
+    const response = !document.hidden && (await ask(location.href));
+    document.getElementById("stale")?.classList.toggle("gone", response !== null);
     if (response) {
       const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
       for (const part of document.querySelectorAll("[data-live]")) {
@@ -101,6 +102,9 @@ function reachByKeyboard(link) {
 
 addEventListener("DOMContentLoaded", () => {
   document.querySelectorAll("#content-main a:not([href])").forEach(reachByKeyboard);
+  for (const filter of document.querySelectorAll("[data-go]")) {
+    filter.addEventListener("change", () => (location.search = filter.value));
+  }
   keepLive();
   document.querySelectorAll("[data-log]").forEach(followLog);
   document.querySelectorAll("form:has([data-hides])").forEach(hideWhatDoesNotApply);
