@@ -37,7 +37,8 @@ TARGET = Chooser(
 def afterwards(model: Any) -> Chooser:
     """Asks where to move a file or a mail only if it is to be moved."""
     field = model._meta.get_field("after")
-    options = {value: (str(label), ("move_to",) if value == "move" else ()) for value, label in field.choices}
+    shown: dict[str, tuple[str, ...]] = {"move": ("move_to",)}
+    options = {value: (str(label), shown.get(value, ())) for value, label in field.choices}
     return Chooser("after", "Afterwards", options, lambda trigger: trigger.after, help_text=field.help_text)
 
 

@@ -1,0 +1,363 @@
+"""An operator's day, through the pages alone. The tests are its steps, and run in order on one site."""
+
+import csv
+import io
+import re
+from datetime import UTC, datetime
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import chromium, logged_in
+from tests.support.mail import Account, mail_server
+from tests.support.services import Redis
+from tests.support.site import Site
+from tests.support.web import web_server
+
+pytestmark = pytest.mark.e2e
+
+PATIENCE = 30_000
+# With "wait" it runs until it is stopped, and says more once a file appears. With "book" it works the queue off.
+SCRIPT = """
+    import os, pathlib, time
+    from robot_orchestrator_sdk import BusinessError, job
+
+    here, task = pathlib.Path(__file__).parent, os.environ.get("ORCHESTRATOR_ARGUMENTS")
+    print("Started <b>now</b>", flush=True)
+    if task == "wait":
+        while not (here / "go").exists():
+            time.sleep(0.05)
+        print("Halfway", flush=True)
+        while not job.should_stop():
+            time.sleep(0.05)
+        print("Ended tidily")
+    if task == "book":
+        for item in job.items("Invoices"):
+            with item:
+                if not (here / "approved").exists():
+                    raise BusinessError("It needs approval.")
+"""
+# New Year's Day, far enough ahead never to be past.
+HOLIDAY = next(
+    day for year in range(2, 9) if (day := datetime(datetime.now(UTC).year + year, 1, 1, tzinfo=UTC)).weekday() < 5
+)
+
+
+class Operator:
+    """Finds things by the words on the page, as a person does."""
+
+    def __init__(self, page):
+        self.page, self.main = page, page.locator("#main")
+
+    def open(self, entry, row=None):
+        self.page.locator("#nav-sidebar-apps").get_by_role("link", name=re.compile(rf"\b{entry}\s*$")).click()
+        if row:
+            self.follow(row)
+
+    def follow(self, name):
+        self.main.get_by_role("link", name=name, exact=True).first.click()
+        self.page.wait_for_load_state()
+
+    def press(self, name):
+        self.page.wait_for_load_state()
+        self.main.get_by_role("button", name=name, exact=True).click()
+
+    def field(self, label):
+        return self.main.get_by_label(re.compile(rf"^\s*{label}\s*\*?\s*$")).locator("visible=true")
+
+    def fill(self, values):
+        self.page.wait_for_load_state()
+        for label, value in values.items():
+            field = self.field(label)
+            if isinstance(value, dict):
+                self.press(label)
+                self.fill(value)
+            elif isinstance(value, bool):
+                field.set_checked(value)
+            elif field.evaluate("field => field.tagName") == "SELECT":
+                field.select_option(label=value)
+            else:
+                field.fill(str(value))
+
+    def add(self, entry, values):
+        self.open(entry, "Add")
+        self.fill(values)
+        self.press("Save")
+        self.sees("was added")
+
+    def begin_trigger(self, kind, values):
+        self.open("Triggers", "Add")
+        self.main.get_by_role("heading", name=kind, exact=True).click()
+        self.sees(f"New {kind.lower()} trigger")
+        self.fill({"Name": f"By {kind.lower()}", "Process": "Clerk"} | values)
+
+    def add_trigger(self, kind, values):
+        self.begin_trigger(kind, values)
+        self.press("Save")
+        self.sees("was added")
+
+    def sees(self, text, within="#main"):
+        expect(self.page.locator(within)).to_contain_text(text, timeout=PATIENCE, use_inner_text=True)
+
+    def row(self, text):
+        return self.page.locator("#result_list tr", has_text=text)
+
+    def upload(self, content):
+        self.open("Triggers", "Import")
+        file = {"name": "triggers.csv", "mimeType": "text/csv", "buffer": content.encode()}
+        self.main.locator("input[type=file]").set_input_files(file)
+        self.press("Show the changes")
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with Redis() as redis, Site(tmp_path_factory.mktemp("console"), BROKER_URL=redis.url) as site:
+        site.password = re.search(r"Password: (\S+)", site.up("--no-robot").output)[1]
+        yield site
+
+
+@pytest.fixture(scope="module")
+def page(site):
+    with chromium() as browser:
+        yield logged_in(browser, site.url, site.password, timezone_id="Asia/Tokyo")
+
+
+@pytest.fixture
+def operator(page):
+    yield Operator(page)
+    complaints, page.complaints[:] = list(page.complaints), []
+    assert complaints == []
+
+
+def test_every_page_of_an_empty_site_opens_and_fits_a_phone(operator, page):
+    operator.sees("Nothing needs a person.")
+    links = page.locator("#nav-sidebar-apps a").evaluate_all("links => links.map(link => link.href)")
+    assert len(links) > 20
+    page.set_viewport_size({"width": 390, "height": 800})
+    for link in links:
+        assert page.goto(link).ok
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390, link
+    page.set_viewport_size({"width": 1440, "height": 900})
+    operator.open("Triggers")
+    operator.sees("No triggers yet")
+
+
+def test_a_robot_is_added_and_comes_online(operator, site):
+    operator.add("Robots", {"Name": "Desk 1", "Slots": 3})
+    operator.sees("It has never connected.")
+    operator.press("New token")
+    operator.fill({"Label": "First"})
+    operator.press("New token")
+    token = operator.page.locator("#token").inner_text()
+    operator.follow("Done")
+    site.robot("desk", token=token)
+    operator.sees("online", "#overview")
+
+
+def test_a_process_is_added(operator, site):
+    operator.open("Processes", "Add")
+    expect(operator.field("Command")).to_have_count(0)
+    operator.fill({"What runs": "A command"})
+    expect(operator.field("Command")).to_be_visible()
+    operator.fill({"What runs": "A script on the robot", "Script": site.script("clerk", SCRIPT)["script"]})
+    operator.press("Save")
+    operator.sees("This field is required.")
+    operator.fill({"Name": "Clerk"})
+    operator.press("Save")
+    operator.sees("was added")
+
+
+def test_a_schedule_shows_its_firings_while_it_is_typed(operator, page):
+    operator.add("Calendars", {"Name": "Denmark", "Country": "DK"})
+    days = dict.fromkeys(["Mon", "Tue", "Wed", "Thu", "Fri"], True)
+    hours = {"Timezone": "Europe/Copenhagen", "Calendar": "Denmark"}
+    schedule = {"Repeats": "Weekly", **days, "At": "25:00"}
+    operator.begin_trigger("Schedule", {"Arguments": "wait", "Hours and limits": hours, "Schedule": schedule})
+    operator.sees("25:00", "#preview .notice")
+    operator.fill({"At": "09:00", "Hours and limits": {"Starts at": f"{HOLIDAY.year - 1}-12-01"}})
+    operator.sees(re.compile(rf"{HOLIDAY.year - 1}-12-\d\d 09:00:00 CET"), "#preview")
+    operator.press("Robots")
+    page.locator(".field-robots .select2").click()
+    page.locator(".select2-results").get_by_text("Desk 1").click()
+    operator.press("Save")
+    operator.sees("Desk 1", "#panel-settings")
+    operator.sees("09:00 Europe/Copenhagen", "#overview")
+    # The next run is in the viewer's zone, eight hours ahead.
+    operator.sees("17:00", "#overview")
+
+
+def test_a_trigger_is_tested_and_its_job_followed_and_stopped(operator, site):
+    operator.open("Triggers", "By schedule")
+    operator.press("Test")
+    operator.sees("Started <b>now</b>", "#log")
+    operator.sees("running", "#overview")
+    (site.folder / "go").touch()
+    operator.sees("Halfway", "#log")
+    operator.press("Stop")
+    operator.sees("Ended tidily", "#log")
+    operator.sees("stopped", "#overview .facts")
+    operator.sees("Run again", "#overview")
+
+
+def test_explain_names_the_holiday(operator):
+    operator.open("Triggers", "By schedule")
+    operator.fill({"I expected it at": f"{HOLIDAY:%Y-%m-%d} 09:00"})
+    operator.press("Explain")
+    operator.sees("is a day off in calendar Denmark: New Year's Day", "#panel-why-did-it-not-run")
+
+
+def test_a_failed_item_is_traced_and_retried(operator, site):
+    operator.add("Queues", {"Name": "Invoices"})
+    operator.add_trigger("Queue", {"Arguments": "book", "Queue": {"Queue": "Invoices"}})
+    operator.open("Queues", "Invoices")
+    operator.press("Add item")
+    operator.fill({"Reference": "INV-7", "Data": "amount: 1200"})
+    operator.press("Add item")
+    operator.sees("It needs approval.", "#panel-latest-items")
+    operator.open("Trace")
+    operator.fill({"Search": "inv-7"})
+    operator.press("Trace")
+    operator.follow("Item 1: INV-7")
+    (site.folder / "approved").touch()
+    operator.press("Retry")
+    operator.sees(re.compile(r"business failure.*done", re.S), "#panel-attempts")
+
+
+def test_a_file_trigger_is_added_and_fires(operator, tmp_path):
+    operator.begin_trigger("File", {"File": {"Path": tmp_path, "Stable for": "0s", "Poll every": "1s"}})
+    expect(operator.field("Move to")).to_have_count(0)
+    operator.fill({"A file is there, old ones too": True})
+    (tmp_path / "scan.pdf").write_text("content")
+    operator.press("Save")
+    operator.sees(re.compile(r"scan\.pdf.*succeeded", re.S), "#panel-history")
+
+
+def test_a_webhook_is_added_and_fires(operator):
+    operator.begin_trigger("Webhook", {})
+    operator.press("Save")
+    secret = operator.page.locator("#token").inner_text()
+    operator.follow("Done")
+    url = operator.page.locator("dt:text('POST to') + dd").inner_text()
+    httpx.post(url, json={}, headers={"Authorization": f"Bearer {secret}"}).raise_for_status()
+    operator.sees("succeeded", "#panel-history")
+
+
+def test_a_mail_trigger_is_added_and_fires(operator):
+    with mail_server() as server:
+        account = Account(server)
+        account.deliver("Invoice <i>8</i>")
+        operator.open("Mailboxes", "Add")
+        operator.fill({"Name": "Post", "Host": "127.0.0.1", "Login": account.login, "Password": server.password})
+        operator.field("Security").select_option("none")
+        operator.fill({"More": {"Port": server.imap_port}})
+        operator.press("Save")
+        operator.add_trigger("Mail", {"Mail": {"Mailbox": "Post", "Include existing": True}})
+        operator.sees(re.compile(r"Invoice <i>8</i>.*succeeded", re.S), "#panel-history")
+        operator.press("Disable")
+        operator.fill({"Reason": "The mail server is going away"})
+        operator.press("Disable")
+        operator.sees("The mail server is going away", "#panel-right-now")
+
+
+def test_a_connector_trigger_tries_its_filter_while_it_is_typed(operator):
+    with web_server(lambda _: [{"id": 1, "country": "DK"}, {"id": 2, "country": "SE"}]) as shop:
+        operator.add("Connections", {"Name": "Shop", "URL": shop.url, "Objects": "- name: order"})
+        operator.press("Test")
+        source = {"Connection": "Shop", "Event": "created", "Only where": "country = DK"}
+        operator.begin_trigger("Connector", {"Enabled": False, "Connector": source})
+        expect(operator.page.locator("#preview tr", has_text="SE")).to_contain_text("no")
+        expect(operator.page.locator("#preview tr", has_text="DK")).to_contain_text("matches")
+        operator.press("Save")
+        operator.sees("was added")
+
+
+def test_the_table_is_filtered_and_acts_on_rows_that_came_by_themselves(operator, page):
+    operator.open("Triggers")
+    expect(operator.row("By ")).to_have_count(6)
+    operator.fill({"Filter by kind": "Webhook"})
+    expect(operator.row("By ")).to_have_count(1)
+    with page.context.new_page() as tab:
+        tab.goto(page.url)
+        (other := Operator(tab)).follow("By webhook")
+        other.press("Disable")
+        other.fill({"Reason": "From another tab"})
+        other.press("Disable")
+        other.sees("paused", "#overview")
+    operator.sees("paused", "#result_list")
+    box = operator.row("By webhook").get_by_role("checkbox")
+    box.check()
+    box.press("Enter")  # which must not press the first button, Test
+    operator.sees("1 of 1 selected")
+    operator.press("Enable")
+    operator.sees("1 trigger enabled.")
+    operator.sees("idle", "#result_list")
+
+
+def test_triggers_are_exported_edited_and_imported(operator, page):
+    operator.open("Triggers")
+    page.wait_for_load_state()
+    page.locator(".action-toggle").check()
+    with page.expect_download() as download:
+        operator.press("Export as CSV")
+    exported = download.value.path().read_text(encoding="utf-8-sig")
+    operator.upload(exported)
+    operator.sees("The file changes nothing.")
+
+    def with_time(at):
+        rows = list(csv.DictReader(io.StringIO(exported)))
+        next(row for row in rows if row["name"] == "By schedule")["schedule.at"] = at
+        writer = csv.DictWriter(edited := io.StringIO(), list(rows[0]), delimiter=";")
+        writer.writeheader()
+        writer.writerows(rows)
+        return edited.getvalue()
+
+    operator.upload(with_time("noonish"))
+    operator.sees(re.compile(r"row \d.*schedule\.at.*Nothing was changed", re.S))
+    operator.upload(with_time("10:30"))
+    operator.sees("This makes 1 change")
+    operator.press("Import")
+    expect(operator.row("By schedule")).to_contain_text("10:30")
+    operator.open("Audit log")
+    expect(operator.row("By schedule").first).to_contain_text(re.compile(r"admin.*09:00.*10:30", re.S))
+
+
+def test_saving_a_form_untouched_changes_nothing(operator):
+    operator.open("Audit log")
+    before = operator.row("admin").all_inner_texts()
+    for kind in ("schedule", "queue", "file", "webhook", "mail", "connector"):
+        operator.open("Triggers", f"By {kind}")
+        operator.follow("Edit")
+        operator.press("Save")
+        operator.sees("was changed")
+    operator.open("Audit log")
+    assert operator.row("admin").all_inner_texts() == before
+
+
+def test_a_new_user_with_the_launcher_role_starts_a_process(operator, page, site):
+    password = "correct horse battery"
+    operator.open("Users", "Add")
+    operator.fill({"Username": "clerk", "Password": password, "Password confirmation": password})
+    operator.main.get_by_text("Add another Role").click()
+    page.locator("[name=memberships-0-folder]").select_option(label="Default")
+    page.locator("[name=memberships-0-role]").select_option(index=1)
+    operator.press("Save")
+    operator.sees("was added")
+    operator.fill({"First name": "Accounts"})
+    operator.press("Save")
+    operator.sees("was changed")
+    with page.context.browser.new_page(base_url=site.url) as theirs:
+        theirs.goto("/")
+        theirs.get_by_label("Username").fill("clerk")
+        theirs.get_by_label("Password").fill(password)
+        theirs.get_by_role("button", name="Log in").click()
+        (clerk := Operator(theirs)).press("Run Clerk")
+        clerk.sees("succeeded")
+        expect(theirs.locator("#nav-sidebar-apps")).not_to_contain_text("Triggers")
+
+
+def test_the_dashboard_and_the_timeline_show_the_day(operator, page):
+    operator.open("Dashboard")
+    operator.sees("By file", "#panel-triggered-jobs")
+    operator.open("Timeline")
+    expect(page.locator(".lane", has_text="Desk 1").locator(".track a").first).to_be_visible()
