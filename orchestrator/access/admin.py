@@ -41,6 +41,12 @@ class Roles(AdministratorsOnly, TabularInline):  # type: ignore[misc]
     model = Membership
     extra = 0
 
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        """Without Django's menu of pop-up windows, which our pages do not answer to."""
+        if db_field.is_relation:
+            return self.formfield_for_foreignkey(db_field, request, **kwargs)
+        return super().formfield_for_dbfield(db_field, request, **kwargs)
+
 
 class RolesOfFolder(Roles):
     fields = ["user", "group", "role"]
@@ -81,7 +87,7 @@ class UserAdmin(AdministratorsOnly, auth_admin.UserAdmin[User], ModelAdmin):  # 
     list_display = ["username", "first_name", "last_name", "email", "is_active", "administrator", "last_login"]
     list_filter = ["is_active", "groups"]
     change_list_template = "console/list.html"
-    change_form_template = "console/form.html"
+    change_form_template = add_form_template = "console/form.html"
     filter_horizontal = ()
     readonly_fields = ["password_link"]
     fieldsets = [

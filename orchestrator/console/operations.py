@@ -100,6 +100,7 @@ def perform(request: HttpRequest, method: Any, subjects: list[Any], *, url: str,
     notes.sort(key=lambda pair: not pair[1])
     context = {"operation": operation, "form": form, "url": url, "back": back, "ids": [each.pk for each in subjects]}
     title = f"{operation.label}: {subjects[0] if len(subjects) == 1 else _amount(subjects)}"
+    vars(request)["heading"] = title  # A list that leads here has set its own.
     return page(
         request, "console/operation.html", title, notes=notes[:MOST_LISTED], more=notes[MOST_LISTED:], **context
     )

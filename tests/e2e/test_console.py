@@ -289,6 +289,10 @@ def test_the_table_is_filtered_and_acts_on_rows_that_came_by_themselves(operator
     box.check()
     box.press("Enter")  # which must not press the first button, Test
     operator.sees("1 of 1 selected")
+    operator.press("Delete")
+    operator.sees("Delete: By webhook", ".crumbs")
+    operator.follow("Cancel")
+    box.check()
     operator.press("Enable")
     operator.sees("1 trigger enabled.")
     operator.sees("idle", "#result_list")
@@ -339,8 +343,10 @@ def test_a_new_user_with_the_launcher_role_starts_a_process(operator, page, site
     operator.open("Users", "Add")
     operator.fill({"Username": "clerk", "Password": password, "Password confirmation": password})
     operator.main.get_by_text("Add another Role").click()
-    page.locator("[name=memberships-0-folder]").select_option(label="Default")
-    page.locator("[name=memberships-0-role]").select_option(index=1)
+    page.locator("[name=membership_set-0-folder]").select_option(label="Default")
+    page.locator("[name=membership_set-0-role]").select_option(
+        label="launcher: starts processes and sees their own jobs"
+    )
     operator.press("Save")
     operator.sees("was added")
     operator.fill({"First name": "Accounts"})
@@ -361,3 +367,11 @@ def test_the_dashboard_and_the_timeline_show_the_day(operator, page):
     operator.sees("By file", "#panel-triggered-jobs")
     operator.open("Timeline")
     expect(page.locator(".lane", has_text="Desk 1").locator(".track a").first).to_be_visible()
+
+
+def test_a_page_says_when_it_has_stopped_refreshing(operator, page):
+    operator.open("Dashboard")
+    operator.sees("Events by day")
+    expect(page.locator("#stale")).to_be_hidden()
+    page.context.clear_cookies()
+    operator.sees("This page is out of date")
