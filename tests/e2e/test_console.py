@@ -52,6 +52,7 @@ class Operator:
 
     def open(self, entry, row=None):
         self.page.locator("#nav-sidebar-apps").get_by_role("link", name=re.compile(rf"\b{entry}\s*$")).click()
+        self.page.wait_for_load_state()
         if row:
             self.follow(row)
 
