@@ -21,6 +21,7 @@ MAX_ROWS = 200_000
 MAX_COLUMNS = 500
 HEADER_WITHIN = 30
 DELIMITERS = ",;\t|"
+TOTAL_LABELS = {"total", "totals", "grand_total", "sum", "summa", "summe", "gesamt", "i_alt", "totaal", "totale"}
 
 Line = tuple[int, list[str]]
 
@@ -55,7 +56,15 @@ def read_table(content: bytes, known: Collection[str], encoding: str = "") -> Ta
             raise ValidationError(f"row {number}: a value stands in a column that has no heading.")
         if cells != headings:
             rows.append((number, {column: cell for column, cell in pairs if column}))
+    if len(rows) > 1 and _is_total(rows[-1][1].values()):
+        raise ValidationError(f"row {rows[-1][0]}: this looks like a total. Delete it, or if it is data, move it up.")
     return Table([column for column in columns if column], rows)
+
+
+def _is_total(cells: Iterable[str]) -> bool:
+    """A label and then only figures. Taken as data, it would be booked like any invoice."""
+    label, *figures = [cell.strip() for cell in cells if cell.strip()] or [""]
+    return column_key(label.rstrip(":")) in TOTAL_LABELS and not any(cell[0].isalpha() for cell in figures)
 
 
 def _header_position(lines: list[Line], known: Collection[str]) -> int:

@@ -47,6 +47,11 @@ def test_a_file_as_excel_saves_it_anywhere_reads_like_a_clean_one(upload, conten
     assert item.data == {"Navn": "Søren Æbeltoft, ApS", "amount": 1250.5}
 
 
+def test_a_customer_named_total_is_data(upload):
+    upload(b"customer,city\nShell,London\nTotal,Paris\n")
+    assert Item.objects.count() == 2
+
+
 def test_another_code_page_can_be_named(upload):
     upload("reference,city\n1,Plzeň\n".encode("cp1250"), encoding="windows-1250")
     assert Item.objects.get().data == {"city": "Plzeň"}
@@ -59,6 +64,8 @@ def test_another_code_page_can_be_named(upload):
         ("2,,x,1.250", "row 3: amount: '1.250' is ambiguous"),
         ("2,,x,much", "row 3: amount: 'much' is not a number."),
         ("2,,x,1,extra", "row 3: a value stands in a column that has no heading."),
+        ("Total,,,1250.5", "row 3: this looks like a total"),
+        (",,I alt:,1250.5", "row 3: this looks like a total"),
         ('2,,"x,1', "a quotation mark is out of place or never closed"),
     ],
 )
