@@ -24,10 +24,14 @@ class Change:
 
     def __str__(self) -> str:
         summary = f"{self.verb} {self.subject._meta.verbose_name} {self.subject.name}"
-        if self.verb != "changed":
-            return summary
-        details = (f"\n  {path}: {_shown(old)} -> {_shown(new)}" for path, (old, new) in self.fields.items())
-        return summary + "".join(details)
+        changed = self.fields if self.verb == "changed" else {}
+        details = [f"{path}: {_shown(old)} -> {_shown(new)}" for path, (old, new) in changed.items()]
+        # The secret itself stays out, since this text ends up in the logs of deployments.
+        details += (
+            f"{path}: one was made, and is not shown. Give your own, or press New secret on its page."
+            for path in self.subject.shown_once
+        )
+        return "\n  ".join([summary, *details])
 
 
 def _shown(value: Any) -> str:

@@ -155,3 +155,9 @@ def test_a_condition_holds_when_it_says(line, expected):
 def test_only_a_source_with_data_can_fill_a_queue(world):
     with pytest.raises(ValidationError, match="to_queue: A schedule trigger has no data"):
         apply("queues: [{name: q}]\ntriggers: [{name: t, to_queue: q, schedule: {interval: 1m}}]")
+
+
+def test_apply_says_how_to_get_a_secret_that_it_made(world):
+    _, change = apply("queues: [{name: q}]\ntriggers: [{name: t, to_queue: q, webhook: {}}]")
+    assert "New secret" in str(change)
+    assert change.subject.secret not in str(change)
