@@ -64,6 +64,11 @@ def parse(text: str) -> Any:
         problem = str(error.problem)
         if "alias" in f"{problem} {error.context}":
             problem = "a value that starts with * needs quotes around it"
+        elif "'\\t'" in problem:
+            problem = "indent with spaces, not tabs"
+        elif blank := re.search("^\xa0|[:-]\xa0", text, re.MULTILINE):  # The parser stumbles only further down.
+            line = text.count("\n", 0, blank.start()) + 1
+            problem += f". Line {line} has a no-break space, as in text from a web page. Type a space there"
         raise ValidationError(f"line {mark.line + 1}: this is not valid YAML: {problem}.") from None
     except (YAMLError, ValueError, TypeError, KeyError, AssertionError):
         raise ValidationError("This is not valid YAML.") from None

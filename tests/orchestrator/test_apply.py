@@ -143,3 +143,15 @@ def test_what_the_api_shows_can_be_sent_back(api):
         assert api.ok("PATCH", path, api.get(path)) == api.get(path)
     assert apply(BASE) == []
     assert api.refusal("POST", "/robots", {"name": "r"})[0] == 409
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("groups:\n\t- name: g", "line 2: this is not valid YAML: indent with spaces"),
+        ("groups:\n  - name:\xa0g\n    description: d", "Line 2 has a no-break space"),
+    ],
+)
+def test_white_space_that_cannot_be_seen_is_named(text, cause):
+    with pytest.raises(ValidationError, match=cause):
+        documents.parse(text)
