@@ -1,5 +1,6 @@
 """The `orchestrator` command: Django's management utility, with the product's commands in front."""
 
+import io
 import os
 import sys
 
@@ -29,6 +30,8 @@ class Utility(ManagementUtility):
 
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "orchestrator.settings"
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show must not end a command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     if sys.argv[1:] == ["--version"]:
         sys.stdout.write(f"{VERSION}\n")
         return

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -10,6 +11,7 @@ import environ
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 
+from orchestrator.notation import parse_duration
 from worker.broker import folder_url
 
 T = TypeVar("T")
@@ -24,6 +26,15 @@ def parsed(name: str, parse: Callable[[str], T], default: str) -> T:
         return parse(variable(name, default))
     except ValidationError as error:
         raise ImproperlyConfigured(f"ORCHESTRATOR_{name}: {error.message}") from None
+
+
+def period(name: str, default: str) -> timedelta | None:
+    """None is for ever."""
+    if variable(name, default) == "forever":
+        return None
+    if (value := parsed(name, parse_duration, default)) < timedelta(days=1):
+        raise ImproperlyConfigured(f"ORCHESTRATOR_{name} must be at least 1d, or forever.")
+    return value
 
 
 def url(name: str, *schemes: str) -> str:

@@ -23,12 +23,17 @@ TIME_ZONE = environment.parsed(
 )
 LOST_AFTER = max(environment.parsed("LOST_AFTER", notation.parse_duration, "60s"), timedelta(seconds=1))
 SPREADSHEET_ENCODING = environment.variable("SPREADSHEET_ENCODING", "windows-1252")
+KEEP = {
+    kind: environment.period(f"KEEP_{kind}", default)
+    for kinds, default in (("LOGS ATTACHMENTS", "90d"), ("JOBS EVENTS ITEMS ALERTS", "400d"), ("AUDIT", "forever"))
+    for kind in kinds.split()
+}
 
 # Lazy, so that a command that needs no key makes no home.
 SECRET_KEY = lazy(keys.signing_key, str)()
 DEBUG = False
 
-PRODUCT_APPS = ["orchestrator", "robots", "queues", "triggers", "mailwatch"]
+PRODUCT_APPS = ["orchestrator", "robots", "queues", "triggers", "mailwatch", "operations"]
 INSTALLED_APPS = [
     *PRODUCT_APPS,
     "unfold.apps.BasicAppConfig",
@@ -48,7 +53,7 @@ INSTALLED_APPS = [
 API_ROUTERS = ["robots.api.router", "queues.api.router", "triggers.api.router", "mailwatch.api.router"]
 TOKEN_READERS = {"usr": "orchestrator.access.tokens.user_caller", "job": "robots.tokens.job_caller"}
 HOME_PAGE = "triggers.console.dashboard.dashboard"
-TASK_MODULES = ["orchestrator.alerts.tasks", "robots.tasks", "queues.tasks", "triggers.tasks"]
+TASK_MODULES = ["orchestrator.alerts.tasks", "robots.tasks", "queues.tasks", "triggers.tasks", "operations.tasks"]
 # What beat sends, with the seconds between.
 TICKS = {
     "triggers.tick": 1,
@@ -59,8 +64,9 @@ TICKS = {
     "robots.sweep": 1,
     "robots.watch": 3,
     "alerts.deliver": 2,
+    "operations.prune": 3600,
 }
-URL_MODULES = ["triggers.urls"]
+URL_MODULES = ["triggers.urls", "operations.urls"]
 DEMO = "triggers.demo.install"
 
 MIDDLEWARE = [
@@ -108,6 +114,9 @@ ALLOWED_HOSTS = [
 ]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
+SECURE_HSTS_SECONDS = 365 * 86400 if SESSION_COOKIE_SECURE else 0
+# The proxy redirects to HTTPS, since local robots and health checks use HTTP. Other host names are not ours to bind.
+SILENCED_SYSTEM_CHECKS = ["security.W008", "security.W005", "security.W021"]
 TRUSTED_PROXY = environment.variable("TRUSTED_PROXY")
 
 LOGIN_URL = "admin:login"
@@ -124,6 +133,21 @@ AXES_RESET_ON_SUCCESS = True
 AXES_ENABLE_ADMIN = False
 AXES_VERBOSE = False
 AXES_LOCKOUT_TEMPLATE = "429.html"
+
+OIDC_ISSUER = environment.url("OIDC_ISSUER", "https", "http")
+OIDC_RP_CLIENT_ID = environment.variable("OIDC_CLIENT_ID")
+OIDC_RP_CLIENT_SECRET = environment.variable("OIDC_CLIENT_SECRET")
+OIDC_RP_SCOPES = environment.variable("OIDC_SCOPES", "openid email profile")
+OIDC_GROUPS_CLAIM = environment.variable("OIDC_GROUPS_CLAIM", "groups")
+OIDC_ADMIN_GROUP = environment.variable("OIDC_ADMIN_GROUP")
+OIDC_RP_SIGN_ALGO = "RS256"
+OIDC_USE_PKCE = True
+OIDC_TIMEOUT = 10
+# The provider is asked only at login, so this is how long one who has left can stay.
+SESSION_COOKIE_AGE = 3600 * (12 if OIDC_ISSUER else 14 * 24)
+if OIDC_ISSUER:
+    AUTHENTICATION_BACKENDS.append("orchestrator.access.sso.Backend")
+    URL_MODULES.append("orchestrator.access.sso")
 
 UNFOLD = {
     "SITE_TITLE": "Robot Orchestrator",

@@ -8,7 +8,7 @@ from typing import Any
 from celery import Celery
 from kombu import Exchange, Queue
 
-from worker.broker import CHECK_IN, RUN_JOB, WORKER_OPTIONS, celery_settings
+from worker.broker import CHECK_IN, RUN_JOB, WORKER_OPTIONS, celery_settings, folder_of
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +36,8 @@ class Listener:
         self.app.conf.update(
             celery_settings(broker_url), task_queues=[_queue(queue) for queue in queues], task_default_queue=queues[0]
         )
+
+        self.reports_to_flower = not folder_of(broker_url)
 
         @self.app.task(name=RUN_JOB, shared=False)
         def run_job(job_id: int) -> None:
@@ -66,7 +68,9 @@ class Listener:
         self._worker = self.app.WorkController(
             hostname=f"robot@{self.name}",
             concurrency=THREADS,
-            without_heartbeat=True,
+            task_events=self.reports_to_flower,
+            without_heartbeat=not self.reports_to_flower,
+            heartbeat_interval=10,
             ready_callback=lambda _: self._on_ready(),
             **WORKER_OPTIONS,
         )

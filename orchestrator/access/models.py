@@ -71,6 +71,16 @@ class Membership(models.Model):
         return f"{self.user or self.group} as {Role(self.role).name.lower()} of {self.folder}"
 
 
+class Identity(models.Model):
+    """Who a user is at the provider of single sign-on."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="identity")
+    subject = models.CharField(max_length=64, unique=True)  # a digest of the issuer and its id for the user
+
+    def __str__(self) -> str:
+        return self.subject
+
+
 def digest(secret: str) -> str:
     # A token is 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode()).hexdigest()

@@ -1,6 +1,7 @@
 from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 from urllib.parse import unquote
 
@@ -20,6 +21,8 @@ from orchestrator.notation import parse_zone_name
 
 
 class Console(UnfoldAdminSite):
+    login_template = "console/login.html"
+
     def __init__(self, name: str = "admin") -> None:
         super().__init__(name)
         self.pages: list[tuple[str, Callable[..., Any], Menu | None]] = []
@@ -28,7 +31,8 @@ class Console(UnfoldAdminSite):
     def discover(self) -> None:
         """Ours alone: Celery's and Django's own tables stay out of the way."""
         for app in settings.PRODUCT_APPS:
-            import_module(f"{app}.admin")
+            if find_spec(f"{app}.admin"):
+                import_module(f"{app}.admin")
 
     def add_page(self, name: str, view: Callable[..., Any], menu: Menu | None = None) -> None:
         """A page that is not a model's. The view must scope what it shows."""

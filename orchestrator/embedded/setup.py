@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.apps import apps
 from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.db import connection
@@ -12,7 +11,7 @@ from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
 from orchestrator.locks import exclusive, lock_number
-from orchestrator.vault.fields import EncryptedField
+from orchestrator.vault.fields import encrypted_fields
 from orchestrator.vault.keys import private_home, vault
 
 
@@ -30,11 +29,15 @@ def _one_server_at_a_time() -> Iterator[None]:
             cursor.execute("SELECT pg_advisory_unlock(%s)", [lock_number("setup")])
 
 
+def has_pending_migrations() -> bool:
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
 def prepare_database() -> None:
     private_home()
     with _one_server_at_a_time():
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        if has_pending_migrations():
             if connection.vendor == "sqlite":
                 with connection.cursor() as cursor:
                     cursor.execute("PRAGMA journal_mode=WAL")
@@ -44,10 +47,9 @@ def prepare_database() -> None:
 def check_vault_key() -> None:
     """Reading a secret raises if the key is wrong. Better now than in the first job that needs one."""
     vault()
-    for model in apps.get_models():
-        for field in model._meta.local_fields:
-            if isinstance(field, EncryptedField) and field.editable:
-                model._base_manager.exclude(**{field.name: ""}).values_list(field.name).first()
+    for field in encrypted_fields():
+        if field.editable:
+            field.model._base_manager.exclude(**{field.name: ""}).values_list(field.name).first()
 
 
 def create_administrator() -> str | None:
@@ -60,6 +62,13 @@ def create_administrator() -> str | None:
         user.set_password(password)
         user.save()
         return password
+
+
+def ensure_administrator() -> None:
+    """For `changepassword`, where a password that is printed would end up in a log."""
+    with exclusive("administrator"):
+        if not User.objects.filter(is_superuser=True).exists():
+            administrator()
 
 
 def administrator() -> User:

@@ -1,6 +1,7 @@
 from typing import Any
 
 from cryptography.fernet import InvalidToken
+from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured
 from django.db import models
 
@@ -31,3 +32,8 @@ class SecretField(EncryptedField):
     def __init__(self, *args: Any, is_masked: bool = True, **kwargs: Any) -> None:
         self.is_masked = is_masked  # while it is being typed
         super().__init__(*args, **kwargs)
+
+
+def encrypted_fields() -> list[EncryptedField]:
+    fields = (field for model in apps.get_models() for field in model._meta.local_fields)
+    return [field for field in fields if isinstance(field, EncryptedField)]

@@ -11,6 +11,8 @@ from filelock import FileLock
 
 from orchestrator import environment
 
+SIGNING_FILE, VAULT_FILE = "secret.key", "vault.key"
+
 
 def private_home() -> Path:
     home = environment.home()
@@ -39,12 +41,12 @@ def _stored(name: str, make: Callable[[], str]) -> str:
 
 @cache
 def signing_key() -> str:
-    return environment.variable("SECRET_KEY") or _stored("secret.key", lambda: secrets.token_urlsafe(50))
+    return environment.variable("SECRET_KEY") or _stored(SIGNING_FILE, lambda: secrets.token_urlsafe(50))
 
 
 def vault_keys() -> list[str]:
     """Newest first. Apart from the signing key, so that changing that one loses no secret."""
-    text = environment.variable("VAULT_KEYS") or _stored("vault.key", lambda: Fernet.generate_key().decode())
+    text = environment.variable("VAULT_KEYS") or _stored(VAULT_FILE, lambda: Fernet.generate_key().decode())
     return text.replace(",", " ").split()
 
 

@@ -76,3 +76,16 @@ def test_preview_needs_no_process_and_stores_nothing(embedded):
         "bad": {"error": "schedule.cron: '0 0 30 2 *' can never fire: there is no such day."},
     }
     assert not embedded.home.exists()
+
+
+def test_djangos_checks_for_deployment_pass_behind_tls(embedded):
+    result = embedded.command(
+        "check", "--deploy", "--fail-level=WARNING", ORCHESTRATOR_PUBLIC_URL="https://example.com"
+    )
+    assert "no issues" in result.stdout
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped_there_and_exported_whole(embedded):
+    (embedded.folder / "q.yaml").write_text("queues: [{name: blåbær}]", "utf-8")
+    assert "bl\\xe5b\\xe6r" in embedded.command("apply", "q.yaml", PYTHONIOENCODING="ascii").stdout
+    assert "blåbær" in embedded.command("export", PYTHONIOENCODING="ascii").stdout

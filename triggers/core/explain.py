@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.db.models import Count, Q
 from django.utils import timezone
 
@@ -106,7 +107,9 @@ def _unrecorded(trigger: Trigger, at: datetime) -> Iterator[str]:
     """No event says, so this is judged by its settings as they are now."""
     is_past = at <= timezone.now()
     rests = trigger.rests.filter(Q(ended_at=None) | Q(ended_at__gt=at), started_at__lte=at).exclude(until__lte=at)
-    if rest := rests.first():
+    if (kept := settings.KEEP["EVENTS"]) and at < timezone.now() - kept:
+        yield f"Nothing is recorded. Events are kept for {kept.days} days."
+    elif rest := rests.first():
         yield rest.in_words(trigger.zone)
     elif reason := trigger.why_out_of_period(at) or trigger.opening.why_closed(at):
         yield reason
@@ -126,6 +129,6 @@ def _unrecorded(trigger: Trigger, at: datetime) -> Iterator[str]:
     elif trigger.is_over and trigger.state.last_run and trigger.state.last_run < at:
         yield trigger.why_resting() or "The trigger was completed."
     else:
-        yield "Nothing is recorded for that firing. The schedule has changed since, or its history been pruned."
+        yield "Nothing is recorded for that firing. The schedule has changed since."
     if is_past and (earlier := trigger.events.filter(at__lt=at).defer("data").order_by("-at").first()):
         yield f"Its last event before then was at {_when(trigger, earlier.at)}, and is {earlier.outcome}."

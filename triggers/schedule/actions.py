@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
@@ -43,6 +44,8 @@ def backfill(trigger: ScheduleTrigger, start: datetime, end: datetime) -> int:
     end = min(end, now, *([trigger.state.next_due - INSTANT] if trigger.state.next_due else []))
     if start > end:
         raise ValidationError({"start": "It must be in the past, and before the end."})
+    if (kept := settings.KEEP["EVENTS"]) and start < now - kept:
+        raise ValidationError({"start": f"Events are kept for {kept.days} days. What ran before that is not known."})
     instants = list(islice(replace(timetable, starts_at=None).firings(start - INSTANT, end), MAX_BACKFILL + 1))
     if len(instants) > MAX_BACKFILL:
         raise ValidationError({"end": f"The range has more than {MAX_BACKFILL:,} firings. Backfill a part at a time."})

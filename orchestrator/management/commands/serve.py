@@ -4,9 +4,10 @@ import socket
 from typing import Any
 
 from django.core.management.base import CommandParser
+from django.db import connection
 
 from orchestrator.celery import CLOCK_QUEUE, POLL_QUEUE, app
-from orchestrator.embedded import web
+from orchestrator.embedded import setup, web
 from orchestrator.management.base import ProductCommand
 from worker import lifeline
 from worker.broker import WORKER_OPTIONS
@@ -27,7 +28,10 @@ class Command(ProductCommand):
         # Every part must survive kill -9, so none needs a slower way to end.
         lifeline.watch(lambda: os._exit(0))
         signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+        setup.check_vault_key()
         if part == "web":
+            setup.ensure_administrator()
+            connection.close()
             web.serve(host, port)
         elif part == "beat":
             from celery.beat import Service

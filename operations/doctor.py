@@ -1,0 +1,108 @@
+"""Looks at each thing that a run depends on. A finding with advice is a problem."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.db import Error as DatabaseError
+from django.db import connection
+from django.utils import timezone
+
+from orchestrator.access.caller import Caller
+from orchestrator.celery import broker_problem
+from orchestrator.embedded.setup import check_vault_key, has_pending_migrations
+from orchestrator.notation import counted
+from orchestrator.pulse import Pulse
+from orchestrator.vault.keys import private_home
+from robots.models import Hold, RobotState
+from triggers.console.attention import concerns
+from triggers.core import polling
+from triggers.core.polls import Poll
+
+MOST_SKEW = timedelta(seconds=2)
+START = "Start `orchestrator up`, or `orchestrator serve` with"
+ADVICE = {
+    "failed": "Mend the cause, then enable it again.",
+    "overdue": "Ask `orchestrator explain` about it.",
+    "failing": "Mend its settings, and press Test on its page.",
+    "offline": "Start orchestrator-robot on its machine, or disable the robot.",
+    "lost": "Find out whether its work was done. If not, press Run again on its page.",
+    "abandoned": "Find out whether their work was done, then retry or delete them.",
+}
+
+
+class Finding(NamedTuple):
+    text: str
+    advice: str = ""
+
+
+def examine() -> Iterator[Finding]:
+    private_home()
+    if problem := broker_problem():
+        yield Finding(f"The broker does not answer: {problem}", "Start Redis, or mend ORCHESTRATOR_BROKER_URL.")
+    else:
+        yield Finding("The broker answers.")
+    try:
+        is_behind = has_pending_migrations()
+    except DatabaseError as error:
+        problem = " ".join(str(error).split())
+        yield Finding(f"The database does not answer: {problem}", "Start it, or mend ORCHESTRATOR_DATABASE_URL.")
+        return
+    if is_behind:
+        yield Finding("The database is empty, or of an older version.", "Start `orchestrator up`, which sets it up.")
+        return
+    yield Finding("The database answers, and is up to date.")
+    try:
+        check_vault_key()
+    except ImproperlyConfigured as error:
+        yield Finding("The stored secrets cannot be opened.", str(error))
+        return
+    yield Finding("The vault key opens the stored secrets.")
+    yield from _parts()
+    yield _clocks()
+    yield from _work()
+
+
+def _parts() -> Iterator[Finding]:
+    for part, names in ((Pulse.WEB, "web"), (Pulse.SCHEDULER, "beat and clock")):
+        if Pulse.is_alive(part):
+            yield Finding(f"The {part} part is running.")
+        else:
+            yield Finding(f"The {part} part is not running.", f"{START} {names}.")
+
+
+def database_time() -> datetime:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT clock_timestamp()")
+        now: datetime = cursor.fetchone()[0]
+    return now
+
+
+def _clocks() -> Finding:
+    now = timezone.now()
+    skews = [pulse.at - now for pulse in Pulse.objects.filter(at__gt=now)]
+    if connection.vendor == "postgresql":
+        skews.append(abs(database_time() - timezone.now()))
+    if (skew := max(skews, default=timedelta())) > MOST_SKEW:
+        text = f"This machine's clock is {skew.total_seconds():.0f} s off the database's or another server's."
+        return Finding(text, "Keep all of them in time with NTP.")
+    return Finding(f"The clocks agree. The time zone is {settings.TIME_ZONE}.")
+
+
+def _work() -> Iterator[Finding]:
+    online = [state for state in RobotState.objects.select_related("robot") if state.is_online]
+    yield Finding(f"{counted(len(online), 'robot')} online.", "" if online else "No job can start. Start a robot.")
+    for state in (state for state in online if not state.is_listening):
+        advice = "Let its machine reach Redis, at ORCHESTRATOR_ROBOT_BROKER_URL if the address differs from there."
+        yield Finding(f"Robot {state.robot} reaches the server, but not the broker.", advice)
+    working = Poll.objects.filter(last_error="", last_good_at__isnull=False).count()
+    yield Finding(f"{counted(working, 'polled source')} working.")
+    if polling.due().filter(due_at__lt=timezone.now() - timedelta(minutes=1), leased_until=None).exists():
+        yield Finding("A mailbox, folder or connection is long overdue for its poll.", f"{START} poll.")
+    for hold in Hold.objects.in_force(timezone.now()).filter(is_whole_server=True):
+        yield Finding(hold.notice, "No job starts until it ends. It can be ended in the console.")
+    for concern in (concern for concern in concerns(Caller.command_line()) if concern.url):
+        advice = ADVICE.get(concern.status, "See the dashboard.")
+        yield Finding(f"{concern.what}: {concern.status}. {concern.why}".strip(), advice)

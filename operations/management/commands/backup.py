@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandError, CommandParser
+from django.db import connection
+
+from operations import backups
+from orchestrator.management.base import ProductCommand
+from orchestrator.vault.keys import private_home
+
+
+class Command(ProductCommand):
+    help = "Writes the database, with all stored files, to one file. The server may be running."
+    example = "orchestrator backup monday.zip --with-keys"
+    needs_database = False  # A backup before an upgrade must not begin with the upgrade.
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path)
+        parser.add_argument("--with-keys", action="store_true", help="whoever has the file can then read all secrets")
+
+    def handle(self, file: Path, with_keys: bool, **_: Any) -> None:
+        home = private_home()
+        if not connection.introspection.table_names():
+            raise CommandError(f"The database is empty. Is {home} the server's home?")
+        backups.write(file, with_keys=with_keys)
+        advice = "It holds the keys: keep it safe." if with_keys else "Keep the vault key too: a restore needs it."
+        self.stdout.write(f"Wrote {file}. {advice}")
