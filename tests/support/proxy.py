@@ -21,6 +21,10 @@ class Proxy:
         self.is_cut = True
         self._listener.close()
 
+    def cut_for(self, seconds):
+        self.is_cut = True
+        threading.Timer(seconds, setattr, [self, "is_cut", False]).start()
+
     def passes(self, data, from_client):
         """A subclass may cut a connection at what it sees."""
         return True
