@@ -6,11 +6,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import jobs
+from benchmarks import fleet, items, jobs, size
 from benchmarks.bench import Bench
 from tests.support.services import Postgres, Redis
 
-ROWS = {"latency": jobs.latency, "lateness": jobs.lateness, "burst": jobs.burst, "thousand": jobs.thousand_triggers}
+ROWS = {
+    "latency": jobs.latency,
+    "lateness": jobs.lateness,
+    "burst": jobs.burst,
+    "thousand": jobs.thousand_triggers,
+    "scale": size.scale,
+    "items": items.take_and_finish,
+    "memory": size.idle_memory,
+    "robots": fleet.many_robots,
+}
 
 if unknown := set(sys.argv[1:]) - set(ROWS):
     sys.exit(f"There is no row {unknown.pop()}. Choose from: {', '.join(ROWS)}")

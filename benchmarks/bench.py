@@ -1,10 +1,13 @@
 """What every row shares: the servers, the tiny script, and the baseline's processes."""
 
+import subprocess
 import sys
 import time
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
+
+from uv import find_uv_bin
 
 from tests.support.site import Site
 from tests.support.waiting import wait_for
@@ -38,6 +41,25 @@ class Bench:
         (folder := self.folder / uuid.uuid4().hex[:8]).mkdir()
         servers = {} if embedded else {"DATABASE_URL": self.postgres.new_database(), "BROKER_URL": self.redis.url}
         return Site(folder, **servers | settings)
+
+    def environment_with(self, *packages):
+        """The programs of a new Python environment, for a baseline whose needs clash with ours."""
+        folder, uv = self.folder / uuid.uuid4().hex[:8], [find_uv_bin(), "--quiet"]
+        subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
+        subprocess.run([*uv, "pip", "install", "--python", folder, *packages], check=True)
+        return folder / "bin"
+
+    def multiply(self, site, table, times, **changed):
+        """Copies the table's first row. `changed` gives SQL for columns, in which n counts from 1."""
+        url = site.environment["ORCHESTRATOR_DATABASE_URL"]
+        query = f"SELECT column_name FROM information_schema.columns WHERE table_name = '{table}'"
+        columns = {name: changed.get(name, f'"{name}"') for (name,) in self.postgres.execute(query, url)}
+        if "id" not in changed:
+            columns.pop("id", None)
+        names, values = ", ".join(f'"{name}"' for name in columns), ", ".join(columns.values())
+        rows = f"(SELECT * FROM {table} LIMIT 1) AS first, generate_series(1, {times}) AS n"
+        for statement in (f"INSERT INTO {table} ({names}) SELECT {values} FROM {rows}", f"VACUUM ANALYZE {table}"):
+            self.postgres.execute(statement, url)
 
     @contextmanager
     def product(self, embedded=False):

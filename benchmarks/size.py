@@ -1,0 +1,84 @@
+"""What a large installation costs, and what an idle one does."""
+
+import re
+import time
+from statistics import median
+
+import httpx
+import psutil
+
+from benchmarks.jobs import measure_lateness
+from tests.support.waiting import free_port, is_listening, wait_for
+
+IDLE_SECONDS = 15
+FLOW = "from prefect import flow\n@flow\ndef tiny(): pass\ntiny.serve(name='tiny')"
+
+
+def _grow(bench, site, triggers, jobs):
+    site.post("/triggers", {"name": "yearly", "process": "tiny", "schedule": {"cron": "0 0 1 7 *"}})
+    site.job_when(site.post("/triggers/yearly/test")["id"])
+    number = "1000 + n"
+    bench.multiply(site, "triggers_trigger", triggers - 1, id=number, name="'yearly ' || n")
+    bench.multiply(site, "triggers_scheduletrigger", triggers - 1, trigger_ptr_id=number)
+    bench.multiply(site, "triggers_triggerstate", triggers - 1, trigger_id=number)
+    origin, age = (
+        f"'trigger:' || (1001 + n % {triggers - 1})",
+        f"now() - interval '2 days' - ({jobs} - n) * interval '20 s'",
+    )
+    bench.multiply(site, "robots_job", jobs, origin=origin, created_at=age, started_at=age, finished_at=age)
+    bench.postgres.execute("CHECKPOINT")
+
+
+def _idle_cpu(bench, site):
+    """In percent of one core, with the database's."""
+    processes = [*site.server.family(), *psutil.Process(bench.postgres.process.pid).children()]
+
+    def used():
+        return {process: sum(process.cpu_times()[:2]) for process in processes if process.is_running()}
+
+    before = used()
+    time.sleep(IDLE_SECONDS)
+    return 100 * sum(seconds - before[process] for process, seconds in used().items()) / IDLE_SECONDS
+
+
+def _list_time(site):
+    with httpx.Client(base_url=site.url, follow_redirects=True) as browser:
+        form = {"username": "admin", "password": re.search(r"Password: (\S+)", site.server.output)[1]}
+        login = browser.get("/").url
+        browser.post(login, data=form | {"csrfmiddlewaretoken": browser.cookies["csrftoken"]})
+        pages = [browser.get("/admin/triggers/trigger/") for _ in range(20)]
+    assert all("yearly" in page.text for page in pages)
+    return median(1000 * page.elapsed.total_seconds() for page in pages)
+
+
+def scale(bench):
+    figures = []
+    for triggers, jobs in ((10, 100), (10_000, 1_000_000)):
+        with bench.product() as site:
+            _grow(bench, site, triggers, jobs)
+            figures.append((_list_time(site), median(measure_lateness(site)), _idle_cpu(bench, site)))
+    for name, small, large in zip(("trigger list, ms", "lateness, ms", "idle CPU, %"), *figures, strict=True):
+        yield f"{name}: {small:.1f} with 10, {large:.1f} with 10,000, {large / small:.1f}x (goal: at most 1.5x)"
+
+
+def _idle_megabytes(*programs):
+    time.sleep(IDLE_SECONDS)
+    return sum(process.memory_full_info().pss for each in programs for process in each.family()) / 1e6
+
+
+def idle_memory(bench):
+    with bench.site(embedded=True) as site:
+        programs, port = bench.environment_with("prefect"), free_port()
+        settings = {"HOME": site.folder, "API_URL": f"http://127.0.0.1:{port}/api", "SERVER_ANALYTICS_ENABLED": "false"}
+        environment = site.outside | {f"PREFECT_{name}": str(value) for name, value in settings.items()}
+        environment["DO_NOT_TRACK"] = "1"
+        server = site.start("prefect", [programs / "prefect", "server", "start", "--port", str(port)], environment)
+        wait_for(lambda: is_listening(port), 180)
+        (site.folder / "tiny.py").write_text(FLOW)
+        runner = site.start("runner", [programs / "python", "-u", "tiny.py"], environment)
+        wait_for(lambda: "being served" in runner.output, 120)
+        baseline = _idle_megabytes(server, runner)
+    with bench.product(embedded=True) as site:
+        site.job_when(site.run("tiny"))
+        ours = _idle_megabytes(site.server)
+    yield f"Prefect's server and runner {baseline:.0f} MB; `up` {ours:.0f} MB (goal: less)"
