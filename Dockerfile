@@ -1,0 +1,15 @@
+FROM python:3.13-slim-trixie
+
+# git for processes that come from a repository; PostgreSQL's client for backup and restore.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends git postgresql-client \
+    && rm -rf /var/lib/apt/lists/*
+COPY . /source
+RUN pip install --no-cache-dir -c /source/constraints.txt /source \
+    && useradd --create-home orchestrator \
+    && install -d -o orchestrator /data
+
+USER orchestrator
+WORKDIR /data
+ENV ORCHESTRATOR_HOME=/data ORCHESTRATOR_ROBOT_HOME=/data PYTHONUNBUFFERED=1
+CMD ["orchestrator", "up", "--host", "0.0.0.0"]
