@@ -18,6 +18,7 @@ ROWS = {
     "scale": size.scale,
     "items": items.take_and_finish,
     "memory": size.idle_memory,
+    "mail": size.mail_backlog,
     "robots": fleet.many_robots,
 }
 

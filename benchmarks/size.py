@@ -8,9 +8,11 @@ import httpx
 import psutil
 
 from benchmarks.jobs import measure_lateness
+from tests.support.mail import Account, compose, mail_server
 from tests.support.waiting import free_port, is_listening, wait_for
 
 IDLE_SECONDS = 15
+MAILS = 10_000
 FLOW = "from prefect import flow\n@flow\ndef tiny(): pass\ntiny.serve(name='tiny')"
 
 
@@ -82,3 +84,14 @@ def idle_memory(bench):
         site.job_when(site.run("tiny"))
         ours = _idle_megabytes(site.server)
     yield f"Prefect's server and runner {baseline:.0f} MB; `up` {ours:.0f} MB (goal: less)"
+
+
+def mail_backlog(bench):
+    with bench.site() as site, mail_server() as server:
+        (account := Account(server)).deliver(*(compose(f"Invoice {n}", a_pdf=bytes(20_000)) for n in range(MAILS)))
+        trigger = {"name": "t", "to_queue": "q", "mail": {"mailbox": "box", "include_existing": True}}
+        site.apply(queues=[{"name": "q"}], mailboxes=[account.entry()], triggers=[trigger])
+        poller = site.up("--no-robot").part("poll")
+        for count in (MAILS // 10, MAILS // 2, MAILS):
+            wait_for(lambda count=count: site.get("/events", limit=1)["count"] >= count, 900, every=2)
+            yield f"the poller has {poller.memory_info().rss / 1e6:.0f} MB after {count:,} of {MAILS:,} mails"

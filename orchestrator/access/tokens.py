@@ -12,4 +12,6 @@ def caller_for(secret: str) -> Caller | None:
 
 def user_caller(secret: str) -> Caller | None:
     tokens = UserToken.valid().filter(digest=digest(secret), user__is_active=True).select_related("user")
+    # Few columns, since building this query is a good part of the work of a small request.
+    tokens = tokens.only("user__username", "user__email", "user__is_superuser")
     return next((Caller.for_user(token.user) for token in tokens), None)
