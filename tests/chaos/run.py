@@ -28,6 +28,9 @@ def run(folder, *, events, faults, seed, embedded=False, say=lambda text: None):
         kinds, turn = faults_for(stage), []
         for number in range(1, faults + 1):
             time.sleep(chance.uniform(0.2, 1.8) * SECONDS_PER_FAULT)  # The pace of the faults, not a wait.
+            # On a slow machine the faults would otherwise be over before most events are sent.
+            share = events * (number - 1) / faults
+            wait_for(lambda share=share: stage.revive() or sending.done() or len(traffic.sent) >= share, 600, 0.2)
             turn = turn or chance.sample(list(kinds), len(kinds))
             say(f"{time.monotonic() - began:5.0f} s, {len(traffic.sent)} sent, fault {number}: {turn[-1]}")
             kinds[turn.pop()](stage, chance)
