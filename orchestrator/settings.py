@@ -173,8 +173,11 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "filters": {"unexpected": {"()": "django.utils.log.CallbackFilter", "callback": lambda r: r.exc_info}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "filters": {
+        "unexpected": {"()": "django.utils.log.CallbackFilter", "callback": lambda r: r.exc_info},
+        "outage": {"()": "orchestrator.logs.OutageInOneLine"},
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain", "filters": ["outage"]}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},

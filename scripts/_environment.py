@@ -16,6 +16,8 @@ PYTHON = BIN / ("python.exe" if os.name == "nt" else "python")
 def prepare(*extras):
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("Robot Orchestrator needs Python 3.11 or later.")
+    # Container images often set it, and every process would then compile Django anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     wanted = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
     stamp = VENV / "-".join(["installed", *extras])
     digest = hashlib.sha256(wanted + bytes(ROOT)).hexdigest()

@@ -1,11 +1,12 @@
 """The API: its authentication, its JSON, and how it says no."""
 
 import json
+import logging
 from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, RequestDataTooBig, ValidationError
-from django.db import IntegrityError
+from django.db import IntegrityError, OperationalError
 from django.http import Http404, HttpRequest, HttpResponse
 from ninja import NinjaAPI, errors
 from ninja.parser import Parser
@@ -18,6 +19,8 @@ from orchestrator.api.requests import read_json
 from orchestrator.config import registry
 from orchestrator.config.layout import sentences
 from worker.version import VERSION
+
+logger = logging.getLogger(__name__)
 
 
 class Renderer(JSONRenderer):
@@ -98,3 +101,9 @@ def _too_large(request: HttpRequest, error: Any) -> HttpResponse:
 @api.exception_handler(IntegrityError)
 def _raced(request: HttpRequest, error: Any) -> HttpResponse:
     return refuse(request, 409, "Another request changed the same thing at the same time. Try again.")
+
+
+@api.exception_handler(OperationalError)
+def _unavailable(request: HttpRequest, error: Any) -> HttpResponse:
+    logger.warning("%s failed", request.path, exc_info=error)
+    return refuse(request, 503, "The database cannot be used just now. Try again.")
