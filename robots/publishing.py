@@ -67,6 +67,7 @@ def _check_size(unpacked: int, packed: int, files: int) -> None:
 
 
 def _check_archive(content: bytes) -> None:
+    _check_size(0, len(content), 0)  # First, since what is too large has been read only in part.
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             members = archive.infolist()

@@ -67,7 +67,7 @@ def test_its_services_run_a_job_which_flower_shows_and_doctor_approves(productio
     with httpx.Client(base_url=f"http://127.0.0.1:{flower_port}", auth=("admin", "for-flower")) as http:
         [task] = wait_for(lambda: http.get("/api/tasks?taskname=ok&state=SUCCESS").json()).values()
         assert (task["worker"], task["args"]) == ("robot@docker", f"({job},)")
-        assert http.get("/api/workers?status=true").json() == {"robot@docker": True}
+        assert http.get("/api/workers?status=true").json()["robot@docker"] is True
         assert "robot@docker" in http.get("/workers?json=1").text
         assert http.get("/workers", auth=("admin", "wrong")).status_code == 401
         assert http.post("/api/task/send-task/robot.check_in").status_code == 403

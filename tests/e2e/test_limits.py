@@ -69,7 +69,7 @@ def test_a_file(site, command, name, content, cause):
         ("/api/v1/queues/q/items", lambda: b"[" + b"{}," * 200_000 + b"{}]", 422, "200,000"),
         ("/api/v1/queues/q/items", lambda: b'{"data": {"a": "%s"}}' % (b"x" * 3 * MB), 422, "2 MB"),
         ("/api/v1/packages/p", lambda: zip_of("main.py", 1025), 422, "1 GB"),
-        ("/api/v1/packages/p", lambda: bytes(100 * MB + 1), 413, "100 MB"),
+        ("/api/v1/packages/p", lambda: bytes(100 * MB + 1), 422, "100 MB"),
     ],
 )
 def test_a_request(site, path, content, status, cause):

@@ -1,15 +1,15 @@
 """What the stand-in package calls. OpenOrchestrator lets any robot do anything to a queue element."""
 
 import json
-from datetime import datetime
-from typing import Any
+from datetime import UTC, datetime
+from typing import Annotated, Any
 from uuid import UUID
 
 from django.db import transaction
 from django.http import HttpRequest
 from django.utils import timezone
 from ninja import Router
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
@@ -35,6 +35,14 @@ ENDINGS: dict[str, Ending] = {
 router = Router(tags=["the OpenOrchestrator stand-in"])
 
 
+def _storable(moment: datetime) -> datetime:
+    """Python has years and offsets that a database refuses, and no item is that old or young."""
+    return datetime.fromtimestamp(min(max(moment.timestamp(), 0), 2**33), UTC)
+
+
+Bound = Annotated[datetime, AfterValidator(_storable)]
+
+
 class InQueue(Body):
     queue: str
 
@@ -52,8 +60,8 @@ class Next(InQueue):
 class Listing(InQueue):
     reference: str | int | None
     status: ItemStatus | None
-    start: datetime | None
-    end: datetime | None
+    start: Bound | None
+    end: Bound | None
     offset: int = Field(ge=0, lt=2**31)
     limit: int | None = Field(ge=1, lt=2**31)
 
