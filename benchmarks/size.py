@@ -44,7 +44,7 @@ def _idle_cpu(bench, site):
 
 
 def _list_time(site):
-    with httpx.Client(base_url=site.url, follow_redirects=True) as browser:
+    with httpx.Client(base_url=site.url, follow_redirects=True, timeout=60) as browser:
         form = {"username": "admin", "password": re.search(r"Password: (\S+)", site.server.output)[1]}
         login = browser.get("/").url
         browser.post(login, data=form | {"csrfmiddlewaretoken": browser.cookies["csrftoken"]})
