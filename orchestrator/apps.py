@@ -3,6 +3,7 @@ from typing import Any
 from django.apps import AppConfig
 from django.core.management.color import no_style
 from django.db import connection
+from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 
 
@@ -22,7 +23,15 @@ class OrchestratorConfig(AppConfig):
         auditlog.register(User, exclude_fields=["password", "last_login"], m2m_fields={"groups"})
         auditlog.register(Group)
         auditlog.register(Membership)
+        connection_created.connect(turn_off_jit)
         post_migrate.connect(create_default_folder, sender=self)
+
+
+def turn_off_jit(connection: Any, **_: Any) -> None:
+    """PostgreSQL would spend seconds compiling the query of a list that then takes milliseconds."""
+    if connection.vendor == "postgresql":
+        with connection.connection.cursor() as cursor:
+            cursor.execute("SET jit = off")
 
 
 def create_default_folder(**_: Any) -> None:
