@@ -88,7 +88,9 @@ def idle_memory(bench):
 
 def mail_backlog(bench):
     with bench.site() as site, mail_server() as server:
-        (account := Account(server)).deliver(*(compose(f"Invoice {n}", a_pdf=bytes(20_000)) for n in range(MAILS)))
+        (account := Account(server)).deliver(mail := compose("Invoice", a_pdf=bytes(20_000)))
+        for number in range(1, MAILS):  # Through IMAP it would take minutes.
+            (server.root / "home" / account.login / "Maildir" / "new" / str(number)).write_bytes(mail)
         trigger = {"name": "t", "to_queue": "q", "mail": {"mailbox": "box", "include_existing": True}}
         site.apply(queues=[{"name": "q"}], mailboxes=[account.entry()], triggers=[trigger])
         poller = site.up("--no-robot").part("poll")

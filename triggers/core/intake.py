@@ -64,7 +64,7 @@ def record(
             EventFile(event=event, name=storable(f.name), role=f.role, blob=f.blob) for f in files
         )
         if not is_held:
-            launch.wake(Trigger.objects.filter(pk=trigger.pk))
+            launch.wake(Trigger.objects.filter(pk=trigger.pk), unless_busy=True)
     return event
 
 

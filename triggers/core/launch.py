@@ -62,13 +62,15 @@ def advance_on_commit(*trigger_ids: int) -> None:
     transaction.on_commit(partial(advance, trigger_ids), robust=True)
 
 
-def wake(triggers: QuerySet[Any]) -> None:
-    """Has the scheduler look at them at once, without keeping the caller waiting for it."""
+def wake(triggers: QuerySet[Any], *, unless_busy: bool = False) -> None:
+    """Has the scheduler look at them at once. `unless_busy` is for work that the next tick finds anyway."""
 
+    @transaction.atomic
     def set_due() -> None:
         states = TriggerState.objects.filter(trigger__in=triggers.filter(enabled=True).values("pk"))
-        if states.update(next_due=timezone.now()):
-            hint("triggers.fire", queue=CLOCK_QUEUE, expires=5)
+        locked = states.select_for_update(skip_locked=unless_busy).values("pk")
+        if TriggerState.objects.filter(pk__in=locked).update(next_due=timezone.now()):
+            transaction.on_commit(partial(hint, "triggers.fire", queue=CLOCK_QUEUE, expires=5))
 
     transaction.on_commit(set_due, robust=True)
 
