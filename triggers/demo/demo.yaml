@@ -16,7 +16,7 @@ processes:
     script: performer.py
 
 queues:
-  - {name: demo-invoices, unique_references: true, max_retries: 2}
+  - {name: demo-invoices, max_retries: 2}
 
 triggers:
   - name: demo-find-invoices
