@@ -20,6 +20,7 @@ from robots.models import Hold, RobotState
 from triggers.console.attention import concerns
 from triggers.core import polling
 from triggers.core.polls import Poll
+from triggers.core.status import OVERDUE_AFTER
 
 MOST_SKEW = timedelta(seconds=2)
 START = "Start `orchestrator up`, or `orchestrator serve` with"
@@ -99,7 +100,7 @@ def _work() -> Iterator[Finding]:
         yield Finding(f"Robot {state.robot} reaches the server, but not the broker.", advice)
     working = Poll.objects.filter(last_error="", last_good_at__isnull=False).count()
     yield Finding(f"{counted(working, 'polled source')} working.")
-    if polling.due().filter(due_at__lt=timezone.now() - timedelta(minutes=1), leased_until=None).exists():
+    if polling.due().filter(due_at__lt=timezone.now() - OVERDUE_AFTER, leased_until=None).exists():
         yield Finding("A mailbox, folder or connection is long overdue for its poll.", f"{START} poll.")
     for hold in Hold.objects.in_force(timezone.now()).filter(is_whole_server=True):
         yield Finding(hold.notice, "No job starts until it ends. It can be ended in the console.")

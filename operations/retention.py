@@ -49,12 +49,16 @@ def _settled_jobs(before: datetime) -> QuerySet[Job]:
     return Job.objects.filter(is_decided, holds_no_item, is_not_retried, finished_at__lt=before)
 
 
+def _job_is_settled(before: datetime) -> Q:
+    return Q(Exists(_settled_jobs(before).filter(pk=OuterRef("job"))))
+
+
 def _logs(before: datetime) -> Iterator[Old]:
-    yield Old(LogChunk.objects.filter(Exists(_settled_jobs(before).filter(pk=OuterRef("job")))))
+    yield Old(LogChunk.objects.filter(_job_is_settled(before)))
 
 
 def _attachments(before: datetime) -> Iterator[Old]:
-    yield Old(Attachment.objects.filter(Exists(_settled_jobs(before).filter(pk=OuterRef("job")))))
+    yield Old(Attachment.objects.filter(_job_is_settled(before)))
 
 
 def _jobs(before: datetime) -> Iterator[Old]:
@@ -63,7 +67,7 @@ def _jobs(before: datetime) -> Iterator[Old]:
 
 def _events(before: datetime) -> Iterator[Old]:
     events = Event.objects.filter(
-        Q(job=None) | Q(Exists(_settled_jobs(before).filter(pk=OuterRef("job")))),
+        Q(job=None) | _job_is_settled(before),
         _unused_by(SeenMail.objects.filter(Q(to_mark=True) | Q(to_remove=True)), "event"),
         _unused_by(WatchedFile.objects.all(), "event"),
         at__lt=before,

@@ -15,7 +15,7 @@ from orchestrator.config.entries import entry_of
 from robots.dispatch import Dispatcher, fleet_lock
 from robots.models import Job
 from triggers.core import health, launch
-from triggers.core.events import Event, EventFile, Outcome
+from triggers.core.events import Event, Outcome
 from triggers.core.models import Trigger
 from triggers.core.state import TriggerState
 
@@ -78,10 +78,9 @@ def replay(event: Event, caller: Caller) -> Event:
         note=f"It is a replay of event {event.pk} ({event.key}) by {caller.name}.",
         is_durable=True,
     )
-    again.settle(Outcome.WAITING, trigger.why_resting() or "It waits for its turn.")
+    again.settle(Outcome.WAITING, trigger.why_new_event_waits())
     again.save()
-    files = event.files.order_by("pk")
-    EventFile.objects.bulk_create(EventFile(event=again, name=f.name, role=f.role, blob_id=f.blob_id) for f in files)
+    again.share_files(event.files)
     trigger.source.after_replay(event, again)
     audit.record(caller, "replayed", event)
     launch.advance_on_commit(trigger.pk)

@@ -82,6 +82,12 @@ class Event(models.Model):
         self.outcome, self.reason = outcome, reason
         self.due_at = self.due_at or self.at if outcome == Outcome.WAITING else None
 
+    def share_files(self, files: models.Manager[Any]) -> None:
+        """Those of another event or of an item. Their content is stored once."""
+        EventFile.objects.bulk_create(
+            EventFile(event=self, name=file.name, role=file.role, blob_id=file.blob_id) for file in files.order_by("pk")
+        )
+
     def attempts(self, caller: Caller | None = None) -> list[Job]:
         """Oldest first. The trigger may have been in another folder for some."""
         jobs, job = [], self.job

@@ -56,9 +56,7 @@ def record(
 ) -> Event | None:
     """None if the trigger has seen the key before. One that is held waits for `release`."""
     fields["due_at"] = UNTIL_RELEASED if is_held else None
-    event = _save(
-        trigger, key, title, data, Outcome.WAITING, trigger.why_resting() or "It waits for its turn.", **fields
-    )
+    event = _save(trigger, key, title, data, Outcome.WAITING, trigger.why_new_event_waits(), **fields)
     if event:
         EventFile.objects.bulk_create(
             EventFile(event=event, name=storable(f.name), role=f.role, blob=f.blob) for f in files

@@ -209,6 +209,9 @@ class Trigger(Timed):
             return f"The trigger is completed: it has had its {counted(self.max_runs, 'run')}."
         return ""
 
+    def why_new_event_waits(self) -> str:
+        return self.why_resting() or "It waits for its turn."
+
     def why_out_of_period(self, at: datetime) -> str:
         if self.starts_at and at < self.starts_at:
             return f"The trigger starts at {format_moment(self.starts_at, self.zone)}."

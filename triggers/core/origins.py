@@ -48,8 +48,10 @@ class TriggerOrigins:
         return EventFile.objects.filter(blob=blob_id, event__job=job).exists()
 
     def channels_of(self, origin: str) -> list[Channel]:
-        links = Trigger.notify.through.objects.filter(trigger=_id_of(origin)) if origin else None
-        return list(Channel.objects.filter(pk__in=links.values("channel"))) if links is not None else []
+        if not origin:
+            return []
+        links = Trigger.notify.through.objects.filter(trigger=_id_of(origin))
+        return list(Channel.objects.filter(pk__in=links.values("channel")))
 
     def links_for(self, job: Job, caller: Caller) -> list[tuple[str, Any]]:
         triggers = caller.restrict(Trigger.objects.filter(pk=_id_of(job.origin))) if job.origin else []

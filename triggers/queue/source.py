@@ -14,7 +14,7 @@ from queues.taking import Line
 from robots import lifecycle
 from robots.models import Job, Status
 from triggers.core import launch
-from triggers.core.events import Event, EventFile
+from triggers.core.events import Event
 from triggers.queue.models import QueueTrigger
 from triggers.sources import Source
 
@@ -94,10 +94,7 @@ def _show(item: Item | None, trigger: QueueTrigger, event: Event) -> None:
     Event.objects.filter(pk=event.pk).update(data=data, title=title)
     event.files.all().delete()
     if item and item.has_files:
-        files = item.files.order_by("pk")
-        EventFile.objects.bulk_create(
-            EventFile(event=event, name=f.name, role=f.role, blob_id=f.blob_id) for f in files
-        )
+        event.share_files(item.files)
 
 
 @receiver(items_added)

@@ -73,7 +73,7 @@ class ScheduleSource(Source[ScheduleTrigger]):
         is_past = trigger.once and timetable and not state.next_due and not any(timetable.firings(now))
         if is_past and not trigger.events.filter(due_at__isnull=False).exists():
             event = firing(trigger, now, is_durable=True, note="The trigger was reset.")
-            event.settle(Outcome.WAITING, trigger.why_resting() or "It waits for its turn.")
+            event.settle(Outcome.WAITING, trigger.why_new_event_waits())
             event.save()
 
     def _go_on_after(self, trigger: ScheduleTrigger, timetable: Timetable, after: datetime) -> None:
