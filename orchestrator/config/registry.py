@@ -30,10 +30,10 @@ class ConfigList:
 
     def rows(self) -> QuerySet[Any]:
         """All its objects, with all that writing them out reads."""
-        related = _references(self.model)
+        related = references(self.model)
         for kind in self.kinds.values():
             child = str(kind._meta.model_name)
-            related += [child, *(f"{child}__{name}" for name in _references(kind) if name not in related)]
+            related += [child, *(f"{child}__{name}" for name in references(kind) if name not in related)]
         links = [link.name for link in self.model._meta.many_to_many]
         rows = self.model._default_manager.prefetch_related(*links)
         return rows.select_related(*related) if related else rows
@@ -43,7 +43,7 @@ class ConfigList:
         return self.rows().select_for_update(of=["self"], no_key=True)
 
 
-def _references(model: type[Configured]) -> list[str]:
+def references(model: type[Configured]) -> list[str]:
     return [each.name for each in model._meta.fields if each.many_to_one and each.editable]
 
 

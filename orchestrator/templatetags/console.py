@@ -3,7 +3,7 @@ from typing import Any
 from django import template
 from django.template.loader import render_to_string
 
-from orchestrator.console import display
+from orchestrator.console import display, rows
 
 register = template.Library()
 for name in ("badge", "link", "moment", "span", "tone"):
@@ -18,3 +18,8 @@ def show_panel(context: template.RequestContext, panel: Any) -> str:
 @register.simple_tag
 def choices_of(changelist: Any, list_filter: Any) -> list[dict[str, Any]]:
     return list(list_filter.choices(changelist))
+
+
+@register.inclusion_tag("console/rows.html", takes_context=True)
+def table_of(context: template.RequestContext, changelist: Any) -> dict[str, Any]:
+    return {"has_add_permission": context["has_add_permission"], **rows.table_of(changelist)}

@@ -11,7 +11,8 @@ from django.http import HttpRequest
 from django.shortcuts import redirect
 from django.urls import URLPattern, reverse
 from django.utils import timezone
-from django.utils.html import format_html, format_html_join
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
 
 from orchestrator.access.caller import caller_of
 from orchestrator.config import files, registry
@@ -55,19 +56,23 @@ class StatusFilter(admin.SimpleListFilter):
 
 def with_display(rows: list[Any]) -> list[Any]:
     """Gives each trigger `shown`, `rule_shown`, `badges` and `strip`, in a fixed number of queries."""
-    ids = [row.pk for row in rows]
     # One index lookup for each of the ten, however long a trigger's history is.
     newest = Job.objects.filter(origin=status.origin_of(OuterRef("pk"))).order_by("-pk").values("pk")
     latest = JSONArray(*(Subquery(newest[n : n + 1]) for n in range(STRIP_LENGTH)))
-    whole = status.with_status(registry.named("triggers").rows().prefetch_related(None).select_related("state"))
-    found = whole.annotate(latest_jobs=latest).in_bulk(ids)
+    found: dict[int, Any] = {}
+    for kind in {row.kind for row in rows}:  # Joining the tables of all kinds at once takes longer.
+        model = sources.by_kind[kind].model
+        whole = status.with_status(model.objects.select_related("state", *registry.references(model)))
+        found |= whole.annotate(latest_jobs=latest).in_bulk([row.pk for row in rows if row.kind == kind])
     results = defaultdict(list)
     job_ids = [job_id for trigger in found.values() for job_id in trigger.latest_jobs if job_id]
-    for job in Job.objects.filter(pk__in=job_ids).only("origin", "status").order_by("pk"):
-        results[job.origin].append(job)
-    triggers = [found[row.pk].specific() for row in rows]
+    for origin, *job in Job.objects.filter(pk__in=job_ids).order_by("pk").values_list("origin", "pk", "status"):
+        results[origin].append(job)
+    jobs_url = display.list_url(Job)
+    triggers = [found[row.pk] for row in rows]
     for row, trigger, shown in zip(rows, triggers, status.shown_states(triggers), strict=True):
-        row.whole, row.shown, row.badges, row.strip = trigger, shown, status_badges(shown), strip(results[row.origin])
+        row.whole, row.shown, row.badges = trigger, shown, status_badges(shown)
+        row.strip = strip(results[row.origin], jobs_url)
         # Else "At 09:00" would stand beside a next run at 08:00, unexplained.
         zone = other_zone(trigger) if trigger.kind == "schedule" else ""
         row.rule_shown = (
@@ -87,10 +92,13 @@ def status_badges(shown: dict[str, Any]) -> str:
     return format_html("{} {}", display.badge(shown["status"], shown["last_error"] or ""), overdue)
 
 
-def strip(jobs: list[Job]) -> str:
-    marks = ((job.get_absolute_url(), display.tone(job.status), f"Job {job.pk}: {job.status}") for job in jobs)
-    links = format_html_join("", '<a href="{}" class="{}" title="{}"></a>', marks)
-    return format_html('<span class="strip">{}</span>', links) if jobs else "-"
+def strip(jobs: list[Any], jobs_url: str) -> str:
+    """A page has 500 of these marks. They hold no user's text, so they are not escaped one by one."""
+    links = "".join(
+        f'<a href="{jobs_url}{pk}/change/" class="{display.tone(status)}" title="Job {pk}: {status}"></a>'
+        for pk, status in jobs
+    )
+    return SafeString(f'<span class="strip">{links}</span>') if jobs else "-"
 
 
 def _export(rows: QuerySet[Any], chosen_format: str) -> bytes:
