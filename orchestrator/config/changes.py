@@ -1,5 +1,6 @@
 """Saving and deleting a configured object, the same way for the admin, the API and files."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -35,7 +36,9 @@ class Change:
 
 
 def _shown(value: Any) -> str:
-    return "(none)" if value in EMPTY else str(value).lower() if isinstance(value, bool) else str(value)
+    if value in EMPTY:
+        return "(none)"
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, bool | list | dict) else str(value)
 
 
 class Snapshot:
