@@ -2,7 +2,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
+
+PATIENCE = "250ms"
+LOCK_NOT_AVAILABLE = "55P03"
+
+
+class Busy(Exception):
+    """A row is locked for long, as by a large `apply`. The work is to be tried again."""
 
 
 def lock_number(name: str) -> int:
@@ -17,3 +24,17 @@ def exclusive(name: str) -> Iterator[None]:
             with connection.cursor() as cursor:
                 cursor.execute("SELECT pg_advisory_xact_lock(%s)", [lock_number(name)])
         yield
+
+
+@contextmanager
+def impatiently() -> Iterator[None]:
+    """For the holder of a lock that many wait for, who must not itself wait for long. Needs a transaction."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SET LOCAL lock_timeout = %s", [PATIENCE])
+    try:
+        yield
+    except OperationalError as error:
+        if getattr(error.__cause__, "pgcode", None) == LOCK_NOT_AVAILABLE:
+            raise Busy from error
+        raise

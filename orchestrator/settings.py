@@ -2,6 +2,7 @@
 
 import socket
 from datetime import timedelta
+from importlib.metadata import distribution
 from urllib.parse import urlsplit
 
 import django_stubs_ext
@@ -46,7 +47,6 @@ INSTALLED_APPS = [
     "django_celery_beat",
     "auditlog",
     "axes",
-    "ninja",
 ]
 
 # What the base needs of the apps above it.
@@ -102,6 +102,8 @@ FORMAT_MODULE_PATH = "orchestrator.console.formats"
 # Served straight from the installed packages, so that there is no collectstatic step to forget.
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
+# The API page's scripts. As an installed app, ninja would cost each process that serves no page 12 MB.
+STATICFILES_DIRS = [str(distribution("django-ninja").locate_file("ninja/static"))]
 
 MAX_FILE_SIZE = 100 * 2**20
 DATA_UPLOAD_MAX_MEMORY_SIZE = 20 * 2**20

@@ -1,13 +1,13 @@
-from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any, Literal
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import F, QuerySet
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils import timezone
 from ninja import Query, Router, Status
 
+from orchestrator import prepared
 from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role, digest
@@ -16,10 +16,10 @@ from orchestrator.api.requests import Body, Id, Json, Paging, fetch, fetch_named
 from orchestrator.notation import in_zone, parse_moment
 from queues import adding, settling, taking
 from queues.models import Ending, Item, ItemFile, ItemStatus, Queue
+from queues.showing import shown
 from robots import logs
 from robots.tokens import calling_job
 
-SHOWN = ("id", "reference", "data", "tags", "priority", "not_before", "deadline", "status", "output", "error")
 _ITEM = {"type": "object", "properties": {name: {} for name in ("data", *adding.FIELDS)}}
 
 router = Router(tags=["items"])
@@ -41,22 +41,25 @@ def _body(schema: Json) -> Json:
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
 
 
-def plain(item: Item) -> Json:
-    times = ("created_at", "started_at", "finished_at", "retries")
-    return {name: getattr(item, name) for name in (*SHOWN, *times)} | {"job": item.job_id}
-
-
-def shown(items: Sequence[Item]) -> list[Json]:
-    files = defaultdict(list)
-    if with_files := [item for item in items if item.has_files]:
-        for file in ItemFile.objects.filter(item__in=with_files).order_by("pk"):
-            files[file.item_id].append({"id": file.pk, "name": file.name, "role": file.role})
-    return [plain(item) | {"files": files[item.pk]} for item in items]
-
-
 def working_role(request: HttpRequest) -> Role:
     """A job works the queues of its folder, where it may otherwise only look."""
     return Role.VIEWER if calling_job(request) else Role.OPERATOR
+
+
+@prepared.rows
+def _queues_named(name: str, folder_id: int) -> QuerySet[Queue]:
+    return Queue.objects.filter(name=name, folder=folder_id).only("folder")
+
+
+@prepared.rows
+def _locked_items(item_id: int) -> QuerySet[Item]:
+    items = Item.objects.filter(pk=item_id).select_for_update(of=["self"])
+    return items.defer("data").annotate(folder_id=F("queue__folder"))
+
+
+def _to_work_on(request: HttpRequest, rows: list[Any]) -> Any:
+    """The usual case, at less cost than `fetch`, which is left to deal with all others."""
+    return next((row for row in rows if caller_of(request).may(working_role(request), row.folder_id)), None)
 
 
 def request_key(request: HttpRequest, queue: Queue) -> str | None:
@@ -98,7 +101,10 @@ def list_items(
 @router.post("/queues/{name}/take")
 def take_item(request: HttpRequest, name: str, body: Take, folder: str = "") -> Json:
     """`{"item": null}` when there is none. Repeated with its `Idempotency-Key`, it gives the same item."""
-    queue, job = fetch_named(request, Queue.objects.all(), working_role(request), name, folder), calling_job(request)
+    job, at_home = calling_job(request), [] if folder else _queues_named(name, caller_of(request).home_folder_id)
+    queue = _to_work_on(request, at_home) or fetch_named(
+        request, Queue.objects.all(), working_role(request), name, folder
+    )
     tags = [*body.tags, *(job.launch.get("item_tags", {}).get(str(queue.pk), []) if job else [])]
     line, key = taking.Line(queue.pk, tags, body.reference), request_key(request, queue)
     item = line.take(job_id_of(request), key) or (
@@ -111,7 +117,9 @@ def take_item(request: HttpRequest, name: str, body: Take, folder: str = "") -> 
 @transaction.atomic
 def settle_item(request: HttpRequest, item_id: Id, body: Settle) -> Json:
     """Also for a job that was thought lost. `deferred` needs `not_before`."""
-    item = fetch(request, settling.locked(), working_role(request), pk=item_id)
+    item = _to_work_on(request, _locked_items(item_id)) or fetch(
+        request, settling.locked(), working_role(request), pk=item_id
+    )
     try:
         not_before = (
             in_zone(parse_moment(body.not_before or ""), timezone.get_current_timezone())

@@ -7,6 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
+from orchestrator import prepared
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from queues import adding
@@ -26,25 +27,27 @@ def locked(**lookup: Any) -> Any:
 def end_attempt(
     item: Item, ending: Ending, error: str = "", output: Any = None, not_before: datetime | None = None
 ) -> None:
-    queue, now = item.queue, timezone.now()
+    now = timezone.now()
     item.error, item.output = error[:MAX_ERROR], output
-    Attempt.objects.create(item=item, job_id=item.job_id, started_at=item.started_at, ending=ending, error=item.error)
+    prepared.insert(
+        Attempt(item_id=item.pk, job_id=item.job_id, started_at=item.started_at, ending=ending, error=item.error)
+    )
     allowed = 0
     if ending == Ending.SYSTEM_FAILURE:
-        allowed = queue.max_retries
-    elif ending == Ending.ABANDONED and queue.retry_abandoned:
-        allowed = max(queue.max_retries, LEAST_RETRIES_WHEN_ABANDONED)
+        allowed = item.queue.max_retries
+    elif ending == Ending.ABANDONED and item.queue.retry_abandoned:
+        allowed = max(item.queue.max_retries, LEAST_RETRIES_WHEN_ABANDONED)
     if ending == Ending.DEFERRED:
         item.line_up(not_before)
     elif item.retries < allowed:
         item.retries += 1
-        item.line_up(now + (queue.retry_delay or timedelta()))
+        item.line_up(now + (item.queue.retry_delay or timedelta()))
     else:
         item.status, item.finished_at, item.is_available = STATUS_AFTER.get(ending, ItemStatus.FAILED), now, False
     item.take_key = None
-    item.save(update_fields=[*CHANGED, "take_key"])
+    prepared.update(item, [*CHANGED, "take_key"])
     if item.is_available:
-        adding.announce(queue, [item])
+        adding.announce(item.queue, [item])
 
 
 def settle(item: Item, job_id: int | None, ending: Ending, **result: Any) -> None:

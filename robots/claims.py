@@ -2,12 +2,12 @@
 
 from datetime import timedelta
 
-from django.db.models import Q
 from django.utils import timezone
 from pydantic import Field
 
 from orchestrator.access.models import digest
 from orchestrator.api.requests import Body
+from orchestrator.locks import impatiently
 from orchestrator.text import storable
 from robots import lifecycle, logs, origins
 from robots.dispatch import dispatch, fleet_lock, seconds_until, send_offer
@@ -27,18 +27,22 @@ class Result(Body):
     ended_ago: float = Field(0, ge=0, lt=1e10)
 
 
+def is_claimed_by(job: Job, robot: Robot, nonce: str) -> bool:
+    return job.robot_id == robot.pk and job.nonce_digest == digest(nonce)
+
+
 def claim(robot: Robot, job_id: int, nonce: str) -> Order | None:
     """Only the first nonce ever gets the job, and it gets it as often as it asks."""
-    job = Job.objects.filter(pk=job_id).first()
+    job = Job.objects.by_id(job_id)
     if job and job.status == Status.PENDING:
         if job.offered_to_id == robot.pk:
             _start(job, robot, nonce)
         elif job.offered_to_group:
             _claim_from_group(job, robot, nonce)
-    elif job and job.status == Status.LOST and job.robot_id == robot.pk and job.nonce_digest == digest(nonce):
+    elif job and job.status == Status.LOST and is_claimed_by(job, robot, nonce):
         with fleet_lock():
             lifecycle.revive_unstarted(job)
-    if job and job.status == Status.RUNNING and job.robot_id == robot.pk and job.nonce_digest == digest(nonce):
+    if job and job.status == Status.RUNNING and is_claimed_by(job, robot, nonce):
         return _order(job, nonce)
     return None
 
@@ -94,8 +98,8 @@ def _order(job: Job, nonce: str) -> Order:
 
 
 def finish(job: Job, result: Result) -> None:
-    with fleet_lock():
-        for current in Job.objects.filter(Q(status=Status.RUNNING) | Q(status=Status.LOST), pk=job.pk):
+    with fleet_lock(), impatiently():
+        if (current := Job.objects.by_id(job.pk)) and current.status in {Status.RUNNING, Status.LOST}:
             status, reason = _judge(current, result)
             assert current.started_at
             is_bad = status in {Status.FAILED, Status.INTERRUPTED} and not result.cannot_start

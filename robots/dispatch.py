@@ -101,7 +101,7 @@ class Dispatcher:
             return False
         job.offered_to_id, job.offered_at = member.robot.pk, timezone.now()
         job.offered_to_group = self._suits_whole_group(job)
-        fleet.occupy(member, job)
+        fleet.occupy(job)
         return True
 
     def _suits_whole_group(self, job: Job) -> bool:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet, prefetch_related_objects
 from django.utils import timezone
 
+from orchestrator import prepared
 from orchestrator.access.models import Folder
 from orchestrator.notation import counted
 from robots import origins
@@ -38,34 +39,45 @@ class Member:
         return self.taken < self.robot.slots and not is_spoken_for and self.takes_work
 
 
+@prepared.rows
+def _robots() -> QuerySet[Robot]:
+    return Robot.objects.select_related("state").order_by("pk")
+
+
+@prepared.rows
+def _holding_a_slot() -> QuerySet[Job]:
+    jobs = Job.objects.filter(Q(status=Status.RUNNING) | Q(status=Status.PENDING, offered_to__isnull=False))
+    return jobs.only("offered_to", "blocking", "origin", "is_test", "folder", "runtime")
+
+
+@prepared.rows
+def _holds(now: datetime) -> QuerySet[Hold]:
+    return Hold.objects.in_force(now)
+
+
 class Fleet:
     """The robots and their load at one moment. Each part is read when it is first needed."""
 
     def __init__(self, now: datetime | None = None) -> None:
         self.now = now or timezone.now()
-        robots = Robot.objects.select_related("state").order_by("pk")
-        self.members = {robot.pk: Member(robot, robot.state) for robot in robots}
+        self.members = {robot.pk: Member(robot, robot.state) for robot in _robots()}
         self._by_origin: Counter[tuple[str, bool]] = Counter()
         self._by_runtime: Counter[tuple[int, str]] = Counter()
         self._closed: dict[str, str] = {}
-        holding_a_slot = Q(status=Status.RUNNING) | Q(status=Status.PENDING, offered_to__isnull=False)
-        columns = ("offered_to", "blocking", "origin", "is_test", "folder", "runtime")
-        for row in Job.objects.filter(holding_a_slot).values_list(*columns):
-            self._count(*row)
+        for job in _holding_a_slot():
+            self.occupy(job)
 
-    def _count(self, robot_id: int, blocking: bool, origin: str, is_test: bool, folder_id: int, runtime: str) -> None:
-        self._by_origin[origin, is_test] += 1
-        self._by_runtime[folder_id, runtime] += 1
-        if member := self.members.get(robot_id):
+    def occupy(self, job: Job) -> None:
+        self._by_origin[job.origin, job.is_test] += 1
+        self._by_runtime[job.folder_id, job.runtime] += 1
+        if member := self.members.get(job.offered_to_id or 0):
             member.taken += 1
-            member.runs_alone |= blocking
-
-    def occupy(self, member: Member, job: Job) -> None:
-        self._count(member.robot.pk, job.blocking, job.origin, job.is_test, job.folder_id, job.runtime)
+            member.runs_alone |= job.blocking
 
     @cached_property
     def holds(self) -> list[Hold]:
-        return list(Hold.objects.in_force(self.now).prefetch_related("robots"))
+        prefetch_related_objects(holds := _holds(self.now), "robots")
+        return holds
 
     @cached_property
     def _groups(self) -> dict[int, dict[int, int]]:

@@ -49,8 +49,10 @@ class LocalRobot:
             is_unused = not robot.pk or not (robot.tokens.exists() or robot.shared_with.exists())
             if robot.folder_id == DEFAULT_FOLDER_ID and (folder.exists() or is_unused):
                 folder.mkdir(parents=True, exist_ok=True)
+                # Inheritable, since the supervisor that replaces this program must go on holding it.
+                lock = FileLock(folder / "up.lock", on_acquired=lambda file: os.set_inheritable(file, True))
                 try:
-                    return robot, FileLock(folder / "up.lock").acquire(timeout=0).lock
+                    return robot, lock.acquire(timeout=0).lock
                 except Timeout:
                     continue
         raise AssertionError

@@ -1,50 +1,16 @@
-"""Each robot's way into the broker. On Redis that is a user of its own, which can only consume."""
+"""Each robot's way into the broker. `redis_users` is imported late, which saves the embedded setup 7 MB."""
 
-import logging
-from contextlib import suppress
-from functools import cache
 from urllib.parse import urlsplit
 from uuid import UUID
 
-import redis
 from django.conf import settings
-from django.core.exceptions import ValidationError
 
-from orchestrator.access.models import digest
-from robots.dispatch import robot_queue
-from robots.models import RobotState, RobotToken
+from robots.models import RobotToken
 from worker.broker import folder_of
-
-logger = logging.getLogger(__name__)
-
-# kombu keeps a queue's further priorities under its name, these two bytes and a digit.
-PRIORITY_SEPARATOR = "\x06\x16"
 
 
 def _makes_users() -> bool:
     return not folder_of(settings.BROKER_URL) and not urlsplit(settings.ROBOT_BROKER_URL).password
-
-
-@cache
-def _redis(url: str) -> redis.Redis:
-    return redis.Redis.from_url(url, socket_timeout=3, socket_connect_timeout=3, decode_responses=True)
-
-
-def _user(robot_uid: UUID) -> str:
-    return f"robot-{robot_uid.hex}"
-
-
-def _password(token: RobotToken) -> str:
-    # Derived, so that every server gives the same one and none is stored.
-    return digest(f"broker:{token.digest}")
-
-
-def _create_user(token: RobotToken) -> None:
-    queue = robot_queue(token.robot_id)
-    consume = [f"~{queue}", f"~{queue}{PRIORITY_SEPARATOR}*", "~group.*", "+ping", "+select", "+brpop"]
-    report_to_flower = ["+multi", "+exec", "(&/*.celeryev/* +publish)"]
-    rules = ["reset", "on", f"#{digest(_password(token))}", *consume, *report_to_flower]
-    _redis(settings.BROKER_URL).execute_command("ACL", "SETUSER", _user(token.robot.uid), *rules)
 
 
 def terms_for(token: RobotToken) -> dict[str, str]:
@@ -56,37 +22,20 @@ def terms_for(token: RobotToken) -> dict[str, str]:
         return {"broker_url": settings.BROKER_URL, "broker_proof": proof}
     if not _makes_users():
         return {"broker_url": settings.ROBOT_BROKER_URL}
-    try:
-        _create_user(token)
-    except redis.ResponseError as error:
-        raise ValidationError(
-            f"Redis does not let the server make a login for this robot ({str(error)[:80]}). It needs Redis 7 "
-            "with ACL SETUSER allowed, or ORCHESTRATOR_ROBOT_BROKER_URL with a login for robots."
-        ) from None
-    except redis.RedisError as error:
-        logger.warning("Redis does not answer, so robot %s gets its login later: %s", token.robot, error)
-    address = urlsplit(settings.ROBOT_BROKER_URL or settings.BROKER_URL)
-    place = address.netloc.rpartition("@")[2]
-    return {"broker_url": address._replace(netloc=f"{_user(token.robot.uid)}:{_password(token)}@{place}").geturl()}
+    from robots import redis_users
+
+    return {"broker_url": redis_users.url_for(token)}
 
 
 def restore() -> None:
-    """Redis forgets its users when it restarts. Those of expired tokens are removed here."""
-    if not _makes_users():
-        return
-    with suppress(redis.RedisError):
-        present = set(_redis(settings.BROKER_URL).execute_command("ACL", "USERS"))
-        in_use = RobotToken.valid().filter(pk__in=RobotState.objects.values("token")).select_related("robot")
-        for token in in_use:
-            if _user(token.robot.uid) not in present:
-                _create_user(token)
-        without_token = RobotState.objects.exclude(token__in=RobotToken.valid())
-        for uid in without_token.values_list("robot__uid", flat=True):
-            if _user(uid) in present:
-                drop(uid)
+    if _makes_users():
+        from robots import redis_users
+
+        redis_users.restore()
 
 
 def drop(robot_uid: UUID) -> None:
-    """Redis also closes the user's connections."""
     if _makes_users():
-        _redis(settings.BROKER_URL).execute_command("ACL", "DELUSER", _user(robot_uid))
+        from robots import redis_users
+
+        redis_users.drop(robot_uid)

@@ -1,6 +1,7 @@
 """Each second: sends again what was not claimed, and ends what is overdue or has gone silent."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -10,6 +11,7 @@ from django.utils import timezone
 
 from orchestrator.alerts import trouble
 from orchestrator.celery import run_each
+from orchestrator.locks import Busy, impatiently
 from orchestrator.notation import format_duration
 from orchestrator.pulse import Pulse
 from robots import lifecycle, origins
@@ -29,7 +31,7 @@ def sweep() -> None:
 
 def _end_each(jobs: Iterable[Job], status: Status, reason: Callable[[Job], str], **only_if: object) -> None:
     def end(job: Job) -> None:
-        with fleet_lock():
+        with suppress(Busy), fleet_lock(), impatiently():
             lifecycle.end(job, status, reason(job), only_if=only_if)
 
     run_each(partial(end, job) for job in jobs)

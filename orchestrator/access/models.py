@@ -1,5 +1,6 @@
 import hashlib
 import secrets
+from datetime import datetime
 from typing import Any, ClassVar, Self
 
 from django.conf import settings
@@ -105,8 +106,9 @@ class Token(models.Model):
         return cls._default_manager.create(digest=digest(secret), **fields), secret
 
     @classmethod
-    def valid(cls) -> models.QuerySet[Self]:
-        return cls._default_manager.filter(Q(expires_at=None) | Q(expires_at__gt=timezone.now()), revoked_at=None)
+    def valid(cls, now: datetime | None = None) -> models.QuerySet[Self]:
+        in_time = Q(expires_at=None) | Q(expires_at__gt=now or timezone.now())
+        return cls._default_manager.filter(in_time, revoked_at=None)
 
     def revoke(self) -> None:
         self.revoked_at = self.revoked_at or timezone.now()

@@ -1,4 +1,5 @@
 import json
+import math
 from datetime import datetime
 from typing import Any
 
@@ -13,3 +14,13 @@ class Encoder(DjangoJSONEncoder):
 def as_plain_json(value: Any) -> Any:
     """With times, decimals and ids spelled as the API spells them."""
     return json.loads(json.dumps(value, cls=Encoder))
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a finite number")
+    return number
+
+
+def parse_json(content: bytes | str) -> Any:
+    return json.loads(content, parse_constant=_finite, parse_float=_finite)

@@ -1,7 +1,5 @@
 """What all routes do with a request: read its JSON, find its object, page its list."""
 
-import json
-import math
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeVar
 
@@ -14,6 +12,7 @@ from pydantic import ConfigDict, Field
 
 from orchestrator.access.caller import caller_of, folder_id_of
 from orchestrator.access.models import Role
+from orchestrator.api.json import parse_json
 from orchestrator.config.documents import check_data
 from orchestrator.config.fields import clean_name
 from orchestrator.config.models import NamedPerFolder
@@ -30,16 +29,6 @@ class Body(Schema):
 class Paging(Schema):
     limit: int = Field(100, ge=1, le=1000)
     offset: int = Field(0, ge=0, lt=2**31)
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text} is not a finite number")
-    return number
-
-
-def parse_json(content: bytes | str) -> Any:
-    return json.loads(content, parse_constant=_finite, parse_float=_finite)
 
 
 def read_json(request: HttpRequest) -> Any:

@@ -8,7 +8,8 @@ from django.conf import settings
 from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, RequestDataTooBig, ValidationError
 from django.db import IntegrityError, OperationalError
 from django.http import Http404, HttpRequest, HttpResponse
-from ninja import NinjaAPI, errors
+from django.shortcuts import render
+from ninja import NinjaAPI, Swagger, errors
 from ninja.parser import Parser
 from ninja.renderers import JSONRenderer
 
@@ -18,6 +19,7 @@ from orchestrator.api.json import Encoder
 from orchestrator.api.requests import read_json
 from orchestrator.config import registry
 from orchestrator.config.layout import sentences
+from orchestrator.locks import Busy
 from worker.version import VERSION
 
 logger = logging.getLogger(__name__)
@@ -32,11 +34,18 @@ class CheckingParser(Parser):
         return read_json(request)
 
 
+class OfflinePage(Swagger):
+    def render_page(self, request: HttpRequest, api: NinjaAPI, **kwargs: Any) -> HttpResponse:
+        options = self.settings | {"url": self.get_openapi_url(api, kwargs)}
+        return render(request, "console/api.html", {"title": api.title, "options": options})
+
+
 api = NinjaAPI(
     title="Robot Orchestrator",
     version=VERSION,
     urls_namespace="api",
     auth=Bearer(),
+    docs=OfflinePage(),
     renderer=Renderer(),
     parser=CheckingParser(),
 )
@@ -107,3 +116,8 @@ def _raced(request: HttpRequest, error: Any) -> HttpResponse:
 def _unavailable(request: HttpRequest, error: Any) -> HttpResponse:
     logger.warning("%s failed", request.path, exc_info=error)
     return refuse(request, 503, "The database cannot be used just now. Try again.")
+
+
+@api.exception_handler(Busy)
+def _busy(request: HttpRequest, error: Any) -> HttpResponse:
+    return refuse(request, 503, "A large change of the configuration is being saved. Try again.")

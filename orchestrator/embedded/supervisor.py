@@ -1,12 +1,17 @@
-"""Keeps the server's processes running, and ends them together."""
+"""Keeps the server's processes running, and ends them together. It imports no Django."""
 
 import logging
+import os
+import pickle
+import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPException
+from itertools import chain
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import IO
@@ -18,6 +23,7 @@ logger = logging.getLogger(__name__)
 STEADY_AFTER = 10.0
 LONGEST_DELAY = 10.0
 PATIENCE = 12.0
+PLAN_VARIABLE = "ORCHESTRATOR_PLAN"
 
 
 @dataclass
@@ -72,24 +78,78 @@ class Service:
                 self.process.wait()
 
 
-def log_to(path: Path) -> None:
-    path.parent.mkdir(exist_ok=True)
+@dataclass
+class Plan:
+    stages: list[list[Service]]  # ended one after the other
+    log: Path
+    address: str
+    port: int
+
+
+def take_over(plan: Plan) -> None:
+    """Replaces the calling program, whose Django would only sit in memory. Windows cannot do that."""
+    plan.log.parent.mkdir(exist_ok=True)
+    if sys.platform == "win32":
+        supervise(plan)
+        return
+    # In a file without a name, since the plan holds the robot's token.
+    with tempfile.TemporaryFile(dir=plan.log.parent) as file:
+        pickle.dump(plan, file)
+        file.seek(0)
+        os.set_inheritable(file.fileno(), True)
+        # The arguments are unused, but `ps` and `pkill -f` go on finding `orchestrator up` by them.
+        command = [sys.executable, "-P", "-m", "orchestrator.embedded", *sys.argv]
+        os.execve(sys.executable, command, os.environ | {PLAN_VARIABLE: str(file.fileno())})
+
+
+def resume() -> None:
+    """The other side of `take_over`."""
+    with os.fdopen(int(os.environ[PLAN_VARIABLE]), "rb") as file:
+        plan = pickle.load(file)
+    supervise(plan)
+
+
+def supervise(plan: Plan) -> None:
+    received = _catch_signals()
     logger.propagate = False
     logger.addHandler(logging.StreamHandler())
-    logger.addHandler(RotatingFileHandler(path, maxBytes=10 * 2**20, backupCount=3, encoding="utf-8"))
-
-
-def supervise(stages: list[list[Service]], should_end: Callable[[], bool]) -> None:
-    """Runs until `should_end`, then ends one stage after the other."""
+    logger.addHandler(RotatingFileHandler(plan.log, maxBytes=10 * 2**20, backupCount=3, encoding="utf-8"))
+    threading.Thread(target=_announce_when_healthy, args=[plan], daemon=True).start()
     try:
-        while not should_end():
-            for stage in stages:
-                for service in stage:
-                    service.keep_running()
+        while not received:
+            for service in chain(*plan.stages):
+                service.keep_running()
             time.sleep(0.2)
     finally:
-        for stage in stages:
+        for stage in plan.stages:
             for service in stage:
                 service.ask_to_end()
             for service in stage:
                 service.wait()
+
+
+def _catch_signals() -> list[int]:
+    received: list[int] = []
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and not (name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN):  # nohup
+            signal.signal(number, lambda number, _: received.append(number))
+    return received
+
+
+def _announce_when_healthy(plan: Plan) -> None:
+    while not _is_healthy(plan.address, plan.port):
+        time.sleep(0.3)
+    sys.stdout.write("Ready. Ctrl-C ends it.\n")
+    sys.stdout.flush()
+
+
+def _is_healthy(address: str, port: int) -> bool:
+    http = HTTPConnection(address, port, timeout=5)
+    try:
+        http.request("GET", "/healthz")
+        return http.getresponse().status == 200
+    except (OSError, HTTPException):
+        return False
+    finally:
+        http.close()

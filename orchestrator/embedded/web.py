@@ -8,16 +8,19 @@ from typing import Any
 import waitress
 from django.conf import settings
 from django.core.exceptions import ValidationError
+from django.core.signals import request_finished, request_started
 from django.core.wsgi import get_wsgi_application
 from django.db import Error as DatabaseError
-from django.db import close_old_connections
+from django.db import close_old_connections, connection
 from django.urls import get_resolver
 
+from orchestrator.logs import outage
 from orchestrator.pulse import LONGEST_PAUSE, Pulse
 
 logger = logging.getLogger(__name__)
 
 THREADS = 8
+TRUSTED_FOR = 0.1  # seconds; less than any restart of the database takes
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -37,13 +40,29 @@ def _keep_pulse() -> None:
             close_old_connections()
             Pulse.beat(Pulse.WEB, pause)
         except DatabaseError as error:
-            logger.warning("The database does not answer: %s", str(error).strip())
+            logger.warning(outage(error))
         time.sleep(pause.total_seconds() / 3)
+
+
+class _RecentUse(threading.local):
+    """Spares a busy thread the round trip by which Django checks its database connection in each request."""
+
+    at = 0.0
+
+    def note(self, **_: Any) -> None:
+        self.at = time.monotonic()
+
+    def skip_check(self, **_: Any) -> None:
+        if time.monotonic() - self.at < TRUSTED_FOR:
+            connection.health_check_done = True
 
 
 def serve(host: str, port: int) -> None:
     application = get_wsgi_application()
     get_resolver().reverse_dict  # noqa: B018  Loads every view now, not in the first request.
+    recent_use = _RecentUse()
+    request_started.connect(recent_use.skip_check)
+    request_finished.connect(recent_use.note)
     proxy: dict[str, Any] = {}
     if settings.TRUSTED_PROXY:
         proxy = {"trusted_proxy": settings.TRUSTED_PROXY, "trusted_proxy_headers": "x-forwarded-for x-forwarded-proto"}

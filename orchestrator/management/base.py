@@ -10,6 +10,7 @@ from orchestrator.config.fields import clean_name
 from orchestrator.config.layout import sentences, suggestion
 from orchestrator.config.models import Configured
 from orchestrator.embedded.setup import prepare_database
+from orchestrator.logs import outage
 
 C = TypeVar("C", bound=Configured)
 
@@ -41,7 +42,7 @@ class ProductCommand(BaseCommand):
         except (PermissionDenied, ImproperlyConfigured, RequestDataTooBig) as error:
             raise CommandError(error) from error
         except OperationalError as error:
-            raise CommandError(f"The database cannot be used: {' '.join(str(error).split())}") from error
+            raise CommandError(outage(error)) from error
         except OSError as error:
             raise CommandError(f"{error.filename}: {error.strerror}." if error.filename else error) from error
 

@@ -1,15 +1,18 @@
 """What a robot calls, with its own token. Every call may be repeated."""
 
+from datetime import datetime
 from typing import Annotated, Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, StreamingHttpResponse
 from django.utils import timezone
 from ninja import Router
 from ninja.security import HttpBearer
 from pydantic import Field
 
+from orchestrator import prepared
 from orchestrator.access.models import digest
 from orchestrator.api.requests import Body, Id, Json
 from orchestrator.blobs import Blob
@@ -21,9 +24,14 @@ LONGEST_HEARTBEAT = 5.0
 SHORTEST_NONCE = 20
 
 
+@prepared.rows
+def _tokens(secret_digest: str, now: datetime) -> QuerySet[RobotToken]:
+    return RobotToken.valid(now).filter(digest=secret_digest).select_related("robot__state")
+
+
 class RobotBearer(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> RobotToken | None:
-        return next(iter(RobotToken.valid().filter(digest=digest(token)).select_related("robot__state")), None)
+        return next(iter(_tokens(digest(token), timezone.now())), None)
 
 
 router = Router(auth=RobotBearer(), tags=["the robots' protocol"])
@@ -63,7 +71,7 @@ def _connected_robot(request: HttpRequest) -> Robot:
 def _claimed_job(request: HttpRequest, job_id: int) -> tuple[Job, str]:
     """By the claim's nonce, so that a worker that has been replaced can still deliver."""
     nonce = _header(request, "X-Job-Nonce")
-    for job in Job.objects.filter(pk=job_id, robot=_token(request).robot_id, nonce_digest=digest(nonce)):
+    if (job := Job.objects.by_id(job_id)) and claims.is_claimed_by(job, _token(request).robot, nonce):
         return job, nonce
     raise Http404(f"This robot has not claimed job {job_id}.")
 

@@ -8,6 +8,7 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
+from orchestrator import prepared
 from orchestrator.blobs import Blob
 from orchestrator.config.fields import PriorityField
 from orchestrator.vault.fields import SecretField
@@ -30,7 +31,15 @@ class Status(models.TextChoices):
 ACTIVE = (Status.PENDING, Status.RUNNING)
 
 
+@prepared.rows
+def _with_id(job_id: int) -> "models.QuerySet[Job]":
+    return Job.objects.filter(pk=job_id)
+
+
 class JobManager(models.Manager["Job"]):
+    def by_id(self, job_id: int) -> "Job | None":
+        return next(iter(_with_id(job_id)), None)
+
     def withdraw_offers(self, **which: Any) -> None:
         """A claim trusts its offer, so what the offer rested on must not change under it."""
         self.filter(status=Status.PENDING, offered_at__isnull=False, **which).update(offered_to=None, offered_at=None)

@@ -40,7 +40,7 @@ def empty_broker_folder(stage, chance):
 
 
 def faults_for(stage):
-    faults = {f"kill -9 {part}": partial(kill_part, part) for part in ("web", "beat", "clock", "poll")}
+    faults = {f"kill -9 {part}": partial(kill_part, part) for part in ("web", "clock", "poll")}
     faults["kill -9 a whole server"] = kill_server
     faults["drop mail connections"] = lambda stage, chance: stage.mail_proxy.cut_for(2)
     if stage.embedded:

@@ -2,12 +2,14 @@
 
 import json
 import signal
+from contextlib import closing
 from datetime import datetime
 from itertools import pairwise
 from urllib.parse import urlsplit
 
 import httpx
 import psutil
+import psycopg2
 import pytest
 import redis
 
@@ -244,3 +246,20 @@ def test_a_gigabyte_of_output_leaves_the_robots_memory_flat(production):
     assert log.endswith("last line\n")
     assert "bytes left out]" in log
     assert len(log) < 8 * 2**20
+
+
+def test_a_job_that_ends_while_its_trigger_is_being_saved_holds_up_no_other(production):
+    site, gate = production, production.folder / "gate"
+    site.apply(
+        processes=[site.script("hold", WAITS_FOR_FILE, arguments=str(gate)), {"name": "quick", "command": ["true"]}],
+        triggers=[{"name": "t", "process": "hold", "schedule": {"interval": "1s"}, "max_runs": 1}],
+    )
+    site.up()
+    held = wait_for(lambda: site.jobs(trigger="t", status="running"))[0]["id"]
+    with closing(psycopg2.connect(site.environment["ORCHESTRATOR_DATABASE_URL"])) as long_apply:
+        (cursor := long_apply.cursor()).execute("SELECT * FROM triggers_triggerstate FOR UPDATE")
+        gate.touch()
+        wait_for(lambda: cursor.execute("SELECT * FROM pg_locks WHERE NOT granted") or cursor.fetchone(), every=0.02)
+        assert site.job_when(site.run("quick"))["status"] == "succeeded"
+        assert site.get(f"/jobs/{held}")["status"] == "running"
+    assert site.job_when(held)["status"] == "succeeded"

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.scripts import HARD_TO_KILL, LOOKS_AT_STOP_FILE, pids_in
 from tests.support.site import Site, is_alive
-from tests.support.waiting import wait_for
+from tests.support.waiting import free_port, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +91,7 @@ def test_what_a_script_leaves_running_ends_with_it(site):
     assert not is_alive(site.log(job["id"]))
 
 
-@pytest.mark.parametrize("part", ["beat", "clock", "web", "worker.cli"])
+@pytest.mark.parametrize("part", ["clock", "poll", "web", "worker.cli"])
 def test_a_part_that_dies_is_started_again(site, part):
     wait_for(lambda: not site.jobs(status="running"))
     victim = site.server.part(part)
@@ -122,7 +122,7 @@ def test_no_process_outlives_up(embedded, how):
     job = embedded.run("stubborn")
     embedded.log_when(job, "ready")
     family = server.family()
-    assert len(family) >= 9
+    assert len(family) >= 8
     code = server.end(how)
     if how == signal.SIGINT:
         assert code == 0
@@ -142,3 +142,12 @@ def test_a_port_in_use_gets_one_message_and_changes_nothing(embedded):
         f"Error: Port {embedded.port} is in use. Choose another with --port.\n",
     )
     assert not embedded.home.exists()
+
+
+def test_a_second_up_in_one_home_takes_another_robot(embedded):
+    embedded.up()
+    embedded.up(port=free_port())
+    robots = embedded.get("/robots")["items"]
+    assert {robot["name"]: robot["status"] for robot in robots} == dict.fromkeys(
+        ["local", f"local-{socket.gethostname()}"], "online"
+    )

@@ -10,7 +10,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import models
 
-from orchestrator.api.requests import parse_json
+from orchestrator.api.json import parse_json
 from orchestrator.config import documents
 from orchestrator.config.fields import Typed
 

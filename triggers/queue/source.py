@@ -7,7 +7,7 @@ from django.dispatch import receiver
 
 from orchestrator.api.json import as_plain_json
 from orchestrator.notation import counted, format_duration
-from queues import api
+from queues import showing
 from queues.models import Item, ItemStatus
 from queues.signals import items_added
 from queues.taking import Line
@@ -88,7 +88,7 @@ class QueueSource(Source[QueueTrigger]):
 
 
 def _show(item: Item | None, trigger: QueueTrigger, event: Event) -> None:
-    shown = as_plain_json(api.shown([item])[0]) if item else None
+    shown = as_plain_json(showing.shown([item])[0]) if item else None
     title = item.reference[:300] if item and item.status == ItemStatus.IN_PROGRESS else ""
     data = {"queue": trigger.queue.name, "item": shown}
     Event.objects.filter(pk=event.pk).update(data=data, title=title)

@@ -6,7 +6,7 @@ from django.http import HttpRequest, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
-from orchestrator.api.requests import parse_json
+from orchestrator.api.json import parse_json
 from orchestrator.config.documents import check_data
 from orchestrator.config.fields import clean_name
 from orchestrator.text import storable

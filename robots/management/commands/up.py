@@ -1,8 +1,4 @@
 import os
-import signal
-import threading
-import time
-from http.client import HTTPConnection, HTTPException
 from typing import Any
 
 from django.conf import settings
@@ -56,34 +52,8 @@ class Command(ProductCommand):
         environment = os.environ | {"ORCHESTRATOR_ALLOWED_HOSTS": " ".join([*settings.ALLOWED_HOSTS, address])}
         if local:
             environment["ORCHESTRATOR_ROBOT_READY_FILE"] = str(local.ready_file)
-        serve = ["orchestrator", "serve", "--host", host, "--port", str(port)]
-        server = [Service(part, [*serve, part], environment) for part in ("web", "beat", "clock", "poll")]
-        threading.Thread(target=self._announce_when_healthy, args=[address, port], daemon=True).start()
+        parts = {"web": ["--host", host, "--port", str(port)], "clock": ["--with-beat"], "poll": []}
+        server = [Service(part, ["orchestrator", "serve", part, *more], environment) for part, more in parts.items()]
         # The robot ends first, so that it can still report its jobs.
-        self._supervise([[local.service(url)] if local else [], server])
-
-    def _supervise(self, stages: list[list[Service]]) -> None:
-        received: list[int] = []
-        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-            number = getattr(signal, name, None)
-            if number and not (name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN):  # nohup
-                signal.signal(number, lambda number, _: received.append(number))
-        supervisor.log_to(settings.HOME / "logs" / "server.log")
-        supervisor.supervise(stages, should_end=lambda: bool(received))
-
-    def _announce_when_healthy(self, address: str, port: int) -> None:
-        while not _is_healthy(address, port):
-            time.sleep(0.3)
-        self.stdout.write("Ready. Ctrl-C ends it.")
-        self.stdout.flush()
-
-
-def _is_healthy(address: str, port: int) -> bool:
-    http = HTTPConnection(address, port, timeout=5)
-    try:
-        http.request("GET", "/healthz")
-        return http.getresponse().status == 200
-    except (OSError, HTTPException):
-        return False
-    finally:
-        http.close()
+        stages = [[local.service(url)] if local else [], server]
+        supervisor.take_over(supervisor.Plan(stages, settings.HOME / "logs" / "server.log", address, port))

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
-from orchestrator.api.requests import parse_json
+from orchestrator.api.json import parse_json
 from triggers.connector.contract import Connector, PollError, Record, require_web_address
 from triggers.core.conditions import pick
 

@@ -1,0 +1,3 @@
+from orchestrator.embedded.supervisor import resume
+
+resume()
