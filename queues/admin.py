@@ -3,7 +3,6 @@ from datetime import timedelta
 from typing import Any
 
 from django.contrib import admin
-from django.db import transaction
 from django.db.models import Min, Q, QuerySet, TextField
 from django.db.models.functions import Cast
 from django.http import HttpRequest
@@ -24,9 +23,7 @@ from orchestrator.console.scoped import Facts, Panel, ScopedAdmin, ScopedFilter
 from orchestrator.console.widgets import TextInput, options_of
 from orchestrator.tables.writing import write_table
 from queues import adding, settling, tables
-from queues.models import Attempt, Ending, Item, ItemStatus, Queue
-
-STUCK = {ItemStatus.FAILED, ItemStatus.ABANDONED}
+from queues.models import STUCK, Attempt, Ending, Item, ItemStatus, Queue
 
 
 def item_panel(title: str, items: QuerySet[Item], more_url: str = "") -> Panel:
@@ -240,14 +237,11 @@ class ItemAdmin(ScopedAdmin):
         "Mark as done",
         "check",
         "marked as done",
-        when=lambda item: item.status in STUCK or (item.status == ItemStatus.IN_PROGRESS and not item.job_id),
+        when=settling.may_be_marked_done,
         explanation="Say so only if you have seen that its work is done.",
     )
-    @transaction.atomic
     def mark_done(self, request: HttpRequest, item: Item) -> None:
-        current = settling.locked(pk=item.pk).get()
-        current.job = current.started_at = None
-        settling.end_attempt(current, Ending.DONE, output=current.output)
+        settling.mark_done(item.pk)
         audit.record(caller_of(request), "marked as done", item)
 
     @Operation(

@@ -28,6 +28,7 @@ class ItemStatus(models.TextChoices):
     ABANDONED = "abandoned"
 
 
+STUCK = (ItemStatus.FAILED, ItemStatus.ABANDONED)
 UNSETTLED = (ItemStatus.NEW, ItemStatus.IN_PROGRESS, ItemStatus.ABANDONED)
 
 

@@ -11,7 +11,7 @@ from orchestrator import prepared
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from queues import adding
-from queues.models import Attempt, Ending, Item, ItemStatus
+from queues.models import STUCK, Attempt, Ending, Item, ItemStatus
 
 MAX_ERROR = 20_000
 # An item that brings its robot down would otherwise be offered for ever.
@@ -79,7 +79,7 @@ def give_back(item: Item) -> None:
 def retry(item_id: int, entry: dict[str, Any] | None = None) -> Item:
     """By a person, who may change it first. It gets its automatic retries anew."""
     item: Item = locked(pk=item_id).get()
-    if item.status not in {ItemStatus.FAILED, ItemStatus.ABANDONED} and not (entry and item.status == ItemStatus.NEW):
+    if item.status not in STUCK and not (entry and item.status == ItemStatus.NEW):
         raise ValidationError(
             f"{item} is {item.status}. Only a failed or abandoned item can be retried.", code="conflict"
         )
@@ -94,6 +94,20 @@ def retry(item_id: int, entry: dict[str, Any] | None = None) -> Item:
     item.save()
     adding.announce(item.queue, [item])
     return item
+
+
+def may_be_marked_done(item: Item) -> bool:
+    return item.status in STUCK or (item.status == ItemStatus.IN_PROGRESS and not item.job_id)
+
+
+@transaction.atomic
+def mark_done(item_id: int) -> None:
+    """By a person, who has seen that its work is done."""
+    item: Item = locked(pk=item_id).get()
+    if not may_be_marked_done(item):
+        raise ValidationError(f"{item} has changed meanwhile, and is {item.status}.", code="conflict")
+    item.job = item.started_at = None
+    end_attempt(item, Ending.DONE, output=item.output)
 
 
 @transaction.atomic

@@ -1,12 +1,13 @@
-"""A job that a person asks for: by the Run button, the launcher, the API or the command line."""
+"""What a person asks for, the same way from the console, the API and the command line."""
 
 from django.core.exceptions import ValidationError
 
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import Role, digest
+from robots import lifecycle
 from robots.dispatch import Dispatcher, fleet_lock
-from robots.models import Job, Process, Robot
+from robots.models import Hold, Job, Process, Robot
 from robots.models.jobs import MAX_ARGUMENTS
 
 
@@ -41,3 +42,14 @@ def start(
         Dispatcher().submit(job)
         audit.record(caller, "started", job)
     return job
+
+
+def request_end(caller: Caller, job: Job, *, interrupt: bool) -> None:
+    if lifecycle.request_end(job, caller.name, interrupt=interrupt):
+        audit.record(caller, "interrupted" if interrupt else "stopped", job)
+
+
+def end_hold(caller: Caller, hold: Hold) -> None:
+    hold.editor = caller
+    hold.release()
+    audit.record(caller, "ended", hold)

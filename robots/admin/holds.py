@@ -5,13 +5,13 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
-from orchestrator.access import audit
 from orchestrator.access.caller import Caller, caller_of
 from orchestrator.console import display
 from orchestrator.console.configured import ConfiguredAdmin
 from orchestrator.console.navigation import Menu
 from orchestrator.console.operations import Operation
 from orchestrator.console.scoped import Facts
+from robots import manual
 from robots.models import Hold, Scope
 
 
@@ -78,6 +78,4 @@ class HoldAdmin(ConfiguredAdmin):
 
     @Operation("End now", "play_arrow", "ended", when=lambda hold: hold.is_in_force)
     def end(self, request: HttpRequest, hold: Hold) -> None:
-        hold.editor = caller_of(request)
-        hold.release()
-        audit.record(caller_of(request), "ended", hold)
+        manual.end_hold(caller_of(request), hold)

@@ -7,7 +7,6 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
-from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.config import documents
@@ -15,7 +14,7 @@ from orchestrator.console import display
 from orchestrator.console.navigation import Menu
 from orchestrator.console.operations import Operation
 from orchestrator.console.scoped import Facts, Panel, ScopedAdmin, ScopedFilter
-from robots import lifecycle, logs, manual, origins
+from robots import logs, manual, origins
 from robots.fleet import explain_pending
 from robots.models import Job, Robot, Status
 
@@ -73,7 +72,7 @@ class JobAdmin(ScopedAdmin):
 
     @admin.display(description="Reason")
     def why(self, job: Job) -> str:
-        return job.reason[:200]
+        return job.cause[:200]
 
     def notices(self, request: HttpRequest, subject: Any) -> list[tuple[str, str]]:
         explain_pending([subject])
@@ -118,13 +117,9 @@ class JobAdmin(ScopedAdmin):
         headers = {"X-Offset": str(offset)} | ({} if _may_still_run(job) else {"X-Ended": "1"})
         return HttpResponse(content, content_type="text/plain; charset=utf-8", headers=headers)
 
-    def _request_end(self, request: HttpRequest, job: Job, *, interrupt: bool) -> None:
-        if lifecycle.request_end(job, caller_of(request).name, interrupt=interrupt):
-            audit.record(caller_of(request), "interrupted" if interrupt else "stopped", job)
-
     @Operation("Stop", "stop_circle", "asked to stop", when=lambda job: job.is_active)
     def stop(self, request: HttpRequest, job: Job) -> None:
-        self._request_end(request, job, interrupt=False)
+        manual.request_end(caller_of(request), job, interrupt=False)
 
     @Operation(
         "Interrupt",
@@ -135,7 +130,7 @@ class JobAdmin(ScopedAdmin):
         is_dangerous=True,
     )
     def interrupt(self, request: HttpRequest, job: Job) -> None:
-        self._request_end(request, job, interrupt=True)
+        manual.request_end(caller_of(request), job, interrupt=True)
 
     @Operation(
         "Run again",

@@ -6,7 +6,6 @@ from django.db import transaction
 from django.http import HttpRequest
 from ninja import Query, Router, Status
 
-from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.api.openapi import request_body
@@ -14,6 +13,7 @@ from orchestrator.api.requests import Id, Json, Paging, fetch, page, read_object
 from orchestrator.config.apply import Applier
 from orchestrator.config.entries import entry_of
 from orchestrator.config.registry import ConfigList
+from robots import manual
 from robots.models import Hold
 
 HOLDS = ConfigList("holds", Hold)
@@ -44,7 +44,5 @@ def start_hold(request: HttpRequest) -> Status[Json]:
 @router.post("/holds/{hold_id}/end")
 def end_hold(request: HttpRequest, hold_id: Id) -> Json:
     hold = fetch(request, Hold.objects.all(), Role.OPERATOR, pk=hold_id)
-    hold.editor = caller_of(request)
-    hold.release()
-    audit.record(caller_of(request), "ended", hold)
+    manual.end_hold(caller_of(request), hold)
     return shown([hold])[0]

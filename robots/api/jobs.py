@@ -7,13 +7,12 @@ from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpRespons
 from ninja import Query, Router
 from ninja import Status as Answer
 
-from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.api.requests import Body, Id, Json, Paging, fetch, fetch_named, page
 from orchestrator.blobs import Blob
 from orchestrator.config.fields import PriorityField, clean_name
-from robots import lifecycle, logs, manual
+from robots import logs, manual
 from robots.fleet import explain_pending
 from robots.models import Attachment, Job, Process, Robot, Status
 from robots.tokens import own_job
@@ -88,9 +87,8 @@ def read_log(request: HttpRequest, job_id: Id) -> HttpResponse:
 
 
 def _request_end(request: HttpRequest, job_id: int, *, interrupt: bool) -> Json:
-    job, caller = fetch(request, Job.objects.all(), Role.OPERATOR, pk=job_id), caller_of(request)
-    if lifecycle.request_end(job, caller.name, interrupt=interrupt):
-        audit.record(caller, "interrupted" if interrupt else "stopped", job)
+    job = fetch(request, Job.objects.all(), Role.OPERATOR, pk=job_id)
+    manual.request_end(caller_of(request), job, interrupt=interrupt)
     return shown([job])[0]
 
 

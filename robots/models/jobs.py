@@ -146,6 +146,15 @@ class Job(models.Model):
         return self.status in ACTIVE
 
     @property
+    def last_line(self) -> str:
+        return self.last_lines.rpartition("\n")[2]
+
+    @property
+    def cause(self) -> str:
+        """For a list, where an exit code alone would send the reader to the log."""
+        return f"{self.reason} {self.last_line}".strip() if self.status == Status.FAILED else self.reason
+
+    @property
     def duration(self) -> timedelta | None:
         return (self.finished_at or timezone.now()) - self.started_at if self.started_at else None
 

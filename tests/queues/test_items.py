@@ -1,7 +1,9 @@
 import pytest
+from django.core.exceptions import ValidationError
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from queues import settling
 from queues.models import Item, Queue
 from queues.taking import Line
 from tests.support.world import apply
@@ -134,3 +136,9 @@ def test_taking_and_counting_walk_an_index_and_sort_nothing(add, tags):
             plan = str(cursor.fetchall())
             assert "items_in_line" in plan or "items_by_tags" in plan
             assert "Sort" not in plan and "TEMP B-TREE" not in plan
+
+
+def test_an_item_that_a_job_has_taken_meanwhile_cannot_be_marked_as_done(add, script):
+    add("a")
+    with pytest.raises(ValidationError, match="has changed meanwhile, and is in_progress"):
+        settling.mark_done(script.take()["id"])

@@ -86,3 +86,9 @@ def test_a_password_is_masked_in_the_result_and_after_its_asset_is_deleted(robot
     robot.as_job(job).ok("PUT", f"/jobs/{job}/output", {"output": {"login": [SECRET]}})
     robot.log(job, SECRET.encode())
     assert (api.get(f"/jobs/{job}")["output"], api.get(f"/jobs/{job}/log")) == ({"login": ["********"]}, "********")
+
+
+def test_the_list_of_jobs_shows_a_failed_jobs_last_line(robot, job, client, admin_user):
+    robot.finish(job, output=b"Traceback\nKeyError: <iban>\n", exit_code=1)
+    client.force_login(admin_user, "django.contrib.auth.backends.ModelBackend")
+    assert "The script ended with exit code 1. KeyError: &lt;iban&gt;" in client.get("/admin/robots/job/").text
