@@ -297,3 +297,39 @@ def test_jobs_of_a_level_that_cannot_start_together_are_one_attempt(world, given
         world.tick(minutes=minutes)
         waves.append(len(robot.work(cannot_start="No.")))
     assert ([bool(wave) for wave in waves], trigger().state.failed_attempts) == ([True, False, True, False, True], 3)
+
+
+@pytest.mark.parametrize("rule", ["cron: 0 9 * * *", "once: 2027-01-04 09:00"])
+@pytest.mark.parametrize(("until", "noticed"), [("09:00", "09:00:00.4"), ("08:30", "11:00")])
+def test_a_pause_ends_at_its_time_and_not_when_that_is_noticed(world, given, api, rule, until, noticed):
+    given(f"schedule: {{{rule}}}")
+    api.post("/triggers/t/disable", {"until": f"2027-01-04 {until}"})
+    world.tick(f"2027-01-04 {noticed}")
+    assert started() == ["04 09:00"]
+
+
+@pytest.mark.parametrize("rule", ["cron: 0 9 * * *", "once: 2027-01-04 09:00"])
+def test_a_firing_just_before_the_end_of_a_pause_is_not_made_up_for(world, given, api, rule):
+    given(f"schedule: {{{rule}}}")
+    api.post("/triggers/t/disable", {"until": "2027-01-04 09:02"})
+    world.tick("2027-01-04 09:02")
+    assert (trigger().enabled, events()) == (True, [])
+
+
+def test_a_firing_that_was_brought_forward_is_neither_caught_up_nor_backfilled(world, given, api):
+    world.jump("2027-01-08 13:00")
+    robot = given("calendar: Denmark, schedule: {cron: 0 12 * * *}")
+    api.post("/triggers/t/next-run", {"at": "2027-01-08 15:00"})
+    for at in ("08 15:00", "11 12:30"):
+        world.tick(f"2027-01-{at}")
+        robot.work()
+    assert started() == ["08 15:00"]
+    assert api.post("/triggers/t/backfill", {"start": "2027-01-09", "end": "2027-01-12"})["events"] == 0
+
+
+def test_backfill_leaves_out_a_firing_that_was_replayed(world, given, api):
+    given("schedule: {cron: 0 9 * * *, missed: skip}")
+    world.tick("2027-01-05 12:00")
+    api.post(f"/events/{events()[0].pk}/replay")
+    api.post("/triggers/t/backfill", {"start": "2027-01-04", "end": "2027-01-06"})
+    assert outcomes() == ["skipped", "waiting", "started"]

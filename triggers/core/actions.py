@@ -15,7 +15,7 @@ from orchestrator.config.entries import entry_of
 from robots.dispatch import Dispatcher, fleet_lock
 from robots.models import Job
 from triggers.core import health, launch
-from triggers.core.events import Event, Outcome
+from triggers.core.events import Event, Outcome, replay_key
 from triggers.core.models import Trigger
 from triggers.core.state import TriggerState
 
@@ -70,7 +70,7 @@ def replay(event: Event, caller: Caller) -> Event:
     trigger, now = event.trigger, timezone.now()
     caller.require(Role.OPERATOR, trigger.folder_id)
     again = trigger.new_event(
-        f"replay:{uuid.uuid4().hex}:{event.key}",
+        replay_key(event.key),
         now,
         kind=event.kind,
         title=event.title,

@@ -1,3 +1,5 @@
+import re
+import uuid
 from typing import Any
 
 from django.db import models
@@ -11,6 +13,7 @@ from queues.models import Item
 from robots.models import Job, Status
 
 MAX_KEY = 300
+REPLAY = "replay:"
 
 
 class Outcome(models.TextChoices):
@@ -120,6 +123,14 @@ class PrunedKey(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+def replay_key(key: str) -> str:
+    return f"{REPLAY}{uuid.uuid4().hex}:{key}"
+
+
+def original_key(key: str) -> str:
+    return re.sub(f"^({REPLAY}[0-9a-f]+:)+", "", key)
 
 
 def has_succeeded(path: str) -> Q:

@@ -55,8 +55,12 @@ def after_round(trigger: Trigger, now: datetime) -> None:
 
 def follow_edit(trigger: Trigger) -> None:
     state, now = TriggerState.lock(trigger), timezone.now()
-    has_run = trigger.jobs.exists()
+    has_run, plan_from = trigger.jobs.exists(), now
     if trigger.enabled and not state.was_enabled:
+        # A pause is over at its end time, however late that is noticed. What is due just then fires.
+        if pause := trigger.rests.filter(ended_at=None, until__lte=now).first():
+            assert pause.until
+            plan_from = pause.until - timedelta.resolution
         recover(trigger)
     elif state.was_enabled and not trigger.enabled:
         drop_firings(trigger, trigger.why_resting())
@@ -66,7 +70,7 @@ def follow_edit(trigger: Trigger) -> None:
     state.was_enabled = trigger.enabled
     state.put_off_until = state.put_off_until and now
     was_due = state.next_due if trigger.source.is_clock and not trigger.source.is_level(trigger) else None
-    keep_course(trigger, now)
+    keep_course(trigger, plan_from)
     if was_due and was_due <= now and state.next_due != was_due:
         _record_unfired(trigger, was_due, now)
     if trigger.source.is_level(trigger) and not trigger.why_resting():

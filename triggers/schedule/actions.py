@@ -7,9 +7,10 @@ from itertools import islice
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
-from triggers.core.events import Event, Outcome
+from triggers.core.events import REPLAY, Event, Outcome, original_key
 from triggers.core.state import TriggerState
 from triggers.schedule.models import ScheduleTrigger
 from triggers.schedule.source import firing
@@ -49,10 +50,9 @@ def backfill(trigger: ScheduleTrigger, start: datetime, end: datetime) -> int:
     instants = list(islice(replace(timetable, starts_at=None).firings(start - INSTANT, end), MAX_BACKFILL + 1))
     if len(instants) > MAX_BACKFILL:
         raise ValidationError({"end": f"The range has more than {MAX_BACKFILL:,} firings. Backfill a part at a time."})
-    known = list(trigger.events.filter(at__gte=start, at__lte=end, kind=trigger.kind))
-    taken = {event.at for event in known if event.outcome == Outcome.STARTED or event.due_at}
+    taken = _have_had_their_turn(trigger, start, end)
     waits = {"outcome": Outcome.WAITING, "due_at": now, "is_durable": True, "note": "It is part of a backfill."}
-    events = [firing(trigger, at, reason="It waits for its turn.", **waits) for at in instants if at not in taken]
+    events = [firing(trigger, at, reason=trigger.why_new_event_waits(), **waits) for at in instants if at not in taken]
     Event.objects.bulk_create(
         events,
         500,
@@ -61,3 +61,11 @@ def backfill(trigger: ScheduleTrigger, start: datetime, end: datetime) -> int:
         update_fields=[*waits, "reason", "failed_attempts"],
     )
     return len(events)
+
+
+def _have_had_their_turn(trigger: ScheduleTrigger, start: datetime, end: datetime) -> set[datetime | None]:
+    """Or still will: as themselves, as a replay, or at the time that they were moved to."""
+    going = trigger.events.filter(Q(outcome=Outcome.STARTED) | Q(due_at__isnull=False), at__gte=start)
+    replayed = [original_key(key) for key in going.filter(key__startswith=REPLAY).values_list("key", flat=True)]
+    firings = trigger.events.filter(Q(pk__in=going) | Q(key__in=replayed), at__range=(start, end), kind=trigger.kind)
+    return {*firings.values_list("at", flat=True), trigger.state.moved_from}

@@ -1,5 +1,6 @@
 """Turns the clock into events."""
 
+import math
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
@@ -25,6 +26,14 @@ def firing(trigger: ScheduleTrigger, due: datetime, **fields: object) -> Event:
 
 def _next_after(timetable: Timetable, after: datetime) -> datetime | None:
     return next((stretch[0] for stretch in timetable.stretches(after)), None)
+
+
+def _without(stretches: Iterator[Stretch], moved: datetime | None) -> Iterator[Stretch]:
+    """Less the firing that Set next run has moved elsewhere."""
+    if moved is None:
+        return stretches
+    at = moved.timestamp()
+    return (part for each in stretches for part in (each.between(0, at - 1), each.between(at, math.inf)) if part)
 
 
 class ScheduleSource(Source[ScheduleTrigger]):
@@ -109,7 +118,7 @@ class ScheduleSource(Source[ScheduleTrigger]):
         # The stored instant is due even if the rule has changed since, or it was set by hand.
         closed = "" if trigger.once else timetable.opening.why_closed(state.next_due)
         due = [Stretch(int(state.next_due.timestamp()), [0], closed)]
-        due += timetable.stretches(max(filter(None, [state.next_due, state.moved_to and state.moved_from])), now)
+        due += _without(timetable.stretches(state.next_due, now), state.moved_from)
         events = _days_off(trigger, due, timetable)
         due = [stretch for stretch in due if not stretch.day_off]
         through = now
