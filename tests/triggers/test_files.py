@@ -281,3 +281,35 @@ def test_a_share_below_the_root_that_goes_away_fires_nothing_again(watch, scan, 
     scan()
     mounted.add(str(inbox / "share")), inbox.with_name("old").rename(inbox / "share" / "old")
     assert scan() == []
+
+
+def test_a_file_is_not_taken_away_before_a_paused_trigger_has_had_it(given, watch, scan, inbox, api):
+    robot = watch("after: delete")
+    given(f"file: {{path: {inbox}}}", name="paused")
+    api.post("/triggers/paused/disable")
+    write(inbox / "a")
+    scan(), robot.work(), scan()
+    api.post("/triggers/paused/enable")
+    scan(3)
+    assert ([event.title for event in events("paused")], list(inbox.iterdir())) == (["a"], [])
+
+
+def test_a_file_is_not_taken_away_from_a_job_that_has_no_copy(given, watch, scan, inbox):
+    robot = watch("after: delete")
+    given(f"only_between: 09:00-17:00, file: {{path: {inbox}, copy: false}}", name="later")
+    write(inbox / "a")
+    scan(), robot.work(), scan()
+    assert (outcomes("later"), (inbox / "a").exists()) == (["waiting"], True)
+    given("only_between: null", name="later")
+    scan()
+    assert (outcomes("later"), (inbox / "a").exists()) == (["started"], True)
+    robot.work(), scan()
+    assert not (inbox / "a").exists()
+
+
+def test_the_files_that_are_there_can_be_skipped_when_it_is_first_enabled(watch, scan, inbox, api):
+    write(inbox / "old")
+    watch("when: exists", "enabled: false")
+    api.post("/triggers/t/enable?skip_backlog=true")
+    write(inbox / "new")
+    assert scan() == ["new"]

@@ -13,6 +13,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from orchestrator.blobs import PART_SIZE, Blob
+from robots.models import Status
 from triggers.core import health, intake
 from triggers.core.events import has_succeeded
 from triggers.core.models import After
@@ -39,7 +40,7 @@ def take(trigger: FileTrigger, row: WatchedFile, listing: Listing, happening: st
         except OSError as error:
             return f"{row.path} cannot be read: {error.strerror}."
         data = {
-            "path": readable(str(Path(trigger.path, row.path))),
+            "path": _whole_path(trigger, row),
             "name": name,
             "size": file.size,
             "modified": file.modified.isoformat(timespec="microseconds"),
@@ -119,15 +120,29 @@ def put_away(trigger: FileTrigger, listing: Listing, visit: Visit) -> list[str]:
 
 
 def _another_trigger_needs(trigger: FileTrigger, row: WatchedFile) -> bool:
-    """A slower trigger on the same folder has not had it yet."""
     others = FileTrigger.objects.filter(path=trigger.path, watched__isnull=False).exclude(pk=trigger.pk)
     return any(
-        other.is_listening
+        not other.is_over
         and (other.recursive or "/" not in row.path)
         and is_wanted(row.path, other.include, other.exclude)
-        and not WatchedFile.objects.filter(folder=other.pk, path=row.path, settled=row.fired).exists()
+        and not _is_done_with(other, row)
         for other in others.select_related("state")
     )
+
+
+def _is_done_with(trigger: FileTrigger, row: WatchedFile) -> bool:
+    """A slower or paused trigger has yet to see it. Without a copy, its job needs the file itself."""
+    if not WatchedFile.objects.filter(folder=trigger.pk, path=row.path, settled=row.fired).exists():
+        return False
+    if trigger.copy:
+        return True
+    latest = trigger.events.filter(data__path=_whole_path(trigger, row)).order_by("-at", "-pk")
+    event = latest.defer("data").select_related("job").first()
+    return event is None or not (event.due_at or (event.job and event.job.status != Status.SUCCEEDED))
+
+
+def _whole_path(trigger: FileTrigger, row: WatchedFile) -> str:
+    return readable(str(Path(trigger.path, row.path)))
 
 
 def _move(source: Path, wanted: Path) -> None:

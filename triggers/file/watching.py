@@ -25,15 +25,19 @@ def follow_edit(trigger: FileTrigger) -> None:
         folder = None
     now = timezone.now()
     if trigger.enabled and folder is None:
-        WatchedFolder.objects.create(
-            trigger=trigger, path=trigger.path, is_recursive=trigger.recursive, baseline_from=now, last_data_at=now
-        )
+        _begin(trigger, now)
     elif folder and folder.is_recursive != trigger.recursive:
         folder.is_recursive, folder.baseline_is_for_subfolders = trigger.recursive, folder.baseline_from is None
         folder.baseline_from = folder.baseline_from or now
         folder.save()
     trigger.poll_soon()
     transaction.on_commit(partial(_try_baseline, trigger.pk, now), robust=True)
+
+
+def _begin(trigger: FileTrigger, now: datetime) -> WatchedFolder:
+    return WatchedFolder.objects.create(
+        trigger=trigger, path=trigger.path, is_recursive=trigger.recursive, baseline_from=now, last_data_at=now
+    )
 
 
 def _try_baseline(trigger_id: int, asked_at: datetime) -> None:
@@ -94,14 +98,15 @@ def skip_backlog(trigger: FileTrigger) -> None:
     """What is there now counts as dealt with."""
     listing, now = list_folder(trigger.path, recursive=trigger.recursive), timezone.now()
     with transaction.atomic():
-        for folder in WatchedFolder.objects.filter(pk=trigger.pk):
-            rows = {row.path: row for row in folder.files.all()}
-            for path, file in listing.files.items():
-                row = rows.get(path) or WatchedFile(folder=folder, path=path, seen_since=now)
-                if happening_of(trigger, row, file.version):
-                    row.seen = row.settled = row.fired = file.version
-                    row.event = None
-                    row.save()
+        if (folder := WatchedFolder.objects.filter(pk=trigger.pk).first()) is None:
+            _take_baseline(folder := _begin(trigger, now), listing, is_late=False)
+        rows = {row.path: row for row in folder.files.all()}
+        for path, file in listing.files.items():
+            row = rows.get(path) or WatchedFile(folder=folder, path=path, seen_since=now)
+            if happening_of(trigger, row, file.version):
+                row.seen = row.settled = row.fired = file.version
+                row.event = None
+                row.save()
 
 
 def backlog(trigger: FileTrigger) -> int:
