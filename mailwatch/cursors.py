@@ -15,14 +15,15 @@ from triggers.core.polling import PollError
 # Somebody is waiting for the save, so the server gets little time. The poll does not go ahead of it.
 BASELINE_TIMEOUT = 3.0
 BASELINE_GRACE = timedelta(seconds=10)
+# For mail that came during a poll. What that poll did take is known again by its content.
+OVERLAP = timedelta(minutes=10)
 
 
 def follow_edit(trigger: MailTrigger) -> None:
     cursor = Cursor.objects.filter(pk=trigger.pk).first()
     if trigger.enabled and (cursor is None or cursor.place != trigger.place):
-        # A mistyped folder or another name for the server is the same watch, so what came meanwhile is new.
-        if cursor and (not cursor.epoch or cursor.place[:8] == trigger.place[:8]):
-            old_before = None if trigger.include_existing else cursor.began_at
+        if cursor and (since := _same_watch_since(cursor, trigger)):
+            old_before = None if trigger.include_existing else since
             Cursor.objects.filter(pk=cursor.pk).update(
                 place=trigger.place, epoch="", last_uid=0, old_before=old_before, old_through=None, asked_at=None
             )
@@ -30,6 +31,17 @@ def follow_edit(trigger: MailTrigger) -> None:
             begin(trigger, takes_existing=trigger.include_existing)
     if not trigger.mailbox.polls.filter(failures__gt=0).exists():  # Editing a trigger mends no login.
         trigger.mailbox.poll_soon()
+
+
+def _same_watch_since(cursor: Cursor, trigger: MailTrigger) -> datetime | None:
+    """An edit that only mends the way to the mail must not make what came meanwhile old. None for a real move."""
+    if not cursor.epoch:  # It has never been opened, as with a mistyped folder.
+        return cursor.old_before or cursor.began_at
+    if cursor.place[:8] == trigger.place[:8]:  # Another name for the server.
+        return cursor.began_at
+    # A folder or a login that was renamed on the server.
+    last_good = trigger.mailbox.polls.filter(failures__gt=0).values_list("last_good_at", flat=True).first()
+    return max(cursor.began_at, last_good - OVERLAP) if last_good else None
 
 
 def begin(trigger: MailTrigger, *, takes_existing: bool) -> None:

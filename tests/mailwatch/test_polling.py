@@ -304,3 +304,17 @@ def test_folders_that_differ_only_in_case_are_kept_apart(watch, account):
     watch.trigger("folder: Orders, include_existing: true", name="u")
     watch.trigger("folder: orders, include_existing: true")
     assert (watch.poll(), watch.poll(name="u")) == (["lower"], ["upper"])
+
+
+def test_following_a_folder_that_was_renamed_loses_no_mail(watch, account):
+    watch.world.jump("2024-01-01 08:00")  # Dovecot stores no time that lies ahead of its own clock.
+    account.deliver("old", folder="Invoices", at=timezone.now() - timedelta(hours=1))
+    watch.trigger("folder: Invoices, mark_read: false")
+    account.deliver("handled", folder="Invoices", at=timezone.now())
+    assert watch.poll() == ["handled"]
+    with account.client() as client:
+        client.rename_folder("Invoices", "Bills")
+    account.deliver("meanwhile", folder="Bills", at=timezone.now() + timedelta(minutes=5))
+    watch.poll(hours=1)
+    watch.trigger("folder: Bills")
+    assert watch.poll(minutes=5) == ["handled", "meanwhile"]
