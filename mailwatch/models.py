@@ -104,9 +104,10 @@ class Mailbox(InFolder, WithOAuth):
                     raise ValidationError({"protocol": f"Trigger {trigger.name!r}: {next(iter(problems.values()))}"})
 
     def after_change(self) -> None:
-        self.poll_soon()
-        for trigger in self.triggers.all():
+        # Locked, or one that is being enabled just now would be taken to be paused.
+        for trigger in self.triggers.select_for_update(no_key=True):
             trigger.after_change()
+        self.poll_soon()
 
     @classmethod
     def run_time_state(cls, objects: Sequence[Self]) -> list[dict[str, Any]]:

@@ -4,7 +4,6 @@ from datetime import datetime
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db import transaction
 from django.http import HttpRequest
 from ninja import Query, Router, Status
 from pydantic import Field
@@ -14,7 +13,6 @@ from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.api import crud
 from orchestrator.api.requests import Body, Id, Json, Paging, fetch, fetch_named, page
-from orchestrator.config import changes
 from orchestrator.config.fields import clean_name
 from orchestrator.notation import in_zone, parse_moment
 from robots.api import jobs
@@ -24,6 +22,7 @@ from triggers.core.explain import explain
 from triggers.models import Connection, Event, Outcome, ScheduleTrigger, Trigger, WebhookTrigger
 from triggers.openorchestrator import api as openorchestrator
 from triggers.schedule import actions as schedule_actions
+from triggers.webhook import actions as webhook_actions
 
 router = Router(tags=["triggers"])
 router.add_router("/openorchestrator", openorchestrator.router)
@@ -126,14 +125,11 @@ def backfill(request: HttpRequest, name: str, body: Range) -> Json:
 
 
 @router.post("/triggers/{name}/secret")
-@transaction.atomic
 def new_secret(request: HttpRequest, name: str) -> Json:
     """Gives a webhook a new secret, and shows it this once."""
     if not isinstance(trigger := _trigger(request, name, Role.EDITOR), WebhookTrigger):
         raise ValidationError("Only a webhook has a secret.", code="conflict")
-    before = changes.Snapshot(trigger)
-    trigger.make_secret()
-    changes.save(trigger, before, caller_of(request))
+    webhook_actions.new_secret(trigger, caller_of(request))
     return {"secret": trigger.secret}
 
 

@@ -161,3 +161,9 @@ def test_apply_says_how_to_get_a_secret_that_it_made(world):
     _, change = apply("queues: [{name: q}]\ntriggers: [{name: t, to_queue: q, webhook: {}}]")
     assert "New secret" in str(change)
     assert change.subject.secret not in str(change)
+
+
+def test_a_new_secret_ends_the_old_one(given, send, api):
+    given("webhook: {secret: s3cret}")
+    secret = api.post("/triggers/t/secret")["secret"]
+    assert [send(), send(Authorization=f"Bearer {secret}")] == [401, 202]

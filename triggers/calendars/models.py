@@ -60,7 +60,8 @@ class Calendar(Shareable):
     def after_change(self) -> None:
         vars(self).pop("workdays", None)
         for relation in self._meta.related_objects:
-            for user in getattr(self, str(relation.get_accessor_name())).all():
+            # Locked, or one that is being edited just now would be planned by what it was before.
+            for user in getattr(self, str(relation.get_accessor_name())).select_for_update(no_key=True):
                 user.specific().after_change()
 
     @cached_property

@@ -50,6 +50,7 @@ def copy(trigger: Trigger, caller: Caller, name: str) -> Trigger:
 
 @transaction.atomic
 def reset(trigger: Trigger, caller: Caller) -> None:
+    trigger.lock()
     state, now = TriggerState.lock(trigger), timezone.now()
     state.generation += state.next_due is None  # Only then can a key of the past come round again.
     state.runs, state.last_run, state.signature = 0, None, ""

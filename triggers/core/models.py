@@ -156,6 +156,10 @@ class Trigger(Timed):
         vars(child).update({name: value for name, value in vars(self).items() if name not in vars(child)})
         return child
 
+    def lock(self) -> None:
+        """Reads it again, and keeps other edits out until the transaction ends. It goes before the state's lock."""
+        self.refresh_from_db(from_queryset=type(self).objects.select_for_update(no_key=True))
+
     def clean(self) -> None:
         super().clean()
         self.runtime = runtime_label(self.runtime)

@@ -33,6 +33,7 @@ def enable(trigger: Trigger, caller: Caller, *, skip_backlog: bool = False) -> N
     if skips:
         trigger.source.skip_backlog(trigger)
     with transaction.atomic():
+        trigger.lock()
         state = TriggerState.lock(trigger)
         if skips:
             reason = f"{caller.name} chose to skip it when enabling the trigger."

@@ -7,11 +7,11 @@ from django.urls import reverse
 
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
-from orchestrator.config import changes
 from orchestrator.console import display
 from orchestrator.console.operations import Operation
 from orchestrator.console.scoped import Facts
 from triggers.console.kind import KindAdmin
+from triggers.webhook import actions
 from triggers.webhook.models import WebhookTrigger
 
 
@@ -42,7 +42,5 @@ class WebhookTriggerAdmin(KindAdmin):
         "New secret", "key", "changed", Role.EDITOR, explanation="The old secret stops working at once.", is_bulk=False
     )
     def new_secret(self, request: HttpRequest, trigger: WebhookTrigger) -> Any:
-        before = changes.Snapshot(trigger)
-        trigger.make_secret()
-        changes.save(trigger, before, caller_of(request))
+        actions.new_secret(trigger, caller_of(request))
         return self._show_secret(request, trigger)
