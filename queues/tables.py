@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from queues.models import Item, Queue
 
 MOMENTS = ("not_before", "deadline")
 SHOWN = ("id", "status", *adding.FIELDS, "created_at", "finished_at", "error", "output")
+MOST_DIGITS_SHOWN = 11  # Unasked, Excel saves a longer number in a CSV file as 1.23457E+11.
 
 
 def upload(queue: Queue, content: bytes, by: str, encoding: str = "") -> adding.Added:
@@ -58,6 +60,8 @@ def _typed(text: str, schema: Any, exact: bool) -> Any:
 
 def _number(text: str, exact: bool) -> int | float:
     plain = re.sub(r"[\s'\u2019]", "", text).replace("\u2212", "-")
+    if parts := re.fullmatch(r"([-+]?\d(?:[.,]\d{1,30})?)[eE]([-+]?\d{1,2})", plain):
+        return _scientific(text, Decimal(f"{parts[1].replace(',', '.')}e{parts[2]}"), exact)
     if not exact and re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", plain):
         raise ValidationError(f"{text!r} is ambiguous. Write it without a thousands mark, or with 2 or 4 decimals.")
     for thousands, decimal in ((",", "."), (".", ",")):
@@ -66,6 +70,12 @@ def _number(text: str, exact: bool) -> int | float:
             number = plain.replace(thousands, "").replace(decimal, ".")
             return float(number) if "." in number else int(number)
     raise ValidationError(f"{text!r} is not a number.")
+
+
+def _scientific(text: str, number: Decimal, exact: bool) -> int | float:
+    if not exact and number.adjusted() + 1 > max(len(number.as_tuple().digits), MOST_DIGITS_SHOWN):
+        raise ValidationError(f"{text!r} has lost its last digits. Format the column as a number, and save it again.")
+    return int(number) if number == int(number) else float(number)
 
 
 def rows_of(items: Iterable[Item]) -> Iterator[list[str]]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import zipfile
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ MAX_COLUMNS = 500
 HEADER_WITHIN = 30
 DELIMITERS = ",;\t|"
 TOTAL_LABELS = {"total", "totals", "grand_total", "sum", "summa", "summe", "gesamt", "i_alt", "totaal", "totale"}
+_FENCE = re.compile(r"`{3,}\s*\w*")  # around a table that was copied out of Markdown
 
 Line = tuple[int, list[str]]
 
@@ -95,7 +97,7 @@ def read_lines(content: bytes, encoding: str = "") -> list[Line]:
             cells.pop()
         if len(cells) > MAX_COLUMNS:
             raise ValidationError(f"row {number}: it has more than {MAX_COLUMNS} columns.")
-        if cells:
+        if cells and not (len(cells) == 1 and _FENCE.fullmatch(cells[0].strip())):
             lines.append((number, cells))
         if len(lines) > MAX_ROWS:
             raise ValidationError(f"The file has more than {MAX_ROWS:,} rows.")

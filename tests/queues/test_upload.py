@@ -30,6 +30,8 @@ def upload(robot):
             "utf-16"
         ),
         "sep=;\nreference;deadline;Navn;amount\n00123;25/01/2027 14:00;Søren Æbeltoft, ApS;1 250,5\n".encode(),
+        f"```csv\n{CLEAN}```\n".encode(),
+        CLEAN.replace("1250.5", "1.2505E+03").encode(),
         workbook(
             [
                 ["reference", "deadline", "Navn", "amount"],
@@ -38,13 +40,27 @@ def upload(robot):
             {"A2": "00000"},
         ),
     ],
-    ids=["clean", "bom", "windows", "danish", "american", "french", "xlsx"],
+    ids=["clean", "bom", "windows", "danish", "american", "french", "fenced", "scientific", "xlsx"],
 )
 def test_a_file_as_excel_saves_it_anywhere_reads_like_a_clean_one(upload, content):
     upload(content)
     item = Item.objects.get()
     assert (item.reference, item.deadline) == ("00123", utc("2027-01-25 14:00"))
     assert item.data == {"Navn": "Søren Æbeltoft, ApS", "amount": 1250.5}
+
+
+@pytest.mark.parametrize(
+    ("content", "amount"),
+    [
+        (b"reference;amount\n1;9,995E+01\n", 99.95),
+        (b"amount\n-1.20E+03\n", -1200),
+        (workbook([["amount"], [0.00001]]), 0.00001),
+    ],
+    ids=["comma", "whole", "xlsx"],
+)
+def test_a_number_may_have_an_exponent(upload, content, amount):
+    upload(content)
+    assert Item.objects.get().data == {"amount": amount}
 
 
 def test_a_customer_named_total_is_data(upload):
@@ -62,6 +78,7 @@ def test_another_code_page_can_be_named(upload):
     [
         ("2,01/02/2027,x,1", "row 3: deadline: '01/02/2027' is ambiguous"),
         ("2,,x,1.250", "row 3: amount: '1.250' is ambiguous"),
+        ("2,,x,1.23457E+11", "row 3: amount: '1.23457E.11' has lost its last digits"),
         ("2,,x,much", "row 3: amount: 'much' is not a number."),
         ("2,,x,1,extra", "row 3: a value stands in a column that has no heading."),
         ("Total,,,1250.5", "row 3: this looks like a total"),
