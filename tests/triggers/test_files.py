@@ -313,3 +313,29 @@ def test_the_files_that_are_there_can_be_skipped_when_it_is_first_enabled(watch,
     api.post("/triggers/t/enable?skip_backlog=true")
     write(inbox / "new")
     assert scan() == ["new"]
+
+
+def test_two_files_of_one_name_are_two_items_even_where_references_are_unique(world, scan, inbox):
+    apply("queues: [{name: q, unique_references: true}]")
+    apply(f"triggers: [{{name: t, to_queue: q, file: {{path: {inbox}, after: delete}}}}]")
+    for _ in range(2):
+        write(inbox / "scan.pdf")
+        scan(3)
+    assert [item.reference.partition(" ")[0] for item in Item.objects.all()] == ["scan.pdf"] * 2
+
+
+def test_a_test_uses_up_no_file(watch, scan, inbox, api):
+    robot = watch("after: delete")
+    write(inbox / "a")
+    api.post("/triggers/t/test")
+    robot.work()
+    assert (scan(3), (inbox / "a").exists()) == (["", "a"], True)
+
+
+def test_maintenance_of_the_whole_server_holds_the_polls_too(world, watch, scan, inbox):
+    watch()
+    apply("maintenance: [{name: m, schedule: {once: 2027-01-04 08:00}, duration: 1h}]")
+    write(inbox / "a")
+    assert scan() == []
+    world.tick("2027-01-04 09:00")
+    assert scan() == ["a"]

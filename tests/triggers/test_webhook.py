@@ -167,3 +167,19 @@ def test_a_new_secret_ends_the_old_one(given, send, api):
     given("webhook: {secret: s3cret}")
     secret = api.post("/triggers/t/secret")["secret"]
     assert [send(), send(Authorization=f"Bearer {secret}")] == [401, 202]
+
+
+def test_a_trigger_that_is_made_anew_adds_nothing_twice_where_references_are_unique(world, send, api):
+    for _ in range(2):
+        apply("queues: [{name: q, unique_references: true}]")
+        apply("triggers: [{name: t, to_queue: q, webhook: {secret: s3cret}}]")
+        send(**{"Idempotency-Key": "order-7"})
+        api.ok("DELETE", "/triggers/t")
+    assert (outcomes(), Item.objects.get().reference.partition(" ")[0]) == (["queued", "skipped"], "order-7")
+
+
+@pytest.mark.parametrize(("match", "outcome"), [("all", "skipped"), ("any", "started")])
+def test_match_says_how_many_conditions_must_hold(given, send, match, outcome):
+    given(f"webhook: {{secret: s3cret, match: {match}, where: [{{field: a, value: 1}}, {{field: b, value: 1}}]}}")
+    send({"a": 1, "b": 2})
+    assert outcomes() == [outcome]

@@ -3,6 +3,7 @@
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
+from orchestrator.access.models import digest
 from orchestrator.config.layout import sentences
 from queues import adding
 from queues.models import Item, ItemFile
@@ -11,14 +12,18 @@ from triggers.core.events import Event, EventFile, Outcome
 from triggers.core.models import Trigger
 
 
+def _unique_reference(trigger: Trigger, event: Event) -> str:
+    """Two mails may have one subject. Not by the event's id, so that a trigger made anew adds nothing twice."""
+    return f"{event.title or trigger.name} ({digest(f'{trigger.name}/{event.key}')[:16]})"
+
+
 def enqueue(trigger: Trigger, events: list[Event]) -> None:
     """With the trigger's state locked."""
     queue, state = trigger.to_queue, trigger.state
     assert queue
     reader, files = adding.ItemReader(queue), list(EventFile.objects.filter(event__in=events).order_by("pk"))
     for event in events:
-        # Two mails may have one subject, which must not make the second a duplicate.
-        reference = f"{trigger.name}: {event.key}"[-500:] if queue.unique_references else event.title or event.key
+        reference = _unique_reference(trigger, event) if queue.unique_references else event.title or event.key
         has_files = any(file.event_id == event.pk for file in files)
         event.item = Item(
             queue=queue, reference=reference, data=event.data, priority=trigger.priority, has_files=has_files
