@@ -70,7 +70,7 @@ def _release(trigger: MailTrigger, visit: Visit) -> None:
             if held >= trigger.min_mails:
                 intake.release(trigger)
             else:
-                reason = f"It has {counted(held, 'mail')}, and goes on at {trigger.min_mails} (min_mails)."
+                reason = f"It has {counted(held, 'mail')}, and goes on at {trigger.min_mails}."
                 intake.held(trigger).exclude(reason=reason).update(reason=reason)
 
 

@@ -105,7 +105,7 @@ def session_for(mailbox: Mailbox, timeout: float | None = None) -> Iterator[Sess
         raise PollError(f"Name: the host name {host} is not known.") from None
     except ssl.SSLCertVerificationError as error:
         raise PollError(
-            f"Certificate: that of {host} is not trusted: {error.verify_message}. Your own authority goes in ca_file."
+            f"Certificate: that of {host} is not trusted: {error.verify_message}. Your own authority needs a CA file."
         ) from None
     except ssl.SSLError as error:
         raise PollError(

@@ -1,8 +1,11 @@
+import socket
+from unittest.mock import Mock
 from urllib.parse import parse_qsl
 
 import pytest
 from django.core.exceptions import ValidationError
 
+from mailwatch.models import Mailbox
 from orchestrator.models import Alert
 from tests.support.dovecot import Tls
 from tests.support.mail import Account, certificate, mail_server
@@ -136,3 +139,46 @@ def test_changing_the_host_asks_for_the_password_again(watch, account):
     with pytest.raises(ValidationError, match="password: Give it again"):
         apply("mailboxes: [{name: box, host: localhost}]")
     watch.mailbox(account.entry(host="localhost"))
+
+
+def test_an_unknown_host_says_so(watch, api, monkeypatch):
+    monkeypatch.setattr(socket, "getaddrinfo", Mock(side_effect=socket.gaierror))
+    watch.trigger()
+    says_so(watch, api, "Name: ")
+
+
+def test_us_ascii_refuses_a_password_that_the_server_would_not_take(watch, account):
+    with pytest.raises(ValidationError, match="password: It has characters that are not US-ASCII"):
+        watch.mailbox(account.entry(encoding="us-ascii", password="blåbær"))
+
+
+@pytest.mark.parametrize(
+    ("oauth", "host", "token_url", "scope"),
+    [
+        (
+            "provider: microsoft, tenant: t, client_secret: s",
+            "outlook.office365.com",
+            "https://login.microsoftonline.com/t/oauth2/v2.0/token",
+            "https://outlook.office365.com/.default",
+        ),
+        (
+            "provider: microsoft, tenant: t, refresh_token: r",
+            "outlook.office365.com",
+            "https://login.microsoftonline.com/t/oauth2/v2.0/token",
+            "https://outlook.office.com/IMAP.AccessAsUser.All offline_access",
+        ),
+        ("provider: gmail, refresh_token: r", "imap.gmail.com", "https://oauth2.googleapis.com/token", ""),
+    ],
+)
+def test_a_provider_brings_its_addresses_and_scope(world, oauth, host, token_url, scope):
+    [change] = apply(f"mailboxes: [{{name: box, login: ap, oauth: {{client_id: c, {oauth}}}}}]", dry_run=True)
+    mailbox = change.subject
+    assert (mailbox.address, mailbox.token_url, mailbox.usual_scope()) == ((host, 993), token_url, scope)
+
+
+def test_a_mailbox_whose_triggers_are_paused_shows_no_next_poll(watch, api, admin_client):
+    watch.trigger()
+    page, resting = Mailbox.objects.get().get_absolute_url(), "None, since no trigger is active."
+    assert resting not in admin_client.get(page).text
+    api.post("/triggers/t/disable")
+    assert resting in admin_client.get(page).text

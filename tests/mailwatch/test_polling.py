@@ -102,7 +102,7 @@ def test_mail_waits_unread_for_the_threshold(watch, account, jobs_setting, count
     watch.trigger(f"min_mails: 3, jobs: {jobs_setting}", "max_concurrent: 1")
     account.deliver("a", "b")
     watch.poll(2)
-    assert (account.contents(), events()[0].reason) == (["a", "b"], "It has 2 mails, and goes on at 3 (min_mails).")
+    assert (account.contents(), events()[0].reason) == (["a", "b"], "It has 2 mails, and goes on at 3.")
     account.deliver("c")
     watch.poll()
     assert len(watch.robot.work()) == count

@@ -6,6 +6,7 @@ import sys
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import httpx
 import pytest
@@ -19,6 +20,7 @@ from tests.support.waiting import free_port, is_listening, wait_for
 from tests.support.web import web_server
 from tests.support.world import apply, events, user_with
 from triggers.connector import contract
+from triggers.connector.connectors.http import Http
 
 
 @pytest.fixture
@@ -339,3 +341,23 @@ def test_one_odd_event_does_not_stop_a_calendar(connect, poll):
         poll()
         odd.append("UID:good\nDTSTART:20270301T100000Z")
         assert poll() == ["event created good"]
+
+
+def test_an_edit_during_a_poll_stands_and_the_new_interval_applies_after_it(connect, poll, service, api):
+    connect(["created"], **service.entry())
+    read = Http.read
+
+    def read_while_edited(self, *arguments):
+        apply("connections: [{name: c, poll_every: 1h}]\ntriggers: [{name: created, priority: high}]")
+        return read(self, *arguments)
+
+    with patch.object(Http, "read", read_while_edited):
+        poll()
+    poll(), service.ids.append(6)
+    assert (poll(59), poll()) == ([], ["created 6"])
+    assert api.get("/triggers/created")["priority"] == "high"
+
+
+def test_the_form_takes_no_interval_under_a_minute(admin_client):
+    response = admin_client.post("/admin/triggers/connection/add/", {"name": "c", "poll_every": "30s"})
+    assert "It must be at least 1m." in response.text

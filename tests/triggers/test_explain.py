@@ -91,3 +91,17 @@ def test_the_forecast_marks_where_jobs_will_queue_hit_a_deadline_or_meet_mainten
         ("evening", "19:00-19:30", "It will meet the maintenance backup."),
     ]
     assert [each.name for each in found.left_out] == ["frequent"]
+
+
+def test_the_forecast_counts_on_an_offline_robot_only_where_no_other_can_run_it(world, given):
+    apply("robots: [{name: away}]")
+    given("schedule: {cron: 0 9 * * *}", name="first")
+    given("schedule: {cron: 0 9 * * *}", name="second")
+    given("robots: [away], schedule: {cron: 0 10 * * *}", name="tied")
+    fleet = Fleet(timezone.now())
+    found = forecast(ScheduleTrigger.objects.order_by("name"), fleet, utc("2027-01-05 00:00"))
+    assert [(fleet.members[run.robot_id].robot.name, f"{run.start:%H:%M}", run.warning) for run in found.runs] == [
+        ("r", "09:00", ""),
+        ("r", "09:01", ""),
+        ("away", "10:00", "Every robot that can run it is offline now."),
+    ]

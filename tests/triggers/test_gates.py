@@ -20,7 +20,7 @@ def test_max_concurrent_caps_running_and_pending_jobs_alike(world, given, api):
         fire(world)
         robot.take()
     assert [job.status for job in jobs()] == ["running", "running", "pending", "pending"]
-    assert events()[-1].reason == "It already has 2 pending jobs (max_concurrent is 2)."
+    assert events()[-1].reason == "It already has 2 pending jobs, and may have 2 at once."
     assert api.get("/jobs")["items"][0]["reason"] == "Its trigger already has 2 running jobs (max_concurrent is 2)."
 
 
@@ -131,7 +131,7 @@ def test_no_parallel_looks_at_the_process_on_the_target_robots_whoever_started_i
     api.post("/jobs", {"process": "p", "robot": "s"})
     fire(world, 2)
     assert outcomes() == ["started", "skipped"]
-    assert events()[1].reason == f"Job {events()[0].job_id} of the process p is pending (no_parallel)."
+    assert events()[1].reason == f"Job {events()[0].job_id} of the process p is pending, and none may run beside it."
 
 
 def test_a_script_that_cannot_start_is_tried_eleven_times_with_doubling_delays(world, given, api):

@@ -1,6 +1,7 @@
 from datetime import datetime
 
 import pytest
+from django.core.management import call_command
 
 from orchestrator.config import documents
 from triggers.schedule.preview import preview_file
@@ -131,3 +132,16 @@ def test_a_wrong_rule_is_refused_by_its_field(db, fields, error):
 )
 def test_a_rule_is_put_in_words(schedule, words):
     assert preview(f"schedule: {{{schedule}}}").words == words
+
+
+@pytest.mark.parametrize(
+    ("schedule", "line"),
+    [
+        ("continuous: true", "A new job starts whenever one ends, at no set times."),
+        ("cron: '0 0 9 * * ? 2020'", "No firings lie ahead."),
+    ],
+)
+def test_a_preview_without_firings_says_why(tmp_path, capsys, schedule, line):
+    (file := tmp_path / "plan.yaml").write_text(f"triggers: [{{name: t, schedule: {{{schedule}}}}}]")
+    call_command("preview", file)
+    assert capsys.readouterr().out.splitlines()[1].strip() == line

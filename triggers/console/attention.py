@@ -54,6 +54,9 @@ def concerns(caller: Caller) -> Iterator[Concern]:
         lambda t: t.state.last_error or "Its next run is more than a minute past.",
         list_url(Trigger, status="overdue"),
     )
+    # The next success clears the error.
+    failing = triggers.filter(state__failure="").exclude(state__last_error="").exclude(status.overdue())
+    yield from _some(failing, "failing", "Trigger", lambda t: t.state.last_error, list_url(Trigger))
     yield from _failing_polls(caller)
     robots = caller.restrict(Robot.objects.filter(enabled=True).select_related("state").order_by("name"))
     offline = robots.filter(

@@ -12,6 +12,7 @@ from orchestrator.access.models import Role
 from orchestrator.blobs import Blob
 from orchestrator.config import files
 from orchestrator.config.apply import Applier
+from orchestrator.config.changes import Change
 from orchestrator.config.layout import sentences
 from orchestrator.console import display
 from orchestrator.console.operations import SpreadsheetForm
@@ -42,7 +43,7 @@ def import_page(request: HttpRequest) -> Any:
             blob = Blob.store(vault().encrypt(content))
             request.session["import"] = {"blob": blob.pk, "name": name, "encoding": encoding}
             shown = {
-                "changes": [str(change) for change in changes[:MOST_SHOWN]],
+                "changes": [_foretold(change) for change in changes[:MOST_SHOWN]],
                 "count": len(changes),
                 "blob": blob.pk,
             }
@@ -50,6 +51,10 @@ def import_page(request: HttpRequest) -> Any:
     except ValidationError as error:
         context["problems"] = sentences(error)
     return display.page(request, "console/ask.html", "Import", **context)
+
+
+def _foretold(change: Change) -> str:
+    return f"To be {change.verb}:{str(change).removeprefix(change.verb)}"
 
 
 def _kept_document(request: HttpRequest) -> Any:

@@ -33,12 +33,14 @@ class PolledAdmin(ConfiguredAdmin):
 
     def facts(self, request: HttpRequest, subject: Any) -> Facts:
         self.prepare_rows(request, [subject])
-        triggers = format_html_join(", ", "{}", ((display.link(each),) for each in subject.triggers.order_by("name")))
-        polled = [
+        triggers = subject.triggers.select_related("state").order_by("name")
+        is_polled = any(trigger.is_listening for trigger in triggers)
+        return [
+            ("Status", self.status(subject)),
             ("Last good poll", self.last_good_poll(subject)),
-            ("Next poll", display.moment(subject.poll.due_at) if triggers else None),
+            ("Next poll", display.moment(subject.poll.due_at) if is_polled else "None, since no trigger is active."),
+            ("Triggers", format_html_join(", ", "{}", ((display.link(each),) for each in triggers)) or "None yet."),
         ]
-        return [("Status", self.status(subject)), *polled, ("Triggers", triggers or "None yet, so it is not polled.")]
 
     def notices(self, request: HttpRequest, subject: Any) -> list[tuple[str, str]]:
         return [("bad", subject.poll.last_error)] if subject.poll.last_error else []

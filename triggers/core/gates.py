@@ -40,7 +40,7 @@ def shut_gate(trigger: Trigger, situation: Situation, at: datetime, *, is_owed: 
         return Shut(situation.parallel_job)
     if 0 < trigger.max_concurrent <= situation.pending_jobs:
         pending = counted(situation.pending_jobs, "pending job")
-        return Shut(f"It already has {pending} (max_concurrent is {trigger.max_concurrent}).")
+        return Shut(f"It already has {pending}, and may have {trigger.max_concurrent} at once.")
     if trigger.when_busy in {WhenBusy.WAIT, WhenBusy.SKIP} and situation.no_free_robot:
         return Shut(situation.no_free_robot, is_about_robots=True)
     return None

@@ -58,7 +58,7 @@ class Load:
                 theirs = {member.robot.pk for member in self.fleet.targets(other)}
                 if mine & theirs or not (mine or theirs):
                     which = f"Job {other.pk}" if other.pk else "Another job"
-                    return f"{which} of the process {job.process_name} is {other.status} (no_parallel)."
+                    return f"{which} of the process {job.process_name} is {other.status}, and none may run beside it."
         return ""
 
     def least_loaded(self, job: Job) -> Member | None:

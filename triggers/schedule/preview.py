@@ -28,7 +28,12 @@ C = TypeVar("C", bound=Configured)
 class Preview:
     words: str = ""
     firings: tuple[datetime, ...] = ()
+    is_continuous: bool = False
     error: str = ""
+
+    @property
+    def why_no_firings(self) -> str:
+        return "A new job starts whenever one ends, at no set times." if self.is_continuous else "No firings lie ahead."
 
 
 def preview_of(trigger: Any, after: datetime, count: int) -> Preview:
@@ -40,7 +45,7 @@ def preview_of(trigger: Any, after: datetime, count: int) -> Preview:
     trigger.clean_rule()
     timetable = trigger.timetable
     firings = islice(timetable.job_times(after), count) if timetable else ()
-    return Preview(trigger.in_words(), tuple(at.astimezone(trigger.zone) for at in firings))
+    return Preview(trigger.in_words(), tuple(at.astimezone(trigger.zone) for at in firings), trigger.continuous)
 
 
 class _Reader(EntryReader):

@@ -49,5 +49,5 @@ def _as_json(preview: Preview) -> dict[str, Any]:
 def _as_text(name: str, preview: Preview) -> str:
     if preview.error:
         return f"{name}: Error: {preview.error}"
-    lines = [f"{at:%a} {at.isoformat(' ')}" for at in preview.firings] or ["no firings"]
+    lines = [f"{at:%a} {at.isoformat(' ')}" for at in preview.firings] or [preview.why_no_firings]
     return "\n  ".join([f"{name}: {preview.words}", *lines])

@@ -1,0 +1,35 @@
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from orchestrator.access.caller import Caller
+from triggers.console.attention import concerns
+
+
+def listed():
+    return [(concern.status, concern.what) for concern in concerns(Caller.command_line())]
+
+
+@pytest.mark.parametrize("result", [{"exit_code": 1}, {"cannot_start": "No such file."}])
+def test_a_trigger_whose_jobs_fail_needs_a_person_until_one_succeeds(world, given, result):
+    robot = given("schedule: {interval: 1m}")
+    world.tick(minutes=1)
+    robot.work(**result)
+    assert listed() == [("failing", "Trigger t")]
+    world.tick(minutes=1)
+    robot.work()
+    assert listed() == []
+
+
+def test_a_trigger_that_has_stopped_itself_is_listed_once(world, given):
+    robot = given("disable_after_failures: 1, schedule: {interval: 1m}")
+    world.tick(minutes=1)
+    robot.work(exit_code=1)
+    assert listed() == [("failed", "Trigger t")]
+
+
+def test_an_import_says_what_it_will_do_and_not_that_it_has(given, admin_client):
+    given("schedule: {cron: 0 9 * * *}")
+    file = SimpleUploadedFile("a.csv", b"name,process,schedule.cron\nt,p,0 10 * * *\nu,p,0 9 * * *\n")
+    page = admin_client.post("/admin/triggers/trigger/import/", {"file": file, "encoding": ""}).text
+    assert "To be changed: trigger t" in page
+    assert "To be created: trigger u" in page
