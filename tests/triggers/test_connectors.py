@@ -361,3 +361,11 @@ def test_an_edit_during_a_poll_stands_and_the_new_interval_applies_after_it(conn
 def test_the_form_takes_no_interval_under_a_minute(admin_client):
     response = admin_client.post("/admin/triggers/connection/add/", {"name": "c", "poll_every": "30s"})
     assert "It must be at least 1m." in response.text
+
+
+def test_a_test_gets_a_recent_record_that_matches(connect, poll, service, given, api):
+    connect([], **service.entry())
+    robot = given("connector: {connection: c, event: created, where: [{field: id, value: 3}]}")
+    poll()
+    [event] = robot.claim(api.post("/triggers/t/test")["id"])["events"]
+    assert (event["data"]["record"], event["data"]["object"]) == ({"id": 3}, "item")

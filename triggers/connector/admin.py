@@ -14,7 +14,7 @@ from orchestrator.console.forms import Chooser, ConfiguredForm
 from orchestrator.console.navigation import Menu
 from orchestrator.console.operations import Operation
 from triggers.connector import contract, polling
-from triggers.connector.models import Auth, Connection, ConnectorTrigger, Snapshot
+from triggers.connector.models import AUTH_NEEDS, Auth, Connection, ConnectorTrigger
 from triggers.console.kind import KindAdmin
 from triggers.console.polled import PolledAdmin
 from triggers.core.oauth import OAUTH_FIELDS
@@ -47,12 +47,7 @@ class ConnectionAdmin(PolledAdmin):
     @property
     def choosers(self) -> tuple[Chooser, ...]:  # type: ignore[override]
         kinds = {name: (connector.label, _fields(connector.uses)) for name, connector in contract.installed().items()}
-        shown: dict[str, tuple[str, ...]] = {
-            "basic": ("login", "password"),
-            "bearer": ("password",),
-            "header": ("header", "password"),
-            "oauth": OAUTH_FIELDS,
-        }
+        shown = AUTH_NEEDS | {Auth.OAUTH.value: OAUTH_FIELDS}
         ways = {value: (str(label), shown.get(value, ())) for value, label in Auth.choices}
         return (
             Chooser("connector", "Connector", kinds, lambda each: each.connector, also_hides=("options",)),
@@ -99,8 +94,7 @@ class ConnectorTriggerAdmin(KindAdmin):
         name = next(
             (name for name in driver.object_names if name == given.get("object", "").strip()), driver.object_names[0]
         )
-        samples = Snapshot.objects.filter(connection=connection, object=name).values_list("sample", flat=True)
         records = [
-            (trigger.matches(record), json.dumps(record, ensure_ascii=False)) for sample in samples for record in sample
+            (trigger.matches(record), json.dumps(record, ensure_ascii=False)) for record in connection.sample_of(name)
         ]
         return render(request, "triggers/matches.html", context | {"name": name, "records": records})

@@ -25,6 +25,13 @@ class Auth(models.TextChoices):
     OAUTH = "oauth", "OAuth2"
 
 
+AUTH_NEEDS: dict[str, tuple[str, ...]] = {
+    Auth.BASIC: ("login", "password"),
+    Auth.BEARER: ("password",),
+    Auth.HEADER: ("header", "password"),
+}
+
+
 def validate_objects(objects: Any) -> None:
     if not isinstance(objects, list) or not all(
         isinstance(e, dict) and isinstance(e.get("name"), str) for e in objects
@@ -77,6 +84,10 @@ class Connection(InFolder, WithOAuth):
         address = urlsplit(self.url)
         return f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
 
+    def sample_of(self, name: str) -> list[contract.Record]:
+        """A few records of the object's last poll or test."""
+        return self.snapshots.filter(object=name).values_list("sample", flat=True).first() or []
+
     def reveals(self, name: str) -> bool:
         connector = contract.installed().get(self.connector)
         return name == "url" and connector is not None and not connector.url_is_secret
@@ -114,12 +125,7 @@ class Connection(InFolder, WithOAuth):
             self.auth = Auth.OAUTH
         if self.auth == Auth.OAUTH:
             self.clean_oauth()
-        needs: dict[str, tuple[str, ...]] = {
-            "basic": ("login", "password"),
-            "bearer": ("password",),
-            "header": ("header", "password"),
-        }
-        for name in needs.get(self.auth, ()):
+        for name in AUTH_NEEDS.get(self.auth, ()):
             if not getattr(self, name):
                 raise ValidationError({name: f"auth: {self.auth} needs it."})
         if self.auth == Auth.NONE and self.password and "auth" in self.driver.uses:
@@ -157,6 +163,10 @@ class ConnectorTrigger(Trigger, Filtered):
             raise ValidationError({"event": f"{self.event!r} is not one of {', '.join(events)}."})
         if self.event == "deleted" and not driver.reads_all(self.object):
             raise ValidationError({"event": "This object is read only for what has changed, which shows no deletions."})
+
+    def event_data(self, record_id: str, record: contract.Record) -> dict[str, Any]:
+        what = {"connector": self.connection.connector, "event": self.event, "object": self.object}
+        return what | {"id": record_id, "record": record}
 
 
 class Snapshot(models.Model):

@@ -157,12 +157,5 @@ class ObjectPoll:
                         self._record(trigger, happening.record_id, happening.at, as_plain_json(happening.record))
 
     def _record(self, trigger: ConnectorTrigger, key: str, at: datetime, record: Record, previous: Any = None) -> None:
-        data = {
-            "connector": self.driver.connection.connector,
-            "event": trigger.event,
-            "object": self.name,
-            "id": key,
-            "record": record,
-        }
-        data |= {} if previous is None else {"previous": previous}
+        data = trigger.event_data(key, record) | ({} if previous is None else {"previous": previous})
         intake.record(trigger, f"{self.name}:{key}:{trigger.event}:{at.isoformat()}", data, title=f"{self.name} {key}")

@@ -38,14 +38,5 @@ class ConnectorSource(Source[ConnectorTrigger]):
         trigger.snapshots.clear()
 
     def test_event(self, trigger: ConnectorTrigger) -> dict[str, Any]:
-        samples = Snapshot.objects.filter(connection=trigger.connection_id, object=trigger.object).values_list(
-            "sample", flat=True
-        )
-        record: Any = next((record for sample in samples for record in sample if trigger.matches(record)), {})
-        return {
-            "connector": trigger.connection.connector,
-            "event": trigger.event,
-            "object": trigger.object,
-            "id": "test",
-            "record": record,
-        }
+        sample = trigger.connection.sample_of(trigger.object)
+        return trigger.event_data("test", next((record for record in sample if trigger.matches(record)), {}))

@@ -70,9 +70,7 @@ def _now(trigger: Trigger) -> Iterator[str]:
 def _open_events(trigger: Trigger) -> Iterator[str]:
     waiting = trigger.events.filter(outcome=Outcome.WAITING).values_list("reason").annotate(Count("pk"))
     yield from (f"{counted(count, 'event')} waiting. {reason}" for reason, count in waiting.order_by("reason")[:MOST])
-    for event in (
-        trigger.events.filter(outcome=Outcome.FAILED, due_at__isnull=False).defer("data").order_by("due_at")[:MOST]
-    ):
+    for event in trigger.open_events.filter(outcome=Outcome.FAILED).defer("data").order_by("due_at")[:MOST]:
         assert event.due_at
         yield f"{event.reason} The next attempt is at {_when(trigger, event.due_at)}."
 

@@ -78,7 +78,7 @@ def follow_edit(trigger: Trigger) -> None:
     state.save()
     trigger.source.after_edit(trigger)
     trigger.events.exclude(trigger_name=trigger.name).update(trigger_name=trigger.name)
-    trigger.events.filter(due_at__isnull=False).exclude(folder=trigger.folder_id).update(folder=trigger.folder_id)
+    trigger.open_events.exclude(folder=trigger.folder_id).update(folder=trigger.folder_id)
     if has_run:
         # Afterwards, since the end of a job locks the job first and the state second.
         transaction.on_commit(partial(_update_jobs, trigger), robust=True)
@@ -119,7 +119,7 @@ def recover(trigger: Trigger) -> None:
     state.failure = state.last_error = state.job_error = ""
     state.failed_jobs = state.jobs_in_vain = 0
     state.back_off_until, state.awake_since = None, timezone.now()
-    trigger.events.filter(due_at__isnull=False, failed_attempts__gt=0).update(due_at=timezone.now(), failed_attempts=0)
+    trigger.open_events.filter(failed_attempts__gt=0).update(due_at=timezone.now(), failed_attempts=0)
 
 
 def fail(trigger: Trigger, why: str) -> None:
@@ -157,7 +157,7 @@ def events_go_well(trigger: Trigger) -> None:
 
 def drop_firings(trigger: Trigger, why: str) -> None:
     """Those of the clock that wait or are being tried again. Data stays."""
-    trigger.events.filter(due_at__isnull=False, is_durable=False).update(
+    trigger.open_events.filter(is_durable=False).update(
         outcome=Case(When(outcome=Outcome.WAITING, then=Value(Outcome.SKIPPED)), default=F("outcome")),
         reason=Concat("reason", Value(f" {why}"), output_field=TextField()),
         due_at=None,
@@ -176,6 +176,5 @@ def put_off(trigger_id: int, error: Exception) -> None:
 def close_history(trigger: Trigger) -> None:
     """Before it is deleted."""
     TriggerState.lock(trigger)
-    open_events = trigger.events.filter(due_at__isnull=False)
-    open_events.update(outcome=Outcome.SKIPPED, reason="The trigger was deleted.", due_at=None)
+    trigger.open_events.update(outcome=Outcome.SKIPPED, reason="The trigger was deleted.", due_at=None)
     trouble.forget(alert_key(trigger.origin), *trouble.open_keys(f"{trigger.origin}:"))

@@ -147,6 +147,11 @@ class Trigger(Timed):
     def jobs(self) -> models.QuerySet[Job]:
         return Job.objects.filter(origin=self.origin)
 
+    @property
+    def open_events(self) -> models.QuerySet[Event]:
+        """Those that still want a job: they wait, or are to be tried again."""
+        return self.events.filter(due_at__isnull=False)
+
     def specific(self) -> Any:
         if type(self) is not Trigger:
             return self
@@ -191,7 +196,7 @@ class Trigger(Timed):
         return counted(count, "active job") if count else ""
 
     def waiting_work(self) -> str:
-        count = self.events.filter(due_at__isnull=False).count()
+        count = self.open_events.count()
         return counted(count, "waiting event") if count else ""
 
     @property

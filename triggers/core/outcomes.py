@@ -71,7 +71,7 @@ def _try_again(trigger: Trigger, job: Job, now: datetime) -> None:
         health.count_failed_event(trigger, job.reason, alerts=False)  # The job has raised its own alert.
     is_level = trigger.source.is_level(trigger)
     # The jobs that a level starts together fail together, which is one attempt.
-    is_one_of_many = is_level and trigger.events.filter(outcome=Outcome.FAILED, due_at__isnull=False).exists()
+    is_one_of_many = is_level and trigger.open_events.filter(outcome=Outcome.FAILED).exists()
     for event in events:
         if event.is_durable:
             event.failed_attempts += 1

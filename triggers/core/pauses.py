@@ -25,7 +25,7 @@ def disable(trigger: Trigger, caller: Caller, reason: str = "", until: datetime 
 
 def came_meanwhile(trigger: Trigger) -> int:
     """The data that enabling would run. It may use the network."""
-    return trigger.events.filter(due_at__isnull=False, is_durable=True).count() + trigger.source.backlog(trigger)
+    return trigger.open_events.filter(is_durable=True).count() + trigger.source.backlog(trigger)
 
 
 def enable(trigger: Trigger, caller: Caller, *, skip_backlog: bool = False) -> None:
@@ -37,7 +37,7 @@ def enable(trigger: Trigger, caller: Caller, *, skip_backlog: bool = False) -> N
         state = TriggerState.lock(trigger)
         if skips:
             reason = f"{caller.name} chose to skip it when enabling the trigger."
-            trigger.events.filter(due_at__isnull=False).update(outcome=Outcome.SKIPPED, reason=reason, due_at=None)
+            trigger.open_events.update(outcome=Outcome.SKIPPED, reason=reason, due_at=None)
         if state.failure:
             health.recover(trigger)
             state.save()

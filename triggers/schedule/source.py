@@ -80,7 +80,7 @@ class ScheduleSource(Source[ScheduleTrigger]):
         """A one-time schedule that is past fires again now, unless its firing still waits."""
         timetable, state = trigger.timetable, trigger.state
         is_past = trigger.once and timetable and not state.next_due and not any(timetable.firings(now))
-        if is_past and not trigger.events.filter(due_at__isnull=False).exists():
+        if is_past and not trigger.open_events.exists():
             event = firing(trigger, now, is_durable=True, note="The trigger was reset.")
             event.settle(Outcome.WAITING, trigger.why_new_event_waits())
             event.save()
@@ -169,7 +169,7 @@ def _misfires(trigger: ScheduleTrigger, late: list[Stretch]) -> Iterator[Event]:
 
 def _each_in_order(trigger: ScheduleTrigger, due: list[Stretch], now: datetime) -> tuple[list[Event], datetime]:
     """The events, and how far they reach. Until it has caught up, firings on time take their turn too."""
-    waiting = trigger.events.filter(due_at__isnull=False, is_durable=True)[:CATCH_UP_PORTION].count() if due else 0
+    waiting = trigger.open_events.filter(is_durable=True)[:CATCH_UP_PORTION].count() if due else 0
     instants = list(islice((at for stretch in due for at in stretch), CATCH_UP_PORTION - waiting))
     is_behind = bool(waiting or trigger.once) or len(instants) > 1
     events = []
