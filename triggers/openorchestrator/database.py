@@ -61,13 +61,13 @@ def open_database(url: str, key: str) -> Iterator[Database]:
         address = sqlalchemy.make_url(url)
     except (sqlalchemy.exc.ArgumentError, ValueError):
         raise ValidationError("The URL is not a SQLAlchemy URL, such as sqlite:///OpenOrchestrator.db.") from None
-    identity = digest(repr([address.host, address.port, address.database, address.query.get("odbc_connect")]))[:16]
     if address.get_backend_name() == "sqlite":
         if not (path := Path(address.database or "")).is_file():
             raise ValidationError(f"The URL names the file {path}, which does not exist.")
         address = address.set(database=path.resolve().as_uri(), query={"mode": "ro", "uri": "true"})
     elif address.drivername == "postgresql":
         address = address.set(drivername="postgresql+psycopg2")
+    identity = digest(repr([address.host, address.port, address.database, address.query.get("odbc_connect")]))[:16]
     try:
         with sqlalchemy.create_engine(address, poolclass=sqlalchemy.NullPool).connect() as connection:
             yield Database(connection, fernet, identity)

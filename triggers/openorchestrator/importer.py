@@ -22,6 +22,7 @@ from orchestrator.notation import counted, format_moment, in_zone
 from queues import adding
 from queues.models import Item, ItemStatus, Queue
 from robots.models import Robot
+from triggers.core.models import Trigger
 from triggers.openorchestrator import translation
 from triggers.openorchestrator.database import Database, Row
 from triggers.openorchestrator.models import Imported
@@ -68,6 +69,10 @@ class Importer:
             Report(),
             timezone.now().replace(microsecond=0),
         )
+        self.triggers = {f"trigger:{UUID(str(row['id']))}": row for row in database.triggers()}
+        # It is known by its triggers, since the first import may have been of a copy at another address.
+        earlier = Imported.objects.filter(key__in=self.triggers).values_list("database", flat=True)
+        self.identity = earlier.first() or database.identity
 
     def run(self, *, dry_run: bool) -> Report:
         credentials = self.database.credentials()  # First, since it checks the key.
@@ -84,8 +89,9 @@ class Importer:
                 entry = {"username": row["username"], "password": row["password"], "writable": True}
                 self._put("assets", f"credential:{row['name']}", row["name"], entry, "credential")
             self._elements()
-            for row in self.database.triggers():
-                self._trigger(row)
+            for key, row in self.triggers.items():
+                self._trigger(key, row)
+            self._report_deleted_triggers()
             transaction.set_rollback(dry_run)
         self.report.for_a_person += [
             "New triggers are disabled. Stop OpenOrchestrator's schedulers before you enable them.",
@@ -107,7 +113,7 @@ class Importer:
         if existing is None:
             entry = {"name": self._free_name(list_name, name, suffix), "folder": self.folder.name, **at_first, **entry}
         change = self.applier.put(config_list, entry, existing)
-        Imported(key, self.database.identity, fingerprint, change.subject.pk).save()
+        Imported(key, self.identity, fingerprint, change.subject.pk).save()
         self.report.counts[config_list.noun, change.verb] += change.verb != "unchanged"
         return change.subject
 
@@ -133,13 +139,11 @@ class Importer:
         self.report.counts[config_list.noun, "created"] += 1
         return self.applier.put(config_list, {"name": name, "folder": self.folder.name}, None).subject
 
-    def _trigger(self, row: Row) -> None:
+    def _trigger(self, key: str, row: Row) -> None:
         name, counts = row["trigger_name"], self.report.counts.copy()
         try:
             with transaction.atomic():
-                trigger = self._put(
-                    "triggers", f"trigger:{UUID(str(row['id']))}", name, self._entry_of(row), enabled=False
-                )
+                trigger = self._put("triggers", key, name, self._entry_of(row), enabled=False)
         except ValidationError as error:
             self.report.counts = counts
             self.report.for_a_person.append(f"The trigger {name!r} was left out. {' '.join(sentences(error))}")
@@ -162,6 +166,15 @@ class Importer:
             self.report.for_a_person.append(
                 f"The trigger {trigger.name!r} had its next run set to {row['next_run']}. Use Set next run."
             )
+
+    def _report_deleted_triggers(self) -> None:
+        gone = Imported.objects.filter(key__startswith="trigger:", database=self.identity).exclude(
+            key__in=self.triggers
+        )
+        self.report.for_a_person += (
+            f"The trigger {trigger.name!r} has been deleted there. Delete it here too, unless you still want it."
+            for trigger in Trigger.objects.filter(pk__in=gone.values("local_id")).order_by("name")
+        )
 
     def _entry_of(self, row: Row) -> Entry:
         settings, name = translation.process_of(row), row["process_name"]
@@ -189,7 +202,7 @@ class Importer:
 
     def _elements(self) -> None:
         queues: dict[str, Queue] = {}
-        earlier = Imported.objects.filter(key__startswith="element:", database=self.database.identity)
+        earlier = Imported.objects.filter(key__startswith="element:", database=self.identity)
         gone = set(earlier.values_list("key", flat=True))
         for rows in self.database.portions("Queues", "created_date"):
             for name in {row["queue_name"] for row in rows} - queues.keys():
@@ -220,7 +233,7 @@ class Importer:
                 self.report.for_a_person.append(
                     f"The element {item.uid} has changed both there and here. It is left as it is here."
                 )
-        marks = [Imported(key, self.database.identity, fingerprint, 0) for key, fingerprint in differing.items()]
+        marks = [Imported(key, self.identity, fingerprint, 0) for key, fingerprint in differing.items()]
         Imported.objects.bulk_create(marks, update_conflicts=True, unique_fields=["key"], update_fields=["digest"])
         for queue in {item.queue for item in items.values()}:
             adding.announce(queue, list(items.values()))
