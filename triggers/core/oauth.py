@@ -1,9 +1,7 @@
 """Access tokens from OAuth2's client credentials or a refresh token, for mailboxes and connections."""
 
 import json
-import ssl
 import time
-from functools import cache
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -100,6 +98,8 @@ class WithOAuth(Polled):
     def _ask_for_token(self, refresh_token: str) -> dict[str, Any]:
         import httpx
 
+        from triggers.core import outbound
+
         form = {
             "grant_type": "refresh_token" if refresh_token else "client_credentials",
             "client_id": self.oauth_client_id,
@@ -109,9 +109,8 @@ class WithOAuth(Polled):
         }
         host = urlsplit(self.token_url).hostname
         try:
-            response = httpx.post(
-                self.token_url, data={k: v for k, v in form.items() if v}, timeout=30, verify=trusted_authorities()
-            )
+            with outbound.client() as client:
+                response = client.post(self.token_url, data={k: v for k, v in form.items() if v})
             answer = dict(response.json())
         except (httpx.HTTPError, httpx.InvalidURL, ValueError, TypeError) as error:
             raise PollError(f"Login failed: {host} gave no token ({type(error).__name__}).") from None
@@ -121,9 +120,3 @@ class WithOAuth(Polled):
                 cause = cause.replace(secret, "********")
             raise PollError(f"Login failed: {host} gave no token: {cause[:300]}", is_login=response.status_code < 429)
         return answer
-
-
-@cache
-def trusted_authorities() -> ssl.SSLContext:
-    """The machine's own, which have a company's authority in them."""
-    return ssl.create_default_context()

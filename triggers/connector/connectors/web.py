@@ -12,11 +12,10 @@ import httpx
 from django.utils import timezone
 
 from triggers.connector.contract import PollError
-from triggers.core.oauth import trusted_authorities
+from triggers.core import outbound
 
 MAX_PAGE = 50 * 2**20
 MAX_REDIRECTS = 5
-TIMEOUT = 30
 LONGEST_PAGE = 120  # seconds, against a server that answers a byte at a time
 LONGEST_WAIT = timedelta(days=1)
 
@@ -93,7 +92,7 @@ def _retry_after(text: str) -> timedelta | None:
 @contextmanager
 def web(connection: Any, home: str) -> Iterator[Web]:
     try:
-        with httpx.Client(timeout=TIMEOUT, verify=trusted_authorities()) as client:
+        with outbound.client() as client:
             yield Web(connection, client, home)
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeEncodeError) as error:
         # Some of the library's messages quote the header or address, which may be the secret.
