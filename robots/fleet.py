@@ -145,7 +145,7 @@ class Fleet:
         # A test waits for its turn, but never makes a real run wait.
         running = self._by_origin[job.origin, False] + self._by_origin[job.origin, True] * job.is_test
         if job.origin_cap and running >= job.origin_cap:
-            return f"Its trigger already has {counted(running, 'running job')} (max_concurrent is {job.origin_cap})."
+            return f"Its trigger already has {counted(running, 'running job')}, and allows {job.origin_cap} at once."
         return ""
 
     def lane_obstacle(self, job: Job) -> str:

@@ -21,7 +21,7 @@ def test_max_concurrent_caps_running_and_pending_jobs_alike(world, given, api):
         robot.take()
     assert [job.status for job in jobs()] == ["running", "running", "pending", "pending"]
     assert events()[-1].reason == "It already has 2 pending jobs, and may have 2 at once."
-    assert api.get("/jobs")["items"][0]["reason"] == "Its trigger already has 2 running jobs (max_concurrent is 2)."
+    assert api.get("/jobs")["items"][0]["reason"] == "Its trigger already has 2 running jobs, and allows 2 at once."
 
 
 def test_max_runs_completes_it_and_a_test_counts_toward_nothing(world, given, api):

@@ -333,3 +333,27 @@ def test_backfill_leaves_out_a_firing_that_was_replayed(world, given, api):
     api.post(f"/events/{events()[0].pk}/replay")
     api.post("/triggers/t/backfill", {"start": "2027-01-04", "end": "2027-01-06"})
     assert outcomes() == ["skipped", "waiting", "started"]
+
+
+def test_a_firing_that_was_brought_forward_stays_done_when_the_next_one_is_too(world, given, api):
+    robot = given("schedule: {cron: 0 12 * * *}")
+    for at in ("09:00", "10:00"):
+        api.post("/triggers/t/next-run", {"at": f"2027-01-04 {at}"})
+        world.tick(f"2027-01-04 {at}")
+        robot.work()
+    for day in (4, 5, 6):
+        world.tick(f"2027-01-0{day} 12:00")
+        robot.work()
+    assert started() == ["04 09:00", "04 10:00", "06 12:00"]
+
+
+def test_a_job_that_expires_or_meets_its_deadline_is_the_triggers_last_error(world, given, api):
+    robot = given("schedule: {cron: 0 9 * * *}, interrupt_after: 1m")
+    for at in ("04 09:00", "04 09:02"):
+        world.tick(f"2027-01-{at}")
+    assert "expired" in api.get("/triggers/t")["last_error"]
+    world.tick("2027-01-05 09:00")
+    job = robot.take()[0]
+    world.tick(minutes=1)
+    robot.finish(job, was_interrupted=True)
+    assert api.get("/triggers/t")["last_error"] == "Interrupted at its deadline."

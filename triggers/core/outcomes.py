@@ -41,6 +41,7 @@ def follow_job(job: Job, successor: Job | None, **_: Any) -> None:
         _count_result(trigger, job.previous)
     elif job.status == Status.EXPIRED:
         _wait_again(trigger, job, now)
+        state.last_error = f"Job {job.pk} expired. {job.reason}"
     elif job.started_at:
         health.events_go_well(trigger)
         if not successor:
@@ -99,11 +100,12 @@ def _count_result(trigger: Trigger, job: Job) -> None:
     if job.status in {Status.SUCCEEDED, Status.STOPPED}:
         state.failed_jobs, state.last_error = 0, ""
         health.succeeded(trigger, job.finished_at)
+    elif job.status == Status.INTERRUPTED and not job.interrupt_requested_at:
+        state.last_error = job.reason
     elif job.status == Status.FAILED:
-        last_line = job.last_lines.rpartition("\n")[2]
         # Times and numbers in a message do not make it another error.
-        error = hashlib.sha256(f"{job.exit_code} {re.sub('[0-9]+', '', last_line)}".encode()).hexdigest()
+        error = hashlib.sha256(f"{job.exit_code} {re.sub('[0-9]+', '', job.last_line)}".encode()).hexdigest()
         state.failed_jobs = state.failed_jobs + 1 if error == state.job_error else 1
-        state.job_error, state.last_error = error, f"{job.reason} {last_line}".strip()
+        state.job_error, state.last_error = error, job.cause
         if 0 < trigger.disable_after_failures <= state.failed_jobs and not state.failure:
             health.fail(trigger, f"{counted(state.failed_jobs, 'job')} in a row failed alike. {state.last_error}")

@@ -13,7 +13,7 @@ from django.utils import timezone
 from triggers.core.events import REPLAY, Event, Outcome, original_key
 from triggers.core.state import TriggerState
 from triggers.schedule.models import ScheduleTrigger
-from triggers.schedule.source import firing
+from triggers.schedule.source import firing, rule_out
 
 INSTANT = timedelta(microseconds=1)
 MAX_BACKFILL = 10_000
@@ -29,6 +29,8 @@ def set_next_run(trigger: ScheduleTrigger, at: datetime) -> None:
         raise ValidationError({"at": "This time has passed."})
     if reason := trigger.why_out_of_period(at) or trigger.opening.why_closed(at):
         raise ValidationError({"at": reason})
+    if state.moved_from and not state.moved_to and state.moved_from > timezone.now():  # It is about to be forgotten.
+        rule_out(trigger, state.moved_from, "It was brought forward with Set next run.")
     state.moved_from = state.moved_from if state.moved_to else trigger.source.next_run(trigger)
     state.next_due, state.moved_to, state.is_exhausted = at, at, False
     state.save()

@@ -1,10 +1,12 @@
 from collections.abc import Collection, Iterator
+from copy import copy
 
 from django.core.exceptions import ValidationError
 from django.db import models
 
+from triggers.calendars.models import Calendar
 from triggers.core.models import Trigger
-from triggers.schedule.fields import RULE_FIELDS, Scheduled
+from triggers.schedule.fields import RULE_FIELDS, OnDayOff, Scheduled
 
 
 class Missed(models.TextChoices):
@@ -37,3 +39,12 @@ class ScheduleTrigger(Trigger, Scheduled):
         self.check_lies_ahead(self.stored())
         if self.continuous and not self.max_concurrent:
             raise ValidationError({"max_concurrent": "A continuous schedule needs a number of jobs to keep going."})
+
+    def after_calendar_change(self, before: Calendar) -> None:
+        from triggers.schedule import moves
+
+        super().after_calendar_change(before)
+        former = copy(self)
+        former.calendar = before
+        if former.timetable and self.timetable and (self.working_day or self.timetable.on_day_off != OnDayOff.SKIP):
+            moves.follow_calendar(self, former.timetable, self.timetable)

@@ -24,6 +24,11 @@ def firing(trigger: ScheduleTrigger, due: datetime, **fields: object) -> Event:
     return trigger.new_event(key, due, **fields)
 
 
+def rule_out(trigger: ScheduleTrigger, due: datetime, reason: str) -> None:
+    """Records a future firing as skipped. Its key is then known, so it does not fire."""
+    Event.objects.bulk_create([firing(trigger, due, outcome=Outcome.SKIPPED, reason=reason)], ignore_conflicts=True)
+
+
 def _next_after(timetable: Timetable, after: datetime) -> datetime | None:
     return next((stretch[0] for stretch in timetable.stretches(after)), None)
 

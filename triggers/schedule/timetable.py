@@ -14,7 +14,7 @@ from itertools import takewhile
 from orchestrator.notation import YEARS
 from orchestrator.wallclock import DAY, clock_change, first_instant
 from triggers.calendars.opening import LONGEST_CLOSURE, ONE_DAY, Opening
-from triggers.schedule.rules import Rule
+from triggers.schedule.rules import Repeat, Rule
 
 EPOCH = date(1970, 1, 1)
 LAST_DAY = date(YEARS[-1], 12, 31)
@@ -108,16 +108,30 @@ class Timetable:
 
     def _times_on(self, rule: Rule, day: date) -> Sequence[int]:
         """For the hours that open on `day`, with what is moved onto it."""
-        sources = [day]
-        if self.on_day_off != "skip":
-            if self.opening.why_off(day):
-                return []
-            sources += self._days_off_beside(day, -ONE_DAY if self.on_day_off == "next" else ONE_DAY)
+        sources = self._sources(day)
         own, after_midnight = self._within_hours
         times = own if own and any(map(rule.fires_on, sources)) else []
         if after_midnight and any(rule.fires_on(source + ONE_DAY) for source in sources):
             return [*times, *after_midnight]
         return times
+
+    def _sources(self, day: date) -> list[date]:
+        """The days whose firings fall on this one."""
+        if self.on_day_off == "skip":
+            return [day]
+        step = -ONE_DAY if self.on_day_off == "next" else ONE_DAY
+        return [] if self.opening.why_off(day) else [day, *self._days_off_beside(day, step)]
+
+    def occasions(self, firing: datetime) -> set[object]:
+        """What a firing is for. That stays the same, wherever a calendar puts it."""
+        if isinstance(self.rule, datetime):
+            return {self.rule}
+        wall = firing.astimezone(self.opening.zone)
+        if isinstance(self.rule, Repeat) and self.rule.working_day:
+            return {(wall.year, wall.month, wall.time())}
+        day = self.opening.day_of(firing) or wall.date()
+        days = (source + (wall.date() - day) for source in self._sources(day))
+        return {(each, wall.time()) for each in days if self.rule.fires_on(each)}
 
     def _days_off_beside(self, day: date, step: timedelta) -> list[date]:
         return list(takewhile(self.opening.why_off, (day + step * n for n in range(1, LONGEST_CLOSURE))))
