@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import httpx
+import pytest
 from uv import find_uv_bin
 
 from tests.support.site import Site
@@ -12,14 +13,43 @@ from tests.support.waiting import wait_for
 ROOT = Path(__file__).parents[2]
 
 
-def test_a_wheel_works_outside_the_checkout_with_its_static_files(tmp_path):
-    def uv(*arguments):
-        subprocess.run([find_uv_bin(), "--quiet", *arguments], check=True, cwd=tmp_path)
+# What is imported only when it is needed, by us or by a library.
+IMPORT_ALL = """
+import importlib, pkgutil
+from django.conf import settings
+for app in settings.PRODUCT_APPS:
+    for module in pkgutil.walk_packages(importlib.import_module(app).__path__, f"{app}."):
+        if "__main__" not in module.name:
+            importlib.import_module(module.name)
+import apprise, flower.app, holidays, icalendar, jsonschema, openpyxl, recurring_ical_events, sqlalchemy
+"""
 
-    uv("build", "--wheel", "--out-dir", tmp_path, ROOT)
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    """Of an environment that has the wheel, and none of the packages for development."""
+    folder = tmp_path_factory.mktemp("installed")
+
+    def uv(*arguments):
+        subprocess.run([find_uv_bin(), "--quiet", *arguments], check=True, cwd=folder)
+
+    uv("build", "--wheel", "--out-dir", folder, ROOT)
     uv("venv", "--python", sys.executable, "venv")
-    uv("pip", "install", "--python", "venv", "--constraints", ROOT / "constraints.txt", *tmp_path.glob("*.whl"))
-    with Site(tmp_path, programs=tmp_path / "venv" / "bin") as site:
+    uv("pip", "install", "--python", "venv", "--constraints", ROOT / "constraints.txt", *folder.glob("*.whl"))
+    return folder / "venv" / "bin"
+
+
+def test_a_wheel_brings_all_that_production_needs(programs, production):
+    production.programs = programs
+    production.apply(processes=[{"name": "quick", "command": ["true"]}])
+    production.up()
+    assert production.job_when(production.run("quick"))["status"] == "succeeded"
+    production.command("doctor")
+    production.command("shell", "-c", IMPORT_ALL)
+
+
+def test_a_wheel_works_outside_the_checkout_with_its_static_files(programs, tmp_path):
+    with Site(tmp_path, programs=programs) as site:
         site.up("--demo")
         assert wait_for(lambda: site.jobs(trigger="demo-every-10-seconds", status="succeeded"))
         files = re.findall(r'"(/static/[^"]+)"', httpx.get(site.url, follow_redirects=True).text)
