@@ -1,5 +1,6 @@
 """The pages of a configured list, made from its model."""
 
+from textwrap import dedent
 from typing import Any
 
 from django import forms
@@ -50,13 +51,16 @@ class YamlInput(TextInput):
 
     def __init__(self, model_field: AnyField, **kwargs: Any) -> None:
         self.model_field = model_field
-        super().__init__(widget=widgets.UnfoldAdminTextareaWidget({"rows": 6, "spellcheck": "false"}), **kwargs)
+        super().__init__(
+            widget=widgets.UnfoldAdminTextareaWidget({"rows": 6, "spellcheck": "false"}), strip=False, **kwargs
+        )
 
     def prepare_value(self, value: Any) -> Any:
-        return value if isinstance(value, str) else documents.dump(value) if value else ""
+        return value if isinstance(value, str) else dedent(documents.dump(value)) if value else ""
 
     def to_python(self, value: Any) -> Any:
-        return values.read(self.model_field, super().to_python(value))
+        text = super().to_python(value)
+        return values.read(self.model_field, text if text.strip() else "")
 
 
 class ConfiguredAdmin(ScopedAdmin):

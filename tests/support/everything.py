@@ -27,7 +27,7 @@ processes:
   - {name: $git, git: {url: /srv/x.git, credential: $asset}}
   - {name: $packaged, package: {name: $package}, auto_update: true}
 mailboxes: [{name: $mailbox, host: 127.0.0.1, port: 1, login: $login, password: hunter2}]
-connections: [{name: $connection, connector: http, url: "http://127.0.0.1:1/", objects: [{name: order}]}]
+connections: [{name: $connection, connector: http, url: "http://127.0.0.1:1/", objects: [{name: order, path: orders}]}]
 maintenance: [{name: $maintenance, tags: [other], duration: 2h, schedule: {cron: "0 2 * * *"}}]
 triggers:
   - name: $cron
