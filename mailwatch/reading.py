@@ -15,6 +15,7 @@ from triggers.core.polling import PollError, Visit
 
 PORTION = 200
 POLLS_BEFORE_GIVING_UP = 3
+WAS_READ = "Somebody had read it before the poll, and this trigger takes only unread mail."
 
 
 class Watcher:
@@ -190,8 +191,15 @@ class Arrival:
                 )
                 row.to_mark = bool(row.event) and trigger.mark_read and trigger.mailbox.protocol == "imap"
                 row.to_remove = bool(row.event) and trigger.after != After.LEAVE
+        elif self.mail and not self.problem and not self._was_there(watcher) and matches(trigger, self.mail):
+            intake.skip(trigger, key, self.mail.data, WAS_READ, title=title, files=self._stored())
         row.save()
         return row
+
+    def _was_there(self, watcher: Watcher) -> bool:
+        """The read mail of earlier years needs no excuse."""
+        received = self.listed.received_at
+        return bool(watcher.trigger.include_existing and received and received < watcher.cursor.began_at)
 
     def _stored(self) -> list[intake.Stored]:
         assert self.mail

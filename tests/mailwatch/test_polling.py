@@ -8,6 +8,7 @@ import pytest
 from django.utils import timezone
 
 from mailwatch import imap, session
+from mailwatch.reading import WAS_READ
 from queues.models import Item
 from tests.support.mail import Account, compose, mail_server
 from tests.support.proxy import Proxy
@@ -48,7 +49,9 @@ def test_mail_is_marked_when_its_job_exists_and_other_mail_is_left_as_it_was(wat
     account.deliver("invoice read", flags=["\\Seen"])
     account.deliver("invoice deleted", flags=["\\Deleted"])
     before = account.contents()
-    assert watch.poll(2) == ["invoice 1", "invoice 2", "invoice 3"]
+    assert watch.poll(2) == ["invoice 1", "invoice 2", "invoice 3", "invoice read"]
+    assert (events()[3].outcome, events()[3].reason) == ("skipped", WAS_READ)
+    assert [file.name for file in events()[3].files.all()] == ["mail.eml"]
     assert account.contents() == before
     watch.poll(2, hours=1)
     assert account.contents()[:4] == ["invoice 1*", "holiday", "invoice 2", "invoice 3"]

@@ -43,6 +43,12 @@ def _save(
     return event
 
 
+def _attach(event: Event, files: Iterable[Stored]) -> None:
+    EventFile.objects.bulk_create(
+        EventFile(event=event, name=storable(f.name), role=f.role, blob=f.blob) for f in files
+    )
+
+
 @transaction.atomic
 def record(
     trigger: Trigger,
@@ -58,9 +64,7 @@ def record(
     fields["due_at"] = UNTIL_RELEASED if is_held else None
     event = _save(trigger, key, title, data, Outcome.WAITING, trigger.why_new_event_waits(), **fields)
     if event:
-        EventFile.objects.bulk_create(
-            EventFile(event=event, name=storable(f.name), role=f.role, blob=f.blob) for f in files
-        )
+        _attach(event, files)
         if not is_held:
             launch.wake(Trigger.objects.filter(pk=trigger.pk), unless_busy=True)
     return event
@@ -75,9 +79,13 @@ def release(trigger: Trigger) -> None:
     launch.wake(Trigger.objects.filter(pk=trigger.pk))
 
 
-def skip(trigger: Trigger, key: str, data: Any, reason: str, *, title: str = "") -> Event | None:
+def skip(
+    trigger: Trigger, key: str, data: Any, reason: str, *, title: str = "", files: Iterable[Stored] = ()
+) -> Event | None:
     """For what the trigger's own settings say is not to run."""
-    return _save(trigger, key, title, data, Outcome.SKIPPED, reason)
+    if event := _save(trigger, key, title, data, Outcome.SKIPPED, reason):
+        _attach(event, files)
+    return event
 
 
 @transaction.atomic
