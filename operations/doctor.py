@@ -25,6 +25,7 @@ from triggers.core.status import OVERDUE_AFTER
 MOST_SKEW = timedelta(seconds=2)
 START = "Start `orchestrator up`, or `orchestrator serve` with"
 ADVICE = {
+    "maintenance": "End it in the console, under Maintenance periods.",
     "failed": "Mend the cause, then enable it again.",
     "overdue": "Ask `orchestrator explain` about it.",
     "failing": "Mend its settings, and press Test on its page.",
@@ -102,7 +103,7 @@ def _work() -> Iterator[Finding]:
     yield Finding(f"{counted(working, 'polled source')} working.")
     if polling.due().filter(due_at__lt=timezone.now() - OVERDUE_AFTER, leased_until=None).exists():
         yield Finding("A mailbox, folder or connection is long overdue for its poll.", f"{START} poll.")
-    for hold in Hold.objects.in_force(timezone.now()).filter(is_whole_server=True):
+    for hold in Hold.objects.on_whole_server(timezone.now()).exclude(ends_at=None):  # The others are concerns.
         yield Finding(hold.notice, "No job starts until it ends. It can be ended in the console.")
     for concern in (concern for concern in concerns(Caller.command_line()) if concern.url):
         advice = ADVICE.get(concern.status, "See the dashboard.")

@@ -16,7 +16,7 @@ from prometheus_client.registry import Collector
 from orchestrator.access.caller import Caller
 from orchestrator.api.auth import Bearer
 from orchestrator.models import Alert, Pulse
-from queues.models import UNSETTLED, Item
+from queues.models import UNSETTLED, Item, Queue
 from robots.fleet import Fleet
 from robots.models import ACTIVE, Job, Robot, Status
 from triggers.core import status
@@ -61,7 +61,9 @@ class Metrics(Collector):
         statuses = Counter(fleet.status_of(fleet.members[pk]) for pk in robots if pk in fleet.members)
         yield _labelled("robots", "Robots.", ["status"], statuses.items())
         items = visible(Item.objects.filter(status__in=UNSETTLED))
-        counts = items.values_list("queue__folder__name", "queue__name", "status").annotate(Count("pk"))
+        found = {(queue, state): n for queue, state, n in items.values_list("queue", "status").annotate(Count("pk"))}
+        queues = visible(Queue.objects.all()).values_list("pk", "folder__name", "name")
+        counts = ((*names, str(state), found.get((pk, state), 0)) for pk, *names in queues for state in UNSETTLED)
         yield _labelled("items", "Unsettled queue items.", ["folder", "queue", "status"], counts)
 
 

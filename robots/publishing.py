@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import tomllib
 import zipfile
 import zlib
@@ -25,6 +26,7 @@ from robots.models import Package, PackageVersion
 LEFT_OUT = (".git", ".venv", "venv", "__pycache__", "*.pyc", ".*_cache", "node_modules", ".env", ".env.*", ".DS_Store")
 MAX_UNPACKED = 2**30
 MAX_FILES = 50_000
+NUMBER = re.compile(r"v?([0-9]+)")  # of a version: after 1.4 comes 2
 
 
 def identity_of(folder: Path) -> tuple[str, str]:
@@ -94,7 +96,9 @@ def publish(caller: Caller, name: str, version: str, content: bytes, folder: Fol
                 return same
             if version:
                 raise ValidationError(f"{same} is published and cannot change. Give a new version.", code="conflict")
-        numbers = [int(text) for text in versions.values_list("version", flat=True) if text.isdecimal()]
+        numbers = [
+            int(found[1]) for text in versions.values_list("version", flat=True) if (found := NUMBER.match(text))
+        ]
         published = PackageVersion(
             package=package,
             version=version or str(max(numbers, default=0) + 1),

@@ -13,7 +13,11 @@ from tests.support.world import apply
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
-SECRETS = {"CRM_DATABASE_URL": "postgresql://db.example.com/crm", "OPERATIONS_ALERT_URL": "jsons://example.com/rpa"}
+SECRETS = {
+    "SIGNING_SECRET": "whsec_c2VjcmV0",
+    "CRM_DATABASE_URL": "postgresql://db.example.com/crm",
+    "OPERATIONS_ALERT_URL": "jsons://example.com/rpa",
+}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 

@@ -124,4 +124,11 @@ class GroupAdmin(ConfiguredAdmin):
         return display.link(display.list_url(Robot, groups__id__exact=group.pk), len(group.robots.all()))
 
     def facts(self, request: HttpRequest, subject: Any) -> Facts:
-        return [("Robots", self.size(subject))]
+        members = caller_of(request).restrict(subject.robots.select_related("state").order_by("name"))
+        return [
+            ("Robots", self.size(subject)),
+            *(("Online" if robot.state.is_online else "Offline", display.link(robot)) for robot in members[:50]),
+        ]
+
+    def notices(self, request: HttpRequest, subject: Any) -> list[tuple[str, str]]:
+        return [("plain", "A robot joins or leaves a group on its own page, under Edit.")]

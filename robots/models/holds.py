@@ -46,13 +46,18 @@ class Scope(InFolder):
             if not any(map(self.has, self.alternatives[0])):
                 raise ValidationError("Give robots, a group or tags. Only an administrator may hold the whole server.")
             if stored and stored.is_trusted:
-                raise ValidationError("An administrator set this up for all folders, so only one may change it.")
+                raise ValidationError(
+                    "An administrator set this up for all folders, so only an administrator may change it."
+                )
         self.is_trusted = self.edited_by_administrator
 
 
 class HoldQuerySet(models.QuerySet["Hold"]):
     def in_force(self, at: datetime) -> "HoldQuerySet":
         return self.filter(Q(ends_at=None) | Q(ends_at__gt=at), starts_at__lte=at, is_released=False)
+
+    def on_whole_server(self, at: datetime) -> "HoldQuerySet":
+        return self.in_force(at).filter(is_whole_server=True)
 
 
 class Hold(Scope):
@@ -107,7 +112,7 @@ class Hold(Scope):
 
     def release(self) -> None:
         if self.is_trusted and not self.edited_by_administrator:
-            raise PermissionDenied("An administrator began this for all folders, so only one may end it.")
+            raise PermissionDenied("An administrator began this for all folders, so only an administrator may end it.")
         self.is_released, self.ends_at = True, min(self.ends_at or timezone.now(), timezone.now())
         self.save(update_fields=["is_released", "ends_at"])
 

@@ -47,3 +47,8 @@ def test_a_folder_is_packed_without_its_secrets_and_tools(tmp_path):
     (tmp_path / "out").symlink_to(__file__)
     with pytest.raises(ValidationError, match="is a link"):
         publishing.archive_of(tmp_path)
+
+
+def test_the_next_whole_number_follows_a_dotted_version(api):
+    api.post("/packages/pay?version=1.4", archive(a="1"))
+    assert api.post("/packages/pay", archive(a="2"))["version"] == "2"

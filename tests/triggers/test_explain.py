@@ -87,7 +87,7 @@ def test_the_forecast_marks_where_jobs_will_queue_hit_a_deadline_or_meet_mainten
     assert [(run.trigger.name, f"{run.start:%H:%M}-{run.end:%H:%M}", run.warning) for run in found.runs] == [
         ("first", "09:00-09:30", ""),
         ("second", "09:30-10:00", "It will queue behind other jobs."),
-        ("short", "14:00-14:10", "It will hit its stop deadline."),
+        ("short", "14:00-14:10", "It will hit its deadline."),
         ("evening", "19:00-19:30", "It will meet the maintenance backup."),
     ]
     assert [each.name for each in found.left_out] == ["frequent"]

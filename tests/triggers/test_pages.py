@@ -1,8 +1,14 @@
+from datetime import timedelta
+
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.utils import timezone
 
 from orchestrator.access.caller import Caller
+from robots.fleet import Fleet
+from tests.support.world import trigger
 from triggers.console.attention import concerns
+from triggers.console.forecast import forecast
 
 
 def listed():
@@ -33,3 +39,17 @@ def test_an_import_says_what_it_will_do_and_not_that_it_has(given, admin_client)
     page = admin_client.post("/admin/triggers/trigger/import/", {"file": file, "encoding": ""}).text
     assert "To be changed: trigger t" in page
     assert "To be created: trigger u" in page
+
+
+def test_maintenance_without_an_end_needs_a_person_and_makes_no_poll_overdue(world, given, api, tmp_path):
+    given(f"file: {{path: {tmp_path}}}")
+    api.post("/holds", {"name": "Upgrade"})
+    world.tick(minutes=10)
+    assert (listed(), api.get("/triggers/t")["overdue"]) == ([("maintenance", "Upgrade")], False)
+
+
+def test_the_forecast_blames_maintenance_for_all_that_waits_behind_it(world, given, api):
+    given("schedule: {interval: 1h}")
+    api.post("/holds", {"name": "Upgrade"})
+    runs = forecast([trigger()], Fleet(), timezone.now() + timedelta(hours=5)).runs
+    assert [run.warning for run in runs[:4]] == ["It will meet the maintenance Upgrade."] * 4

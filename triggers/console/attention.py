@@ -15,12 +15,13 @@ from orchestrator.console.display import list_url
 from orchestrator.notation import counted
 from orchestrator.pulse import Pulse
 from queues.models import Item, ItemStatus
-from robots.models import Job, Robot, Status
+from robots.models import Hold, Job, Robot, Status
 from triggers.core import status
 from triggers.core.polls import Poll, Polled
 from triggers.models import Trigger
 
 MOST_OF_A_KIND = 5
+NOTHING_STARTS = "No job starts until somebody ends it."
 LOST_IS_SHOWN_FOR = timedelta(days=7)
 
 
@@ -43,6 +44,8 @@ def _some(rows: QuerySet[Any], label: str, noun: str, why: Any, more_url: str) -
 def concerns(caller: Caller) -> Iterator[Concern]:
     if not Pulse.is_alive(Pulse.SCHEDULER):
         yield Concern("offline", "The scheduler", "", "No trigger fires until it runs again. Try: orchestrator doctor")
+    endless = Hold.objects.on_whole_server(timezone.now()).filter(ends_at=None)
+    yield from _some(caller.restrict(endless), "maintenance", "", lambda _: NOTHING_STARTS, list_url(Hold))
     triggers = caller.restrict(Trigger.objects.filter(enabled=True).select_related("state").order_by("name"))
     failed = triggers.exclude(state__failure="")
     yield from _some(failed, "failed", "Trigger", lambda t: t.state.failure, list_url(Trigger, status="failed"))

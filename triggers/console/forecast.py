@@ -106,10 +106,13 @@ class _Simulation:
             [run.due, *(ends[-trigger.max_concurrent :][:1] if 0 < trigger.max_concurrent <= len(ends) else [])]
         )
         for member, holds in self._options(trigger):
-            start, held_by = max(ready, (max if blocking else min)(self.free_at[member.robot.pk])), ""
+            start = max(ready, (max if blocking else min)(self.free_at[member.robot.pk]))
             for hold in holds:
                 if hold.starts_at <= start < (hold.ends_at or self.until):
-                    start, held_by = hold.ends_at or self.until, hold.name
+                    start = hold.ends_at or self.until
+            # Also when it waits behind other jobs that the maintenance has held up.
+            met = (hold for hold in holds if hold.starts_at <= start and run.due < (hold.ends_at or self.until))
+            held_by = next((hold.name for hold in met), "")
             choices.append((start, member.robot.pk, held_by))
         if not choices:
             run.warning = "No robot can run it."
@@ -123,10 +126,12 @@ class _Simulation:
             start + self.durations.get(trigger.process.pk, UNKNOWN_DURATION),
             min(filter(None, deadlines), default=None),
         )
+        warnings = [f"It will meet the maintenance {held_by}."] if held_by else []
         if deadline and end > deadline:
-            run.warning, end = "It will hit its stop deadline.", max(start, deadline)
-        elif held_by:
-            run.warning = f"It will meet the maintenance {held_by}."
+            warnings.append("It will hit its deadline.")
+            end = max(start, deadline)
+        if warnings:
+            run.warning = " ".join(warnings)
         elif start - run.due > NOTICEABLE_WAIT:
             run.warning = "It will queue behind other jobs."
         elif not self.fleet.members[robot_id].state.is_online:

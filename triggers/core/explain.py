@@ -58,7 +58,8 @@ def _now(trigger: Trigger) -> Iterator[str]:
         yield f"Its last jobs got nowhere, so the next is put off until {_when(trigger, trigger.state.back_off_until)}."
     if shown["next_run"]:
         overdue = ", which is overdue" if shown["overdue"] else ""
-        yield f"Its next firing is at {_when(trigger, shown['next_run'])}{overdue}."
+        zone = "" if trigger.timezone == settings.TIME_ZONE else f" ({trigger.timezone})"
+        yield f"Its next firing is at {_when(trigger, shown['next_run'])}{zone}{overdue}."
     elif trigger.state.is_exhausted:
         yield "It is completed: it has nothing more to do."
     elif not shut and not jobs:
@@ -111,6 +112,9 @@ def _unrecorded(trigger: Trigger, at: datetime) -> Iterator[str]:
         yield rest.in_words(trigger.zone)
     elif reason := trigger.why_out_of_period(at) or trigger.opening.why_closed(at):
         yield reason
+        moves_to = getattr(trigger, "on_day_off", "")
+        if moves_to in {"next", "previous"} and trigger.opening.why_off(at.astimezone(trigger.zone).date()):
+            yield f"A firing on a day off is moved to the {moves_to} working day."
     elif (timetable := getattr(trigger, "timetable", None)) is None:
         hold = Fleet(at).holds[:1] if is_past else []
         yield from (each.notice for each in hold if each.is_whole_server)

@@ -101,10 +101,12 @@ class Trigger(Timed):
     expect_every = DurationField(
         null=True,
         blank=True,
-        help_text="Alert when nothing has succeeded for this long. Closed hours and days do not count.",
+        help_text="Alert when nothing has succeeded for this long: 2h. Closed hours and days do not count.",
     )
     expect_by = TimeOfDayField(
-        null=True, blank=True, help_text="Alert when nothing has succeeded by this time, on a day when it was due."
+        null=True,
+        blank=True,
+        help_text="Alert when nothing has succeeded by this time, on a day when it was due: 09:30.",
     )
     disable_after_failures = models.PositiveSmallIntegerField(
         default=0, help_text="Stop firing when this many jobs in a row fail with the same error. 0 is never."

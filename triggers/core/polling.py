@@ -80,7 +80,7 @@ class Visit:
 
 def due() -> QuerySet[Poll]:
     now = timezone.now()
-    if Hold.objects.in_force(now).filter(is_whole_server=True).exists():
+    if Hold.objects.on_whole_server(now).exists():
         return Poll.objects.none()
     is_free = Q(leased_until=None) | Q(leased_until__lt=now)
     return Poll.objects.filter(is_free, Q(due_at__lte=now) | Q(follow_up_at__lte=now))

@@ -9,7 +9,7 @@ from django.db.models import Case, Exists, F, OuterRef, Q, Value, When
 from django.db.models.functions import Cast, Concat
 from django.utils import timezone
 
-from robots.models import ACTIVE, Job
+from robots.models import ACTIVE, Hold, Job
 from triggers.core.events import Event
 from triggers.core.models import ORIGIN_PREFIX, Trigger
 from triggers.core.polls import Poll, polls_of
@@ -55,10 +55,11 @@ def overdue() -> Q:
 def shown_states(triggers: Sequence[Any]) -> list[dict[str, Any]]:
     """For triggers of their own kind that came through `with_status`."""
     polls = polls_of([trigger.source.polled(trigger) for trigger in triggers])
-    return [_shown_state(trigger, poll) for trigger, poll in zip(triggers, polls, strict=True)]
+    polls_rest = any(polls) and Hold.objects.on_whole_server(timezone.now()).exists()
+    return [_shown_state(trigger, poll, polls_rest=polls_rest) for trigger, poll in zip(triggers, polls, strict=True)]
 
 
-def _shown_state(trigger: Any, poll: Poll | None) -> dict[str, Any]:
+def _shown_state(trigger: Any, poll: Poll | None, *, polls_rest: bool) -> dict[str, Any]:
     state = trigger.state
     try:
         rule, next_run = trigger.source.describe(trigger), trigger.source.next_run(trigger)
@@ -66,7 +67,7 @@ def _shown_state(trigger: Any, poll: Poll | None) -> dict[str, Any]:
         rule, next_run = "Its rule cannot be read", state.next_due
     is_polled = poll is not None and trigger.is_listening
     is_under_way = poll is not None and poll.leased_until is not None and poll.leased_until > timezone.now()
-    due = poll.due_at if poll and is_polled and not is_under_way else state.next_due
+    due = poll.due_at if poll and is_polled and not (is_under_way or polls_rest) else state.next_due
     return {
         "kind": trigger.kind,
         "rule": rule,

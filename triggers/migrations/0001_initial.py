@@ -158,7 +158,7 @@ class Migration(migrations.Migration):
                     "expect_every",
                     orchestrator.config.fields.DurationField(
                         blank=True,
-                        help_text="Alert when nothing has succeeded for this long. Closed hours and days do not count.",
+                        help_text="Alert when nothing has succeeded for this long: 2h. Closed hours and days do not count.",
                         null=True,
                     ),
                 ),
@@ -166,7 +166,7 @@ class Migration(migrations.Migration):
                     "expect_by",
                     orchestrator.config.fields.TimeOfDayField(
                         blank=True,
-                        help_text="Alert when nothing has succeeded by this time, on a day when it was due.",
+                        help_text="Alert when nothing has succeeded by this time, on a day when it was due: 09:30.",
                         null=True,
                     ),
                 ),

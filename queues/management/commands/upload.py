@@ -33,5 +33,5 @@ class Command(ProductCommand):
         if dry_run:
             fields = (*adding.FIELDS, "data")
             self.stdout.write(documents.dump([{name: getattr(item, name) for name in fields} for item in added.items]))
-        self.stdout.write(f"Dry run, so nothing is saved: {added}" if dry_run else str(added))
+        self.stdout.write(f"{added}\nDry run: nothing was saved." if dry_run else str(added))
         transaction.set_rollback(dry_run)

@@ -2,6 +2,7 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
+from django.utils import timezone
 
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import Folder
@@ -21,6 +22,7 @@ class Command(ProductCommand):
 
     def handle(self, directory: Path, name: str | None, version: str | None, folder: str | None, **_: Any) -> None:
         own_name, own_version = publishing.identity_of(directory)
+        began = timezone.now()
         published = publishing.publish(
             Caller.command_line(),
             name or own_name,
@@ -28,4 +30,8 @@ class Command(ProductCommand):
             publishing.archive_of(directory),
             find(Folder, folder) if folder else None,
         )
-        self.stdout.write(f"published {published}")
+        self.stdout.write(
+            f"published {published}"
+            if published.published_at >= began
+            else f"unchanged: {published} has the same files"
+        )

@@ -7,6 +7,7 @@ from django.core.management.base import CommandError, CommandParser
 from orchestrator.access.caller import Caller
 from orchestrator.config.fields import PriorityField
 from orchestrator.management.base import ProductCommand, find
+from orchestrator.pulse import Pulse
 from robots import logs, manual
 from robots.fleet import explain_pending
 from robots.models import Job, Process, Robot, Status
@@ -33,6 +34,8 @@ class Command(ProductCommand):
             priority=PriorityField().parse(priority) if priority else None,
             robot=find(Robot, robot) if robot else None,
         )
+        if not Pulse.is_alive(Pulse.WEB):
+            self.stderr.write(f"The server is not running. Job {job.pk} waits until it is.", str)
         if not wait:
             self.stdout.write(str(job.pk))
             return

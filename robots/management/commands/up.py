@@ -46,6 +46,7 @@ class Command(ProductCommand):
         connection.close()
 
         self.stdout.write(f"Robot Orchestrator is starting at {settings.PUBLIC_URL or url}/")
+        self.stdout.write(f"Its home is {settings.HOME}")
         if password:
             self.stdout.write(f"Log in as admin. This is shown only once.\nPassword: {password}")
         self.stdout.flush()

@@ -29,4 +29,6 @@ class Command(ProductCommand):
         self.stdout.write(
             import_days(find(Calendar, calendar), caller, file.name, content, field=field, encoding=encoding)
         )
+        if dry_run:
+            self.stdout.write("Dry run: nothing was saved.")
         transaction.set_rollback(dry_run)
