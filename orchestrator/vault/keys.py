@@ -1,5 +1,6 @@
 """The server's keys: from the environment, or else from files in the home, made on first use."""
 
+import os
 import secrets
 from collections.abc import Callable
 from functools import cache
@@ -27,7 +28,10 @@ def private_home() -> Path:
 def write_key_file(name: str, content: str) -> None:
     draft = private_home() / f"{name}.new"
     draft.touch(0o600)
-    draft.write_text(content)
+    with draft.open("w") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())  # The secrets that are stored with it next will outlast a power cut.
     draft.replace(draft.with_name(name))
 
 

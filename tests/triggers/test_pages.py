@@ -53,3 +53,10 @@ def test_the_forecast_blames_maintenance_for_all_that_waits_behind_it(world, giv
     api.post("/holds", {"name": "Upgrade"})
     runs = forecast([trigger()], Fleet(), timezone.now() + timedelta(hours=5)).runs
     assert [run.warning for run in runs[:4]] == ["It will meet the maintenance Upgrade."] * 4
+
+
+def test_several_triggers_are_copied_at_once_and_disabled(given, admin_client):
+    for name in "tu":
+        given("schedule: {cron: 0 9 * * *}", name=name)
+    admin_client.post("/admin/triggers/trigger/", {"action": "copy", "_selected_action": [trigger(n).pk for n in "tu"]})
+    assert [trigger(f"{name} (copy)").enabled for name in "tu"] == [False, False]

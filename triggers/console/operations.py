@@ -44,11 +44,17 @@ class EnableForm(OperationForm):
             self.fields["backlog"] = forms.ChoiceField(label=amount or "What came meanwhile", choices=choices)
 
 
+def _name_of_copy(trigger: Trigger) -> str:
+    return f"{trigger.name} (copy)"
+
+
 class CopyForm(OperationForm):
     name = TypedInput(NameField(), help_text="The copy is disabled until you enable it.")
 
     def prepare(self) -> None:
-        self.fields["name"].initial = f"{self.subjects[0].name} (copy)"
+        self.fields["name"].initial = _name_of_copy(self.subjects[0])
+        if len(self.subjects) > 1:
+            del self.fields["name"]
 
 
 class TriggerOperations(ConfiguredAdmin):
@@ -83,6 +89,6 @@ class TriggerOperations(ConfiguredAdmin):
     def reset(self, request: HttpRequest, trigger: Trigger) -> None:
         actions.reset(trigger, caller_of(request))
 
-    @Operation("Copy", "content_copy", "copied", Role.EDITOR, form=CopyForm, is_bulk=False)
-    def copy(self, request: HttpRequest, trigger: Trigger, name: str) -> Any:
-        return redirect(actions.copy(trigger, caller_of(request), name))
+    @Operation("Copy", "content_copy", "copied", Role.EDITOR, form=CopyForm)
+    def copy(self, request: HttpRequest, trigger: Trigger, name: str = "") -> Any:
+        return redirect(actions.copy(trigger, caller_of(request), name or _name_of_copy(trigger)))
