@@ -1,3 +1,4 @@
+import json
 from datetime import timedelta
 
 import pytest
@@ -10,6 +11,7 @@ from queues.models import Item
 from robots.models import Job
 from robots.models.jobs import LogChunk
 from tests.support import everything
+from tests.support.mail import Account, mail_server
 from tests.support.world import apply, events, jobs, trigger
 from triggers.core import intake
 from triggers.models import Event
@@ -87,6 +89,47 @@ def test_a_file_that_anything_uses_stays(world, settings):
     assert {
         field.related_model.__name__ for field in Blob._meta.get_fields(include_hidden=True) if field.one_to_many
     } == {*("BlobPart", "Attachment", "EventFile", "ItemFile", "PackageVersion")}
+
+
+def test_an_event_stays_until_its_file_has_been_moved(world, tmp_path, monkeypatch):
+    monkeypatch.setattr("triggers.file.scan.SECOND_LOOK_AFTER", 0)
+    (inbox := tmp_path / "in").mkdir()
+    (done := tmp_path / "done").write_text("A file is in the way of the folder.")
+    apply(SETUP)
+    apply(f"triggers: [{{name: f, process: p, file: {{path: {inbox}, after: move, move_to: {done}}}}}]")
+    robot = world.robot()
+    (inbox / "a.pdf").write_text("a")
+    for _ in range(4):
+        world.tick(seconds=5)
+        robot.work()
+    prune_after(world, 3000)
+    assert ([event.job.status for event in events("f")], (inbox / "a.pdf").exists()) == (["succeeded"], True)
+    done.unlink()
+    world.tick(seconds=5)
+    assert (done / "a.pdf").exists()
+    prune_after(world, 1)
+    assert (events("f"), jobs()) == ([], [])
+
+
+@pytest.mark.parametrize(("after", "left"), [("leave", ["invoice*"]), ("delete", [])])
+def test_an_event_stays_until_its_mail_has_been_marked_or_removed(world, after, left):
+    with mail_server() as server:
+        account = Account(server)
+        apply(SETUP)
+        apply(json.dumps({"mailboxes": [account.entry()]}))
+        apply(f"triggers: [{{name: m, process: p, mail: {{mailbox: box, after: {after}}}}}]")
+        robot = world.robot()
+        account.deliver("invoice")
+        world.tick(seconds=2)
+        if after == "delete":  # It is marked now, so that only the removal is left.
+            world.tick(seconds=2)
+        assert len(robot.work()) == 1
+        prune_after(world, 3000)
+        assert (len(events("m")), account.contents()) == (1, ["invoice*" if after == "delete" else "invoice"])
+        world.tick(seconds=2)
+        assert account.contents() == left
+    prune_after(world, 1)
+    assert (events("m"), jobs()) == ([], [])
 
 
 def test_a_backfill_cannot_reach_where_history_is_gone(world):
