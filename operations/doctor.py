@@ -10,6 +10,7 @@ from django.db import Error as DatabaseError
 from django.db import connection
 from django.utils import timezone
 
+from orchestrator import schema
 from orchestrator.access.caller import Caller
 from orchestrator.celery import broker_problem
 from orchestrator.embedded.setup import check_vault_key, has_pending_migrations
@@ -51,6 +52,11 @@ def examine() -> Iterator[Finding]:
     except DatabaseError as error:
         problem = " ".join(str(error).split())
         yield Finding(f"The database does not answer: {problem}", "Start it, or mend ORCHESTRATOR_DATABASE_URL.")
+        return
+    try:
+        schema.refuse_newer(schema.applied())
+    except ImproperlyConfigured as error:
+        yield Finding("The database is of a newer version.", str(error))
         return
     if is_behind:
         yield Finding("The database is empty, or of an older version.", "Start `orchestrator up`, which sets it up.")

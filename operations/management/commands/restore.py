@@ -20,5 +20,5 @@ class Command(ProductCommand):
         self.stdout.write(
             "Restored. What was waiting at the time of the backup may have been done since, so no job starts yet.\n"
             "Start the server, cancel what must not run again, and end the maintenance period in the console\n"
-            f"or with POST /api/v1/holds/{hold.pk}/end."
+            f"or with POST /api/v1/holds/{hold}/end."
         )

@@ -1,0 +1,326 @@
+folders:
+  - name: Default
+assets:
+  - name: old-asset
+    folder: Default
+    username: old-user
+    writable: false
+calendars:
+  - name: old-calendar
+    folder: Default
+    weekend: []
+    country: DK
+    days_off:
+      - "2027-07-01"
+channels:
+  - name: old-channel
+    folder: Default
+    by_default: true
+connections:
+  - name: old-connection
+    folder: Default
+    connector: http
+    url: http://127.0.0.1:1/
+    auth: none
+    objects:
+      - name: order
+    poll_every: "5m"
+groups:
+  - name: old-group
+    folder: Default
+mailboxes:
+  - name: old-mailbox
+    folder: Default
+    protocol: imap
+    host: "127.0.0.1"
+    port: 1
+    security: ssl
+    login: old-login
+    encoding: utf-8
+    poll_every: "1m"
+queues:
+  - name: old-queue
+    folder: Default
+    unique_references: false
+    max_retries: 2
+    retry_abandoned: false
+    schema:
+      type: object
+processes:
+  - name: old-git
+    folder: Default
+    git:
+      url: /srv/x.git
+      credential: old-asset
+    auto_update: false
+    blocking: false
+    retries: 0
+    safe_to_repeat: false
+  - name: old-packaged
+    folder: Default
+    package:
+      name: old-package
+    auto_update: true
+    blocking: false
+    retries: 0
+    safe_to_repeat: false
+  - name: old-process
+    description: old-text
+    folder: Default
+    tags:
+      - old-tag
+    command:
+      - python
+      - a, b
+      - old-argument
+    auto_update: false
+    environment:
+      A: "1"
+    blocking: false
+    retries: 0
+    safe_to_repeat: false
+robots:
+  - name: old-robot
+    folder: Default
+    enabled: true
+    groups:
+      - old-group
+    slots: 5
+    runtimes:
+      - sap
+maintenance:
+  - name: old-maintenance
+    folder: Default
+    tags:
+      - other
+    running_jobs: finish
+    timezone: UTC
+    starts_at: "2027-01-04T08:00:00+00:00"
+    schedule:
+      cron: "0 2 * * *"
+      continuous: false
+    enabled: true
+    duration: "2h"
+triggers:
+  - name: old-backlog
+    folder: Default
+    timezone: UTC
+    starts_at: "2027-01-04T08:00:00+00:00"
+    enabled: true
+    process: old-process
+    priority: normal
+    max_concurrent: 1
+    no_parallel: false
+    when_busy: queue
+    max_runs: 0
+    disable_after_failures: 0
+    queue:
+      queue: old-queue
+      tags:
+        - x
+      min_items: 5
+      max_wait: "1h"
+      item_status: new
+      complete_when_empty: false
+  - name: old-continuous
+    folder: Default
+    timezone: UTC
+    starts_at: "2027-01-04T08:00:00+00:00"
+    enabled: false
+    process: old-process
+    priority: normal
+    max_concurrent: 1
+    no_parallel: false
+    when_busy: queue
+    max_runs: 0
+    disable_after_failures: 0
+    schedule:
+      continuous: true
+      missed: run_once
+  - name: old-cron
+    description: "=SUM(A1), with a comma,\n  a line and a \"quote\""
+    folder: Default
+    timezone: Europe/Copenhagen
+    calendar: old-calendar
+    only_between: "22:00-06:00"
+    starts_at: "2027-01-04T09:00:00+01:00"
+    ends_at: "2030-10-27T02:30:00+01:00"
+    tags:
+      - old-tag
+      - a, b
+    enabled: true
+    process: old-process
+    arguments: " -1; '007'"
+    priority: -3
+    default_item:
+      reference: "007"
+      data:
+        "n": 1.5
+        list:
+          - a
+          - true
+          - null
+    robots:
+      - old-robot
+    runtime: sap
+    max_concurrent: 1
+    no_parallel: false
+    when_busy: queue
+    max_runs: 0
+    stop_after: "1h30m"
+    interrupt_at: "00:00"
+    expect_by: "07:00"
+    disable_after_failures: 0
+    notify:
+      - old-channel
+    schedule:
+      cron: '*/5 23 * * *'
+      continuous: false
+      missed: run_all
+  - name: old-feeder
+    folder: Default
+    timezone: UTC
+    starts_at: "2027-01-04T08:00:00+00:00"
+    webhook:
+      where:
+        - field: a
+          op: empty
+      match: any
+      scheme: bearer
+    enabled: true
+    to_queue: old-queue
+    priority: normal
+    max_concurrent: 1
+    no_parallel: false
+    when_busy: queue
+    max_runs: 0
+    disable_after_failures: 0
+  - name: old-file
+    folder: Default
+    timezone: UTC
+    starts_at: "2027-01-04T08:00:00+00:00"
+    enabled: false
+    process: old-process
+    priority: normal
+    max_concurrent: 1
+    no_parallel: false
+    when_busy: queue
+    max_runs: 0
+    disable_after_failures: 0
+    file:
+      path: /nowhere
+      recursive: false
+      include:
+        - '*.pdf'
+      when:
+        - created
+        - exists
+      stable_for: "5s"
+      allow_empty: false
+      poll_every: "5s"
+      sequential: false
+      duplicates: run
+      alert_duplicates: false
+      copy: true
+      after: leave
+  - name: old-hook
+    folder: Default
+    timezone: UTC
+    starts_at: "2027-01-04T08:00:00+00:00"
+    webhook:
+      match: all
+      scheme: bearer
+    enabled: true
+    process: old-process
+    priority: normal
+    max_concurrent: 0
+    no_parallel: false
+    when_busy: queue
+    max_runs: 0
+    disable_after_failures: 0
+  - name: old-mail
+    folder: Default
+    timezone: UTC
+    starts_at: "2027-01-04T08:00:00+00:00"
+    enabled: false
+    to_queue: old-queue
+    priority: normal
+    max_concurrent: 1
+    no_parallel: false
+    when_busy: queue
+    max_runs: 0
+    disable_after_failures: 0
+    mail:
+      mailbox: old-mailbox
+      folder: A/B
+      subject:
+        - 'Re: 1, 2'
+      unread_only: true
+      mark_read: true
+      include_existing: false
+      jobs: batch
+      min_mails: 1
+      after: leave
+  - name: old-once
+    folder: Default
+    timezone: UTC
+    starts_at: "2027-01-04T08:00:00+00:00"
+    enabled: false
+    process: old-process
+    priority: normal
+    max_concurrent: 1
+    no_parallel: false
+    when_busy: queue
+    max_runs: 0
+    disable_after_failures: 0
+    schedule:
+      once: "2029-01-01T09:00:00+00:00"
+      continuous: false
+      missed: run_once
+  - name: old-record
+    folder: Default
+    timezone: UTC
+    starts_at: "2027-01-04T08:00:00+00:00"
+    connector:
+      where:
+        - field: a.b
+          op: in
+          value:
+            - 1
+            - "2"
+      match: all
+      connection: old-connection
+      object: order
+      event: created
+    enabled: false
+    process: old-process
+    priority: normal
+    max_concurrent: 1
+    no_parallel: false
+    when_busy: queue
+    max_runs: 0
+    disable_after_failures: 0
+  - name: old-weekly
+    folder: Default
+    timezone: UTC
+    starts_at: "2027-01-04T08:00:00+00:00"
+    enabled: true
+    process: old-process
+    priority: normal
+    group: old-group
+    max_concurrent: 1
+    no_parallel: false
+    when_busy: queue
+    max_runs: 0
+    disable_after_failures: 0
+    schedule:
+      continuous: false
+      repeat: monthly
+      weekdays:
+        - mon
+        - tue
+      week: last
+      at:
+        - "09:00"
+        - "18:30"
+      missed: run_once
