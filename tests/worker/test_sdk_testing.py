@@ -1,7 +1,7 @@
 from datetime import timedelta
 
 import pytest
-from robot_orchestrator_sdk import BusinessError, NotFound, OrchestratorError, job
+from robot_orchestrator_sdk import BusinessError, Event, NotFound, OrchestratorError, job
 from robot_orchestrator_sdk.testing import fake_job
 
 
@@ -28,6 +28,22 @@ def test_a_users_loop_can_be_tested_without_a_server():
         ("deferred", None, ""),
     ]
     assert fake.result == "x"
+
+
+def test_one_fake_job_leaves_nothing_to_the_next():
+    for number in (1, 2):
+        item = {
+            "id": number,
+            "reference": "",
+            "data": 0,
+            "tags": [],
+            "status": "in_progress",
+            "retries": 0,
+            "files": [],
+        }
+        with fake_job(events=[Event(kind="queue", data={"item": item})]):
+            assert (job.item.id, job.result) == (number, None)
+            job.result = "set"
 
 
 def test_what_is_missing_is_named():

@@ -17,6 +17,8 @@ from uuid import UUID
 
 from robot_orchestrator_sdk.errors import NotFound, OrchestratorError
 
+MAX_BODY = 100 * 2**20
+NOT_NOW = {408, 429}  # from a proxy
 PATIENCE_IN_A_JOB = 3600.0
 PATIENCE_IN_AN_EDITOR = 5.0
 
@@ -33,6 +35,15 @@ def _plain(value: Any) -> str:
 
 def to_json(value: Any) -> bytes:
     return json.dumps(value, default=_plain, allow_nan=False).encode()
+
+
+def is_storable(value: Any) -> bool:
+    """The server takes JSON without NUL and without halves of characters."""
+    try:
+        text = json.dumps(json.loads(to_json(value)), ensure_ascii=False).encode()
+    except (TypeError, ValueError):
+        return False
+    return b"\\u0000" not in text.replace(b"\\\\", b"")
 
 
 class Connection(threading.local):
@@ -55,6 +66,8 @@ class Connection(threading.local):
         target = "/".join([urlsplit(url).path.rstrip("/"), "api/v1", *(quote(str(part), safe="") for part in path)])
         target += "?" + urlencode({name: value for name, value in query.items() if value is not None}, doseq=True)
         content = body if body is None or isinstance(body, bytes) else to_json(body)
+        if content and len(content) > MAX_BODY:  # The server would hang up, which looks like an outage.
+            raise OrchestratorError(f"It is larger than {MAX_BODY // 2**20} MB.")
         kind = "application/octet-stream" if isinstance(body, bytes) else "application/json"
         headers = {"Authorization": f"Bearer {token}", "Content-Type": kind, **(headers or {})}
 
@@ -63,7 +76,7 @@ class Connection(threading.local):
         while True:
             try:
                 status, answer = self._exchange(url, method, target, content, headers)
-                if status < 500:
+                if status < 500 and status not in NOT_NOW:
                     return answer if as_bytes and status < 300 else _read(status, answer)
                 problem = f"it answers {status}"
             except ssl.SSLCertVerificationError as error:

@@ -20,8 +20,8 @@ class Credential:
 class Job:
     """The job that this script runs as. Outside a job it has no id, and no page for files or a result."""
 
-    def __init__(self) -> None:
-        self._backend = Backend()
+    def __init__(self, backend: Backend | None = None) -> None:
+        self._backend = backend or Backend()
         self._result: Any = None
         self._item: Item | None = None
 

@@ -1,12 +1,12 @@
 from __future__ import annotations
 
 import traceback
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from types import TracebackType
 from typing import Any
 
 from robot_orchestrator_sdk.backend import Backend
-from robot_orchestrator_sdk.connection import to_json
+from robot_orchestrator_sdk.connection import is_storable
 from robot_orchestrator_sdk.errors import BusinessError
 from robot_orchestrator_sdk.events import File
 
@@ -47,13 +47,11 @@ class Item:
 
     def defer(self, until: datetime | timedelta) -> None:
         """Puts it back for later, at no cost in retries."""
-        moment = datetime.now(UTC) + until if isinstance(until, timedelta) else until.astimezone()
+        moment = datetime.now(timezone.utc) + until if isinstance(until, timedelta) else until.astimezone()
         self._settle("deferred", not_before=moment.isoformat())
 
     def _settle(self, ending: str, **result: str) -> None:
-        try:
-            to_json(self.output)
-        except (TypeError, ValueError):  # The work is done, which matters more than the form of its output.
+        if not is_storable(self.output):  # The work is done, which matters more than the form of its output.
             self.output = repr(self.output)
         self.status = self._backend.settle(self.id, {"ending": ending, "output": self.output, **result})
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from robot_orchestrator_sdk import job
+from robot_orchestrator_sdk import Job, job
 from robot_orchestrator_sdk.backend import Backend
 from robot_orchestrator_sdk.connection import to_json
 from robot_orchestrator_sdk.errors import NotFound
@@ -119,8 +119,9 @@ def fake_job(
     fake.assets.update({name: {"username": u, "password": p} for name, (u, p) in (credentials or {}).items()})
     for queue, entries in (items or {}).items():
         fake.queues[queue] = [entry if isinstance(entry, FakeItem) else FakeItem(entry) for entry in entries]
-    real, job._backend = job._backend, fake
+    real = vars(job).copy()
+    vars(job).update(vars(Job(fake)))  # In place, since scripts have imported it.
     try:
         yield fake
     finally:
-        job._backend = real
+        vars(job).update(real)
