@@ -1,14 +1,17 @@
 """The robot's side of the HTTP protocol."""
 
 import hashlib
+import json
 import logging
 import ssl
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx
+from robot_orchestrator_sdk.connection import NOT_NOW
 
 from worker.errors import Refused, Unreachable
 
@@ -57,11 +60,11 @@ class Client:
     def _check(self, response: httpx.Response) -> None:
         if response.is_success:
             return
-        response.read()
         # Only our own server's no is final. A proxy says all kinds of things while the server restarts.
-        if response.is_server_error or "json" not in response.headers.get("Content-Type", ""):
-            raise Unreachable(f"it answers {response.status_code} {response.reason_phrase}")
-        raise Refused(str(response.json().get("detail")), response.status_code)
+        if response.is_client_error and response.status_code not in NOT_NOW:
+            with suppress(ValueError, KeyError, TypeError):
+                raise Refused(str(json.loads(response.read())["detail"]), response.status_code)
+        raise Unreachable(f"it answers {response.status_code} {response.reason_phrase}")
 
     def persist(self, attempt: Callable[[], T], *, unless: threading.Event | None = None) -> T:
         """Tries until the server answers. Every call of the protocol may be repeated."""

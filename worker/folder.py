@@ -11,13 +11,9 @@ from filelock import FileLock, Timeout
 from uv import find_uv_bin
 
 from worker.errors import Refused
-from worker.spool import remove_tree
+from worker.paths import python_of, remove_tree
 
 SDK_PACKAGE = "robot_orchestrator_sdk"
-
-
-def python_of(environment: Path) -> Path:
-    return environment / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 
 
 class RobotFolder:
@@ -39,7 +35,7 @@ class RobotFolder:
             raise Refused("This token is in use by another worker on this machine.") from None
         self._lay_out_python()
         instance = self.path / "instance"
-        if not instance.exists():
+        if not instance.exists() or not instance.read_text():
             instance.write_text(secrets.token_hex(16))
         return instance.read_text()
 

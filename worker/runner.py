@@ -3,8 +3,11 @@
 import os
 import shutil
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from worker.errors import CannotStart
 from worker.spool import Log
@@ -31,6 +34,20 @@ class Runner:
             self.interrupted.set()
             if self._tree:
                 self._tree.kill()
+
+    @contextmanager
+    def holding(self, cache: Path) -> Iterator[None]:
+        """One job at a time fills a cache. Those that wait for it can still be interrupted."""
+        lock = FileLock(cache.with_suffix(".lock"))
+        while not lock.is_locked:
+            if self.interrupted.is_set():
+                raise Interrupted
+            with suppress(Timeout):
+                lock.acquire(timeout=0.1)
+        try:
+            yield
+        finally:
+            lock.release()
 
     def run(
         self,

@@ -2,8 +2,6 @@
 
 import json
 import logging
-import shutil
-import stat
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from worker.orders import Result
+from worker.paths import remove_tree
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +30,8 @@ class Log:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._lock = threading.Lock()
-        self.size = max((int(path.stem) + path.stat().st_size for path in folder.glob("*.log")), default=0)
+        segments = (path for path in folder.glob("*.log") if path.stem.isdecimal())
+        self.size = max((int(path.stem) + path.stat().st_size for path in segments), default=0)
 
     def _segment(self, offset: int) -> Path:
         return self._folder / f"{offset - offset % SEGMENT}.log"
@@ -42,11 +42,10 @@ class Log:
                 room = SEGMENT - self.size % SEGMENT
                 part, content = content[:room], content[room:]
                 # A full disk must not block the script, which waits for its output to be read.
-                with suppress(OSError), self._segment(self.size).open("ab") as file:
-                    file.write(part)
-                    self.size += len(part)
-                if len(part) == room and self.size - TAIL > HEAD:
-                    self._segment(self.size - TAIL - 1).unlink(missing_ok=True)
+                with suppress(OSError), self._segment(self.size).open("ab", buffering=0) as file:
+                    self.size += file.write(part)
+                    if self.size % SEGMENT == 0 and self.size - TAIL > HEAD:
+                        self._segment(self.size - TAIL - 1).unlink()
 
     def note(self, line: str) -> None:
         self.append(f"[robot] {line}\n".encode())
@@ -82,7 +81,7 @@ class Spool:
 
     @classmethod
     def left_in(cls, parent: Path) -> Iterator["Spool"]:
-        for folder in sorted(parent.glob("[0-9]*")):
+        for folder in sorted(path for path in parent.glob("*") if path.name.isdecimal()):
             if (spool := cls(folder)).nonce:
                 yield spool
             else:
@@ -115,13 +114,3 @@ class Spool:
             return json.loads((self.folder / name).read_text())
         except (FileNotFoundError, ValueError):
             return None
-
-
-def remove_tree(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():  # Scripts leave read-only files, as git does.
-        for path in folder.rglob("*"):
-            with suppress(OSError):
-                if not path.is_symlink():
-                    path.chmod(stat.S_IRWXU)
-        shutil.rmtree(folder, ignore_errors=True)

@@ -94,8 +94,8 @@ class Workspace:
                 local["files"].append({"name": file["name"], "path": path})
         return local
 
-    def fetch(self, file: RemoteFile, target: Path | None = None) -> Path:
-        target = target or self.root / "files" / str(file["blob"]) / safe_file_name(file["name"])
+    def fetch(self, file: RemoteFile) -> Path:
+        target = self.root / "files" / str(file["blob"]) / safe_file_name(file["name"])
         target.parent.mkdir(parents=True, exist_ok=True)
         path = f"/jobs/{self.order['id']}/files/{file['blob']}"
         digest = self.client.persist(lambda: self.client.download(path, target), unless=self.runner.interrupted)

@@ -1,6 +1,6 @@
 from robot_orchestrator_sdk.events import safe_file_name
 
-from worker.spool import HEAD, SEGMENT, TAIL, Log
+from worker.spool import HEAD, SEGMENT, TAIL, Log, Spool
 
 
 def test_a_long_log_keeps_its_head_and_its_tail_across_a_restart(tmp_path):
@@ -15,6 +15,23 @@ def test_a_long_log_keeps_its_head_and_its_tail_across_a_restart(tmp_path):
     assert (tail.content, tail.is_last) == (content[tail.offset :], True)
     assert len(tail.content) >= TAIL
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= HEAD + TAIL + SEGMENT
+
+
+def test_what_a_full_disk_refuses_leaves_no_hole_in_the_log(tmp_path):
+    log = Log(tmp_path)
+    (tmp_path / "0.log").symlink_to("/dev/full")
+    log.append(b"lost")
+    (tmp_path / "0.log").unlink()
+    log.append(b"kept")
+    assert (log.size, log.read(0).content) == (4, b"kept")
+
+
+def test_what_others_put_beside_a_spool_does_not_keep_the_robot_from_starting(tmp_path):
+    spool = Spool.create(tmp_path, 7, "nonce")
+    spool.log.append(b"ours")
+    (spool.folder / "debug.log").write_text("A script wrote this beside its event file.")
+    (tmp_path / "7 - Copy").mkdir()
+    assert [(each.job_id, each.log.size) for each in Spool.left_in(tmp_path)] == [(7, 4)]
 
 
 def test_a_senders_file_name_is_never_a_path():

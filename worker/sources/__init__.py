@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from worker.errors import CannotStart
-from worker.folder import python_of
+from worker.paths import python_of
 from worker.sources import git, openorchestrator, package, requirements
 from worker.workspace import Workspace
 

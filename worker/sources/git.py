@@ -4,8 +4,6 @@ import hashlib
 import re
 from urllib.parse import urlsplit
 
-from filelock import FileLock
-
 from worker.errors import CannotStart
 from worker.workspace import Workspace, machine_environment
 
@@ -35,7 +33,7 @@ def check_out(workspace: Workspace, source: dict[str, str]) -> str:
         except CannotStart:
             return False
 
-    with FileLock(cache.with_suffix(".lock")):
+    with workspace.runner.holding(cache):
         for left_by_a_kill in [*cache.glob("*.lock"), *cache.glob("refs/**/*.lock")]:
             left_by_a_kill.unlink()
         if not (cache / "refs").exists():

@@ -7,12 +7,10 @@ import sys
 import tomllib
 from pathlib import Path
 
-from filelock import FileLock
 from uv import find_uv_bin
 
 from worker.errors import CannotStart
-from worker.folder import python_of
-from worker.spool import remove_tree
+from worker.paths import python_of, remove_tree
 from worker.workspace import Workspace, machine_environment
 
 # Requirements that point at other files of the project, which may change while they themselves do not.
@@ -50,7 +48,7 @@ def _built(workspace: Workspace, project: Path, declared: bytes, version: str, *
     key = hashlib.sha256(repr([declared, pins, source, sys.version]).encode()).hexdigest()[:24]
     target = workspace.robot_folder.cache / "environments" / key
     target.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(target.with_suffix(".lock")):
+    with workspace.runner.holding(target):
         if not (target / "built").exists() or not python_of(target).exists():
             workspace.runner.log.note("Building the Python environment")
             remove_tree(target)
