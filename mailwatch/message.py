@@ -15,6 +15,7 @@ from email.generator import BytesGenerator
 from email.message import Message
 from email.parser import BytesHeaderParser, BytesParser
 from html.parser import HTMLParser
+from itertools import count
 from typing import Any
 
 from mailwatch.headers import addresses, decode_words, moment, parameter, raw_header, text_of, with_sound_header
@@ -22,6 +23,7 @@ from orchestrator.text import fold
 
 MAX_BODY = 1_000_000  # characters in the event; the whole mail is a file of it
 MAX_PARTS = 2000
+HEADER_BYTES = 2**18  # Python keeps each line of the body even when it is asked for the header alone.
 NO_CONTENT = {"application/applefile", "text/x-amp-html", "text/watch-html"}  # other forms of what is beside them
 NAMING_HEADERS = ("message-id", "date", "from", "to", "subject")
 
@@ -79,9 +81,15 @@ class Mail:
 
 
 def parse(content: bytes, *, headers_only: bool = False) -> Mail:
-    root = BytesParser().parsebytes(with_sound_header(content), headersonly=headers_only)
-    if sum(1 for _ in root.walk()) > MAX_PARTS:
-        raise ValueError(f"it has more than {MAX_PARTS:,} parts")
+    content, made = content[:HEADER_BYTES] if headers_only else content, count()
+
+    def new_part(**options: Any) -> Message:
+        """Counted as they are made, since millions would fill the memory."""
+        if next(made) > MAX_PARTS:
+            raise ValueError(f"it has more than {MAX_PARTS:,} parts")
+        return Message(**options)
+
+    root = BytesParser(new_part).parsebytes(with_sound_header(content), headersonly=headers_only)
     charset = next(filter(None, (part.get_content_charset() for part in root.walk())), None)
     origin, sent = raw_header(root, "from", charset), moment(raw_header(root, "date"))
     headers = {
@@ -199,7 +207,7 @@ def content_fingerprint(content: bytes) -> str:
 
 def header_fingerprint(content: bytes) -> str:
     """For mail that was there before the trigger, which is not worth downloading whole."""
-    root = BytesHeaderParser().parsebytes(content[: 2**18])
+    root = BytesHeaderParser().parsebytes(content[:HEADER_BYTES])
     return hashlib.sha256(repr([raw_header(root, name) for name in NAMING_HEADERS]).encode()).hexdigest()
 
 
