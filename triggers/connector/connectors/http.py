@@ -54,7 +54,9 @@ class Http(Connector):
                 page = client.get(url)
                 body, records = ({}, []) if page.is_empty else _records_in(page.content, settings)
                 ids = [pick(record, settings["id_field"]) for record in records]
-                if (ids and ids == last_ids) or len(visited) > MAX_PAGES:
+                if len(visited) > MAX_PAGES:
+                    raise PollError(f"{name} has more than {MAX_PAGES:,} pages. Check its paging.")
+                if ids and ids == last_ids:
                     raise PollError(f"The pages of {name} go round in a circle. Check its paging.")
                 yield from zip(ids, records, strict=True)
                 self._pages, count, last_ids = len(visited), count + len(records), ids
@@ -69,6 +71,8 @@ def _records_in(content: bytes, settings: dict[str, Any]) -> tuple[Any, list[Rec
         body = parse_json(content)
     except (ValueError, RecursionError):
         raise PollError(f"A page of {settings['name']} is not whole JSON.") from None
+    except ValidationError as error:
+        raise PollError(f"A page of {settings['name']} is too large. {error.message}") from None
     records = pick(body, settings["records"]) if settings["records"] else body
     if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
         keys = f" The answer has: {', '.join(list(body)[:10])}." if isinstance(body, dict) else ""
