@@ -1,14 +1,24 @@
-"""Input past each limit is refused with its cause, by processes that may not use more than 500 MB."""
+"""Input past each limit is refused with its cause, by processes that may not use more than 500 MB.
+
+Elsewhere: a job's log in test_production.py, wrong passwords in contracts/test_every_page.py, and the limits that
+take long to reach in operations/test_far_limits.py.
+"""
 
 import io
+import json
 import resource
 import zipfile
+import zlib
+from datetime import UTC, date, datetime, timedelta
+from http.client import HTTPConnection
 
 import httpx
 import pytest
 
+from tests.support.mail import Account, compose, mail_server
 from tests.support.site import Site
 from tests.support.waiting import is_listening, wait_for
+from tests.support.web import web_server
 
 MB = 2**20
 
@@ -19,6 +29,28 @@ def zip_of(name, megabytes):
         for _ in range(megabytes):
             member.write(bytes(MB))
     return content.getvalue()
+
+
+def gzip_of(megabytes):
+    """One megabyte, flushed so that it can be repeated. Its reader gives up long before the missing end."""
+    packer = zlib.compressobj(wbits=31)
+    first, further = (packer.compress(bytes(MB)) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
+    return first + further * megabytes
+
+
+def zip_of_many(count):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for number in range(count):
+            archive.writestr(str(number), "")
+    return content.getvalue()
+
+
+def days(count):
+    return "\n".join(str(date(2000, 1, 1) + timedelta(days=number)) for number in range(count)).encode()
+
+
+def mail_of_parts(count):
+    return b"Subject: parts\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n" + b"--b\r\n\r\nx\r\n" * count
 
 
 def aliases():
@@ -36,8 +68,20 @@ class Capped(Site):
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     with Capped(tmp_path_factory.mktemp("limits")) as site:
-        site.apply(queues=[{"name": "q"}], triggers=[{"name": "t", "to_queue": "q", "webhook": {"secret": "s"}}])
-        site.start("web", [site.programs / "orchestrator", "serve", "web", "--port", str(site.port)], site.environment)
+        site.apply(
+            calendars=[{"name": "c"}],
+            queues=[{"name": "q"}],
+            robots=[{"name": "r"}],
+            processes=[{"name": "p", "command": ["true"]}],
+            triggers=[
+                {"name": "t", "to_queue": "q", "webhook": {"secret": "s"}},
+                {"name": "often", "process": "p", "enabled": False, "schedule": {"cron": "* * * * *"}},
+            ],
+        )
+        for part in ("web", "beat", "clock", "poll"):
+            site.start(
+                part, [site.programs / "orchestrator", "serve", part, "--port", str(site.port)], site.environment
+            )
         wait_for(lambda: is_listening(site.port))
         yield site
 
@@ -51,6 +95,8 @@ def site(tmp_path_factory):
         ("apply", "bomb.xlsx", lambda: zip_of("xl/workbook.xml", 301), "300 MB"),
         ("upload q", "long.csv", lambda: b"reference\n" + b"1\n" * 5_000_000, "200,000"),
         ("upload q", "wide.csv", lambda: b",".join(b"c%d" % n for n in range(501)) + b"\n1,2", "500"),
+        ("upload q", "large.csv", lambda: b"reference\n" + b"x" * 21 * MB, "20 MB"),
+        ("import-days c", "days.csv", lambda: days(10_001), "10,000"),
     ],
 )
 def test_a_file(site, command, name, content, cause):
@@ -66,12 +112,96 @@ def test_a_file(site, command, name, content, cause):
         ("/hooks/t", lambda: bytes(2 * MB), 413, "1 MB"),
         ("/api/v1/queues/q/items", lambda: b" " * 21 * MB, 413, "20 MB"),
         ("/api/v1/queues/q/items", lambda: b"[" * MB, 422, "not JSON"),
+        ("/api/v1/queues/q/items", lambda: b"[" * 40 + b"]" * 40, 422, "32 levels"),
+        ("/api/v1/queues/q/items", lambda: b"[" + b"{}," * 6_900_000 + b"{}]", 422, "2,000,000"),
         ("/api/v1/queues/q/items", lambda: b"[" + b"{}," * 200_000 + b"{}]", 422, "200,000"),
         ("/api/v1/queues/q/items", lambda: b'{"data": {"a": "%s"}}' % (b"x" * 3 * MB), 422, "2 MB"),
         ("/api/v1/packages/p", lambda: zip_of("main.py", 1025), 422, "1 GB"),
         ("/api/v1/packages/p", lambda: bytes(100 * MB + 1), 422, "100 MB"),
+        ("/api/v1/packages/p", lambda: zip_of_many(50_001), 422, "50,000"),
+        ("/api/v1/jobs", lambda: json.dumps({"process": "p", "arguments": "x" * 30_001}), 422, "30,000"),
+        ("/api/v1/robots", lambda: json.dumps({"name": "wide", "slots": 201}), 422, "200"),
     ],
 )
 def test_a_request(site, path, content, status, cause):
     response = httpx.post(site.url + path, content=content(), headers=site.http.headers, timeout=120)
     assert (response.status_code, cause in response.text) == (status, True), response.text
+
+
+def test_brackets_in_a_text_are_not_counted_as_values(site):
+    text = '[{\\"' * 250_000
+    assert site.post("/queues/q/items", [{"data": {"text": text}}] * 5)["count"] == 5
+
+
+def test_a_body_that_no_route_takes_is_refused_before_it_is_read(site):
+    http = HTTPConnection("127.0.0.1", site.port, timeout=30)
+    http.request("POST", "/hooks/t", headers={"Content-Length": 102 * MB})
+    assert http.getresponse().status == 413
+
+
+def test_a_backfill(site):
+    start, end = (f"{datetime.now(UTC).date() - timedelta(days=ago)} 00:00" for ago in (300, 2))
+    response = site.http.post("/triggers/often/backfill", json={"start": start, "end": end})
+    assert (response.status_code, "10,000" in response.text) == (422, True), response.text
+
+
+def test_what_a_job_sends(site):
+    token = site.command("token", "--robot", "r").stdout.strip()
+    headers = {"Authorization": f"Bearer {token}", "X-Robot-Instance": "i" * 32, "X-Job-Nonce": "n" * 32}
+    with httpx.Client(base_url=f"{site.url}/api/v1", headers=headers, timeout=120) as robot:
+        robot.post("/robot/hello", json={"host": "h", "system": "s", "version": "1", "jobs": []})
+        robot.post("/robot/heartbeat", json={"jobs": [], "listening": True, "leaving": False})
+        job = site.run("p")
+        order = wait_for(lambda: (answer := robot.post(f"/robot/jobs/{job}/claim")).is_success and answer.json())
+        assert robot.post(f"/robot/jobs/{job}/log?offset=0&final=true", content=bytes(21 * MB)).status_code == 413
+
+        def attach(name, content=b""):
+            as_job = {"Authorization": f"Bearer {order['token']}"}
+            return robot.put(f"/jobs/{job}/files/{name}", content=content, headers=as_job).json().get("detail")
+
+        assert attach("large", bytes(100 * MB + 1)) == "The file is larger than 100 MB."
+        assert list(map(attach, range(201))) == [None] * 200 + ["A job can attach at most 200 files."]
+
+
+@pytest.mark.parametrize(
+    ("content", "headers", "cause"),
+    [
+        (lambda: b" " * 51 * MB, {}, "50 MB"),
+        (lambda: gzip_of(1000), {"Content-Encoding": "gzip"}, "50 MB"),
+        (lambda: b"[" + b"{}," * 16_000_000 + b"{}]", {}, "2,000,000"),
+        (lambda: json.dumps([{"id": number} for number in range(200_001)]).encode(), {}, "200,000"),
+    ],
+    ids=["page", "compressed", "values", "records"],
+)
+def test_a_connectors_answer(site, request, content, headers, cause):
+    name = request.node.callspec.id
+    with web_server(lambda _: (200, content(), headers)) as server:
+        site.post("/connections", {"name": name, "connector": "http", "url": server.url, "objects": [{"name": "o"}]})
+        response = site.http.post(f"/connections/{name}/test")
+    assert (response.status_code, cause in response.text) == (422, True), response.text
+
+
+def test_a_watched_file(site, tmp_path):
+    with (tmp_path / "large.bin").open("wb") as file:
+        file.truncate(1024 * MB)
+    watch = {"path": str(tmp_path), "when": ["exists"], "stable_for": "0s", "poll_every": "1s"}
+    site.post("/triggers", {"name": "file", "to_queue": "q", "file": watch})
+    [event] = wait_for(lambda: site.events("file"))
+    assert (event["outcome"], "100 MB" in event["reason"]) == ("failed", True)
+
+
+def test_a_mail(site):
+    line = "x" * 70 + "\n"
+    with mail_server() as server:
+        account = Account(server)
+        account.deliver(
+            b"Subject: large\r\n\r\n" + line.encode() * 750_000,
+            mail_of_parts(3_000_000),
+            compose("long", line * 15_000),
+        )
+        site.post("/mailboxes", account.entry())
+        site.post("/triggers", {"name": "mail", "to_queue": "q", "mail": {"mailbox": "box", "include_existing": True}})
+        large, parts, long = wait_for(lambda: len(events := site.events("mail")) == 3 and events)
+    assert (large["outcome"], "50 MB" in large["reason"]) == ("failed", True)
+    assert (parts["outcome"], "2,000 parts" in parts["reason"]) == ("failed", True), parts
+    assert len(site.get(f"/events/{long['id']}")["data"]["body"]) == 1_000_000
