@@ -4,7 +4,8 @@ import os
 import shutil
 import sqlite3
 import subprocess
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from django.core.exceptions import ValidationError
@@ -17,8 +18,7 @@ def take(path: Path) -> None:
     if connection.vendor == "postgresql":
         _run("pg_dump", "--format=custom", f"--file={path}")
     else:
-        connection.ensure_connection()
-        with closing(sqlite3.connect(path)) as copy:
+        with _sqlite_file(path) as copy:
             connection.connection.backup(copy)
 
 
@@ -26,9 +26,18 @@ def load(path: Path) -> None:
     if connection.vendor == "postgresql":
         _run("pg_restore", "--single-transaction", "--no-owner", "--no-privileges", str(path))
     else:
-        connection.ensure_connection()
-        with closing(sqlite3.connect(path)) as copy:
+        with _sqlite_file(path) as copy:
             copy.backup(connection.connection)
+
+
+@contextmanager
+def _sqlite_file(path: Path) -> Iterator[sqlite3.Connection]:
+    connection.ensure_connection()
+    try:
+        with closing(sqlite3.connect(path)) as copy:
+            yield copy
+    except sqlite3.Error as error:
+        raise ValidationError(f"The database cannot be copied: {error}.") from None
 
 
 def _run(program: str, *arguments: str) -> None:

@@ -8,6 +8,7 @@ it, a migration is missing, or one that was released has been edited. When a rel
 
 import hashlib
 import io
+import json
 import sys
 import zipfile
 from urllib.parse import urlsplit
@@ -182,3 +183,19 @@ def test_an_archive_with_another_manifest_is_refused(new_database, tmp_path):
     new_database()
     with pytest.raises(CommandError, match="not a whole backup"):
         command("restore", other)
+
+
+def test_a_backup_with_something_else_for_a_database_is_refused(new_database, tmp_path):
+    new_database()
+    manifest = {
+        "version": "1",
+        "database": connection.vendor,
+        "taken_at": "",
+        "key_check": keys.vault().encrypt(b"").decode(),
+    }
+    with zipfile.ZipFile(backup := tmp_path / "backup.zip", "w") as archive:
+        archive.writestr("manifest.json", json.dumps(manifest))
+        archive.writestr("database", "junk" * 1000)
+    with pytest.raises(CommandError, match=r"not a database|not appear to be a valid archive"):
+        command("restore", backup)
+    assert not connection.introspection.table_names()
