@@ -27,7 +27,7 @@ class Job:
 
     def stop(self) -> None:
         """Only asks. A signal would kill a script that has no handler."""
-        with suppress(FileNotFoundError):  # It has just ended.
+        with suppress(OSError):  # It has just ended, or the disk is full. Each heartbeat asks again.
             self.workspace.stop_file.touch()
 
     def interrupt(self) -> None:

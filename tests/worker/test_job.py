@@ -121,6 +121,14 @@ def test_a_job_that_waits_for_anothers_fetch_can_be_interrupted(bench, tmp_path)
         assert wait_for(lambda: bench.result)["was_interrupted"]
 
 
+def test_a_stop_file_that_cannot_be_made_does_not_end_the_robot(bench):
+    job = bench.job(command=["true"])
+    job.workspace.stop_file.symlink_to(job.workspace.stop_file)
+    job.stop()
+    job.run()
+    assert bench.result["exit_code"] == 0
+
+
 def test_an_identity_that_a_power_cut_left_empty_is_made_anew(tmp_path):
     (tmp_path / "instance").touch()
     assert len(RobotFolder(tmp_path).open()) == 32
