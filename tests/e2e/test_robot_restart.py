@@ -1,0 +1,28 @@
+import signal
+
+from tests.support.proxy import Proxy
+from tests.support.scripts import WAITS_FOR_FILE
+from tests.support.waiting import wait_for
+
+
+def test_a_result_outlives_its_robot_and_a_revoked_robot_ends(embedded):
+    site, gate = embedded, embedded.folder / "gate"
+    site.apply(robots=[{"name": "a"}], processes=[site.script("hold", WAITS_FOR_FILE, arguments=str(gate))])
+    site.up("--no-robot")
+    with Proxy(site.port) as proxy:
+        robot = site.robot("a", url=proxy.url)
+        job = site.run("hold")
+        site.log_when(job, "ready")
+        proxy.is_cut = True
+        wait_for(lambda: "Trying again" in robot.output)
+        gate.touch()
+        wait_for(lambda: f"Job {job} ended" in robot.output)
+        robot.end(signal.SIGKILL)
+
+    robot = site.robot("a", token=robot.token)
+    assert site.job_when(job, "succeeded")["exit_code"] == 0
+    assert site.log(job) == "ready\nreleased\n"
+
+    site.call("DELETE", "/robots/a")
+    assert robot.process.wait(45) == 1
+    assert robot.output.endswith("Error: The token is missing, wrong, expired or revoked.\n")
