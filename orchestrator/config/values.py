@@ -24,7 +24,7 @@ def read(field: AnyField, raw: Any) -> Any:
     if isinstance(field, Typed):
         return field.read(raw)
     if isinstance(field, models.JSONField):
-        return _read_free_form(raw)
+        return field.get_default() if (data := _read_free_form(raw)) is None else data
     if isinstance(field, models.BooleanField):
         return notation.parse_switch(one_text(raw))
     if field.choices:

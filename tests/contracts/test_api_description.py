@@ -1,6 +1,7 @@
 """No request gets a 500, or an answer that the OpenAPI description does not have.
 
-API_EXAMPLES=200 makes up that many requests for each route, and API_SEED chooses others.
+API_EXAMPLES says how many to make up for each route; at 600 every awkward value is tried in every field. API_SEED
+chooses others.
 """
 
 import os
@@ -128,3 +129,10 @@ def test_an_awkward_value_in_a_good_request_is_taken_or_refused(probe):
         ):
             probe.send(operation, example, **change)
     assert not probe.faults, "\n".join(probe.faults.values())
+
+
+@pytest.mark.parametrize("nothing", [" ", "# Later.", "null"])
+def test_free_form_text_that_holds_nothing_is_like_a_field_left_empty(api, nothing):
+    connection = {"name": "c", "connector": "http", "url": "http://127.0.0.1:1/"}
+    answers = [api.refusal("POST", "/connections", connection | {"objects": objects}) for objects in (nothing, "")]
+    assert answers[0] == answers[1]
