@@ -10,6 +10,7 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
+from orchestrator import schema
 from orchestrator.locks import exclusive, lock_number
 from orchestrator.vault.fields import encrypted_fields
 from orchestrator.vault.keys import private_home, vault
@@ -37,6 +38,7 @@ def has_pending_migrations() -> bool:
 def prepare_database() -> None:
     private_home()
     with _one_server_at_a_time():
+        schema.refuse_newer(schema.applied())
         if has_pending_migrations():
             if connection.vendor == "sqlite":
                 with connection.cursor() as cursor:

@@ -6,7 +6,6 @@ from django.core.exceptions import ImproperlyConfigured, PermissionDenied, Reque
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import OperationalError
 
-from orchestrator import schema
 from orchestrator.config.fields import clean_name
 from orchestrator.config.layout import sentences, suggestion
 from orchestrator.config.models import Configured
@@ -36,7 +35,6 @@ class ProductCommand(BaseCommand):
         try:
             if self.needs_database:
                 prepare_database()
-                schema.refuse_newer(schema.applied())
             return super().execute(*args, **options)
         except ValidationError as error:
             place = f"{options['file']}: " if options.get("file") else ""

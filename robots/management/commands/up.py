@@ -6,7 +6,6 @@ from django.core.management.base import CommandError, CommandParser
 from django.db import connection
 from django.utils.module_loading import import_string
 
-from orchestrator import schema
 from orchestrator.celery import broker_problem
 from orchestrator.embedded import setup, supervisor, web
 from orchestrator.embedded.supervisor import Service
@@ -37,7 +36,6 @@ class Command(ProductCommand):
         if problem := broker_problem():
             raise CommandError(f"The broker in ORCHESTRATOR_BROKER_URL cannot be used: {problem}")
         setup.prepare_database()
-        schema.refuse_newer(schema.applied())
         setup.check_vault_key()
         address = ANY_ADDRESS.get(host, host)
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
