@@ -1,4 +1,5 @@
 import errno
+import gc
 import logging
 import socket
 import threading
@@ -60,6 +61,7 @@ class _RecentUse(threading.local):
 def serve(host: str, port: int) -> None:
     application = get_wsgi_application()
     get_resolver().reverse_dict  # noqa: B018  Loads every view now, not in the first request.
+    gc.freeze()  # All that stays for good, and going through it would stop every request for 50 ms.
     recent_use = _RecentUse()
     request_started.connect(recent_use.skip_check)
     request_finished.connect(recent_use.note)
