@@ -57,16 +57,12 @@ class Calendar(Shareable):
             raise ValidationError({"subdivision": f"{self.country} has no subdivision {self.subdivision!r}.{hint}"})
         self.subdivision = known.get(self.subdivision.strip().lower(), "")
 
-    def save(self, **kwargs: Any) -> None:
-        self._before = self.stored()
-        super().save(**kwargs)
-
     def after_change(self) -> None:
         vars(self).pop("workdays", None)
         for relation in self._meta.related_objects:
             # Locked, or one that is being edited just now would be planned by what it was before.
             for user in getattr(self, str(relation.get_accessor_name())).select_for_update(no_key=True):
-                user.specific().after_calendar_change(self._before)
+                user.specific().after_change()
 
     @cached_property
     def workdays(self) -> Workdays:
@@ -102,9 +98,6 @@ class Timed(InFolder):
     @property
     def opening(self) -> Opening:
         return Opening(self.zone, Hours.parse(self.only_between), self.calendar.workdays if self.calendar else None)
-
-    def after_calendar_change(self, before: Calendar) -> None:
-        self.after_change()
 
     def clean(self) -> None:
         super().clean()

@@ -52,7 +52,8 @@ def copy(trigger: Trigger, caller: Caller, name: str) -> Trigger:
 def reset(trigger: Trigger, caller: Caller) -> None:
     trigger.lock()
     state, now = TriggerState.lock(trigger), timezone.now()
-    state.generation += state.next_due is None  # Only then can a key of the past come round again.
+    if state.next_due is None:  # Only then can a firing of the past come round again.
+        state.generation, state.ledger = state.generation + 1, {}
     state.runs, state.last_run, state.signature = 0, None, ""
     health.keep_course(trigger, now)
     trigger.source.restart(trigger, now)

@@ -21,6 +21,7 @@ class TriggerState(models.Model):
     moved_to = models.DateTimeField(null=True)  # set by hand, until it has fired
     moved_from = models.DateTimeField(null=True)  # the firing that it replaces
     fired_through = models.DateTimeField(null=True)
+    ledger = models.JSONField(default=dict)  # see `triggers.schedule.ledger`
     generation = models.PositiveIntegerField(default=0)  # of its keys; Reset begins a new one
     is_exhausted = models.BooleanField(default=False)
     was_enabled = models.BooleanField(default=False)

@@ -654,6 +654,7 @@ class Migration(migrations.Migration):
                 ("moved_to", models.DateTimeField(null=True)),
                 ("moved_from", models.DateTimeField(null=True)),
                 ("fired_through", models.DateTimeField(null=True)),
+                ("ledger", models.JSONField(default=dict)),
                 ("generation", models.PositiveIntegerField(default=0)),
                 ("is_exhausted", models.BooleanField(default=False)),
                 ("was_enabled", models.BooleanField(default=False)),

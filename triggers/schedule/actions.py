@@ -12,8 +12,9 @@ from django.utils import timezone
 
 from triggers.core.events import REPLAY, Event, Outcome, original_key
 from triggers.core.state import TriggerState
+from triggers.schedule.ledger import BROUGHT_FORWARD
 from triggers.schedule.models import ScheduleTrigger
-from triggers.schedule.source import firing, rule_out
+from triggers.schedule.source import firing
 
 INSTANT = timedelta(microseconds=1)
 MAX_BACKFILL = 10_000
@@ -29,11 +30,21 @@ def set_next_run(trigger: ScheduleTrigger, at: datetime) -> None:
         raise ValidationError({"at": "This time has passed."})
     if reason := trigger.why_out_of_period(at) or trigger.opening.why_closed(at):
         raise ValidationError({"at": reason})
-    if state.moved_from and not state.moved_to and state.moved_from > timezone.now():  # It is about to be forgotten.
-        rule_out(trigger, state.moved_from, "It was brought forward with Set next run.")
-    state.moved_from = state.moved_from if state.moved_to else trigger.source.next_run(trigger)
+    if not state.moved_to:
+        _take_over_next_firing(trigger)
     state.next_due, state.moved_to, state.is_exhausted = at, at, False
     state.save()
+
+
+def _take_over_next_firing(trigger: ScheduleTrigger) -> None:
+    state, ledger, timetable = trigger.state, trigger.ledger, trigger.timetable
+    following = trigger.source.next_run(trigger)
+    if state.moved_from and state.moved_from > timezone.now():  # The state remembers only one.
+        ledger.rule_out(state.moved_from, BROUGHT_FORWARD)
+    if timetable and following:
+        ledger.note(timetable, [following])
+    state.moved_from = following
+    trigger.keep(ledger)
 
 
 @transaction.atomic

@@ -1,12 +1,15 @@
+import hashlib
 from collections.abc import Collection, Iterator
-from copy import copy
+from dataclasses import replace
+from datetime import datetime
 
 from django.core.exceptions import ValidationError
 from django.db import models
 
-from triggers.calendars.models import Calendar
 from triggers.core.models import Trigger
-from triggers.schedule.fields import RULE_FIELDS, OnDayOff, Scheduled
+from triggers.schedule.fields import RULE_FIELDS, Scheduled
+from triggers.schedule.ledger import Ledger
+from triggers.schedule.timetable import Timetable
 
 
 class Missed(models.TextChoices):
@@ -40,11 +43,21 @@ class ScheduleTrigger(Trigger, Scheduled):
         if self.continuous and not self.max_concurrent:
             raise ValidationError({"max_concurrent": "A continuous schedule needs a number of jobs to keep going."})
 
-    def after_calendar_change(self, before: Calendar) -> None:
-        from triggers.schedule import moves
+    @property
+    def ledger(self) -> Ledger:
+        """After a change, `keep` puts it back."""
+        stored = self.state.ledger if hasattr(self, "state") else {}
+        rule = [str(getattr(self, name)) for name in (*RULE_FIELDS, "timezone") if name != "on_day_off"]
+        digest = hashlib.sha256(repr(rule).encode()).hexdigest()[:16]
+        return Ledger(**stored) if stored.get("rule") == digest else Ledger(digest)
 
-        super().after_calendar_change(before)
-        former = copy(self)
-        former.calendar = before
-        if former.timetable and self.timetable and (self.working_day or self.timetable.on_day_off != OnDayOff.SKIP):
-            moves.follow_calendar(self, former.timetable, self.timetable)
+    def keep(self, ledger: Ledger) -> None:
+        """The caller saves the state."""
+        self.state.ledger = vars(ledger) if ledger.had_turn or ledger.owed or ledger.ruled_out else {}
+
+    @property
+    def timetable(self) -> Timetable | None:
+        timetable = super().timetable
+        if timetable and (ruled_out := self.ledger.ruled_out):
+            return replace(timetable, ruled_out={datetime.fromisoformat(at): why for at, why in ruled_out.items()})
+        return timetable

@@ -16,17 +16,16 @@ from triggers.sources import Source
 # Missed firings become events this many at a time, so that days of a one-second rule stall nothing.
 CATCH_UP_PORTION = 500
 MOST_MISFIRES_LISTED = 5
+POLICIES: dict[str, str] = {
+    Missed.RUN_ONCE: "One job runs for all that were missed.",
+    Missed.SKIP: "This trigger skips missed firings.",
+}
 
 
 def firing(trigger: ScheduleTrigger, due: datetime, **fields: object) -> Event:
     generation = trigger.state.generation
     key = due.astimezone(UTC).isoformat() + (f"#{generation}" if generation else "")
     return trigger.new_event(key, due, **fields)
-
-
-def rule_out(trigger: ScheduleTrigger, due: datetime, reason: str) -> None:
-    """Records a future firing as skipped. Its key is then known, so it does not fire."""
-    Event.objects.bulk_create([firing(trigger, due, outcome=Outcome.SKIPPED, reason=reason)], ignore_conflicts=True)
 
 
 def _next_after(timetable: Timetable, after: datetime) -> datetime | None:
@@ -65,6 +64,7 @@ class ScheduleSource(Source[ScheduleTrigger]):
         return [calendar, *(str(getattr(trigger, name)) for name in timing)]
 
     def plan(self, trigger: ScheduleTrigger, now: datetime) -> None:
+        _follow_calendar(trigger, now)
         state, timetable = trigger.state, trigger.timetable
         if state.moved_to and state.moved_to < now - TOLERANCE and not state.next_due:  # It passed during a pause.
             state.moved_to = state.moved_from = None
@@ -96,12 +96,14 @@ class ScheduleSource(Source[ScheduleTrigger]):
         due = _next_after(timetable, max(after, state.fired_through or after))
         state.next_due = _next_after(timetable, due) if due and due == state.moved_from else due
         state.is_exhausted, state.moved_to = state.next_due is None, None
+        (ledger := trigger.ledger).expect(timetable, after)
+        trigger.keep(ledger)
 
     def next_run(self, trigger: ScheduleTrigger) -> datetime | None:
         state, timetable = trigger.state, trigger.timetable
         if timetable is None or state.next_due is None:
             return None
-        if state.moved_to or trigger.once or not timetable.opening.why_closed(state.next_due):
+        if state.moved_to or not _why_skipped(trigger, timetable, state.next_due):
             return state.next_due
         return next((at for at in timetable.firings(state.next_due) if at != state.moved_from), None)
 
@@ -121,7 +123,7 @@ class ScheduleSource(Source[ScheduleTrigger]):
         state, timetable = trigger.state, trigger.timetable
         assert timetable and state.next_due
         # The stored instant is due even if the rule has changed since, or it was set by hand.
-        closed = "" if trigger.once else timetable.opening.why_closed(state.next_due)
+        closed = _why_skipped(trigger, timetable, state.next_due)
         due = [Stretch(int(state.next_due.timestamp()), [0], closed)]
         due += _without(timetable.stretches(state.next_due, now), state.moved_from)
         events = _days_off(trigger, due, timetable)
@@ -138,15 +140,46 @@ class ScheduleSource(Source[ScheduleTrigger]):
             recent = (at for stretch in due for at in stretch.between(cut, now.timestamp()))
             events += (firing(trigger, at, is_on_time=True, is_durable=bool(trigger.once)) for at in recent)
         state.fired_through = through
+        if timetable.is_movable:
+            by_rule = (at for stretch in due for at in stretch if at <= through and at != state.moved_to)
+            (ledger := trigger.ledger).note(timetable, by_rule)
+            trigger.keep(ledger)
         self._go_on_after(trigger, timetable, through)
         return events
+
+
+def _why_skipped(trigger: ScheduleTrigger, timetable: Timetable, due: datetime) -> str:
+    ruled_out = "" if due == trigger.state.moved_to else timetable.ruled_out.get(due, "")
+    return ruled_out or ("" if trigger.once else timetable.opening.why_closed(due))
+
+
+def _follow_calendar(trigger: ScheduleTrigger, now: datetime) -> None:
+    if (timetable := trigger.timetable) is None:
+        return
+    late = (ledger := trigger.ledger).reconcile(timetable, now)
+    if trigger.state.next_due:  # Or it has been resting, and makes up for no times.
+        ledger.note(timetable, late)
+        events = [_moved_into_the_past(trigger, at, was, is_latest=at == max(late)) for at, was in late.items()]
+        Event.objects.bulk_create(events, ignore_conflicts=True)
+    trigger.keep(ledger)
+
+
+def _moved_into_the_past(trigger: ScheduleTrigger, at: datetime, was: datetime, *, is_latest: bool) -> Event:
+    note = f"A change to the calendar has moved the firing of {format_moment(was, trigger.zone)} into the past."
+    event = firing(trigger, at, note=note, is_misfire=True, is_durable=True)
+    if trigger.missed == Missed.SKIP or (trigger.missed == Missed.RUN_ONCE and not is_latest):
+        event.settle(Outcome.SKIPPED, POLICIES[trigger.missed])
+    else:
+        event.settle(Outcome.WAITING, trigger.why_new_event_waits())
+    return event
 
 
 def _days_off(trigger: ScheduleTrigger, due: list[Stretch], timetable: Timetable) -> list[Event]:
     """One event for each. It is keyed by the day, so the day's further firings add nothing."""
     events = {}
     for stretch in (stretch for stretch in reversed(due) if stretch.day_off):
-        key = f"day-off:{timetable.opening.day_of(stretch[0]) or stretch[0].isoformat()}"
+        day = None if stretch[0] in timetable.ruled_out else timetable.opening.day_of(stretch[0])
+        key = f"day-off:{day or stretch[0].isoformat()}"
         events[key] = trigger.new_event(key, stretch[0], outcome=Outcome.SKIPPED, reason=stretch.day_off)
     return sorted(events.values(), key=lambda event: event.at)
 
@@ -157,7 +190,7 @@ def _misfires(trigger: ScheduleTrigger, late: list[Stretch]) -> Iterator[Event]:
     total, latest, runs_one = sum(map(len, late)), late[-1][-1], trigger.missed == Missed.RUN_ONCE
     if runs_one:
         late = [part for stretch in late if (part := stretch.between(0, latest.timestamp() - 1))]
-    policy = "One job runs for all that were missed." if runs_one else "This trigger skips missed firings."
+    policy = POLICIES[trigger.missed]
     skipped = {"outcome": Outcome.SKIPPED, "is_misfire": True}
     if (count := sum(map(len, late))) > MOST_MISFIRES_LISTED:
         first, last = late[0][0], late[-1][-1]

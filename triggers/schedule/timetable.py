@@ -5,8 +5,8 @@ It steps through days on the wall clock and resolves gaps and repeats itself, co
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from itertools import takewhile
@@ -20,6 +20,7 @@ EPOCH = date(1970, 1, 1)
 LAST_DAY = date(YEARS[-1], 12, 31)
 # A firing that is later than this was missed.
 TOLERANCE = timedelta(minutes=1)
+MOST_MOVABLE_A_DAY = 24
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Timetable:
     on_day_off: str = "skip"
     starts_at: datetime | None = None
     ends_at: datetime | None = None
+    ruled_out: Mapping[datetime, str] = field(default_factory=dict)  # single firings, each with the reason
 
     def firings(self, after: datetime, until: datetime | None = None) -> Iterator[datetime]:
         """When it is due, strictly after `after` and up to `until`."""
@@ -75,7 +77,16 @@ class Timetable:
         for stretch in found:
             if part := stretch.between(cursor, last):
                 cursor = part.midnight + part.times[-1]  # So two firings moved onto one instant are one.
-                yield part
+                yield from self._around_ruled_out(part)
+
+    def _around_ruled_out(self, rest: Stretch) -> Iterator[Stretch]:
+        for instant, reason in sorted(self.ruled_out.items()):
+            at = instant.timestamp()
+            if found := rest.between(at - 1, at):
+                yield from filter(None, [rest.between(0, at - 1), replace(found, day_off=rest.day_off or reason)])
+                rest = rest.between(at, math.inf)
+        if rest:
+            yield rest
 
     def _once(self, instant: datetime) -> Iterator[Stretch]:
         wall = instant.astimezone(self.opening.zone).replace(tzinfo=None)
@@ -122,16 +133,23 @@ class Timetable:
         step = -ONE_DAY if self.on_day_off == "next" else ONE_DAY
         return [] if self.opening.why_off(day) else [day, *self._days_off_beside(day, step)]
 
-    def occasions(self, firing: datetime) -> set[object]:
+    @property
+    def is_movable(self) -> bool:
+        """Whether a calendar can move its firings, and they are few enough to follow one by one."""
+        moves = self.on_day_off != "skip" or (isinstance(self.rule, Repeat) and bool(self.rule.working_day))
+        return moves and (isinstance(self.rule, datetime) or len(self.rule.times) <= MOST_MOVABLE_A_DAY)
+
+    def occasions(self, firing: datetime) -> list[str]:
         """What a firing is for. That stays the same, wherever a calendar puts it."""
         if isinstance(self.rule, datetime):
-            return {self.rule}
+            return ["once"]
         wall = firing.astimezone(self.opening.zone)
         if isinstance(self.rule, Repeat) and self.rule.working_day:
-            return {(wall.year, wall.month, wall.time())}
+            return [f"{wall:%Y-%m %H:%M:%S}"]
         day = self.opening.day_of(firing) or wall.date()
-        days = (source + (wall.date() - day) for source in self._sources(day))
-        return {(each, wall.time()) for each in days if self.rule.fires_on(each)}
+        days = [each for source in self._sources(day) if self.rule.fires_on(each := source + (wall.date() - day))]
+        # What is moved onto a day that has a firing of its own is absorbed by it.
+        return [f"{each} {wall:%H:%M:%S}" for each in ([wall.date()] if wall.date() in days else days)]
 
     def _days_off_beside(self, day: date, step: timedelta) -> list[date]:
         return list(takewhile(self.opening.why_off, (day + step * n for n in range(1, LONGEST_CLOSURE))))

@@ -24,6 +24,7 @@ connections:
     auth: none
     objects:
       - name: order
+        path: orders
     poll_every: "5m"
 groups:
   - name: old-group
