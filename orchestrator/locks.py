@@ -2,13 +2,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from django.core.exceptions import ValidationError
 from django.db import OperationalError, connection, transaction
 
 PATIENCE = "250ms"
 LOCK_NOT_AVAILABLE = "55P03"
 
 
-class Busy(Exception):
+class Busy(ValidationError):
     """A row is locked for long, as by a large `apply`. The work is to be tried again."""
 
 
@@ -36,5 +37,5 @@ def impatiently() -> Iterator[None]:
         yield
     except OperationalError as error:
         if getattr(error.__cause__, "pgcode", None) == LOCK_NOT_AVAILABLE:
-            raise Busy from error
+            raise Busy("A large change of the configuration is being saved. Try again.") from error
         raise

@@ -7,6 +7,7 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from orchestrator.alerts import trouble
+from orchestrator.locks import impatiently
 from robots import origins
 from robots.dispatch import ask_to_check_in, dispatch, fleet_lock
 from robots.models import Job, Status
@@ -116,7 +117,7 @@ def _alert(job: Job) -> None:
 
 def request_end(job: Job, by: str, *, interrupt: bool) -> bool:
     """Cancels a pending job, and passes the request on to a running one's robot. False if it has ended."""
-    with fleet_lock():
+    with fleet_lock(), impatiently():
         job.refresh_from_db()
         if end(job, Status.CANCELLED, f"Cancelled by {by}."):
             dispatch()

@@ -29,12 +29,19 @@ def sweep() -> None:
     run_each([expire_pending, mark_lost, enforce_maintenance, renew_offers, dispatch])
 
 
-def _end_each(jobs: Iterable[Job], status: Status, reason: Callable[[Job], str], **only_if: object) -> None:
-    def end(job: Job) -> None:
-        with suppress(Busy), fleet_lock(), impatiently():
-            lifecycle.end(job, status, reason(job), only_if=only_if)
+def _end_each(jobs: Iterable[Job], status: Status, reason: Callable[[Job], str], **fields: object) -> None:
+    """At a trigger that is being saved, it leaves triggers' jobs to the next sweep."""
+    is_busy = False
 
-    run_each(partial(end, job) for job in jobs)
+    def end(job: Job) -> None:
+        nonlocal is_busy
+        try:
+            with fleet_lock(), impatiently():
+                lifecycle.end(job, status, reason(job), **fields)
+        except Busy:
+            is_busy = True
+
+    run_each(partial(end, job) for job in jobs if not (is_busy and job.origin))
 
 
 def expire_pending() -> None:
@@ -51,7 +58,7 @@ def fail_unstartable() -> None:
     if samples := list(Job.objects.filter(pk__in=lanes.annotate(first=Min("pk")).values("first"))):
         fleet = Fleet()
         for lane, problem in ((job.lane, problem) for job in samples if (problem := fleet.why_unstartable(job))):
-            with fleet_lock():
+            with suppress(Busy), fleet_lock(), impatiently():
                 for job in Job.objects.filter(status=Status.PENDING, lane=lane)[:AT_ONCE]:
                     lifecycle.end(job, Status.FAILED, problem, could_not_start=True)
 
@@ -68,7 +75,7 @@ def mark_lost() -> None:
     if cutoff := silent_since():
         jobs = Job.objects.filter(status=Status.RUNNING, heard_at__lt=cutoff)[:AT_ONCE]
         reason = f"has said nothing of it for {format_duration(settings.LOST_AFTER)}. It may still be running."
-        _end_each(jobs, Status.LOST, lambda job: f"Robot {job.robot_name} {reason}", heard_at__lt=cutoff)
+        _end_each(jobs, Status.LOST, lambda job: f"Robot {job.robot_name} {reason}", only_if={"heard_at__lt": cutoff})
 
 
 def renew_offers() -> None:

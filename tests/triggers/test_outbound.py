@@ -5,6 +5,7 @@ import pytest
 from tests.support.web import web_server
 from tests.support.world import apply
 from triggers.core import outbound
+from triggers.core.polling import PollError
 
 
 @pytest.mark.parametrize("address", ["169.254.169.254", "::ffff:169.254.170.2", "fe80::1%eth0", "fd00:ec2::254"])
@@ -36,3 +37,13 @@ def test_nothing_is_sent_to_a_name_that_resolves_to_one(world, given, api, monke
         world.tick(minutes=1)
     assert "localhost is a link-local or cloud metadata address" in api.get("/triggers/t")["last_error"]
     assert server.requests == []
+
+
+def test_nothing_is_sent_to_one_through_a_proxy(monkeypatch):
+    monkeypatch.setattr(outbound, "METADATA", ["127.0.0.2"])
+    with web_server(lambda request: []) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        with outbound.client() as client, pytest.raises(PollError, match="metadata address"):
+            client.get("http://127.0.0.2:1/")
+    assert proxy.requests == []

@@ -1,6 +1,7 @@
 """HTTP to addresses that a folder's editor has chosen."""
 
 import ssl
+from contextlib import suppress
 from functools import cache
 from ipaddress import IPv6Address, ip_address, ip_network
 from typing import Any
@@ -23,13 +24,15 @@ def is_metadata(text: str) -> bool:
 
 def _watch(request: httpx.Request) -> None:
     """By the socket's peer, before anything is sent. A name could resolve otherwise the next time."""
+    refusal = PollError(f"{request.url.host} is a link-local or cloud metadata address, which is never read.")
+    with suppress(ValueError):  # Behind a proxy, only an address that is written out can be judged.
+        if is_metadata(request.url.host):
+            raise refusal
 
     def check(step: str, info: dict[str, Any]) -> None:
-        if step.endswith("connect_tcp.complete"):
-            stream = info["return_value"]
-            if is_metadata(stream.get_extra_info("server_addr")[0]):
-                stream.close()
-                raise PollError(f"{request.url.host} is a link-local or cloud metadata address, which is never read.")
+        if step.endswith("connect_tcp.complete") and is_metadata(info["return_value"].get_extra_info("server_addr")[0]):
+            info["return_value"].close()
+            raise refusal
 
     request.extensions["trace"] = check
 
