@@ -1,6 +1,8 @@
 from logging import Filter, LogRecord
 
-from django.db import OperationalError
+from django.db import InterfaceError, OperationalError
+
+OUTAGES = (OperationalError, InterfaceError)  # The second is for a connection that the first has closed.
 
 
 def outage(error: Exception) -> str:
@@ -11,7 +13,7 @@ class OutageInOneLine(Filter):
     """While the database is down every tick and request fails, and their tracebacks would bury all else."""
 
     def filter(self, record: LogRecord) -> bool:
-        if record.exc_info and isinstance(error := record.exc_info[1], OperationalError):
+        if record.exc_info and isinstance(error := record.exc_info[1], OUTAGES):
             record.msg, record.args = outage(error), None
             record.exc_info = record.exc_text = None
         return True

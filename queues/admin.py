@@ -144,7 +144,7 @@ class ItemAdmin(ScopedAdmin):
     def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
         return search_items(queryset, search_term.strip()) if search_term.strip() else queryset, False
 
-    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
+    def get_actions(self, request: HttpRequest, *_: Any, **__: Any) -> dict[str, Any]:
         def export(items: QuerySet[Item], chosen_format: str) -> bytes:
             return write_table(tables.rows_of(items.iterator()), chosen_format, "items")
 

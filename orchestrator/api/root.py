@@ -61,6 +61,8 @@ def refuse(request: HttpRequest, status: int, detail: str, **more: Any) -> HttpR
 
 @api.exception_handler(ValidationError)
 def _invalid(request: HttpRequest, error: Any) -> HttpResponse:
+    # It refers to itself, and would keep a refused body in memory until the next full collection.
+    error.__traceback__ = error.__context__ = None
     by_field = error.message_dict if hasattr(error, "error_dict") else {}
     by_field.pop(NON_FIELD_ERRORS, None)
     status = 409 if getattr(error, "code", None) == "conflict" else 422
@@ -120,4 +122,4 @@ def _unavailable(request: HttpRequest, error: Any) -> HttpResponse:
 
 @api.exception_handler(Busy)
 def _busy(request: HttpRequest, error: Any) -> HttpResponse:
-    return refuse(request, 503, "A large change of the configuration is being saved. Try again.")
+    return refuse(request, 503, error.message)

@@ -136,7 +136,7 @@ class ScopedAdmin(ModelAdmin):
             if operation := getattr(getattr(type(self), name, None), "operation", None):
                 yield name, operation
 
-    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
+    def get_actions(self, request: HttpRequest, *_: Any, **__: Any) -> dict[str, Any]:
         def act(name: str, _: Any, request: HttpRequest, rows: QuerySet[Any]) -> Any:
             return self._perform(request, name, rows, back=request.get_full_path())
 

@@ -148,7 +148,7 @@ class TriggerListAdmin(TriggerOperations):
     def results(self, row: Any) -> str:
         return cast(str, row.strip)
 
-    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
+    def get_actions(self, request: HttpRequest, *_: Any, **__: Any) -> dict[str, Any]:
         return super().get_actions(request) | EXPORTS
 
     def more_urls(self) -> list[URLPattern]:

@@ -11,12 +11,13 @@ from typing import Any
 from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.db import Error as DatabaseError
-from django.db import OperationalError, connection, transaction
+from django.db import connection, transaction
 from django.db.models import Case, F, Q, QuerySet, Value, When
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
 from orchestrator.alerts import trouble
+from orchestrator.logs import OUTAGES
 from orchestrator.notation import format_duration
 from orchestrator.text import storable
 from robots.models import Hold
@@ -108,10 +109,11 @@ def run(subject_key: str) -> None:
             import_string(subject.poller)(subject, visit)
     except LeaseLost:
         return
-    except OperationalError:
+    except OUTAGES:
         raise
     except PollError as refusal:
         error = refusal
+        error.__traceback__ = error.__context__ = None  # It refers to itself, and would keep a refused page in memory.
     except Exception as fault:
         logger.exception("The poll of %s raised", subject_key)
         error = PollError(f"The poll failed with {type(fault).__name__}. The server's log has more.")

@@ -51,9 +51,9 @@ class Listing:
     def regular_file(self, path: str) -> Found | None:
         try:
             status = os.lstat(path)
-            if stat.S_ISLNK(status.st_mode) and Path(path).resolve().is_relative_to(self.root):
+            if stat.S_ISLNK(status.st_mode) and Path(path).is_file() and Path(path).resolve().is_relative_to(self.root):
                 status = Path(path).stat()
-        except (FileNotFoundError, NotADirectoryError, RuntimeError):
+        except (FileNotFoundError, NotADirectoryError):
             return None
         return Found.of(path, status) if stat.S_ISREG(status.st_mode) else None
 
