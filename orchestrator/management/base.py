@@ -4,13 +4,12 @@ from typing import Any, TypeVar
 
 from django.core.exceptions import ImproperlyConfigured, PermissionDenied, RequestDataTooBig, ValidationError
 from django.core.management.base import BaseCommand, CommandError, CommandParser
-from django.db import OperationalError
 
 from orchestrator.config.fields import clean_name
 from orchestrator.config.layout import sentences, suggestion
 from orchestrator.config.models import Configured
 from orchestrator.embedded.setup import prepare_database
-from orchestrator.logs import outage
+from orchestrator.logs import OUTAGES, outage
 
 C = TypeVar("C", bound=Configured)
 
@@ -41,7 +40,7 @@ class ProductCommand(BaseCommand):
             raise CommandError("\n".join(place + sentence for sentence in sentences(error))) from error
         except (PermissionDenied, ImproperlyConfigured, RequestDataTooBig) as error:
             raise CommandError(error) from error
-        except OperationalError as error:
+        except OUTAGES as error:
             raise CommandError(outage(error)) from error
         except OSError as error:
             raise CommandError(f"{error.filename}: {error.strerror}." if error.filename else error) from error
