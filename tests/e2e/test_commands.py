@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.support.site import Site
+from tests.support.waiting import wait_for
 
 GOOD = """
 processes:
@@ -89,3 +90,10 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped_there_and_exported_whol
     (embedded.folder / "q.yaml").write_text("queues: [{name: blåbær}]", "utf-8")
     assert "bl\\xe5b\\xe6r" in embedded.command("apply", "q.yaml", PYTHONIOENCODING="ascii").stdout
     assert "blåbær" in embedded.command("export", PYTHONIOENCODING="ascii").stdout
+
+
+def test_run_says_that_the_server_is_not_running(embedded):
+    embedded.apply(processes=[{"name": "p", "command": ["true"]}])
+    assert embedded.command("run", "p").stderr == "Job 1 is pending. The server is not running.\n"
+    waiting = embedded.start("run", [embedded.programs / "orchestrator", "run", "p", "--wait"], embedded.environment)
+    assert wait_for(lambda: waiting.output) == "Job 2 is pending. The server is not running.\n"

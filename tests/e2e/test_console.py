@@ -376,3 +376,12 @@ def test_a_page_says_when_it_has_stopped_refreshing(operator, page):
     expect(page.locator("#stale")).to_be_hidden()
     page.context.clear_cookies()
     operator.sees("This page is out of date")
+
+
+def test_a_wrong_password_shows_one_error(site, page):
+    with page.context.browser.new_context() as context:
+        (login := context.new_page()).goto(site.url)
+        login.get_by_label("Username").fill("nobody")
+        login.get_by_label("Password").fill("wrong")
+        login.get_by_role("button", name="Log in").click()
+        expect(login.locator(".errornote:visible")).to_have_text(["The user name or password is wrong."])

@@ -13,6 +13,7 @@ from robots.fleet import explain_pending
 from robots.models import Job, Process, Robot, Status
 
 LOOK_EVERY = 0.2
+SERVER_IS_DOWN = "The server is not running."
 
 
 class Command(ProductCommand):
@@ -34,9 +35,9 @@ class Command(ProductCommand):
             priority=PriorityField().parse(priority) if priority else None,
             robot=find(Robot, robot) if robot else None,
         )
-        if not Pulse.is_alive(Pulse.WEB):
-            self.stderr.write(f"The server is not running. Job {job.pk} waits until it is.", str)
         if not wait:
+            if not Pulse.is_alive(Pulse.WEB):
+                self.stderr.write(f"Job {job.pk} is pending. {SERVER_IS_DOWN}", str)
             self.stdout.write(str(job.pk))
             return
         self._follow(job)
@@ -56,6 +57,8 @@ class Command(ProductCommand):
             if not job.is_active:
                 return
             explain_pending([job])
-            if job.status == Status.PENDING and not job.offered_to_id and job.reason != told:
-                self.stderr.write(f"Job {job.pk} is pending. {(told := job.reason)}", str)
+            waits_for = job.reason if job.status == Status.PENDING and not job.offered_to_id else ""
+            waits_for = waits_for if Pulse.is_alive(Pulse.WEB) else SERVER_IS_DOWN
+            if waits_for and waits_for != told:
+                self.stderr.write(f"Job {job.pk} is {job.status}. {(told := waits_for)}", str)
             time.sleep(LOOK_EVERY)
