@@ -62,4 +62,5 @@ def _by_occasion(timetable: Timetable, firings: Iterable[datetime]) -> dict[str,
 
 
 def _latest(entries: dict[str, str]) -> dict[str, str]:
-    return dict(list(entries.items())[-MOST_REMEMBERED:])
+    """By key, which begins with a date. PostgreSQL does not keep the order of a JSON object."""
+    return dict(sorted(entries.items())[-MOST_REMEMBERED:])

@@ -1,4 +1,3 @@
-import hashlib
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import datetime
@@ -6,6 +5,7 @@ from datetime import datetime
 from django.core.exceptions import ValidationError
 from django.db import models
 
+from orchestrator.access.models import digest
 from triggers.core.models import Trigger
 from triggers.schedule.fields import RULE_FIELDS, Scheduled
 from triggers.schedule.ledger import Ledger
@@ -46,10 +46,9 @@ class ScheduleTrigger(Trigger, Scheduled):
     @property
     def ledger(self) -> Ledger:
         """After a change, `keep` puts it back."""
-        stored = self.state.ledger if hasattr(self, "state") else {}
         rule = [str(getattr(self, name)) for name in (*RULE_FIELDS, "timezone") if name != "on_day_off"]
-        digest = hashlib.sha256(repr(rule).encode()).hexdigest()[:16]
-        return Ledger(**stored) if stored.get("rule") == digest else Ledger(digest)
+        stored, key = self.state.ledger, digest(repr(rule))[:16]
+        return Ledger(**stored) if stored.get("rule") == key else Ledger(key)
 
     def keep(self, ledger: Ledger) -> None:
         """The caller saves the state."""
@@ -58,6 +57,7 @@ class ScheduleTrigger(Trigger, Scheduled):
     @property
     def timetable(self) -> Timetable | None:
         timetable = super().timetable
-        if timetable and (ruled_out := self.ledger.ruled_out):
+        has_ledger = hasattr(self, "state") and self.state.ledger  # Most have none, and an unsaved one has no state.
+        if timetable and has_ledger and (ruled_out := self.ledger.ruled_out):
             return replace(timetable, ruled_out={datetime.fromisoformat(at): why for at, why in ruled_out.items()})
         return timetable

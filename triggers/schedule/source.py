@@ -96,8 +96,9 @@ class ScheduleSource(Source[ScheduleTrigger]):
         due = _next_after(timetable, max(after, state.fired_through or after))
         state.next_due = _next_after(timetable, due) if due and due == state.moved_from else due
         state.is_exhausted, state.moved_to = state.next_due is None, None
-        (ledger := trigger.ledger).expect(timetable, after)
-        trigger.keep(ledger)
+        if timetable.is_movable or state.ledger:
+            (ledger := trigger.ledger).expect(timetable, after)
+            trigger.keep(ledger)
 
     def next_run(self, trigger: ScheduleTrigger) -> datetime | None:
         state, timetable = trigger.state, trigger.timetable
