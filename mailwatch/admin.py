@@ -8,12 +8,12 @@ from mailwatch.models import Mailbox, MailTrigger
 from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
 from orchestrator.console import display
+from orchestrator.console.actions import Action
 from orchestrator.console.forms import Chooser
 from orchestrator.console.navigation import Menu
-from orchestrator.console.operations import Operation
 from triggers.console.kind import KindAdmin, afterwards
 from triggers.console.polled import PolledAdmin
-from triggers.core.oauth import OAUTH_FIELDS
+from triggers.polling.oauth import OAUTH_FIELDS
 
 
 @admin.register(Mailbox)
@@ -37,17 +37,17 @@ class MailboxAdmin(PolledAdmin):
         ),
     )
 
-    @Operation("Test", "play_arrow", "tested", is_atomic=False)
+    @Action("Test", "play_arrow", "tested", is_atomic=False)
     def test(self, request: HttpRequest, mailbox: Mailbox) -> str:
         audit.record(caller_of(request), "tested", mailbox)
-        return retrieval.try_out(mailbox)
+        return retrieval.test_connection(mailbox)
 
 
 @admin.register(MailTrigger)
 class MailTriggerAdmin(KindAdmin):
     choosers = (afterwards(MailTrigger),)
 
-    @Operation("Test mail retrieval", "mark_email_read", "tested", is_atomic=False, is_bulk=False)
+    @Action("Test mail retrieval", "mark_email_read", "tested", is_atomic=False, is_bulk=False)
     def test_retrieval(self, request: HttpRequest, trigger: MailTrigger) -> Any:
         audit.record(caller_of(request), "tested the retrieval of", trigger)
         result = retrieval.retrieve(trigger)

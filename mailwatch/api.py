@@ -13,7 +13,7 @@ router = Router(tags=["mail"])
 
 @router.post("/mailboxes/{name}/test")
 def test_mailbox(request: HttpRequest, name: str) -> Json:
-    return {"detail": retrieval.try_out(fetch_named(request, Mailbox.objects.all(), Role.OPERATOR, name))}
+    return {"detail": retrieval.test_connection(fetch_named(request, Mailbox.objects.all(), Role.OPERATOR, name))}
 
 
 @router.post("/triggers/{name}/test-mail")

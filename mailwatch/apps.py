@@ -6,9 +6,10 @@ class MailwatchConfig(AppConfig):
 
     def ready(self) -> None:
         from mailwatch.models import Mailbox
+        from mailwatch.rules import MailboxRules
         from mailwatch.source import MailSource
-        from orchestrator.config import registry
-        from triggers import sources
+        from orchestrator.editing import registry
+        from triggers.engine import sources
 
-        registry.register("mailboxes", Mailbox)
+        registry.register("mailboxes", Mailbox, MailboxRules())
         sources.register(MailSource())

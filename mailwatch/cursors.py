@@ -10,7 +10,7 @@ from django.utils import timezone
 from mailwatch import message
 from mailwatch.models import Cursor, Mailbox, MailTrigger, SeenMail
 from mailwatch.session import Listed, Session, session_for
-from triggers.core.polling import PollError
+from orchestrator.outbound.errors import PollError
 
 # Somebody is waiting for the save, so the server gets little time. The poll does not go ahead of it.
 BASELINE_TIMEOUT = 3.0

@@ -11,7 +11,7 @@ from itertools import groupby
 import webencodings
 from django.core.exceptions import ValidationError
 
-from orchestrator.text import decode
+from orchestrator.text.strings import decode
 
 # What WHATWG means by these names is wider than Python's codec of the same name.
 WIDER = {

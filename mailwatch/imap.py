@@ -9,7 +9,7 @@ from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
 from mailwatch.message import NAMING_HEADERS
 from mailwatch.models import folder_parts
 from mailwatch.session import Listed, Session
-from triggers.core.polling import PollError
+from orchestrator.outbound.errors import PollError
 
 # imaplib refuses a line over a megabyte, which the answer to a search of a large folder is.
 SEARCH_SPAN = 50_000

@@ -2,7 +2,7 @@
 
 from mailwatch.message import Mail
 from mailwatch.models import MailTrigger
-from orchestrator.text import fold, matches_mask
+from orchestrator.text.strings import fold, matches_mask
 
 
 def matches(trigger: MailTrigger, mail: Mail, *, headers_only: bool = False) -> bool:

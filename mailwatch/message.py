@@ -19,7 +19,7 @@ from itertools import count
 from typing import Any
 
 from mailwatch.headers import addresses, decode_words, moment, parameter, raw_header, text_of, with_sound_header
-from orchestrator.text import fold
+from orchestrator.text.strings import fold
 
 MAX_BODY = 1_000_000  # characters in the event; the whole mail is a file of it
 MAX_PARTS = 2000

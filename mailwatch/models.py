@@ -1,7 +1,5 @@
 import re
-from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any, Self
 
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
@@ -10,12 +8,10 @@ from django.db.models import Q
 
 from orchestrator.access.models import digest
 from orchestrator.config.fields import DurationField, ListField
-from orchestrator.config.models import InFolder
 from orchestrator.vault.fields import SecretField
-from triggers.core.events import Event
-from triggers.core.models import After, Trigger
-from triggers.core.oauth import OAUTH_FIELDS, Provider, WithOAuth
-from triggers.core.polls import poll_states
+from triggers.engine.events import Event
+from triggers.engine.models import AfterSuccess, Trigger
+from triggers.polling.oauth import OAUTH_FIELDS, Provider, WithOAuth
 
 PORTS = {("imap", True): 993, ("imap", False): 143, ("pop3", True): 995, ("pop3", False): 110}
 PRESET_HOSTS: dict[tuple[str, str], str] = {
@@ -28,7 +24,7 @@ PRESET_HOSTS: dict[tuple[str, str], str] = {
 one_line = RegexValidator(r"[\x00-\x1f]", "It cannot contain a line break.", inverse_match=True)
 
 
-class Mailbox(InFolder, WithOAuth):
+class Mailbox(WithOAuth):
     protocol = models.CharField(max_length=4, choices=[("imap", "IMAP"), ("pop3", "POP3")], default="imap")
     host = models.CharField(
         max_length=255, blank=True, validators=[RegexValidator(r"^[\w.:-]+\Z", "Give only its name: mail.example.com.")]
@@ -66,7 +62,6 @@ class Mailbox(InFolder, WithOAuth):
     sections = {"oauth": OAUTH_FIELDS}
     alternatives = (("password", "oauth"),)
     administrators_only = ("ca_file",)
-    run_time_fields = ("status", "last_good_poll", "last_error")
     poller = "mailwatch.polling.poll"
 
     class Meta:
@@ -97,21 +92,11 @@ class Mailbox(InFolder, WithOAuth):
         if stored := self.stored():
             is_exposed = self.security == "none" != stored.security
             if is_exposed or (stored.host.lower(), stored.token_url) != (self.host.lower(), self.token_url):
-                self.ask_again(stored, "password", "oauth_client_secret", "oauth_refresh_token")
+                self.require_secrets_again(stored, "password", "oauth_client_secret", "oauth_refresh_token")
             for trigger in self.triggers.all():
                 trigger.mailbox = self
                 if problems := trigger.protocol_problems():
                     raise ValidationError({"protocol": f"Trigger {trigger.name!r}: {next(iter(problems.values()))}"})
-
-    def after_change(self) -> None:
-        # Locked, or one that is being enabled just now would be taken to be paused.
-        for trigger in self.triggers.select_for_update(no_key=True):
-            trigger.after_change()
-        self.poll_soon()
-
-    @classmethod
-    def run_time_state(cls, objects: Sequence[Self]) -> list[dict[str, Any]]:
-        return poll_states(list(objects))
 
 
 def folder_parts(name: str) -> list[str]:
@@ -139,7 +124,11 @@ class MailTrigger(Trigger):
         default=1, validators=[MinValueValidator(1)], help_text="Until this many match they wait, unread."
     )
     after = models.CharField(
-        "afterwards", max_length=6, choices=After, default=After.LEAVE, help_text="Once its job has succeeded."
+        "afterwards",
+        max_length=6,
+        choices=AfterSuccess,
+        default=AfterSuccess.LEAVE,
+        help_text="Once its job has succeeded.",
     )
     move_to = models.CharField(max_length=500, blank=True, validators=[one_line], help_text="A mail folder.")
 
@@ -171,14 +160,17 @@ class MailTrigger(Trigger):
     def protocol_problems(self) -> dict[str, str]:
         if self.mailbox.protocol != "pop3":
             return {}
-        is_wrong = {"mail_folder": folder_parts(self.mail_folder) != ["inbox"], "after": self.after == After.MOVE}
+        is_wrong = {
+            "mail_folder": folder_parts(self.mail_folder) != ["inbox"],
+            "after": self.after == AfterSuccess.MOVE,
+        }
         return {name: "POP3 has no folders." for name, wrong in is_wrong.items() if wrong}
 
     def clean(self) -> None:
         super().clean()
         if problems := self.protocol_problems():
             raise ValidationError(problems)
-        if self.after == After.MOVE and (
+        if self.after == AfterSuccess.MOVE and (
             not self.move_to or folder_parts(self.move_to) == folder_parts(self.mail_folder)
         ):
             raise ValidationError({"move_to": "Name another folder to move the mail to."})

@@ -7,21 +7,22 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from mailwatch.models import Mailbox, MailTrigger, SeenMail
-from mailwatch.reading import PORTION, FolderReader, Superseded
+from mailwatch.reading import BATCH_SIZE, FolderReader, Superseded
 from mailwatch.session import REFUSALS, Session, session_for
-from orchestrator.notation import counted
-from triggers.core import intake
-from triggers.core.events import Outcome, has_succeeded
-from triggers.core.models import After
-from triggers.core.polling import PollError, Visit
+from orchestrator.outbound.errors import PollError
+from orchestrator.text.words import pluralize
+from triggers.engine import intake
+from triggers.engine.events import Outcome, finished_its_data
+from triggers.engine.models import AfterSuccess
+from triggers.polling.runner import Poll
 
 
-def poll(mailbox: Mailbox, visit: Visit) -> None:
+def poll(mailbox: Mailbox, visit: Poll) -> None:
     by_place = defaultdict(list)
     for trigger in mailbox.triggers.filter(cursor__isnull=False).select_related("state", "cursor").order_by("pk"):
         if trigger.cursor.place == trigger.place:
             by_place[trigger.place].append(trigger)
-    visit.has_rested = not any(trigger.is_listening for triggers in by_place.values() for trigger in triggers)
+    visit.was_idle = not any(trigger.is_listening for triggers in by_place.values() for trigger in triggers)
     wanted = [triggers for triggers in by_place.values() if _has_work(triggers, visit)]
     try:
         if wanted:
@@ -46,15 +47,15 @@ def _by_real_folder(session: Session, triggers: list[MailTrigger]) -> list[list[
     return list(by_name.values())
 
 
-def _has_work(triggers: list[MailTrigger], visit: Visit) -> bool:
-    looks = visit.looks and any(trigger.is_listening for trigger in triggers)
-    return looks or _to_mark(triggers).exists() or _to_remove(triggers).exists()
+def _has_work(triggers: list[MailTrigger], visit: Poll) -> bool:
+    scans = visit.scans and any(trigger.is_listening for trigger in triggers)
+    return scans or _to_mark(triggers).exists() or _to_remove(triggers).exists()
 
 
-def _visit_folder(session: Session, triggers: list[MailTrigger], visit: Visit) -> str:
+def _visit_folder(session: Session, triggers: list[MailTrigger], visit: Poll) -> str:
     try:
         validity = session.open(triggers[0].mail_folder)
-        if visit.looks:
+        if visit.scans:
             with suppress(Superseded):  # The edit has asked for another poll.
                 FolderReader(session, validity, triggers, visit).run()
         _follow_up(session, triggers, f"{triggers[0].place}:{validity}", visit)
@@ -63,14 +64,14 @@ def _visit_folder(session: Session, triggers: list[MailTrigger], visit: Visit) -
     return ""
 
 
-def _release(trigger: MailTrigger, visit: Visit) -> None:
+def _release(trigger: MailTrigger, visit: Poll) -> None:
     """Mail for a batch or a threshold is held until the poll is over, and until there is enough of it."""
     if held := intake.held(trigger).count():
         with visit.storing():
             if held >= trigger.min_mails:
                 intake.release(trigger)
             else:
-                reason = f"It has {counted(held, 'mail')}, and goes on at {trigger.min_mails}."
+                reason = f"It has {pluralize(held, 'mail')}, and goes on at {trigger.min_mails}."
                 intake.held(trigger).exclude(reason=reason).update(reason=reason)
 
 
@@ -89,14 +90,16 @@ def _to_remove(triggers: list[MailTrigger]) -> QuerySet[SeenMail]:
         cursor__in=[each.pk for each in triggers], epoch=OuterRef("epoch"), uid=OuterRef("uid")
     )
     unfinished = (
-        same_mail.filter(event__isnull=False).exclude(has_succeeded("event")).exclude(event__outcome=Outcome.SKIPPED)
+        same_mail.filter(event__isnull=False)
+        .exclude(finished_its_data("event"))
+        .exclude(event__outcome=Outcome.SKIPPED)
     )
     return _open_rows(triggers).filter(
-        has_succeeded("event"), ~Exists(unfinished), to_remove=True, epoch=F("cursor__epoch")
+        finished_its_data("event"), ~Exists(unfinished), to_remove=True, epoch=F("cursor__epoch")
     )
 
 
-def _follow_up(session: Session, triggers: list[MailTrigger], epoch: str, visit: Visit) -> None:
+def _follow_up(session: Session, triggers: list[MailTrigger], epoch: str, visit: Poll) -> None:
     try:
         for portion in _portions(_to_mark(triggers).filter(epoch=epoch)):
             # Noted first: after a crash in between, other triggers must not take it for read by a person.
@@ -106,10 +109,13 @@ def _follow_up(session: Session, triggers: list[MailTrigger], epoch: str, visit:
                 SeenMail.objects.filter(pk__in=portion).update(to_mark=False)
         # Moving goes first, so that a trigger that deletes cannot take away what another is to keep.
         for trigger in sorted(
-            (each for each in triggers if each.after != After.LEAVE), key=lambda each: each.after != After.MOVE
+            (each for each in triggers if each.after != AfterSuccess.LEAVE),
+            key=lambda each: each.after != AfterSuccess.MOVE,
         ):
             for portion in _portions(_to_remove(triggers).filter(epoch=epoch, cursor=trigger.pk)):
-                gone = session.remove(list(portion.values()), trigger.move_to if trigger.after == After.MOVE else "")
+                gone = session.remove(
+                    list(portion.values()), trigger.move_to if trigger.after == AfterSuccess.MOVE else ""
+                )
                 with visit.storing():
                     _open_rows(triggers).filter(epoch=epoch, uid__in=gone).update(to_mark=False, to_remove=False)
     except REFUSALS as error:
@@ -118,4 +124,4 @@ def _follow_up(session: Session, triggers: list[MailTrigger], epoch: str, visit:
 
 def _portions(rows: QuerySet[SeenMail]) -> list[dict[int, str]]:
     pairs = list(rows.order_by("pk").values_list("pk", "uid"))
-    return [dict(pairs[start : start + PORTION]) for start in range(0, len(pairs), PORTION)]
+    return [dict(pairs[start : start + BATCH_SIZE]) for start in range(0, len(pairs), BATCH_SIZE)]

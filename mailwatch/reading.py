@@ -8,12 +8,13 @@ from mailwatch import cursors, message
 from mailwatch.matching import matches
 from mailwatch.models import Cursor, MailTrigger, SeenMail
 from mailwatch.session import MAX_MAIL, REFUSALS, Listed, Session
-from orchestrator.blobs import Blob
-from triggers.core import intake
-from triggers.core.models import After
-from triggers.core.polling import PollError, Visit
+from orchestrator.db.blobs import Blob
+from orchestrator.outbound.errors import PollError
+from triggers.engine import intake
+from triggers.engine.models import AfterSuccess
+from triggers.polling.runner import Poll
 
-PORTION = 200
+BATCH_SIZE = 200
 POLLS_BEFORE_GIVING_UP = 3
 WAS_READ = "Somebody had read it before the poll, and this trigger takes only unread mail."
 
@@ -52,7 +53,7 @@ class Superseded(Exception):
 
 
 class FolderReader:
-    def __init__(self, session: Session, validity: str, triggers: list[MailTrigger], visit: Visit) -> None:
+    def __init__(self, session: Session, validity: str, triggers: list[MailTrigger], visit: Poll) -> None:
         self.session, self.visit, self._has_given_up = session, visit, False
         self.watchers = [Watcher(trigger, validity, session) for trigger in triggers]
         self.listening = [
@@ -65,8 +66,8 @@ class FolderReader:
         session = self.session
         uids = session.uids(min(each.cursor.last_uid for each in self.listening))
         uids = [uid for uid in uids if any(each.is_before(uid, session) for each in self.listening)]
-        for start in range(0, len(uids), PORTION):
-            self._read_portion(uids[start : start + PORTION])
+        for start in range(0, len(uids), BATCH_SIZE):
+            self._read_portion(uids[start : start + BATCH_SIZE])
         for watcher in self.listening:
             highest = session.highest_uid()
             if watcher.cursor.old_before or watcher.cursor.epoch != watcher.epoch or watcher.cursor.last_uid < highest:
@@ -158,7 +159,7 @@ class Arrival:
     def __init__(self, listed: Listed, content: bytes, problem: str) -> None:
         self.listed, self.content, self.problem = listed, content, problem
         self.mail: message.Mail | None = None
-        self._files: list[intake.Stored] = []
+        self._files: list[intake.StoredFile] = []
         try:
             self.mail = message.parse(content) if content else None
         except Exception as error:  # Whatever is wrong with one mail must not hold up the next.
@@ -190,7 +191,7 @@ class Arrival:
                     trigger, key, self.mail.data, title=title, files=self._stored(), is_held=trigger.gathers
                 )
                 row.to_mark = bool(row.event) and trigger.mark_read and trigger.mailbox.protocol == "imap"
-                row.to_remove = bool(row.event) and trigger.after != After.LEAVE
+                row.to_remove = bool(row.event) and trigger.after != AfterSuccess.LEAVE
         elif self.mail and not self.problem and not self._was_there(watcher) and matches(trigger, self.mail):
             intake.skip(trigger, key, self.mail.data, WAS_READ, title=title, files=self._stored())
         row.save()
@@ -201,9 +202,9 @@ class Arrival:
         received = self.listed.received_at
         return bool(watcher.trigger.include_existing and received and received < watcher.cursor.began_at)
 
-    def _stored(self) -> list[intake.Stored]:
+    def _stored(self) -> list[intake.StoredFile]:
         assert self.mail
         if not self._files:
-            self._files = [intake.Stored(name, Blob.store(content)) for name, content in self.mail.attachments]
-            self._files.append(intake.Stored("mail.eml", Blob.store(self.content), "raw"))
+            self._files = [intake.StoredFile(name, Blob.store(content)) for name, content in self.mail.attachments]
+            self._files.append(intake.StoredFile("mail.eml", Blob.store(self.content), "raw"))
         return self._files

@@ -7,9 +7,9 @@ from typing import Any
 from mailwatch import message
 from mailwatch.matching import matches
 from mailwatch.models import Cursor, Mailbox, MailTrigger
-from mailwatch.reading import PORTION
+from mailwatch.reading import BATCH_SIZE
 from mailwatch.session import MAX_MAIL, Session, session_for
-from orchestrator.notation import counted
+from orchestrator.text.words import pluralize
 
 NEWEST = 500
 SHOWN = 5
@@ -24,12 +24,14 @@ class Retrieval:
 
     def __str__(self) -> str:
         among = f"the newest {self.looked_at} of " if self.looked_at < self.total else ""
-        return f"Of {among}{counted(self.total, 'mail')}, {self.matching:,} match{'es' if self.matching == 1 else ''}."
+        return (
+            f"Of {among}{pluralize(self.total, 'mail')}, {self.matching:,} match{'es' if self.matching == 1 else ''}."
+        )
 
 
 def _matching(trigger: MailTrigger, session: Session, uids: list[str]) -> Iterator[message.Mail]:
-    for start in range(0, len(uids), PORTION):
-        for listed in list(session.listed(uids[start : start + PORTION])):
+    for start in range(0, len(uids), BATCH_SIZE):
+        for listed in list(session.listed(uids[start : start + BATCH_SIZE])):
             if listed.size <= MAX_MAIL and not (listed.is_read and trigger.unread_only):
                 try:
                     mail = message.parse(content) if (content := session.fetch(listed.uid)) else None
@@ -56,8 +58,8 @@ def retrieve(trigger: MailTrigger, *, only_new: bool = False) -> Retrieval:
     return result
 
 
-def try_out(mailbox: Mailbox) -> str:
+def test_connection(mailbox: Mailbox) -> str:
     """Opens the inbox too, since a shared mailbox can accept a login that may read nothing."""
     with session_for(mailbox) as session:
         session.open("")
-        return f"It works. The inbox has {counted(len(session.uids()), 'mail')}."
+        return f"It works. The inbox has {pluralize(len(session.uids()), 'mail')}."

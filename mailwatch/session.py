@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from mailwatch.models import Mailbox
-from triggers.core.polling import PollError
+from orchestrator.outbound.errors import PollError
+from orchestrator.vault.masking import mask
 
 MAX_MAIL = 50 * 2**20
 TIMEOUT = 30.0
@@ -86,7 +87,7 @@ class Session:
     def said(self, error: Exception) -> str:
         text = error.args[0].decode(errors="replace") if error.args and isinstance(error.args[0], bytes) else str(error)
         text = text.removeprefix("b'").removesuffix("'") if text.startswith("b'") else text
-        return (text.replace(self.mailbox.password, "********") if self.mailbox.password else text)[:300].rstrip(".")
+        return mask(text, self.mailbox.password)[:300].rstrip(".")
 
 
 @contextmanager

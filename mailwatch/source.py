@@ -6,9 +6,9 @@ from django.db import transaction
 from mailwatch import cursors, retrieval
 from mailwatch.models import Cursor, Mailbox, MailTrigger, SeenMail
 from robots.models import Job
-from triggers.core.events import Event
-from triggers.core.models import After
-from triggers.sources import Source
+from triggers.engine.events import Event
+from triggers.engine.models import AfterSuccess
+from triggers.engine.sources import Source
 
 
 class MailSource(Source[MailTrigger]):
@@ -50,7 +50,7 @@ class MailSource(Source[MailTrigger]):
             trigger.mailbox.follow_up_soon()
 
     def after_success(self, trigger: MailTrigger) -> None:
-        if trigger.to_queue_id or trigger.mailbox.triggers.exclude(after=After.LEAVE).exists():
+        if trigger.to_queue_id or trigger.mailbox.triggers.exclude(after=AfterSuccess.LEAVE).exists():
             trigger.mailbox.follow_up_soon()
 
     def after_replay(self, old: Event, new: Event) -> None:

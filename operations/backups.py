@@ -13,11 +13,12 @@ from django.utils import timezone
 from pydantic import BaseModel
 
 from operations import snapshots
-from orchestrator import environment, schema
-from orchestrator.embedded.setup import check_vault_key, has_pending_migrations, prepare_database
+from orchestrator import environment
+from orchestrator.db import schema
+from orchestrator.services.setup import check_vault_key, has_pending_migrations, prepare_database
 from orchestrator.vault import keys
 from robots.models import Status
-from worker.version import VERSION
+from worker.protocol.version import VERSION
 
 MANIFEST, DATABASE = "manifest.json", "database"
 
@@ -87,7 +88,9 @@ def _hold(reason: str) -> int:
     state = loader.project_state([key for key in loader.applied_migrations if key in loader.graph.nodes])
     # An offer is claimed without a look at the holds.
     state.apps.get_model("robots", "Job").objects.filter(status=Status.PENDING).update(offered_to=None, offered_at=None)
-    holds = state.apps.get_model("robots", "Hold").objects
+    # In format 0001 the model is named Hold.
+    name = "maintenanceperiod" if ("robots", "maintenanceperiod") in state.models else "hold"
+    holds = state.apps.get_model("robots", name).objects
     return int(holds.create(name=reason, is_whole_server=True, is_trusted=True).pk)
 
 

@@ -10,20 +10,20 @@ from django.db import Error as DatabaseError
 from django.db import connection
 from django.utils import timezone
 
-from orchestrator import schema
+from operations.console.incidents import open_incidents
 from orchestrator.access.caller import Caller
 from orchestrator.celery import broker_problem
-from orchestrator.embedded.setup import check_vault_key, has_pending_migrations
-from orchestrator.notation import counted
-from orchestrator.pulse import Pulse
+from orchestrator.db import schema
+from orchestrator.services.heartbeat import ServiceHeartbeat
+from orchestrator.services.setup import check_vault_key, has_pending_migrations
+from orchestrator.text.words import pluralize
 from orchestrator.vault.keys import private_home
-from robots.models import Hold, RobotState
-from triggers.console.attention import concerns
-from triggers.core import polling
-from triggers.core.polls import Poll
-from triggers.core.status import OVERDUE_AFTER
+from robots.models import MaintenancePeriod, RobotState
+from triggers.engine.status import OVERDUE_AFTER
+from triggers.polling import runner
+from triggers.polling.models import PollState
 
-MOST_SKEW = timedelta(seconds=2)
+MAX_SKEW = timedelta(seconds=2)
 START = "Start `orchestrator up`, or `orchestrator serve` with"
 ADVICE = {
     "maintenance": "End it in the console, under Maintenance periods.",
@@ -74,8 +74,8 @@ def examine() -> Iterator[Finding]:
 
 
 def _parts() -> Iterator[Finding]:
-    for part, names in ((Pulse.WEB, "web"), (Pulse.SCHEDULER, "beat and clock")):
-        if Pulse.is_alive(part):
+    for part, names in ((ServiceHeartbeat.WEB, "web"), (ServiceHeartbeat.SCHEDULER, "beat and clock")):
+        if ServiceHeartbeat.is_alive(part):
             yield Finding(f"The {part} part is running.")
         else:
             yield Finding(f"The {part} part is not running.", f"{START} {names}.")
@@ -90,10 +90,10 @@ def database_time() -> datetime:
 
 def _clocks() -> Finding:
     now = timezone.now()
-    skews = [pulse.at - now for pulse in Pulse.objects.filter(at__gt=now)]
+    skews = [pulse.at - now for pulse in ServiceHeartbeat.objects.filter(at__gt=now)]
     if connection.vendor == "postgresql":
         skews.append(abs(database_time() - timezone.now()))
-    if (skew := max(skews, default=timedelta())) > MOST_SKEW:
+    if (skew := max(skews, default=timedelta())) > MAX_SKEW:
         text = f"This machine's clock is {skew.total_seconds():.0f} s off the database's or another server's."
         return Finding(text, "Keep all of them in time with NTP.")
     return Finding(f"The clocks agree. The time zone is {settings.TIME_ZONE}.")
@@ -101,16 +101,18 @@ def _clocks() -> Finding:
 
 def _work() -> Iterator[Finding]:
     online = [state for state in RobotState.objects.select_related("robot") if state.is_online]
-    yield Finding(f"{counted(len(online), 'robot')} online.", "" if online else "No job can start. Start a robot.")
+    yield Finding(f"{pluralize(len(online), 'robot')} online.", "" if online else "No job can start. Start a robot.")
     for state in (state for state in online if not state.is_listening):
         advice = "Let its machine reach Redis, at ORCHESTRATOR_ROBOT_BROKER_URL if the address differs from there."
         yield Finding(f"Robot {state.robot} reaches the server, but not the broker.", advice)
-    working = Poll.objects.filter(last_error="", last_good_at__isnull=False).count()
-    yield Finding(f"{counted(working, 'polled source')} working.")
-    if polling.due().filter(due_at__lt=timezone.now() - OVERDUE_AFTER, leased_until=None).exists():
+    working = PollState.objects.filter(last_error="", last_good_at__isnull=False).count()
+    yield Finding(f"{pluralize(working, 'polled source')} working.")
+    if runner.due().filter(due_at__lt=timezone.now() - OVERDUE_AFTER, leased_until=None).exists():
         yield Finding("A mailbox, folder or connection is long overdue for its poll.", f"{START} poll.")
-    for hold in Hold.objects.on_whole_server(timezone.now()).exclude(ends_at=None):  # The others are concerns.
+    for hold in MaintenancePeriod.objects.on_whole_server(timezone.now()).exclude(
+        ends_at=None
+    ):  # The others are concerns.
         yield Finding(hold.notice, "No job starts until it ends. It can be ended in the console.")
-    for concern in (concern for concern in concerns(Caller.command_line()) if concern.url):
+    for concern in (concern for concern in open_incidents(Caller.command_line()) if concern.url):
         advice = ADVICE.get(concern.status, "See the dashboard.")
         yield Finding(f"{concern.what}: {concern.status}. {concern.why}".strip(), advice)

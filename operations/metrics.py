@@ -15,11 +15,11 @@ from prometheus_client.registry import Collector
 
 from orchestrator.access.caller import Caller
 from orchestrator.api.auth import Bearer
-from orchestrator.models import Alert, Pulse
+from orchestrator.models import Alert, ServiceHeartbeat
 from queues.models import UNSETTLED, Item, Queue
 from robots.fleet import Fleet
 from robots.models import ACTIVE, Job, Robot, Status
-from triggers.core import status
+from triggers.engine import status
 from triggers.models import Event, Trigger
 
 
@@ -44,7 +44,9 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         now, visible = timezone.now(), self.visible
-        yield _gauge("scheduler_up", "1 while triggers are being fired.", Pulse.is_alive(Pulse.SCHEDULER))
+        yield _gauge(
+            "scheduler_up", "1 while triggers are being fired.", ServiceHeartbeat.is_alive(ServiceHeartbeat.SCHEDULER)
+        )
         active = visible(Job.objects.filter(status__in=ACTIVE))
         yield _labelled("jobs_active", "Pending and running jobs.", ["status"], _by_status(active, ACTIVE))
         today = visible(Job.objects.filter(created_at__gt=now - timedelta(days=1)))

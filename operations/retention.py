@@ -13,14 +13,14 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from mailwatch.models import SeenMail
-from orchestrator.locks import exclusive
+from orchestrator.db.locks import exclusive
 from orchestrator.models import Alert, Blob, Delivery
 from queues.models import UNSETTLED, Attempt, Item, ItemFile, ItemStatus
-from robots.models import Hold, Job, Status
+from robots.models import Job, MaintenancePeriod, Status
 from robots.models.jobs import Attachment, LogChunk
 from robots.models.packages import PackageVersion
-from triggers.core.events import Event, EventFile, PrunedKey
-from triggers.core.state import Rest
+from triggers.engine.events import Event, EventFile, PrunedKey
+from triggers.engine.state import Pause
 from triggers.file.models import WatchedFile
 
 BATCH = 200
@@ -74,8 +74,8 @@ def _events(before: datetime) -> Iterator[Old]:
         due_at=None,
     )
     yield Old(events.exclude(item__status__in=UNSETTLED), _keep_only_keys)
-    yield Old(Rest.objects.filter(ended_at__lt=before))
-    yield Old(Hold.objects.filter(ends_at__lt=before))
+    yield Old(Pause.objects.filter(ended_at__lt=before))
+    yield Old(MaintenancePeriod.objects.filter(ends_at__lt=before))
 
 
 def _keep_only_keys(events: QuerySet[Event]) -> None:

@@ -15,10 +15,11 @@ class OrchestratorConfig(AppConfig):
         from auditlog.registry import auditlog
         from django.contrib.auth.models import Group, User
 
-        from orchestrator.config import registry
+        from orchestrator.editing import registry
+        from orchestrator.editing.folders import FolderRules
         from orchestrator.models import Channel, Folder, Membership
 
-        registry.register("folders", Folder)
+        registry.register("folders", Folder, FolderRules())
         registry.register("channels", Channel)
         auditlog.register(User, exclude_fields=["password", "last_login"], m2m_fields={"groups"})
         auditlog.register(Group)

@@ -10,7 +10,7 @@ from django.db import OperationalError as DatabaseUnavailable
 from django.db import close_old_connections
 from kombu.exceptions import OperationalError
 
-from worker.broker import celery_settings
+from worker.protocol.broker import celery_settings
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def _drop_broken_connections(**_: Any) -> None:
     close_old_connections()
 
 
-def hint(task: str, *args: Any, **options: Any) -> None:
+def wake(task: str, *args: Any, **options: Any) -> None:
     """Sends once, and never fails the caller: a tick sends again what the broker did not take."""
     try:
         app.send_task(task, args, retry=False, ignore_result=True, **options)

@@ -7,7 +7,7 @@ import sys
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import ManagementUtility, get_commands, load_command_class
 
-from worker.version import VERSION
+from worker.protocol.version import VERSION
 
 
 class Utility(ManagementUtility):

@@ -11,8 +11,8 @@ import environ
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 
-from orchestrator.notation import parse_duration
-from worker.broker import folder_url
+from orchestrator.times.notation import parse_duration
+from worker.protocol.broker import folder_url
 
 T = TypeVar("T")
 

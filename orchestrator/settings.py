@@ -9,7 +9,8 @@ import django_stubs_ext
 import tzlocal
 from django.utils.functional import lazy
 
-from orchestrator import environment, notation
+from orchestrator import environment
+from orchestrator.times import notation
 from orchestrator.vault import keys
 
 django_stubs_ext.monkeypatch()
@@ -50,10 +51,16 @@ INSTALLED_APPS = [
 ]
 
 # What the base needs of the apps above it.
-API_ROUTERS = ["robots.api.router", "queues.api.router", "triggers.api.router", "mailwatch.api.router"]
+API_ROUTERS = [
+    "robots.api.router",
+    "queues.api.router",
+    "triggers.api.router",
+    "mailwatch.api.router",
+    "operations.api.router",
+]
 TOKEN_READERS = {"usr": "orchestrator.access.tokens.user_caller", "job": "robots.tokens.job_caller"}
-HOME_PAGE = "triggers.console.dashboard.dashboard"
-TASK_MODULES = ["orchestrator.alerts.tasks", "robots.tasks", "queues.tasks", "triggers.tasks", "operations.tasks"]
+HOME_PAGE = "operations.console.dashboard.dashboard"
+TASK_MODULES = ["orchestrator.incidents.tasks", "robots.tasks", "queues.tasks", "triggers.tasks", "operations.tasks"]
 # What beat sends, with the seconds between.
 TICKS = {
     "triggers.tick": 1,
@@ -61,18 +68,17 @@ TICKS = {
     "triggers.watch_expectations": 3,
     "triggers.watch_queues": 15,
     "queues.sweep": 1,
-    "robots.sweep": 1,
+    "triggers.engine.reaper": 1,
     "robots.watch": 3,
     "alerts.deliver": 2,
     "operations.prune": 3600,
 }
 URL_MODULES = ["triggers.urls", "operations.urls"]
-DEMO = "triggers.demo.install"
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "orchestrator.middleware.refuse_nul",
+    "orchestrator.services.middleware.refuse_nul",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -177,7 +183,7 @@ LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
     "filters": {
         "unexpected": {"()": "django.utils.log.CallbackFilter", "callback": lambda r: r.exc_info},
-        "outage": {"()": "orchestrator.logs.OutageInOneLine"},
+        "outage": {"()": "orchestrator.db.outages.OutageInOneLine"},
     },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain", "filters": ["outage"]}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},

@@ -4,7 +4,7 @@ from django.urls import include, path
 from django.views.generic import RedirectView
 
 from orchestrator.api.root import api
-from orchestrator.health import healthz
+from orchestrator.services.health import healthz
 
 admin.site.discover()  # type: ignore[attr-defined]
 

@@ -8,10 +8,10 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
-from orchestrator import notation
 from orchestrator.config import values
-from orchestrator.config.layout import sentences, suggestion
-from orchestrator.locks import exclusive
+from orchestrator.db.locks import exclusive
+from orchestrator.text.words import error_messages, pluralize, suggestion
+from orchestrator.times import notation
 from queues.models import Item, Queue, TagSet, validator_for
 from queues.signals import items_added
 
@@ -19,7 +19,7 @@ FIELDS = ("reference", "tags", "priority", "not_before", "deadline")
 MAX_ITEMS = 200_000
 MAX_DATA_BYTES = 2 * 2**20
 MAX_PROBLEMS = 20
-PORTION = 500
+BATCH_SIZE = 500
 
 
 @dataclass
@@ -29,10 +29,8 @@ class Added:
 
     def __str__(self) -> str:
         shown = ", ".join(self.duplicates[:10]) + (", ..." if len(self.duplicates) > 10 else "")
-        repeated = (
-            f" {notation.counted(len(self.duplicates), 'duplicate')} left out: {shown}" if self.duplicates else ""
-        )
-        return f"{notation.counted(len(self.items), 'item')} added.{repeated}"
+        repeated = f" {pluralize(len(self.duplicates), 'duplicate')} left out: {shown}" if self.duplicates else ""
+        return f"{pluralize(len(self.items), 'item')} added.{repeated}"
 
 
 class ItemReader:
@@ -79,7 +77,7 @@ class ItemReader:
             try:
                 items.append(self.read(entry() if callable(entry) else entry))
             except ValidationError as error:
-                problems += [f"{place}: {sentence}" for sentence in sentences(error)]
+                problems += [f"{place}: {sentence}" for sentence in error_messages(error)]
             if len(problems) >= MAX_PROBLEMS:
                 break
         if problems:
@@ -112,21 +110,21 @@ def add(queue: Queue, items: list[Item], by: str, batch_key: str | None = None) 
         for item in added.items:
             item.created_by, item.batch_key = item.created_by or by, batch_key
             item.line_up()
-        Item.objects.bulk_create(added.items, PORTION)
+        Item.objects.bulk_create(added.items, BATCH_SIZE)
         announce(queue, added.items)
     return added
 
 
 def announce(queue: Queue, items: list[Item]) -> None:
     keys = {item.tag_key for item in items if item.tag_key}
-    TagSet.objects.bulk_create([TagSet(queue=queue, key=key) for key in keys], PORTION, ignore_conflicts=True)
+    TagSet.objects.bulk_create([TagSet(queue=queue, key=key) for key in keys], BATCH_SIZE, ignore_conflicts=True)
     if any(item.is_available for item in items):
         items_added.send(Item, queue_id=queue.pk)
 
 
 def _known_references(queue: Queue, items: list[Item]) -> set[str]:
     references = [item.reference for item in items if item.reference and queue.unique_references]
-    portions = (references[start : start + PORTION] for start in range(0, len(references), PORTION))
+    portions = (references[start : start + BATCH_SIZE] for start in range(0, len(references), BATCH_SIZE))
     return {
         known
         for part in portions

@@ -15,15 +15,16 @@ from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.config import documents
 from orchestrator.console import display
-from orchestrator.console.configured import ConfiguredAdmin, YamlInput
+from orchestrator.console.actions import Action, ActionForm, SpreadsheetForm
+from orchestrator.console.config_admin import ConfigAdmin, YamlInput
 from orchestrator.console.exports import export_actions
 from orchestrator.console.navigation import Menu
-from orchestrator.console.operations import Operation, OperationForm, SpreadsheetForm
 from orchestrator.console.scoped import Facts, Panel, ScopedAdmin, ScopedFilter
 from orchestrator.console.widgets import TextInput, options_of
 from orchestrator.tables.writing import write_table
 from queues import adding, settling, tables
-from queues.models import STUCK, Attempt, Ending, Item, ItemStatus, Queue
+from queues.models import STUCK, Attempt, AttemptResult, Item, ItemStatus, Queue
+from queues.rules import item_counts
 
 
 def item_panel(title: str, items: QuerySet[Item], more_url: str = "") -> Panel:
@@ -31,7 +32,7 @@ def item_panel(title: str, items: QuerySet[Item], more_url: str = "") -> Panel:
     return Panel(title, "queues/items.html", {"items": latest}, more_url)
 
 
-class ItemForm(OperationForm):
+class ItemForm(ActionForm):
     def prepare(self) -> None:
         item = self.subjects[0] if isinstance(self.subjects[0], Item) else Item()
         for name in (adding.FIELDS[0], "data", *adding.FIELDS[1:]):
@@ -46,7 +47,7 @@ class ItemForm(OperationForm):
 
 
 @admin.register(Queue)
-class QueueAdmin(ConfiguredAdmin):
+class QueueAdmin(ConfigAdmin):
     menu = Menu("Automate", 2, "stacks")
     is_live = True
     list_display = ["name", "new", "in_progress", "done", "failed", "abandoned", "oldest", "folder"]
@@ -57,8 +58,8 @@ class QueueAdmin(ConfiguredAdmin):
     def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
         available = Item.objects.filter(queue__in=rows, is_available=True).values_list("queue")
         oldest = dict(available.annotate(Min("available_at")))
-        for queue, state in zip(rows, Queue.run_time_state(rows), strict=True):
-            queue.counts, queue.waiting_since = state["counts"], oldest.get(queue.pk)
+        for queue, counts in zip(rows, item_counts(rows), strict=True):
+            queue.counts, queue.waiting_since = counts, oldest.get(queue.pk)
 
     def _count(self, queue: Any, status: str) -> str:
         url = display.list_url(Item, queue__id__exact=queue.pk, status__exact=status)
@@ -81,11 +82,11 @@ class QueueAdmin(ConfiguredAdmin):
 
     @admin.display(description="Oldest has waited")
     def oldest(self, queue: Any) -> str:
-        return display.span(queue.waiting_since and timezone.now() - queue.waiting_since)
+        return display.duration(queue.waiting_since and timezone.now() - queue.waiting_since)
 
     def facts(self, request: HttpRequest, subject: Any) -> Facts:
         self.prepare_rows(request, [subject])
-        done = Attempt.objects.filter(item__queue=subject, ending=Ending.DONE)
+        done = Attempt.objects.filter(item__queue=subject, ending=AttemptResult.DONE)
         recent = {"hour": timedelta(hours=1), "24 hours": timedelta(days=1)}
         return [
             *((label, self._count(subject, status)) for status, label in ItemStatus.choices),
@@ -103,13 +104,13 @@ class QueueAdmin(ConfiguredAdmin):
         audit.record(caller_of(request), "added items to", queue, {"items": (None, len(added.items))})
         return str(added)
 
-    @Operation("Add item", "add", "changed", form=ItemForm, is_bulk=False)
+    @Action("Add item", "add", "changed", form=ItemForm, is_bulk=False)
     def add_item(self, request: HttpRequest, queue: Queue, **entry: Any) -> str:
         return self._report(
             request, queue, adding.add(queue, [adding.ItemReader(queue).read(entry)], caller_of(request).name)
         )
 
-    @Operation(
+    @Action(
         "Upload items",
         "upload",
         "changed",
@@ -161,7 +162,7 @@ class ItemAdmin(ScopedAdmin):
         return Truncator(text).chars(80)
 
     def created(self, item: Item) -> str:
-        return display.moment(item.created_at)
+        return display.local_time(item.created_at)
 
     @admin.display(description="Error")
     def problem(self, item: Item) -> str:
@@ -191,7 +192,7 @@ class ItemAdmin(ScopedAdmin):
             ("Priority", Item._meta.get_field("priority").write(item.priority)),
             ("Added by", item.created_by),
             *(("Event", display.link(event)) for event in caller_of(request).restrict(item.events.defer("data"))),
-            *((label, display.moment(at)) for label, at in times.items() if at),
+            *((label, display.local_time(at)) for label, at in times.items() if at),
             ("Held by", display.link(item.job) if item.job and item.status == ItemStatus.IN_PROGRESS else None),
             *(("File", display.link(self.url("file", item.pk, file.pk), file)) for file in item.files.order_by("pk")),
         ]
@@ -211,7 +212,7 @@ class ItemAdmin(ScopedAdmin):
     def more_urls(self) -> list[URLPattern]:
         return [self.file_route(lambda item: item.files)]
 
-    @Operation(
+    @Action(
         "Retry",
         "replay",
         "put back in line",
@@ -222,7 +223,7 @@ class ItemAdmin(ScopedAdmin):
     def retry(self, request: HttpRequest, item: Item, **entry: Any) -> None:
         audit.record(caller_of(request), "edited and retried" if entry else "retried", settling.retry(item.pk, entry))
 
-    @Operation(
+    @Action(
         "Edit and retry",
         "edit",
         "put back in line",
@@ -233,7 +234,7 @@ class ItemAdmin(ScopedAdmin):
     def edit(self, request: HttpRequest, item: Item, **entry: Any) -> None:
         self.retry(request, item, **entry)
 
-    @Operation(
+    @Action(
         "Mark as done",
         "check",
         "marked as done",
@@ -244,7 +245,7 @@ class ItemAdmin(ScopedAdmin):
         settling.mark_done(item.pk)
         audit.record(caller_of(request), "marked as done", item)
 
-    @Operation(
+    @Action(
         "Delete",
         "delete",
         "deleted",

@@ -2,21 +2,19 @@ from typing import Any, Literal
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import F, QuerySet
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils import timezone
 from ninja import Query, Router, Status
 
-from orchestrator import prepared
 from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role, digest
 from orchestrator.api.auth import Bearer
 from orchestrator.api.requests import Body, Id, Json, Paging, fetch, fetch_named, page, read_json, read_object
-from orchestrator.notation import in_zone, parse_moment
+from orchestrator.times.notation import in_zone, parse_datetime
 from queues import adding, settling, taking
-from queues.models import Ending, Item, ItemFile, ItemStatus, Queue
-from queues.showing import shown
+from queues.models import AttemptResult, Item, ItemFile, ItemStatus, Queue
+from queues.serializing import shown
 from robots import logs
 from robots.tokens import calling_job
 
@@ -44,22 +42,6 @@ def _body(schema: Json) -> Json:
 def working_role(request: HttpRequest) -> Role:
     """A job works the queues of its folder, where it may otherwise only look."""
     return Role.VIEWER if calling_job(request) else Role.OPERATOR
-
-
-@prepared.rows
-def _queues_named(name: str, folder_id: int) -> QuerySet[Queue]:
-    return Queue.objects.filter(name=name, folder=folder_id).only("folder")
-
-
-@prepared.rows
-def _locked_items(item_id: int) -> QuerySet[Item]:
-    items = Item.objects.filter(pk=item_id).select_for_update(of=["self"])
-    return items.defer("data").annotate(folder_id=F("queue__folder"))
-
-
-def _to_work_on(request: HttpRequest, rows: list[Any]) -> Any:
-    """The usual case, at less cost than `fetch`, which is left to deal with all others."""
-    return next((row for row in rows if caller_of(request).may(working_role(request), row.folder_id)), None)
 
 
 def request_key(request: HttpRequest, queue: Queue) -> str | None:
@@ -101,12 +83,10 @@ def list_items(
 @router.post("/queues/{name}/take")
 def take_item(request: HttpRequest, name: str, body: Take, folder: str = "") -> Json:
     """`{"item": null}` when there is none. Repeated with its `Idempotency-Key`, it gives the same item."""
-    job, at_home = calling_job(request), [] if folder else _queues_named(name, caller_of(request).home_folder_id)
-    queue = _to_work_on(request, at_home) or fetch_named(
-        request, Queue.objects.all(), working_role(request), name, folder
-    )
-    tags = [*body.tags, *(job.launch.get("item_tags", {}).get(str(queue.pk), []) if job else [])]
-    line, key = taking.Line(queue.pk, tags, body.reference), request_key(request, queue)
+    job = calling_job(request)
+    queue = fetch_named(request, Queue.objects.only("folder"), working_role(request), name, folder)
+    tags = [*body.tags, *(job.process_spec.get("item_tags", {}).get(str(queue.pk), []) if job else [])]
+    line, key = taking.ReadyItems(queue.pk, tags, body.reference), request_key(request, queue)
     item = line.take(job_id_of(request), key) or (
         line.take(job_id_of(request), key) if taking.release_deferred() else None
     )
@@ -117,21 +97,24 @@ def take_item(request: HttpRequest, name: str, body: Take, folder: str = "") -> 
 @transaction.atomic
 def settle_item(request: HttpRequest, item_id: Id, body: Settle) -> Json:
     """Also for a job that was thought lost. `deferred` needs `not_before`."""
-    item = _to_work_on(request, _locked_items(item_id)) or fetch(
-        request, settling.locked(), working_role(request), pk=item_id
-    )
+    item = fetch(request, settling.locked().defer("data"), working_role(request), pk=item_id)
     try:
         not_before = (
-            in_zone(parse_moment(body.not_before or ""), timezone.get_current_timezone())
+            in_zone(parse_datetime(body.not_before or ""), timezone.get_current_timezone())
             if body.ending == "deferred"
             else None
         )
     except ValidationError as error:
         raise ValidationError({"not_before": error}) from None
     job = calling_job(request)
-    error_text = logs.masked(job, body.error) if job and body.error else body.error
+    error_text = logs.masker_for(job).mask_text(body.error) if job and body.error else body.error
     settling.settle(
-        item, job_id_of(request), Ending(body.ending), error=error_text, output=body.output, not_before=not_before
+        item,
+        job_id_of(request),
+        AttemptResult(body.ending),
+        error=error_text,
+        output=body.output,
+        not_before=not_before,
     )
     return {"id": item.pk, "status": item.status}
 

@@ -5,8 +5,9 @@ class QueuesConfig(AppConfig):
     name = "queues"
 
     def ready(self) -> None:
-        from orchestrator.config import registry
-        from queues import holders  # noqa: F401  It connects to the signals of jobs.
+        from orchestrator.editing import registry
+        from queues import job_items  # noqa: F401  It connects to the signals of jobs.
         from queues.models import Queue
+        from queues.rules import QueueRules
 
-        registry.register("queues", Queue)
+        registry.register("queues", Queue, QueueRules())

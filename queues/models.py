@@ -1,20 +1,19 @@
 import uuid
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator
 from django.db import models
-from django.db.models import Count, Q
+from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from orchestrator.blobs import Blob
-from orchestrator.config.fields import DurationField, ListField, MomentField, PriorityField
+from orchestrator.config.fields import DateTimeField, DurationField, ListField, PriorityField
 from orchestrator.config.models import NamedPerFolder
-from orchestrator.notation import counted
+from orchestrator.db.blobs import Blob
+from orchestrator.text.words import pluralize
 from robots.models import Job
 
 NO_DEADLINE = datetime(9999, 1, 1, tzinfo=UTC)
@@ -72,20 +71,9 @@ class Queue(NamedPerFolder):
         help_text="A JSON Schema, in JSON or YAML, that items' data must fit.",
     )
 
-    run_time_fields = ("counts",)
-
-    @classmethod
-    def run_time_state(cls, objects: Sequence[Self]) -> list[dict[str, Any]]:
-        counts: dict[int, dict[str, int]] = defaultdict(lambda: dict.fromkeys(ItemStatus.values, 0))
-        for queue, status, count in (
-            Item.objects.filter(queue__in=objects).values_list("queue", "status").annotate(Count("pk"))
-        ):
-            counts[queue][status] = count
-        return [{"counts": counts[queue.pk]} for queue in objects]
-
     def waiting_work(self) -> str:
         count = self.items.filter(status__in=UNSETTLED).count()
-        return counted(count, "unsettled item") if count else ""
+        return pluralize(count, "unsettled item") if count else ""
 
     def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
         # In portions, since Django loads what it deletes.
@@ -117,8 +105,8 @@ class Item(models.Model):
     data = models.JSONField(default=dict, blank=True, null=True)
     tags = ListField()
     priority = PriorityField()
-    not_before = MomentField(null=True, blank=True)
-    deadline = MomentField(
+    not_before = DateTimeField(null=True, blank=True)
+    deadline = DateTimeField(
         null=True, blank=True, help_text="Of two with one priority, the earlier deadline goes first."
     )
 
@@ -187,7 +175,7 @@ class Item(models.Model):
         self.due_by, self.tag_key = self.deadline or NO_DEADLINE, TagSet.key_of(self.tags)
 
 
-class Ending(models.TextChoices):
+class AttemptResult(models.TextChoices):
     DONE = "done"
     BUSINESS_FAILURE = "business_failure"
     SYSTEM_FAILURE = "system_failure"
@@ -202,7 +190,7 @@ class Attempt(models.Model):
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="attempts")
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(default=timezone.now, db_index=True)
-    ending = models.CharField(max_length=20, choices=Ending)
+    ending = models.CharField(max_length=20, choices=AttemptResult)
     error = models.TextField(default="")
 
     def __str__(self) -> str:

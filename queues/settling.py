@@ -7,16 +7,15 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
-from orchestrator import prepared
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from queues import adding
-from queues.models import STUCK, Attempt, Ending, Item, ItemStatus
+from queues.models import STUCK, Attempt, AttemptResult, Item, ItemStatus
 
 MAX_ERROR = 20_000
 # An item that brings its robot down would otherwise be offered for ever.
 LEAST_RETRIES_WHEN_ABANDONED = 3
-STATUS_AFTER = {Ending.DONE: ItemStatus.DONE, Ending.ABANDONED: ItemStatus.ABANDONED}
+STATUS_AFTER = {AttemptResult.DONE: ItemStatus.DONE, AttemptResult.ABANDONED: ItemStatus.ABANDONED}
 CHANGED = ("status", "output", "error", "retries", "finished_at", "not_before", "available_at", "is_available")
 
 
@@ -25,19 +24,17 @@ def locked(**lookup: Any) -> Any:
 
 
 def end_attempt(
-    item: Item, ending: Ending, error: str = "", output: Any = None, not_before: datetime | None = None
+    item: Item, ending: AttemptResult, error: str = "", output: Any = None, not_before: datetime | None = None
 ) -> None:
     now = timezone.now()
     item.error, item.output = error[:MAX_ERROR], output
-    prepared.insert(
-        Attempt(item_id=item.pk, job_id=item.job_id, started_at=item.started_at, ending=ending, error=item.error)
-    )
+    Attempt.objects.create(item=item, job_id=item.job_id, started_at=item.started_at, ending=ending, error=item.error)
     allowed = 0
-    if ending == Ending.SYSTEM_FAILURE:
+    if ending == AttemptResult.SYSTEM_FAILURE:
         allowed = item.queue.max_retries
-    elif ending == Ending.ABANDONED and item.queue.retry_abandoned:
+    elif ending == AttemptResult.ABANDONED and item.queue.retry_abandoned:
         allowed = max(item.queue.max_retries, LEAST_RETRIES_WHEN_ABANDONED)
-    if ending == Ending.DEFERRED:
+    if ending == AttemptResult.DEFERRED:
         item.line_up(not_before)
     elif item.retries < allowed:
         item.retries += 1
@@ -45,12 +42,12 @@ def end_attempt(
     else:
         item.status, item.finished_at, item.is_available = STATUS_AFTER.get(ending, ItemStatus.FAILED), now, False
     item.take_key = None
-    prepared.update(item, [*CHANGED, "take_key"])
+    item.save(update_fields=[*CHANGED, "take_key"])
     if item.is_available:
         adding.announce(item.queue, [item])
 
 
-def settle(item: Item, job_id: int | None, ending: Ending, **result: Any) -> None:
+def settle(item: Item, job_id: int | None, ending: AttemptResult, **result: Any) -> None:
     """On the word of the job that took it, or with no job, of a person. It may be repeated."""
     if job_id is not None and item.job_id != job_id:
         raise ValidationError("This job does not hold the item. Another may have taken it since.", code="conflict")
@@ -58,7 +55,7 @@ def settle(item: Item, job_id: int | None, ending: Ending, **result: Any) -> Non
         last = item.attempts.order_by("pk").last()
         if last and last.ending == ending:
             return
-        if last is None or last.ending != Ending.ABANDONED:
+        if last is None or last.ending != AttemptResult.ABANDONED:
             raise ValidationError(f"The item is {item.status}, not in progress.", code="conflict")
         # The job has turned up after all, which also cancels a retry that nobody has taken.
         last.delete()
@@ -66,7 +63,7 @@ def settle(item: Item, job_id: int | None, ending: Ending, **result: Any) -> Non
     end_attempt(item, ending, **result)
 
 
-def give_back(item: Item) -> None:
+def release(item: Item) -> None:
     """Its job never started, so this was no attempt."""
     item.job = item.started_at = None
     item.line_up()
@@ -107,7 +104,7 @@ def mark_done(item_id: int) -> None:
     if not may_be_marked_done(item):
         raise ValidationError(f"{item} has changed meanwhile, and is {item.status}.", code="conflict")
     item.job = item.started_at = None
-    end_attempt(item, Ending.DONE, output=item.output)
+    end_attempt(item, AttemptResult.DONE, output=item.output)
 
 
 @transaction.atomic

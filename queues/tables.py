@@ -9,15 +9,15 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
-from orchestrator.notation import parse_switch
 from orchestrator.tables.dates import DateSpelling
 from orchestrator.tables.reading import is_xlsx, read_table
+from orchestrator.text.words import parse_switch
 from queues import adding
 from queues.models import Item, Queue
 
 MOMENTS = ("not_before", "deadline")
 SHOWN = ("id", "status", *adding.FIELDS, "created_at", "finished_at", "error", "output")
-MOST_DIGITS_SHOWN = 11  # Unasked, Excel saves a longer number in a CSV file as 1.23457E+11.
+MAX_DIGITS_SHOWN = 11  # Unasked, Excel saves a longer number in a CSV file as 1.23457E+11.
 
 
 def upload(queue: Queue, content: bytes, by: str, encoding: str = "") -> adding.Added:
@@ -73,7 +73,7 @@ def _number(text: str, exact: bool) -> int | float:
 
 
 def _scientific(text: str, number: Decimal, exact: bool) -> int | float:
-    if not exact and number.adjusted() + 1 > max(len(number.as_tuple().digits), MOST_DIGITS_SHOWN):
+    if not exact and number.adjusted() + 1 > max(len(number.as_tuple().digits), MAX_DIGITS_SHOWN):
         raise ValidationError(f"{text!r} has lost its last digits. Format the column as a number, and save it again.")
     return int(number) if number == int(number) else float(number)
 

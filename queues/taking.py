@@ -7,12 +7,11 @@ from django.db import IntegrityError, transaction
 from django.db.models import Min, QuerySet
 from django.utils import timezone
 
-from orchestrator import prepared
 from queues.models import Item, ItemStatus, TagSet
 from queues.signals import items_added
 
 IN_LINE = ("-priority", "due_by", "pk")
-MOST_LINES = 20
+MAX_LINES = 20
 CHANGED = ("status", "is_available", "started_at", "finished_at", "job", "take_key", "settles_by_exit_code")
 
 
@@ -28,13 +27,12 @@ def _in_order(queue_id: int, reference: str | None, keys: Keys) -> QuerySet[Item
     return _matching(queue_id, reference, keys).filter(is_available=True).order_by(*IN_LINE)
 
 
-@prepared.rows
 def _head(queue_id: int, reference: str | None, keys: Keys, lock: bool) -> QuerySet[Item]:
     items = _in_order(queue_id, reference, keys)
     return (items.select_for_update(skip_locked=True) if lock else items)[:1]
 
 
-class Line:
+class ReadyItems:
     """A queue's available items that carry all of `tags`."""
 
     def __init__(self, queue_id: int, tags: Sequence[str] = (), reference: str | None = None) -> None:
@@ -52,7 +50,7 @@ class Line:
     def _parts(self) -> list[tuple[int, str | None, Keys]]:
         """Each combination of tags is in order in the index. Together they would have to be sorted."""
         keys = self._keys
-        parts = [keys] if keys is None or len(keys) > MOST_LINES else [(key,) for key in keys]
+        parts = [keys] if keys is None or len(keys) > MAX_LINES else [(key,) for key in keys]
         return [(self._queue_id, self._reference, part) for part in parts]
 
     def count(self, up_to: int) -> int:
@@ -89,7 +87,7 @@ def hold(item: Item, job_id: int | None, take_key: str | None = None, *, settles
     item.status, item.is_available = ItemStatus.IN_PROGRESS, False
     item.started_at, item.finished_at = timezone.now(), None
     item.job_id, item.take_key, item.settles_by_exit_code = job_id, take_key, settles_by_exit_code
-    prepared.update(item, CHANGED)
+    item.save(update_fields=CHANGED)
 
 
 def release_deferred() -> bool:

@@ -1,7 +1,7 @@
 from orchestrator.celery import app, run_each
-from queues import holders, taking
+from queues import job_items, taking
 
 
 @app.task(name="queues.sweep")
 def sweep() -> None:
-    run_each([taking.release_deferred, holders.release_orphans])
+    run_each([taking.release_deferred, job_items.release_orphans])

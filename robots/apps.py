@@ -5,10 +5,13 @@ class RobotsConfig(AppConfig):
     name = "robots"
 
     def ready(self) -> None:
-        from orchestrator.config import registry
-        from robots.models import Asset, Group, Process, Robot
+        from orchestrator.editing import registry
+        from orchestrator.editing.rules import register_rules
+        from robots.models import Asset, Group, MaintenancePeriod, Process, Robot
+        from robots.rules import MaintenancePeriodRules, ProcessRules, RobotRules
 
         registry.register("groups", Group)
-        registry.register("robots", Robot)
-        registry.register("processes", Process)
+        registry.register("robots", Robot, RobotRules())
+        registry.register("processes", Process, ProcessRules())
         registry.register("assets", Asset)
+        register_rules(MaintenancePeriod, MaintenancePeriodRules())

@@ -8,11 +8,11 @@ from functools import partial
 from django.db import transaction
 from django.utils import timezone
 
-from orchestrator.celery import hint
-from orchestrator.locks import exclusive
+from orchestrator.celery import wake
+from orchestrator.db.locks import exclusive
 from robots.fleet import Fleet
 from robots.models import Job, Status
-from worker.broker import CHECK_IN, RUN_JOB
+from worker.protocol.broker import CHECK_IN, RUN_JOB
 
 PAGE = 20
 
@@ -40,12 +40,12 @@ def send_offer(job: Job) -> None:
         group_queue(job.target_group) if job.target_group and job.offered_to_group else robot_queue(job.offered_to_id)
     )
     limits = {"soft_time_limit": seconds_until(job.stop_at), "time_limit": seconds_until(job.interrupt_at)}
-    transaction.on_commit(partial(hint, RUN_JOB, job.pk, queue=queue, shadow=job.process_name, **limits))
+    transaction.on_commit(partial(wake, RUN_JOB, job.pk, queue=queue, shadow=job.process_name, **limits))
 
 
 def ask_to_check_in(robot_id: int) -> None:
     """Spares the wait for the robot's next heartbeat."""
-    transaction.on_commit(partial(hint, CHECK_IN, queue=robot_queue(robot_id)))
+    transaction.on_commit(partial(wake, CHECK_IN, queue=robot_queue(robot_id)))
 
 
 class Dispatcher:
@@ -58,7 +58,7 @@ class Dispatcher:
 
     def offer_pending(self) -> None:
         for job in self._pending_in_turn():
-            if self.seat(job):
+            if self.reserve_slot(job):
                 offer = {name: getattr(job, name) for name in ("offered_to_id", "offered_at", "offered_to_group")}
                 Job.objects.filter(pk=job.pk, status=Status.PENDING).update(**offer)
                 send_offer(job)
@@ -68,10 +68,14 @@ class Dispatcher:
         seen: set[int] = set()
         while self._has_room():
             waiting = Job.objects.filter(status=Status.PENDING, offered_to=None).order_by("-priority", "pk")
-            for stuck in ({"pk__in": seen}, {"lane__in": self._stuck_lanes}, {"origin__in": self._stuck_origins}):
+            for stuck in (
+                {"pk__in": seen},
+                {"placement_key__in": self._stuck_lanes},
+                {"origin__in": self._stuck_origins},
+            ):
                 waiting = waiting.exclude(**stuck) if any(stuck.values()) else waiting
             size = PAGE + len(seen)
-            jobs = list(waiting.defer("launch", "arguments")[:size])
+            jobs = list(waiting.defer("process_spec", "arguments")[:size])
             self.fleet.learn_hours(jobs)
             for job in jobs:
                 if not self._has_room():
@@ -84,18 +88,18 @@ class Dispatcher:
     def _has_room(self) -> bool:
         return any(member.has_room for member in self.fleet.members.values())
 
-    def seat(self, job: Job) -> bool:
+    def reserve_slot(self, job: Job) -> bool:
         """Sets a slot aside for the job, if it may start now. The caller saves it and sends the offer."""
         fleet = self.fleet
-        job.choose_lane()
-        if job.lane in self._stuck_lanes or (job.start_by and job.start_by <= fleet.now):
+        job.set_placement_key()
+        if job.placement_key in self._stuck_lanes or (job.start_by and job.start_by <= fleet.now):
             return False
         if fleet.origin_obstacle(job):
             self._stuck_origins.update([] if job.is_test else [job.origin])
             return False
         is_held = fleet.lane_obstacle(job)
         if is_held or not (member := fleet.free_robot(job)):
-            self._stuck_lanes.add(job.lane)
+            self._stuck_lanes.add(job.placement_key)
             if job.blocking and not is_held:
                 fleet.keep_robot_for(job)
             return False
@@ -122,7 +126,7 @@ class Dispatcher:
     def submit(self, job: Job) -> None:
         """Saves one new job behind those that are pending, and offers it if it can start now."""
         self.offer_pending()
-        self.seat(job)
+        self.reserve_slot(job)
         self.create([job])
 
 

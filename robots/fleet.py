@@ -9,19 +9,18 @@ from functools import cached_property
 from django.db.models import Q, QuerySet, prefetch_related_objects
 from django.utils import timezone
 
-from orchestrator import prepared
 from orchestrator.access.models import Folder
-from orchestrator.notation import counted
+from orchestrator.text.words import pluralize
 from robots import origins
-from robots.models import Hold, Job, Robot, RobotState, Status
+from robots.models import Job, MaintenancePeriod, Robot, RobotState, Status
 
 # How long a robot that let an offer pass is asked last.
 DOUBT = timedelta(seconds=30)
-MOST_NAMED = 4
+MAX_NAMED = 4
 
 
 @dataclass
-class Member:
+class RobotLoad:
     robot: Robot
     state: RobotState
     taken: int = 0  # slots that run a job or have been offered one
@@ -39,20 +38,17 @@ class Member:
         return self.taken < self.robot.slots and not is_spoken_for and self.takes_work
 
 
-@prepared.rows
 def _robots() -> QuerySet[Robot]:
     return Robot.objects.select_related("state").order_by("pk")
 
 
-@prepared.rows
 def _holding_a_slot() -> QuerySet[Job]:
     jobs = Job.objects.filter(Q(status=Status.RUNNING) | Q(status=Status.PENDING, offered_to__isnull=False))
     return jobs.only("offered_to", "blocking", "origin", "is_test", "folder", "runtime")
 
 
-@prepared.rows
-def _holds(now: datetime) -> QuerySet[Hold]:
-    return Hold.objects.in_force(now)
+def _holds(now: datetime) -> QuerySet[MaintenancePeriod]:
+    return MaintenancePeriod.objects.in_force(now)
 
 
 class Fleet:
@@ -60,7 +56,7 @@ class Fleet:
 
     def __init__(self, now: datetime | None = None) -> None:
         self.now = now or timezone.now()
-        self.members = {robot.pk: Member(robot, robot.state) for robot in _robots()}
+        self.members = {robot.pk: RobotLoad(robot, robot.state) for robot in _robots()}
         self._by_origin: Counter[tuple[str, bool]] = Counter()
         self._by_runtime: Counter[tuple[int, str]] = Counter()
         self._closed: dict[str, str] = {}
@@ -75,8 +71,8 @@ class Fleet:
             member.runs_alone |= job.blocking
 
     @cached_property
-    def holds(self) -> list[Hold]:
-        prefetch_related_objects(holds := _holds(self.now), "robots")
+    def holds(self) -> list[MaintenancePeriod]:
+        prefetch_related_objects(holds := list(_holds(self.now)), "robots")
         return holds
 
     @cached_property
@@ -97,13 +93,13 @@ class Fleet:
         return {folder: {name.lower(): cap for name, cap in named.items()} for folder, named in caps}
 
     def learn_hours(self, jobs: Iterable[Job]) -> None:
-        if unknown := {job.origin for job in jobs if job.keeps_hours} - self._closed.keys():
+        if unknown := {job.origin for job in jobs if job.follows_hours} - self._closed.keys():
             self._closed |= dict.fromkeys(unknown, "") | origins.provider.closed(unknown, self.now)
 
-    def in_group(self, group_id: int) -> list[Member]:
+    def in_group(self, group_id: int) -> list[RobotLoad]:
         return [member for member in self.members.values() if group_id in self._groups[member.robot.pk]]
 
-    def targets(self, job: Job) -> list[Member]:
+    def targets(self, job: Job) -> list[RobotLoad]:
         """The robots that the job is meant for, whatever they offer or are doing."""
         if named := [job.robot_id] if job.robot_id else job.target_robots:
             members = [self.members[robot_id] for robot_id in named if robot_id in self.members]
@@ -124,13 +120,13 @@ class Fleet:
             return f"No robot that it may run on offers the runtime {job.runtime}."
         return ""
 
-    def is_held_by(self, hold: Hold, member: Member, job: Job | None = None) -> bool:
+    def is_held_by(self, hold: MaintenancePeriod, member: RobotLoad, job: Job | None = None) -> bool:
         return hold.covers_robot(member.robot, set(self._groups[member.robot.pk]), job)
 
-    def hold_on(self, member: Member, job: Job | None = None) -> Hold | None:
+    def hold_on(self, member: RobotLoad, job: Job | None = None) -> MaintenancePeriod | None:
         return next((hold for hold in self.holds if self.is_held_by(hold, member, job)), None)
 
-    def maintenance_for(self, job: Job) -> Hold | None:
+    def maintenance_for(self, job: Job) -> MaintenancePeriod | None:
         """The maintenance that covers the job itself, or every robot that it could run on."""
         if not self.holds:
             return None
@@ -140,12 +136,12 @@ class Fleet:
         return on_job or (on_robots[0] if on_robots and all(on_robots) else None)
 
     def origin_obstacle(self, job: Job) -> str:
-        if job.keeps_hours and (closed := self._closed.get(job.origin)):
+        if job.follows_hours and (closed := self._closed.get(job.origin)):
             return closed
         # A test waits for its turn, but never makes a real run wait.
         running = self._by_origin[job.origin, False] + self._by_origin[job.origin, True] * job.is_test
         if job.origin_cap and running >= job.origin_cap:
-            return f"Its trigger already has {counted(running, 'running job')}, and allows {job.origin_cap} at once."
+            return f"Its trigger already has {pluralize(running, 'running job')}, and allows {job.origin_cap} at once."
         return ""
 
     def lane_obstacle(self, job: Job) -> str:
@@ -153,17 +149,17 @@ class Fleet:
             return hold.notice
         cap = self._runtime_caps.get(job.folder_id, {}).get(job.runtime) if job.runtime else None
         if cap is not None and self._by_runtime[job.folder_id, job.runtime] >= cap:
-            return f"The folder allows {counted(cap, 'job')} of the runtime {job.runtime} at once."
+            return f"The folder allows {pluralize(cap, 'job')} of the runtime {job.runtime} at once."
         return ""
 
-    def why_never(self, member: Member, job: Job) -> str:
+    def why_never(self, member: RobotLoad, job: Job) -> str:
         if job.runtime and job.runtime not in member.robot.runtimes:
             return f"does not offer {job.runtime}"
         if member.robot.is_local and not job.is_trusted:
             return "runs only processes that an administrator last edited"
         return "" if member.robot.enabled else "is disabled"
 
-    def why_away(self, member: Member, job: Job) -> str:
+    def why_away(self, member: RobotLoad, job: Job) -> str:
         """Why the robot would not take the job even if it were idle."""
         if reason := self.why_never(member, job):
             return reason
@@ -175,7 +171,7 @@ class Fleet:
             return "is not connected to the broker"
         return "is in maintenance" if self.hold_on(member, job) else ""
 
-    def why_not(self, member: Member, job: Job) -> str:
+    def why_not(self, member: RobotLoad, job: Job) -> str:
         if reason := self.why_away(member, job):
             return reason
         if member.runs_alone:
@@ -186,8 +182,8 @@ class Fleet:
             return "is being kept free for a blocking job"
         return "is busy, and this job must run alone" if job.blocking and member.taken else ""
 
-    def free_robot(self, job: Job) -> Member | None:
-        def preference(member: Member) -> tuple[bool, datetime, float]:
+    def free_robot(self, job: Job) -> RobotLoad | None:
+        def preference(member: RobotLoad) -> tuple[bool, datetime, float]:
             missed = member.state.missed_offer_at
             in_doubt = missed is not None and self.now - missed < DOUBT
             return in_doubt, missed if missed and in_doubt else self.now, member.taken / member.robot.slots
@@ -206,14 +202,14 @@ class Fleet:
         if self.free_robot(job):
             return ""
         reasons = [f"{member.robot.name} {self.why_not(member, job)}" for member in targets]
-        more = f"; and {len(reasons) - MOST_NAMED} more" if len(reasons) > MOST_NAMED else ""
-        return f"No robot is free: {'; '.join(reasons[:MOST_NAMED])}{more}."
+        more = f"; and {len(reasons) - MAX_NAMED} more" if len(reasons) > MAX_NAMED else ""
+        return f"No robot is free: {'; '.join(reasons[:MAX_NAMED])}{more}."
 
     def why_pending(self, job: Job) -> str:
         obstacle = self.origin_obstacle(job) or self.lane_obstacle(job) or self.why_no_robot(job)
         return obstacle or "Other jobs are ahead of it."
 
-    def status_of(self, member: Member) -> str:
+    def status_of(self, member: RobotLoad) -> str:
         if not member.state.is_online:
             return "offline"
         return "maintenance" if self.hold_on(member) else "busy" if member.taken else "online"

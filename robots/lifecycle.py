@@ -6,8 +6,8 @@ from django.db.models import Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from orchestrator.alerts import trouble
-from orchestrator.locks import impatiently
+from orchestrator.db.locks import lock_timeout
+from orchestrator.incidents import alerts
 from robots import origins
 from robots.dispatch import ask_to_check_in, dispatch, fleet_lock
 from robots.models import Job, Status
@@ -23,9 +23,9 @@ TRANSITIONS: dict[str, set[Status]] = {
 REPEATS_WHEN_LOST = 3
 SETTINGS = (
     *("folder_id", "origin", "origin_name", "requested_by_id", "requester_name", "is_test", "process_id"),
-    *("process_name", "launch", "credential_id", "arguments", "retries", "safe_to_repeat", "silent_after"),
+    *("process_name", "process_spec", "credential_id", "arguments", "retries", "safe_to_repeat", "silent_after"),
     *("priority", "target_robots", "target_group", "runtime", "tags", "blocking", "is_trusted", "origin_cap"),
-    *("keeps_hours", "stop_at", "interrupt_at", "version"),
+    *("follows_hours", "stop_at", "interrupt_at", "version"),
 )
 
 
@@ -87,7 +87,7 @@ def _repeat(job: Job) -> Job | None:
         return None
     repeat = Job(previous=job, repeats=job.repeats + 1, **{name: getattr(job, name) for name in SETTINGS})
     repeat.expire_at = job.expire_at and repeat.created_at + (job.expire_at - job.created_at)
-    repeat.choose_lane()
+    repeat.set_placement_key()
     repeat.save()
     job_replaced.send(Job, old=job, new=repeat)
     return repeat
@@ -102,10 +102,10 @@ def _alert(job: Job) -> None:
     if job.status == Status.EXPIRED and job.repeats and job.previous:  # which kept quiet for its repeat
         job = job.previous
     if job.status in {Status.SUCCEEDED, Status.STOPPED}:
-        trouble.ended(key)
+        alerts.ended(key)
     elif job.status in {Status.FAILED, Status.LOST}:
         what = "could not start" if job.could_not_start else "is lost" if job.status == Status.LOST else "failed"
-        trouble.started(
+        alerts.started(
             key,
             job.folder_id,
             f"A job of {job.origin_name or job.process_name} {what}",
@@ -117,7 +117,7 @@ def _alert(job: Job) -> None:
 
 def request_end(job: Job, by: str, *, interrupt: bool) -> bool:
     """Cancels a pending job, and passes the request on to a running one's robot. False if it has ended."""
-    with fleet_lock(), impatiently():
+    with fleet_lock(), lock_timeout():
         job.refresh_from_db()
         if end(job, Status.CANCELLED, f"Cancelled by {by}."):
             dispatch()

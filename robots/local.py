@@ -10,10 +10,10 @@ from django.conf import settings
 from filelock import BaseFileLock, FileLock, Timeout
 
 from orchestrator.access.caller import Caller
-from orchestrator.config import changes
 from orchestrator.config.models import DEFAULT_FOLDER_ID
-from orchestrator.embedded.supervisor import Service
-from orchestrator.locks import exclusive
+from orchestrator.db.locks import exclusive
+from orchestrator.editing import saving
+from orchestrator.services.supervisor import Service
 from robots.models import Robot, RobotToken
 
 DEFAULT_SLOTS = 2
@@ -58,12 +58,10 @@ class LocalRobot:
         raise AssertionError
 
     def _configure(self, slots: int | None) -> None:
-        before = changes.Snapshot(self.robot if self.robot.pk else None)
+        edit = saving.Edit(self.robot, Caller.command_line())
         self.robot.is_local = True
         self.robot.slots = self.robot.slots if slots is None else slots
-        self.robot.full_clean()
-        self.robot.save()
-        changes.announce(before.change_to(self.robot), Caller.command_line())
+        edit.save(even_if_unchanged=True)  # `is_local` is no editable field, so it does not count as a change.
 
     def service(self, url: str) -> Service:
         environment = {name: value for name, value in os.environ.items() if PASSED_ON.fullmatch(name)}

@@ -1,13 +1,13 @@
 """What a person asks for, the same way from the console, the API and the command line."""
 
-from django.core.exceptions import ValidationError
+from django.core.exceptions import PermissionDenied, ValidationError
 
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import Role, digest
 from robots import lifecycle
 from robots.dispatch import Dispatcher, fleet_lock
-from robots.models import Hold, Job, Process, Robot
+from robots.models import Job, MaintenancePeriod, Process, Robot
 from robots.models.jobs import MAX_ARGUMENTS
 
 
@@ -49,7 +49,8 @@ def request_end(caller: Caller, job: Job, *, interrupt: bool) -> None:
         audit.record(caller, "interrupted" if interrupt else "stopped", job)
 
 
-def end_hold(caller: Caller, hold: Hold) -> None:
-    hold.editor = caller
+def end_hold(caller: Caller, hold: MaintenancePeriod) -> None:
+    if hold.is_trusted and not caller.is_administrator:
+        raise PermissionDenied("An administrator began this for all folders, so only an administrator may end it.")
     hold.release()
     audit.record(caller, "ended", hold)

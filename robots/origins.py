@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Protocol
 
 from orchestrator.access.caller import Caller
-from orchestrator.alerts.models import Channel
+from orchestrator.incidents.models import Channel
 from robots.models import Job
 
 

@@ -16,10 +16,10 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import Folder, Role
-from orchestrator.blobs import Blob
 from orchestrator.config.fields import NameField
 from orchestrator.config.models import DEFAULT_FOLDER_ID
-from orchestrator.locks import exclusive
+from orchestrator.db.blobs import Blob
+from orchestrator.db.locks import exclusive
 from robots.models import Package, PackageVersion
 
 # What tools leave behind, and where people keep secrets.

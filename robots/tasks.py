@@ -1,12 +1,13 @@
 from orchestrator.celery import app, run_each
-from robots import logins, sweep
+from robots import broker_logins
+from triggers.engine import reaper
 
 
-@app.task(name="robots.sweep")
+@app.task(name="triggers.engine.reaper")
 def sweep_jobs() -> None:
-    sweep.sweep()
+    reaper.sweep()
 
 
 @app.task(name="robots.watch")
 def watch() -> None:
-    run_each([logins.restore, sweep.fail_unstartable, sweep.watch_robots, sweep.watch_silent_jobs])
+    run_each([broker_logins.restore, reaper.fail_unstartable, reaper.watch_robots, reaper.watch_silent_jobs])

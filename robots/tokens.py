@@ -4,11 +4,9 @@ import re
 from dataclasses import dataclass, field
 
 from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
-from orchestrator import prepared
 from orchestrator.access.caller import Caller, caller_of
 from orchestrator.access.models import Role, digest
 from robots.models import Job, Status
@@ -26,16 +24,13 @@ def job_token(job_id: int, nonce: str) -> str:
     return f"job_{job_id}_{nonce}"
 
 
-@prepared.rows
-def _started(job_id: int, nonce_digest: str) -> QuerySet[Job]:
-    jobs = Job.objects.filter(pk=job_id, nonce_digest=nonce_digest, status__in=[Status.RUNNING, Status.LOST])
-    return jobs.only("folder", "status", "origin", "silent_after", "launch")
-
-
 def job_caller(secret: str) -> JobCaller | None:
     if not (parts := re.fullmatch(r"job_([0-9]{1,18})_(.+)", secret)):
         return None
-    for job in _started(int(parts[1]), digest(parts[2])):
+    claimed = Job.objects.filter(
+        pk=int(parts[1]), nonce_digest=digest(parts[2]), status__in=[Status.RUNNING, Status.LOST]
+    )
+    for job in claimed.only("folder", "status", "origin", "silent_after", "process_spec"):
         if job.silent_after:
             Job.objects.filter(pk=job.pk).update(active_at=timezone.now())
         return JobCaller(f"job {job.pk}", home_folder_id=job.folder_id, is_suspended=job.status == Status.LOST, job=job)

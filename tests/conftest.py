@@ -12,6 +12,8 @@ from hypothesis import settings as hypothesis_settings
 from tests.support.services import Postgres, Redis
 from tests.support.site import Site
 
+pytest_plugins = ["tests.support.fixtures"]
+
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

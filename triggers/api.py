@@ -14,25 +14,23 @@ from orchestrator.access.models import Role
 from orchestrator.api import crud
 from orchestrator.api.requests import Body, Id, Json, Paging, fetch, fetch_named, page
 from orchestrator.config.fields import clean_name
-from orchestrator.notation import in_zone, parse_moment
+from orchestrator.times.notation import in_zone, parse_datetime
 from robots.api import jobs
-from triggers.connector.polling import try_out
-from triggers.core import actions, pauses
-from triggers.core.explain import explain
+from triggers.connector.polling import test_connection
+from triggers.engine import actions, pauses
+from triggers.engine.explain import explain
 from triggers.models import Connection, Event, Outcome, ScheduleTrigger, Trigger, WebhookTrigger
-from triggers.openorchestrator import api as openorchestrator
 from triggers.schedule import actions as schedule_actions
 from triggers.webhook import actions as webhook_actions
 
 router = Router(tags=["triggers"])
-router.add_router("/openorchestrator", openorchestrator.router)
 
 
 class NextRun(Body):
     at: str
 
 
-class Pause(Body):
+class Disable(Body):
     reason: str = Field(default="", max_length=300)
     until: str | None = None
 
@@ -58,7 +56,7 @@ def _schedule(request: HttpRequest, name: str) -> ScheduleTrigger:
 
 def _moment(trigger: Trigger, field: str, text: str) -> datetime:
     try:
-        return in_zone(parse_moment(text), trigger.zone)
+        return in_zone(parse_datetime(text), trigger.zone)
     except ValidationError as error:
         raise ValidationError({field: error}) from None
 
@@ -77,8 +75,8 @@ def enable_trigger(request: HttpRequest, name: str, skip_backlog: bool = False) 
 
 
 @router.post("/triggers/{name}/disable")
-def disable_trigger(request: HttpRequest, name: str, body: Pause | None = None) -> Json:
-    trigger, pause = _trigger(request, name), body or Pause()
+def disable_trigger(request: HttpRequest, name: str, body: Disable | None = None) -> Json:
+    trigger, pause = _trigger(request, name), body or Disable()
     pauses.disable(
         trigger, caller_of(request), pause.reason, _moment(trigger, "until", pause.until) if pause.until else None
     )
@@ -134,8 +132,8 @@ def new_secret(request: HttpRequest, name: str) -> Json:
 
 
 @router.post("/connections/{name}/test")
-def test_connection(request: HttpRequest, name: str) -> Json:
-    return {"detail": try_out(fetch_named(request, Connection.objects.all(), Role.OPERATOR, name))}
+def test_connection_route(request: HttpRequest, name: str) -> Json:
+    return {"detail": test_connection(fetch_named(request, Connection.objects.all(), Role.OPERATOR, name))}
 
 
 def shown_events(events: Sequence[Event]) -> list[Json]:

@@ -2,13 +2,12 @@
 
 from triggers.calendars.models import Calendar
 from triggers.connector.models import Connection, ConnectorTrigger
-from triggers.core.events import Event, EventFile, Outcome, PrunedKey
-from triggers.core.models import Trigger
-from triggers.core.polls import Poll
-from triggers.core.state import TriggerState
+from triggers.engine.events import Event, EventFile, Outcome, PrunedKey
+from triggers.engine.models import Trigger
+from triggers.engine.state import TriggerState
 from triggers.file.models import FileTrigger
 from triggers.maintenance.models import Maintenance
-from triggers.openorchestrator.models import Imported
+from triggers.polling.models import PollState
 from triggers.queue.models import QueueTrigger
 from triggers.schedule.models import ScheduleTrigger
 from triggers.webhook.models import WebhookTrigger
@@ -20,10 +19,9 @@ __all__ = [
     "Event",
     "EventFile",
     "FileTrigger",
-    "Imported",
     "Maintenance",
     "Outcome",
-    "Poll",
+    "PollState",
     "PrunedKey",
     "QueueTrigger",
     "ScheduleTrigger",

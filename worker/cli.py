@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 
 import platformdirs
 
-from worker import lifeline
+from worker import parent_watchdog
 from worker.client import Client
 from worker.errors import Refused, Unreachable
+from worker.protocol.version import VERSION
 from worker.robot import Robot
-from worker.version import VERSION
 
 SETTINGS_FILE = "robot.toml"
 
@@ -67,12 +67,12 @@ def make_robot(url: str | None, home: Path) -> Robot:
 def main() -> None:
     arguments = parse_arguments()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    if lifeline.VARIABLE not in os.environ:
+    if parent_watchdog.VARIABLE not in os.environ:
         logging.getLogger("worker").setLevel(logging.INFO)
     status = 0
     try:
         robot = make_robot(arguments.url, arguments.home.expanduser().absolute())
-        lifeline.watch(robot.cut_short)
+        parent_watchdog.watch(robot.cut_short)
         for number in (signal.SIGINT, signal.SIGTERM):
             # On a thread, since the code that the signal interrupts may hold the locks that this needs.
             signal.signal(number, lambda *_: threading.Thread(target=robot.drain, daemon=True).start())

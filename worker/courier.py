@@ -7,7 +7,7 @@ from functools import partial
 
 from worker.client import Client
 from worker.errors import Refused, Unreachable
-from worker.orders import Result
+from worker.protocol.jobs import Result
 from worker.spool import Spool
 
 logger = logging.getLogger(__name__)

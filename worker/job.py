@@ -10,7 +10,7 @@ from worker.client import Client
 from worker.courier import Courier
 from worker.errors import CannotStart, Refused, Unreachable
 from worker.folder import RobotFolder
-from worker.orders import Order, Result
+from worker.protocol.jobs import JobSpec, Result
 from worker.runner import Interrupted, Runner
 from worker.spool import Spool
 from worker.workspace import Workspace
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 
 class Job:
-    def __init__(self, order: Order, spool: Spool, robot_folder: RobotFolder, client: Client) -> None:
+    def __init__(self, order: JobSpec, spool: Spool, robot_folder: RobotFolder, client: Client) -> None:
         self.order, self.spool = order, spool
         self.runner = Runner(spool.log)
         self.workspace = Workspace(order, spool.folder, robot_folder, client, self.runner)

@@ -8,7 +8,7 @@ from typing import Any
 from celery import Celery
 from kombu import Exchange, Queue
 
-from worker.broker import CHECK_IN, RUN_JOB, WORKER_OPTIONS, celery_settings, folder_of
+from worker.protocol.broker import CHECK_IN, RUN_JOB, WORKER_OPTIONS, celery_settings, folder_of
 
 logger = logging.getLogger(__name__)
 

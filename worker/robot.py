@@ -12,15 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from worker import tree
-from worker.broker import folder_of
 from worker.client import Client
 from worker.courier import Courier
 from worker.errors import Refused, Unreachable
 from worker.folder import RobotFolder
 from worker.job import Job
 from worker.listener import Listener
+from worker.protocol.broker import folder_of
+from worker.protocol.version import VERSION
 from worker.spool import Spool
-from worker.version import VERSION
 
 logger = logging.getLogger(__name__)
 

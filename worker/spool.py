@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from worker.orders import Result
 from worker.paths import remove_tree
+from worker.protocol.jobs import Result
 
 logger = logging.getLogger(__name__)
 

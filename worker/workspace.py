@@ -14,7 +14,7 @@ from robot_orchestrator_sdk.events import safe_file_name
 from worker.client import Client
 from worker.errors import CannotStart
 from worker.folder import RobotFolder
-from worker.orders import Order, RemoteFile
+from worker.protocol.jobs import JobSpec, RemoteFile
 from worker.runner import Runner
 
 OWN_VARIABLES = re.compile(r"ORCHESTRATOR_.*|CELERY_.*|VIRTUAL_ENV.*|PYTHON(PATH|HOME)|DJANGO_SETTINGS_MODULE")
@@ -36,7 +36,7 @@ def machine_environment() -> dict[str, str]:
 
 @dataclass
 class Workspace:
-    order: Order
+    order: JobSpec
     root: Path
     robot_folder: RobotFolder
     client: Client

@@ -9,16 +9,10 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import Model, Q, QuerySet
 from django.http import HttpRequest
 
-from orchestrator import prepared
 from orchestrator.access.models import Folder, Membership, Role
 from orchestrator.config.models import DEFAULT_FOLDER_ID, Shareable
 
 M = TypeVar("M", bound=Model)
-
-
-@prepared.rows
-def _memberships(user_id: int) -> QuerySet[Membership]:
-    return Membership.objects.filter(Q(user=user_id) | Q(group__user=user_id))
 
 
 @dataclass
@@ -41,7 +35,10 @@ class Caller:
     @cached_property
     def roles(self) -> list[tuple[int, int]]:
         """Each as a folder and a role in it."""
-        return [(held.folder_id, held.role) for held in _memberships(self.user.pk)] if self.user else []
+        if self.user is None:
+            return []
+        memberships = Membership.objects.filter(Q(user=self.user) | Q(group__user=self.user))
+        return list(memberships.values_list("folder", "role"))
 
     def folders_with(self, role: Role) -> list[int]:
         return [folder_id for folder_id, held in self.roles if Role(held).includes(role)]

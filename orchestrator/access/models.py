@@ -10,7 +10,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from orchestrator.config.fields import MappingField, whole_number
-from orchestrator.config.models import DEFAULT_FOLDER_ID, Configured
+from orchestrator.config.models import DEFAULT_FOLDER_ID, ConfigModel
 
 DEFAULT_FOLDER_NAME = "Default"
 
@@ -26,7 +26,7 @@ class Role(models.IntegerChoices):
         return self >= other and (self, other) != (Role.VIEWER, Role.LAUNCHER)
 
 
-class Folder(Configured):
+class Folder(ConfigModel):
     runtime_caps = MappingField(
         item=whole_number, help_text="How many jobs of a runtime may run at once, one on each line: unattended=2."
     )
@@ -35,19 +35,12 @@ class Folder(Configured):
 
     def clean(self) -> None:
         super().clean()
-        if not self.edited_by_administrator:
-            raise ValidationError("Only an administrator may create or change a folder.")
         if self.is_built_in and self.name != DEFAULT_FOLDER_NAME:
             raise ValidationError({"name": "The Default folder cannot be renamed."})
 
     @property
     def is_built_in(self) -> bool:
         return self.pk == DEFAULT_FOLDER_ID
-
-    def why_permanent(self) -> str:
-        if self.is_built_in:
-            return "it is the default folder"
-        return "" if self.edited_by_administrator else "only an administrator may delete a folder"
 
 
 class Membership(models.Model):

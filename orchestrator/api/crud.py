@@ -12,18 +12,19 @@ from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.api.openapi import request_body
 from orchestrator.api.requests import Json, Paging, fetch_named, page, read_object
-from orchestrator.config import changes
-from orchestrator.config.apply import Applier, identity
-from orchestrator.config.entries import entry_of
-from orchestrator.config.layout import nested
-from orchestrator.config.models import Configured
-from orchestrator.config.registry import ConfigList
+from orchestrator.config.models import ConfigModel
+from orchestrator.config.paths import nested
+from orchestrator.editing import saving
+from orchestrator.editing.apply import Applier, identity
+from orchestrator.editing.entries import entry_of
+from orchestrator.editing.registry import ConfigList
+from orchestrator.editing.rules import rules_for
 
 
-def shown(rows: Sequence[Configured]) -> list[Json]:
+def shown(rows: Sequence[ConfigModel]) -> list[Json]:
     subjects = [row.specific() for row in rows]
-    states = type(subjects[0]).run_time_state(subjects) if subjects else []
-    entries = [entry_of(each, with_empty=True) | state for each, state in zip(subjects, states, strict=True)]
+    states = rules_for(type(subjects[0])).run_time_state(subjects) if subjects else []
+    entries = [entry_of(each, with_empty=True) | dict(state) for each, state in zip(subjects, states, strict=True)]
     for subject, entry in zip(subjects, entries, strict=True):
         for section, secrets in nested(subject.shown_once).items():
             entry[section] |= secrets
@@ -38,16 +39,16 @@ def router_for(config_list: ConfigList) -> Router:
     def named(verb: str) -> dict[str, Any]:
         return {"operation_id": f"{verb}_{config_list.name}", "summary": f"{verb.title()} {config_list.name}"}
 
-    def find(request: HttpRequest, role: Role, name: str, folder: str) -> Configured:
+    def find(request: HttpRequest, role: Role, name: str, folder: str) -> ConfigModel:
         folder = folder if config_list.named_per_folder else ""
         rows = config_list.locked() if role == Role.EDITOR else config_list.rows()
-        found: Configured = fetch_named(request, rows, role, name, folder)
+        found: ConfigModel = fetch_named(request, rows, role, name, folder)
         return found
 
     def entry_in(request: HttpRequest) -> Json:
         entry = read_object(request)
         # So that what a GET gave can be sent back.
-        return {key: value for key, value in entry.items() if key not in config_list.model.run_time_fields}
+        return {key: value for key, value in entry.items() if key not in rules_for(config_list.model).run_time_fields}
 
     @router.get(collection, **named("list"))
     def list_all(request: HttpRequest, paging: Query[Paging], folder: str = "") -> Json:
@@ -72,7 +73,6 @@ def router_for(config_list: ConfigList) -> Router:
     def change(request: HttpRequest, name: str, folder: str = "") -> Json:
         existing = find(request, Role.EDITOR, name, folder)
         subject = Applier(caller_of(request)).put(config_list, entry_in(request), existing).subject
-        changes.check_still_usable(subject)
         return shown([subject])[0]
 
     @router.delete(member, response={204: None}, **named("delete"))
@@ -81,7 +81,7 @@ def router_for(config_list: ConfigList) -> Router:
         subject = find(request, Role.EDITOR, name, folder).specific()
         if not force and (work := subject.waiting_work()):
             raise ValidationError(f"It has {work}. Add ?force=true to drop them.", code="conflict")
-        changes.delete(subject, caller_of(request))
+        saving.delete(subject, caller_of(request))
         return HttpResponse(status=204)
 
     return router

@@ -5,8 +5,8 @@ from typing import Any
 from django.db import models
 
 from orchestrator.config.fields import ListField, MappingField, OrdinalField, PriorityField
-from orchestrator.config.layout import AnyField, fields_by_path
-from orchestrator.config.registry import ConfigList
+from orchestrator.config.paths import AnyField, fields_by_path
+from orchestrator.editing.registry import ConfigList
 from orchestrator.vault.fields import SecretField
 
 _TEXTS = {"type": "array", "items": {"type": "string"}}

@@ -12,9 +12,9 @@ from pydantic import ConfigDict, Field
 
 from orchestrator.access.caller import caller_of, folder_id_of
 from orchestrator.access.models import Role
-from orchestrator.api.json import parse_json
 from orchestrator.config.documents import check_data
 from orchestrator.config.fields import clean_name
+from orchestrator.config.json import parse_json
 from orchestrator.config.models import NamedPerFolder
 
 M = TypeVar("M", bound=Model)

@@ -15,12 +15,12 @@ from ninja.renderers import JSONRenderer
 
 from orchestrator.api import crud
 from orchestrator.api.auth import Bearer, Suspended
-from orchestrator.api.json import Encoder
 from orchestrator.api.requests import read_json
-from orchestrator.config import registry
-from orchestrator.config.layout import sentences
-from orchestrator.locks import Busy
-from worker.version import VERSION
+from orchestrator.config.json import Encoder
+from orchestrator.db.locks import LockTimeout
+from orchestrator.editing import registry
+from orchestrator.text.words import error_messages
+from worker.protocol.version import VERSION
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ def _invalid(request: HttpRequest, error: Any) -> HttpResponse:
     by_field = error.message_dict if hasattr(error, "error_dict") else {}
     by_field.pop(NON_FIELD_ERRORS, None)
     status = 409 if getattr(error, "code", None) == "conflict" else 422
-    return refuse(request, status, " ".join(sentences(error)), errors=by_field)
+    return refuse(request, status, " ".join(error_messages(error)), errors=by_field)
 
 
 @api.exception_handler(errors.ValidationError)
@@ -120,6 +120,6 @@ def _unavailable(request: HttpRequest, error: Any) -> HttpResponse:
     return refuse(request, 503, "The database cannot be used just now. Try again.")
 
 
-@api.exception_handler(Busy)
+@api.exception_handler(LockTimeout)
 def _busy(request: HttpRequest, error: Any) -> HttpResponse:
     return refuse(request, 503, error.message)

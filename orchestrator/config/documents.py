@@ -10,7 +10,7 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import ScalarNode
 
-from orchestrator.text import check_storable, decode
+from orchestrator.text.strings import check_storable, decode
 
 MAX_BYTES = 20 * 2**20
 MAX_VALUES = 2_000_000

@@ -9,7 +9,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import models
 
-from orchestrator import notation
+from orchestrator.times import notation
 
 PRIORITIES = {"low": 1, "normal": 2, "high": 3, "medium": 2}
 
@@ -26,7 +26,7 @@ def one_text(raw: Any) -> str:
     return str(raw)
 
 
-class Typed:
+class NotationField:
     """A field with a notation of its own: `parse` reads text, `write` gives what `parse` reads back."""
 
     multiline = False
@@ -49,7 +49,7 @@ def clean_name(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
 
 
-class NameField(Typed, models.CharField[str, str]):
+class NameField(NotationField, models.CharField[str, str]):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **_with_defaults(kwargs, {"max_length": 200}))
 
@@ -62,7 +62,7 @@ class NameField(Typed, models.CharField[str, str]):
         return name
 
 
-class DurationField(Typed, models.DurationField[Any, Any]):
+class DurationField(NotationField, models.DurationField[Any, Any]):
     def __init__(self, *args: Any, shortest: str = "1s", longest: str = "3660d", **kwargs: Any) -> None:
         self.shortest, self.longest = shortest, longest
         super().__init__(*args, **kwargs)
@@ -79,7 +79,7 @@ class DurationField(Typed, models.DurationField[Any, Any]):
         return notation.format_duration(value)
 
 
-class TimeOfDayField(Typed, models.TimeField[Any, Any]):
+class TimeOfDayField(NotationField, models.TimeField[Any, Any]):
     def parse(self, text: str) -> time:
         return notation.parse_time_of_day(text)
 
@@ -87,7 +87,7 @@ class TimeOfDayField(Typed, models.TimeField[Any, Any]):
         return notation.format_time_of_day(value)
 
 
-class MomentField(Typed, models.DateTimeField[Any, Any]):
+class DateTimeField(NotationField, models.DateTimeField[Any, Any]):
     """Typed without an offset, it stays naive until its model's `clean_fields` reads it in its own zone."""
 
     def __init__(self, *args: Any, default_time: time = time.min, **kwargs: Any) -> None:
@@ -95,13 +95,13 @@ class MomentField(Typed, models.DateTimeField[Any, Any]):
         super().__init__(*args, **kwargs)
 
     def parse(self, text: str) -> datetime:
-        return notation.parse_moment(text, default_time=self.default_time)
+        return notation.parse_datetime(text, default_time=self.default_time)
 
     def write(self, value: datetime) -> str:
         return value.isoformat()
 
 
-class TimezoneField(Typed, models.CharField[str, str]):
+class TimezoneField(NotationField, models.CharField[str, str]):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **_with_defaults(kwargs, {"max_length": 64}))
 
@@ -109,7 +109,7 @@ class TimezoneField(Typed, models.CharField[str, str]):
         return notation.parse_zone_name(text)
 
 
-class PriorityField(Typed, models.IntegerField[int, int]):
+class PriorityField(NotationField, models.IntegerField[int, int]):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **_with_defaults(kwargs, {"default": PRIORITIES["normal"]}))
 
@@ -126,7 +126,7 @@ class PriorityField(Typed, models.IntegerField[int, int]):
         return next((word for word, number in PRIORITIES.items() if number == value), value)
 
 
-class OrdinalField(Typed, models.SmallIntegerField[Any, Any]):
+class OrdinalField(NotationField, models.SmallIntegerField[Any, Any]):
     """The N-th of something, or `last`, which is stored as -1."""
 
     def __init__(self, *args: Any, highest: int = 31, **kwargs: Any) -> None:
@@ -145,7 +145,7 @@ class OrdinalField(Typed, models.SmallIntegerField[Any, Any]):
         return "last" if value == -1 else value
 
 
-class ListField(Typed, models.JSONField[Any, Any]):
+class ListField(NotationField, models.JSONField[Any, Any]):
     """A set of short texts in the order given. As one text, they are separated by commas, as in CSV."""
 
     def __init__(
@@ -189,7 +189,7 @@ class ArgumentListField(ListField):
         return items
 
 
-class MappingField(Typed, models.JSONField[Any, Any]):
+class MappingField(NotationField, models.JSONField[Any, Any]):
     """Names with a value each. As one text, there is one NAME=value on each line."""
 
     multiline = True

@@ -1,25 +1,22 @@
 """The base of everything that users configure."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from datetime import tzinfo
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
-from orchestrator import notation
-from orchestrator.config.fields import MomentField, NameField
-
-if TYPE_CHECKING:
-    from orchestrator.access.caller import Caller
+from orchestrator.config.fields import DateTimeField, NameField
+from orchestrator.times import notation
 
 DEFAULT_FOLDER_ID = 1
 
 
-class Configured(models.Model):
+class ConfigModel(models.Model):
     """Each editable field is at once a field of the admin's form, the API, YAML and CSV."""
 
     name = NameField(unique=True)
@@ -31,10 +28,6 @@ class Configured(models.Model):
     alternatives: ClassVar[tuple[tuple[str, ...], ...]] = ()
     written_as: ClassVar[dict[str, str]] = {}  # where a field cannot have the name that users know it by
     administrators_only: ClassVar[tuple[str, ...]] = ()
-    run_time_fields: ClassVar[tuple[str, ...]] = ()  # the keys of `run_time_state`
-
-    # Who makes the change that is being checked or saved. None is the server itself.
-    editor: "Caller | None" = None
 
     class Meta:
         abstract = True
@@ -46,7 +39,7 @@ class Configured(models.Model):
         return reverse(f"admin:{self._meta.app_label}_{self._meta.model_name}_change", args=[self.pk])
 
     @cached_property
-    def links(self) -> dict[str, list[Any]]:
+    def pending_links(self) -> dict[str, list[Any]]:
         """Many-to-many values about to be saved, which Django would keep from `clean`."""
         return {}
 
@@ -60,7 +53,7 @@ class Configured(models.Model):
         """The secret fields that this change has a value for, even if it is the stored one."""
         return set()
 
-    def ask_again(self, stored: Self, *secrets: str) -> None:
+    def require_secrets_again(self, stored: Self, *secrets: str) -> None:
         """For a change that would send a stored secret somewhere new, which only its owner may do."""
         for name in secrets:
             if getattr(self, name) and getattr(self, name) == getattr(stored, name) and name not in self.secrets_given:
@@ -71,8 +64,8 @@ class Configured(models.Model):
         return False
 
     def linked(self, field: str) -> list[Any]:
-        if field in self.links:
-            return self.links[field]
+        if field in self.pending_links:
+            return self.pending_links[field]
         return [] if self._state.adding else list(getattr(self, field).all())
 
     def stored(self) -> Self | None:
@@ -81,10 +74,6 @@ class Configured(models.Model):
     @property
     def zone(self) -> tzinfo:
         return timezone.get_current_timezone()
-
-    @property
-    def edited_by_administrator(self) -> bool:
-        return self.editor is None or self.editor.is_administrator
 
     @classmethod
     def fields_of(cls, choice: str) -> tuple[str, ...]:
@@ -105,7 +94,7 @@ class Configured(models.Model):
 
     def clean_fields(self, exclude: Collection[str] | None = None) -> None:
         for field in self._meta.fields:
-            if isinstance(field, MomentField) and (moment := getattr(self, field.name)):
+            if isinstance(field, DateTimeField) and (moment := getattr(self, field.name)):
                 setattr(self, field.name, notation.in_zone(moment, self.zone))
         super().clean_fields(exclude)
 
@@ -113,32 +102,15 @@ class Configured(models.Model):
         for choices in self.alternatives:
             if len(chosen := [choice for choice in choices if self.has(choice)]) > 1:
                 raise ValidationError({self.fields_of(chosen[1])[0]: f"Give only one of {' and '.join(chosen)}."})
-        if self.administrators_only and not self.edited_by_administrator:
-            before = self.stored() or type(self)()
-            for name in self.administrators_only:
-                if getattr(self, name) != getattr(before, name):
-                    raise ValidationError({name: "Only an administrator may set this."})
-
-    def after_change(self) -> None:
-        """Called in the transaction that saved it, once its links are stored too."""
 
     def specific(self) -> Self:
         """The same object as an instance of its own kind, where its list has several."""
         return self
 
-    @classmethod
-    def run_time_state(cls, objects: Sequence[Self]) -> list[dict[str, Any]]:
-        """What the API shows of each, beside its configuration."""
-        return [{} for _ in objects]
-
     @property
     def is_built_in(self) -> bool:
         """Made by the server itself, so that `--prune` leaves it."""
         return False
-
-    def why_permanent(self) -> str:
-        """Why it cannot be deleted, if so."""
-        return ""
 
     def active_work(self) -> str:
         """Work under way that would outlive it, such as "2 active jobs"."""
@@ -149,7 +121,7 @@ class Configured(models.Model):
         return ""
 
 
-class InFolder(Configured):
+class InFolder(ConfigModel):
     folder = models.ForeignKey(
         "orchestrator.Folder",
         models.PROTECT,
@@ -159,7 +131,7 @@ class InFolder(Configured):
     )
 
     # Whether what it refers to cannot be deleted or moved away. A record of the past says no.
-    keeps_what_it_uses: ClassVar[bool] = True
+    protects_references: ClassVar[bool] = True
 
     class Meta:
         abstract = True

@@ -7,11 +7,11 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import models
 
-from orchestrator import notation
 from orchestrator.config import documents
-from orchestrator.config.fields import MomentField, Typed, one_text
-from orchestrator.config.layout import AnyField
-from orchestrator.config.models import Configured
+from orchestrator.config.fields import DateTimeField, NotationField, one_text
+from orchestrator.config.models import ConfigModel
+from orchestrator.config.paths import AnyField
+from orchestrator.text.words import parse_switch
 from orchestrator.vault.fields import SecretField
 
 EMPTY: tuple[Any, ...] = (None, "", [], {})
@@ -21,12 +21,12 @@ def read(field: AnyField, raw: Any) -> Any:
     """Nothing, or empty text, is the field's default."""
     if raw is None or raw == "":
         return field.get_default()
-    if isinstance(field, Typed):
+    if isinstance(field, NotationField):
         return field.read(raw)
     if isinstance(field, models.JSONField):
         return field.get_default() if (data := _read_free_form(raw)) is None else data
     if isinstance(field, models.BooleanField):
-        return notation.parse_switch(one_text(raw))
+        return parse_switch(one_text(raw))
     if field.choices:
         return _read_choice(field, one_text(raw))
     return field.to_python(one_text(raw))
@@ -58,7 +58,7 @@ def read_secret(raw: Any, *, environment: bool) -> str:
     return secret
 
 
-def write(owner: Configured, field: AnyField) -> Any:
+def write(owner: ConfigModel, field: AnyField) -> Any:
     if isinstance(field, SecretField) and not owner.reveals(field.name):
         raise TypeError("A secret is never written out.")
     if field.many_to_many:
@@ -68,8 +68,8 @@ def write(owner: Configured, field: AnyField) -> Any:
         return None
     if field.is_relation:
         return value.name
-    if isinstance(field, MomentField):
+    if isinstance(field, DateTimeField):
         value = value.astimezone(owner.zone)
     if isinstance(value, models.Choices):
         value = value.value
-    return field.write(value) if isinstance(field, Typed) else value
+    return field.write(value) if isinstance(field, NotationField) else value

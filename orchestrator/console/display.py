@@ -12,7 +12,7 @@ from django.utils.html import format_html
 from django.utils.http import urlencode
 from django.utils.safestring import SafeString
 
-from orchestrator.notation import format_duration
+from orchestrator.times.notation import format_duration
 
 TONES = {
     **dict.fromkeys(["succeeded", "online", "done", "started", "queued", "valid", "working", "matches"], "good"),
@@ -45,7 +45,7 @@ def list_url(model: Any, **filters: object) -> str:
     return f"{url}?{urlencode({name: str(value) for name, value in filters.items()})}" if filters else url
 
 
-def moment(at: datetime | None) -> str:
+def local_time(at: datetime | None) -> str:
     """In the viewer's zone, and without the date if it is today."""
     if at is None:
         return "-"
@@ -56,10 +56,10 @@ def moment(at: datetime | None) -> str:
     )
 
 
-def span(duration: timedelta | None) -> str:
-    if duration is None:
+def duration(length: timedelta | None) -> str:
+    if length is None:
         return "-"
-    return f"{duration.total_seconds():.1f}s" if duration < timedelta(seconds=10) else format_duration(duration)
+    return f"{length.total_seconds():.1f}s" if length < timedelta(seconds=10) else format_duration(length)
 
 
 def page(request: HttpRequest, template: str, title: str, **context: Any) -> TemplateResponse:

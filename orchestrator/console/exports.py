@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.http import HttpRequest, StreamingHttpResponse
 
-from orchestrator.blobs import download
+from orchestrator.db.blobs import download
 
 
 def export_actions(name: str, export: Callable[[QuerySet[Any], str], bytes]) -> dict[str, Any]:

@@ -10,9 +10,9 @@ from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from unfold.widgets import UnfoldAdminSelectWidget
 
 from orchestrator.access.caller import Caller
-from orchestrator.config import changes
-from orchestrator.config.fields import MomentField
+from orchestrator.config.fields import DateTimeField
 from orchestrator.console.widgets import SecretInput
+from orchestrator.editing import saving
 
 
 @dataclass(frozen=True)
@@ -41,21 +41,20 @@ class Chooser:
         )
 
 
-class ConfiguredForm(forms.ModelForm[Any]):
+class ConfigForm(forms.ModelForm[Any]):
     caller: Caller
     choosers: tuple[Chooser, ...] = ()
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         subject = self.instance
-        subject.editor = self.caller
-        self.before = changes.Snapshot(None if subject._state.adding else subject)
+        self.edit = saving.Edit(subject, self.caller)
         for chooser in self.choosers:
             self.initial.setdefault(chooser.name, chooser.current(subject) or next(iter(chooser.options)))
         for name, field in self.fields.items():
             if isinstance(field, SecretInput) and not subject.reveals(name) and self.initial.pop(name, None):
                 field.required, field.widget.attrs["placeholder"] = (False, "Stored. Leave it empty to keep it.")
-            elif isinstance(getattr(field, "model_field", None), MomentField) and self.initial.get(name):
+            elif isinstance(getattr(field, "model_field", None), DateTimeField) and self.initial.get(name):
                 self.initial[name] = _as_typed(self.initial[name], subject.zone)
             elif isinstance(field, forms.ModelMultipleChoiceField) and not subject._state.adding:
                 # Saving must not drop a link only because the editor cannot see its other end.
@@ -76,7 +75,7 @@ class ConfiguredForm(forms.ModelForm[Any]):
                 self.errors.pop(name, None)
                 model_field = self.instance._meta.get_field(name)
                 values[name] = [] if model_field.many_to_many else model_field.get_default()
-        self.instance.links.update(
+        self.instance.pending_links.update(
             {f.name: list(values[f.name]) for f in self.instance._meta.many_to_many if f.name in values}
         )
         super().clean()
@@ -87,9 +86,11 @@ class ConfiguredForm(forms.ModelForm[Any]):
             return
         super()._post_clean()  # type: ignore[misc]
         try:
-            changes.check_still_usable(self.instance)
+            if not self.errors:
+                self.edit.validate()
+            saving.check_still_usable(self.instance)
         except ValidationError as error:
-            self.add_error(None, error)
+            self._update_errors(error)
 
     def _update_errors(self, errors: ValidationError) -> None:
         found: dict[str, list[ValidationError]] = {}

@@ -14,7 +14,7 @@ from unfold.admin import ModelAdmin
 
 from orchestrator.access.caller import caller_of, folder_id_of
 from orchestrator.access.models import Role
-from orchestrator.console import operations
+from orchestrator.console import actions
 from orchestrator.console.display import list_url, page
 from orchestrator.console.navigation import Menu
 
@@ -130,7 +130,7 @@ class ScopedAdmin(ModelAdmin):
 
     # Operations
 
-    def operations(self) -> Iterator[tuple[str, operations.Operation]]:
+    def operations(self) -> Iterator[tuple[str, actions.Action]]:
         """In the order of their definition, a subclass's first."""
         for name in dict.fromkeys(name for cls in type(self).__mro__ for name in vars(cls)):
             if operation := getattr(getattr(type(self), name, None), "operation", None):
@@ -156,7 +156,7 @@ class ScopedAdmin(ModelAdmin):
         method = getattr(self, name)
         allowed = self.restrict(request, rows, method.operation.role) if self.has_view_permission(request) else []
         subjects = [row.specific() if hasattr(row, "specific") else row for row in allowed]
-        return operations.perform(request, method, subjects, url=self.url("do", name), back=back)
+        return actions.perform(request, method, subjects, url=self.url("do", name), back=back)
 
     # An object's page
 

@@ -17,7 +17,7 @@ from unfold.sites import UnfoldAdminSite
 
 from orchestrator.access.caller import caller_of
 from orchestrator.console.navigation import Menu
-from orchestrator.notation import parse_zone_name
+from orchestrator.times.notation import parse_zone_name
 
 
 class Console(UnfoldAdminSite):

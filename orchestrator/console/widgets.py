@@ -11,13 +11,13 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from unfold import widgets
 
-from orchestrator.config.fields import TimezoneField, Typed
-from orchestrator.config.layout import AnyField
+from orchestrator.config.fields import NotationField, TimezoneField
+from orchestrator.config.paths import AnyField
 
 
 class TypedInput(forms.CharField):
     def __init__(self, model_field: Any, **kwargs: Any) -> None:
-        assert isinstance(model_field, Typed)
+        assert isinstance(model_field, NotationField)
         self.model_field: Any = model_field
         widget: forms.Widget = widgets.UnfoldAdminTextInputWidget()
         if model_field.multiline:
@@ -36,7 +36,7 @@ class TypedInput(forms.CharField):
         return "" if self.model_field.empty_strings_allowed else None
 
 
-class TickedInput(forms.MultipleChoiceField):
+class CheckboxesInput(forms.MultipleChoiceField):
     """For a list whose few possible values are known."""
 
     def __init__(self, choices: Mapping[str, str], **kwargs: Any) -> None:
@@ -89,7 +89,7 @@ def options_of(field: AnyField) -> dict[str, Any]:
     }
 
 
-def dress(form: forms.BaseForm) -> None:
+def apply_theme(form: forms.BaseForm) -> None:
     """Gives a plain form the theme's widgets."""
     themed: dict[type, Any] = {
         forms.TextInput: widgets.UnfoldAdminTextInputWidget,

@@ -6,12 +6,12 @@ from django.core.exceptions import ImproperlyConfigured, PermissionDenied, Reque
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from orchestrator.config.fields import clean_name
-from orchestrator.config.layout import sentences, suggestion
-from orchestrator.config.models import Configured
-from orchestrator.embedded.setup import prepare_database
-from orchestrator.logs import OUTAGES, outage
+from orchestrator.config.models import ConfigModel
+from orchestrator.db.outages import OUTAGE_ERRORS, outage_message
+from orchestrator.services.setup import prepare_database
+from orchestrator.text.words import error_messages, suggestion
 
-C = TypeVar("C", bound=Configured)
+C = TypeVar("C", bound=ConfigModel)
 
 
 class ProductCommand(BaseCommand):
@@ -37,11 +37,11 @@ class ProductCommand(BaseCommand):
             return super().execute(*args, **options)
         except ValidationError as error:
             place = f"{options['file']}: " if options.get("file") else ""
-            raise CommandError("\n".join(place + sentence for sentence in sentences(error))) from error
+            raise CommandError("\n".join(place + sentence for sentence in error_messages(error))) from error
         except (PermissionDenied, ImproperlyConfigured, RequestDataTooBig) as error:
             raise CommandError(error) from error
-        except OUTAGES as error:
-            raise CommandError(outage(error)) from error
+        except OUTAGE_ERRORS as error:
+            raise CommandError(outage_message(error)) from error
         except OSError as error:
             raise CommandError(f"{error.filename}: {error.strerror}." if error.filename else error) from error
 

@@ -3,8 +3,8 @@ import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
-import orchestrator.alerts.models
 import orchestrator.config.fields
+import orchestrator.incidents.models
 import orchestrator.vault.fields
 
 
@@ -74,7 +74,7 @@ class Migration(migrations.Migration):
                     "url",
                     orchestrator.vault.fields.SecretField(
                         help_text="An Apprise URL: mailtos://user:password@example.com?to=ops@example.com, slack://..., workflows://... for Teams, or jsons://example.com/path for a webhook.",
-                        validators=[orchestrator.alerts.models.validate_channel_url],
+                        validators=[orchestrator.incidents.models.validate_channel_url],
                         verbose_name="URL",
                     ),
                 ),

@@ -7,7 +7,7 @@ from datetime import datetime
 from dateutil import parser
 from django.core.exceptions import ValidationError
 
-from orchestrator import notation
+from orchestrator.times import notation
 
 _YEAR_LAST = re.compile(r"(\d{1,2})([/.-])\s?(\d{1,2})\2\s?(\d{4}|\d{2})(?!\d)")
 
@@ -24,7 +24,7 @@ class DateSpelling:
         """Text with no time of day stays without one."""
         typed = " ".join(text.split())
         try:
-            notation.parse_moment(typed)
+            notation.parse_datetime(typed)
         except ValidationError:
             moment = self._parse(typed)
             return moment.isoformat() if ":" in typed else moment.date().isoformat()

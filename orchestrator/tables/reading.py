@@ -12,9 +12,9 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
-from orchestrator import notation
 from orchestrator.tables.writing import unguard
-from orchestrator.text import check_storable, decode
+from orchestrator.text.strings import check_storable, decode
+from orchestrator.times import notation
 
 MAX_BYTES = 20 * 2**20
 MAX_UNPACKED_BYTES = 300 * 2**20
@@ -25,7 +25,7 @@ DELIMITERS = ",;\t|"
 TOTAL_LABELS = {"total", "totals", "grand_total", "sum", "summa", "summe", "gesamt", "i_alt", "totaal", "totale"}
 _FENCE = re.compile(r"`{3,}\s*\w*")  # around a table that was copied out of Markdown
 
-Line = tuple[int, list[str]]
+ReadyItems = tuple[int, list[str]]
 
 csv.field_size_limit(MAX_BYTES)
 
@@ -69,7 +69,7 @@ def _is_total(cells: Iterable[str]) -> bool:
     return column_key(label.rstrip(":")) in TOTAL_LABELS and not any(cell[0].isalpha() for cell in figures)
 
 
-def _header_position(lines: list[Line], known: Collection[str]) -> int:
+def _header_position(lines: list[ReadyItems], known: Collection[str]) -> int:
     """Titles stand above the header, and are narrower than the table."""
     top = [[cell for cell in cells if cell.strip()] for _, cells in lines[:HEADER_WITHIN]]
     names = [sum(column_key(cell) in known for cell in cells) for cells in top]
@@ -84,7 +84,7 @@ def is_xlsx(content: bytes) -> bool:
     return content.startswith(b"PK\x03\x04")
 
 
-def read_lines(content: bytes, encoding: str = "") -> list[Line]:
+def read_lines(content: bytes, encoding: str = "") -> list[ReadyItems]:
     """The rows that are not empty."""
     if len(content) > MAX_BYTES:
         raise ValidationError(f"The file is larger than {MAX_BYTES // 2**20} MB.")

@@ -6,7 +6,7 @@ from django.template.loader import render_to_string
 from orchestrator.console import display, rows
 
 register = template.Library()
-for name in ("badge", "link", "moment", "span", "tone"):
+for name in ("badge", "link", "local_time", "duration", "tone"):
     register.filter(name, getattr(display, name))
 
 

@@ -26,10 +26,10 @@ class Migration(migrations.Migration):
                 ("data", models.JSONField(blank=True, default=dict, null=True)),
                 ("tags", orchestrator.config.fields.ListField(blank=True, default=list)),
                 ("priority", orchestrator.config.fields.PriorityField(default=2)),
-                ("not_before", orchestrator.config.fields.MomentField(blank=True, null=True)),
+                ("not_before", orchestrator.config.fields.DateTimeField(blank=True, null=True)),
                 (
                     "deadline",
-                    orchestrator.config.fields.MomentField(
+                    orchestrator.config.fields.DateTimeField(
                         blank=True, help_text="Of two with one priority, the earlier deadline goes first.", null=True
                     ),
                 ),

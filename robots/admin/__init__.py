@@ -1,3 +1,3 @@
-from robots.admin import holds, jobs, launcher, packages, processes, robots
+from robots.admin import jobs, launcher, maintenance, packages, processes, robots
 
-__all__ = ["holds", "jobs", "launcher", "packages", "processes", "robots"]
+__all__ = ["jobs", "launcher", "maintenance", "packages", "processes", "robots"]

@@ -11,14 +11,14 @@ from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.config import documents
 from orchestrator.console import display
+from orchestrator.console.actions import Action
 from orchestrator.console.navigation import Menu
-from orchestrator.console.operations import Operation
 from orchestrator.console.scoped import Facts, Panel, ScopedAdmin, ScopedFilter
 from robots import logs, manual, origins
 from robots.fleet import explain_pending
 from robots.models import Job, Robot, Status
 
-HEAVY = ("launch", "output", "arguments", "former_secrets")
+HEAVY = ("process_spec", "output", "arguments", "former_secrets")
 
 
 def job_panel(request: HttpRequest, title: str, *, limit: int = 10, **filters: Any) -> Panel:
@@ -65,10 +65,10 @@ class JobAdmin(ScopedAdmin):
         )
 
     def created(self, job: Job) -> str:
-        return display.moment(job.created_at)
+        return display.local_time(job.created_at)
 
     def took(self, job: Job) -> str:
-        return display.span(job.duration)
+        return display.duration(job.duration)
 
     @admin.display(description="Reason")
     def why(self, job: Job) -> str:
@@ -91,8 +91,8 @@ class JobAdmin(ScopedAdmin):
             ("Robot", display.link(robot) if robot else job.robot_name),
             ("Tested by" if job.is_test else "Started by", job.requester_name),
             *((label, display.link(target)) for label, target in origins.provider.links_for(job, caller)),
-            *((label, display.moment(at)) for label, at in (times | deadlines).items() if at),
-            ("Took", job.duration and display.span(job.duration)),
+            *((label, display.local_time(at)) for label, at in (times | deadlines).items() if at),
+            ("Took", job.duration and display.duration(job.duration)),
             ("Exit code", job.exit_code),
             ("Priority", Job._meta.get_field("priority").write(job.priority)),
             ("Arguments", job.arguments),
@@ -117,11 +117,11 @@ class JobAdmin(ScopedAdmin):
         headers = {"X-Offset": str(offset)} | ({} if _may_still_run(job) else {"X-Ended": "1"})
         return HttpResponse(content, content_type="text/plain; charset=utf-8", headers=headers)
 
-    @Operation("Stop", "stop_circle", "asked to stop", when=lambda job: job.is_active)
+    @Action("Stop", "stop_circle", "asked to stop", when=lambda job: job.is_active)
     def stop(self, request: HttpRequest, job: Job) -> None:
         manual.request_end(caller_of(request), job, interrupt=False)
 
-    @Operation(
+    @Action(
         "Interrupt",
         "cancel",
         "interrupted",
@@ -132,7 +132,7 @@ class JobAdmin(ScopedAdmin):
     def interrupt(self, request: HttpRequest, job: Job) -> None:
         manual.request_end(caller_of(request), job, interrupt=True)
 
-    @Operation(
+    @Action(
         "Run again",
         "replay",
         "run again",

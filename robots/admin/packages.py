@@ -10,16 +10,16 @@ from django.shortcuts import redirect
 
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Folder, Role
-from orchestrator.config import changes
 from orchestrator.console import display
+from orchestrator.console.actions import Action, ActionForm, show_on
 from orchestrator.console.navigation import Menu
-from orchestrator.console.operations import Operation, OperationForm, show_on
 from orchestrator.console.scoped import Facts, Panel, ScopedAdmin
+from orchestrator.editing import saving
 from robots import publishing
 from robots.models import Package
 
 
-class UploadForm(OperationForm):
+class UploadForm(ActionForm):
     archive = forms.FileField(help_text="A ZIP file with the project's files at its top.")
     version = forms.CharField(required=False, max_length=50, help_text="Empty is the next whole number.")
 
@@ -56,7 +56,7 @@ class PackageAdmin(ScopedAdmin):
         return int(package.count)
 
     def last_published(self, package: Any) -> str:
-        return display.moment(package.latest)
+        return display.local_time(package.latest)
 
     def facts(self, request: HttpRequest, subject: Any) -> Facts:
         return [("Used by", display.link(process)) for process in subject.processes.all()]
@@ -85,11 +85,11 @@ class PackageAdmin(ScopedAdmin):
             request, "console/ask.html", "Publish a package", form=form, button="Publish", back=self.url("changelist")
         )
 
-    @Operation("Publish a version", "upload", "published", Role.EDITOR, form=UploadForm, is_bulk=False)
+    @Action("Publish a version", "upload", "published", Role.EDITOR, form=UploadForm, is_bulk=False)
     def publish(self, request: HttpRequest, package: Package, archive: bytes, version: str) -> str:
         return f"Published {publishing.publish(caller_of(request), package.name, version, archive)}."
 
-    @Operation(
+    @Action(
         "Delete",
         "delete",
         "deleted",
@@ -99,4 +99,4 @@ class PackageAdmin(ScopedAdmin):
         removes=True,
     )
     def delete(self, request: HttpRequest, package: Package) -> None:
-        changes.delete(package, caller_of(request))
+        saving.delete(package, caller_of(request))

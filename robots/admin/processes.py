@@ -8,22 +8,22 @@ from django.shortcuts import redirect
 
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
-from orchestrator.config import changes
 from orchestrator.config.fields import PriorityField
 from orchestrator.console import display
-from orchestrator.console.configured import ConfiguredAdmin
+from orchestrator.console.actions import Action, ActionForm
+from orchestrator.console.config_admin import ConfigAdmin
 from orchestrator.console.filters import TagFilter
 from orchestrator.console.forms import Chooser
 from orchestrator.console.navigation import Menu
-from orchestrator.console.operations import Operation, OperationForm
 from orchestrator.console.scoped import Facts, Panel, ScopedFilter
 from orchestrator.console.widgets import TextInput, TypedInput
+from orchestrator.editing import saving
 from robots import manual
 from robots.admin.jobs import job_panel
 from robots.models import Asset, Process, Robot
 
 
-class RunForm(OperationForm):
+class RunForm(ActionForm):
     arguments = TextInput(required=False, strip=False, widget=forms.Textarea({"rows": 2}))
     robot = forms.ModelChoiceField(Robot.objects.none(), required=False, empty_label="The first that is free")
     priority = TypedInput(PriorityField(), initial="normal", help_text="low, normal, high, or any whole number.")
@@ -35,7 +35,7 @@ class RunForm(OperationForm):
         self.fields["robot"].queryset = usable.distinct().order_by("name")  # type: ignore[attr-defined]
 
 
-class VersionForm(OperationForm):
+class VersionForm(ActionForm):
     version = forms.ChoiceField(required=False, help_text="Running jobs keep the version that they started with.")
 
     def prepare(self) -> None:
@@ -46,7 +46,7 @@ class VersionForm(OperationForm):
 
 
 @admin.register(Process)
-class ProcessAdmin(ConfiguredAdmin):
+class ProcessAdmin(ConfigAdmin):
     menu = Menu("Automate", 1, "code")
     list_display = ["name", "runs", "tag_list", "runs_alone", "folder"]
     list_filter = [TagFilter, ("folder", ScopedFilter)]
@@ -99,11 +99,11 @@ class ProcessAdmin(ConfiguredAdmin):
     def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
         return [job_panel(request, "Latest jobs", process__id__exact=subject.pk)]
 
-    @Operation("Run", "play_arrow", "started", form=RunForm, is_main=True, is_bulk=False)
+    @Action("Run", "play_arrow", "started", form=RunForm, is_main=True, is_bulk=False)
     def run(self, request: HttpRequest, process: Process, **given: Any) -> Any:
         return redirect(manual.start(caller_of(request), process, **given))
 
-    @Operation(
+    @Action(
         "Change version",
         "history",
         "changed",
@@ -113,15 +113,14 @@ class ProcessAdmin(ConfiguredAdmin):
         is_bulk=False,
     )
     def use_version(self, request: HttpRequest, process: Process, version: str) -> str:
-        before, process.editor = changes.Snapshot(process), caller_of(request)
+        edit = saving.Edit(process, caller_of(request))
         process.package_version, process.auto_update = version, not version
-        process.full_clean()
-        changes.save(process, before, caller_of(request))
+        edit.save()
         return f"{process} now runs version {process.version_to_run().version}."
 
 
 @admin.register(Asset)
-class AssetAdmin(ConfiguredAdmin):
+class AssetAdmin(ConfigAdmin):
     menu = Menu("Automate", 4, "lock")
     list_display = ["name", "holds", "is_writable", "folder"]
     list_filter = [("folder", ScopedFilter)]

@@ -5,21 +5,23 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from orchestrator.access.admin import REVOKE, TokenAdmin, TokenForm, issue_token
+from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
+from orchestrator.admin.access import REVOKE, TokenAdmin, TokenForm, issue_token
 from orchestrator.console import display
-from orchestrator.console.configured import ConfiguredAdmin
+from orchestrator.console.actions import Action
+from orchestrator.console.config_admin import ConfigAdmin
 from orchestrator.console.navigation import Menu
-from orchestrator.console.operations import Operation
 from orchestrator.console.scoped import Facts, Panel, ScopedFilter
+from robots import broker_logins
 from robots.admin.jobs import job_panel
 from robots.fleet import Fleet
 from robots.models import Group, Robot, RobotToken
 
 
 @admin.register(Robot)
-class RobotAdmin(ConfiguredAdmin):
+class RobotAdmin(ConfigAdmin):
     menu = Menu("Fleet", 0, "smart_toy")
     is_live = True
     list_display = ["name", "status", "slots_in_use", "in_groups", "offers", "machine", "last_heartbeat", "folder"]
@@ -55,7 +57,7 @@ class RobotAdmin(ConfiguredAdmin):
         return str(robot.member.state.host)
 
     def last_heartbeat(self, robot: Any) -> str:
-        return display.moment(robot.member.state.last_heartbeat)
+        return display.local_time(robot.member.state.last_heartbeat)
 
     def facts(self, request: HttpRequest, subject: Any) -> Facts:
         self.prepare_rows(request, [subject])
@@ -84,7 +86,7 @@ class RobotAdmin(ConfiguredAdmin):
     def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
         return [job_panel(request, "Latest jobs", robot__id__exact=subject.pk)]
 
-    @Operation("New token", "key", "made", Role.EDITOR, lambda robot: not robot.is_local, TokenForm, is_bulk=False)
+    @Action("New token", "key", "made", Role.EDITOR, lambda robot: not robot.is_local, TokenForm, is_bulk=False)
     def new_token(self, request: HttpRequest, robot: Robot, **given: Any) -> Any:
         secret = issue_token(request, RobotToken, robot=robot, **given)
         url = settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/")
@@ -104,13 +106,14 @@ class RobotTokenAdmin(TokenAdmin):
     def restrict(self, request: HttpRequest, rows: QuerySet[Any], role: Role) -> QuerySet[Any]:
         return caller_of(request).restrict(rows, Role.EDITOR)
 
-    @Operation("Revoke", "block", "revoked", Role.EDITOR, **REVOKE)
+    @Action("Revoke", "block", "revoked", Role.EDITOR, **REVOKE)
     def revoke(self, request: HttpRequest, token: Any) -> None:
-        super().revoke(request, token)
+        broker_logins.revoke_token(token)
+        audit.record(caller_of(request), "revoked", token)
 
 
 @admin.register(Group)
-class GroupAdmin(ConfiguredAdmin):
+class GroupAdmin(ConfigAdmin):
     menu = Menu("Fleet", 1, "workspaces")
     list_display = ["name", "size", "description", "folder"]
     list_select_related = ["folder"]

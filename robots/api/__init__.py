@@ -1,8 +1,8 @@
 from ninja import Router
 
-from robots.api import assets, holds, jobs, packages, protocol
+from robots.api import assets, jobs, maintenance, packages, protocol
 
 router = Router()
-for module in (jobs, assets, packages, holds):
+for module in (jobs, assets, packages, maintenance):
     router.add_router("", module.router)
 router.add_router("/robot", protocol.router)

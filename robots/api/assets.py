@@ -9,7 +9,7 @@ from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.api.requests import Body, Json, fetch_named
-from orchestrator.config import changes
+from orchestrator.editing import saving
 from robots.models import Asset
 from robots.tokens import calling_job
 
@@ -22,9 +22,13 @@ class Value(Body):
     password: str = ""
 
 
+def _role(request: HttpRequest) -> Role:
+    """A job is a viewer of its folder, and may still use its assets."""
+    return Role.VIEWER if calling_job(request) else Role.EDITOR
+
+
 def _asset(request: HttpRequest, name: str, folder: str) -> Asset:
-    role = Role.VIEWER if calling_job(request) else Role.EDITOR
-    return fetch_named(request, Asset.objects.all(), role, name, folder)
+    return fetch_named(request, Asset.objects.all(), _role(request), name, folder)
 
 
 @router.get("/assets/{name}/value")
@@ -40,9 +44,8 @@ def write_value(request: HttpRequest, name: str, body: Value, folder: str = "") 
     asset = _asset(request, name, folder)
     if not asset.writable:
         raise PermissionDenied(f"The asset {asset.name!r} is not writable.")
-    before = changes.Snapshot(asset)
+    edit = saving.Edit(asset, caller_of(request), role=_role(request))
     for field, value in body.model_dump(exclude_unset=True).items():
         setattr(asset, field, value)
-    asset.full_clean()
-    changes.save(asset, before, caller_of(request))
+    edit.save()
     return {}

@@ -10,8 +10,8 @@ from ninja import Status as Answer
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.api.requests import Body, Id, Json, Paging, fetch, fetch_named, page
-from orchestrator.blobs import Blob
 from orchestrator.config.fields import PriorityField, clean_name
+from orchestrator.db.blobs import Blob
 from robots import logs, manual
 from robots.fleet import explain_pending
 from robots.models import Attachment, Job, Process, Robot, Status
@@ -107,7 +107,7 @@ def interrupt_job(request: HttpRequest, job_id: Id) -> Json:
 @router.put("/jobs/{job_id}/output")
 def set_output(request: HttpRequest, job_id: Id, body: Output) -> Json:
     job = own_job(request, job_id)
-    Job.objects.filter(pk=job.pk).update(output=logs.masked(job, body.output))
+    Job.objects.filter(pk=job.pk).update(output=logs.masker_for(job).mask_json(body.output))
     return {}
 
 

@@ -1,37 +1,30 @@
 """What a robot calls, with its own token. Every call may be repeated."""
 
-from datetime import datetime
 from typing import Annotated, Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, StreamingHttpResponse
 from django.utils import timezone
 from ninja import Router
 from ninja.security import HttpBearer
 from pydantic import Field
 
-from orchestrator import prepared
 from orchestrator.access.models import digest
 from orchestrator.api.requests import Body, Id, Json
-from orchestrator.blobs import Blob
-from robots import claims, lifecycle, logins, logs, origins
+from orchestrator.db.blobs import Blob
+from robots import broker_logins, lifecycle, logs, origins
 from robots.dispatch import dispatch, fleet_lock, group_queue, robot_queue
 from robots.models import Job, Robot, RobotState, RobotToken, Status
+from triggers.engine import claims
 
 LONGEST_HEARTBEAT = 5.0
 SHORTEST_NONCE = 20
 
 
-@prepared.rows
-def _tokens(secret_digest: str, now: datetime) -> QuerySet[RobotToken]:
-    return RobotToken.valid(now).filter(digest=secret_digest).select_related("robot__state")
-
-
 class RobotBearer(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> RobotToken | None:
-        return next(iter(_tokens(digest(token), timezone.now())), None)
+        return RobotToken.valid().filter(digest=digest(token)).select_related("robot__state").first()
 
 
 router = Router(auth=RobotBearer(), tags=["the robots' protocol"])
@@ -71,7 +64,7 @@ def _connected_robot(request: HttpRequest) -> Robot:
 def _claimed_job(request: HttpRequest, job_id: int) -> tuple[Job, str]:
     """By the claim's nonce, so that a worker that has been replaced can still deliver."""
     nonce = _header(request, "X-Job-Nonce")
-    if (job := Job.objects.by_id(job_id)) and claims.is_claimed_by(job, _token(request).robot, nonce):
+    if (job := Job.objects.filter(pk=job_id).first()) and claims.is_claimed_by(job, _token(request).robot, nonce):
         return job, nonce
     raise Http404(f"This robot has not claimed job {job_id}.")
 
@@ -108,7 +101,7 @@ def hello(request: HttpRequest, body: Hello) -> Json:
             token.robot_id, token=token, instance=instance, last_heartbeat=now, is_connected=True, **machine
         ).save()
         Job.objects.withdraw_offers(offered_to=token.robot_id)
-    return _terms(token.robot) | logins.terms_for(token)
+    return _terms(token.robot) | broker_logins.terms_for(token)
 
 
 @router.post("/heartbeat")
@@ -164,7 +157,7 @@ def result(request: HttpRequest, job_id: Id, body: claims.Result) -> Json:
 @router.get("/jobs/{job_id}/files/{blob_id}")
 def file(request: HttpRequest, job_id: Id, blob_id: Id) -> StreamingHttpResponse:
     for job in Job.objects.filter(pk=job_id, robot=_token(request).robot_id, status__in=[Status.RUNNING, Status.LOST]):
-        if job.launch.get("package", {}).get("blob") == blob_id or origins.provider.has_file(job, blob_id):
+        if job.process_spec.get("package", {}).get("blob") == blob_id or origins.provider.has_file(job, blob_id):
             for blob in Blob.objects.filter(pk=blob_id):
                 return blob.download(str(blob_id))
     raise Http404(f"Job {job_id} has no file {blob_id}.")

@@ -560,7 +560,7 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "ends_at",
-                    orchestrator.config.fields.MomentField(
+                    orchestrator.config.fields.DateTimeField(
                         blank=True,
                         help_text="2027-01-05 14:00. Empty is until it is ended by hand.",
                         null=True,

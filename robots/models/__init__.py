@@ -1,6 +1,6 @@
 from robots.models.assets import Asset
-from robots.models.holds import Hold, Scope
 from robots.models.jobs import ACTIVE, Attachment, Job, LogChunk, Status
+from robots.models.maintenance import MaintenancePeriod, MaintenanceScope
 from robots.models.packages import Package, PackageVersion
 from robots.models.processes import Process
 from robots.models.robots import Group, Robot, RobotState, RobotToken
@@ -10,15 +10,15 @@ __all__ = [
     "Asset",
     "Attachment",
     "Group",
-    "Hold",
     "Job",
     "LogChunk",
+    "MaintenancePeriod",
+    "MaintenanceScope",
     "Package",
     "PackageVersion",
     "Process",
     "Robot",
     "RobotState",
     "RobotToken",
-    "Scope",
     "Status",
 ]

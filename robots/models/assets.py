@@ -1,9 +1,11 @@
+import json
 from typing import Any
 
 from django.db import models
 
 from orchestrator.config.models import NamedPerFolder
 from orchestrator.vault.fields import EncryptedField, SecretField
+from robots.models.jobs import Job, Status
 
 
 class Asset(NamedPerFolder):
@@ -24,7 +26,10 @@ class Asset(NamedPerFolder):
         return super().delete(*args, **kwargs)
 
     def keep_masked(self) -> None:
-        from robots import logs
-
-        if self.password:
-            logs.keep_masking(self.folder_id, self.password)
+        """A running job may have read the password that is being replaced, so its log must still mask it."""
+        if not self.password:
+            return
+        unfinished = Job.objects.filter(folder=self.folder_id, status__in=[Status.RUNNING, Status.LOST])
+        for job in unfinished.only("former_secrets"):
+            secrets = json.dumps([*json.loads(job.former_secrets or "[]"), self.password])
+            unfinished.filter(pk=job.pk).update(former_secrets=secrets)

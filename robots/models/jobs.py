@@ -8,9 +8,8 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from orchestrator import prepared
-from orchestrator.blobs import Blob
 from orchestrator.config.fields import PriorityField
+from orchestrator.db.blobs import Blob
 from orchestrator.vault.fields import SecretField
 
 MAX_ARGUMENTS = 30_000  # Windows takes 32,767 characters in a variable.
@@ -31,15 +30,7 @@ class Status(models.TextChoices):
 ACTIVE = (Status.PENDING, Status.RUNNING)
 
 
-@prepared.rows
-def _with_id(job_id: int) -> "models.QuerySet[Job]":
-    return Job.objects.filter(pk=job_id)
-
-
 class JobManager(models.Manager["Job"]):
-    def by_id(self, job_id: int) -> "Job | None":
-        return next(iter(_with_id(job_id)), None)
-
     def withdraw_offers(self, **which: Any) -> None:
         """A claim trusts its offer, so what the offer rested on must not change under it."""
         self.filter(status=Status.PENDING, offered_at__isnull=False, **which).update(offered_to=None, offered_at=None)
@@ -47,9 +38,9 @@ class JobManager(models.Manager["Job"]):
     def move_pending(self, job: "Job", **placement: Any) -> None:
         for name, value in placement.items():
             setattr(job, name, value)
-        job.choose_lane()
+        job.set_placement_key()
         self.filter(pk=job.pk, status=Status.PENDING).update(
-            lane=job.lane, offered_to=None, offered_at=None, **placement
+            placement_key=job.placement_key, offered_to=None, offered_at=None, **placement
         )
 
 
@@ -68,7 +59,7 @@ class Job(models.Model):
     # What it runs, as it was when the job was created.
     process = models.ForeignKey("robots.Process", models.SET_NULL, null=True, related_name="+")
     process_name = models.CharField("process", max_length=200)
-    launch = models.JSONField()
+    process_spec = models.JSONField()
     credential = models.ForeignKey("robots.Asset", models.SET_NULL, null=True, related_name="+")
     arguments = models.TextField(default="")
     retries = models.PositiveSmallIntegerField(default=0)
@@ -84,8 +75,8 @@ class Job(models.Model):
     blocking = models.BooleanField(default=False)
     is_trusted = models.BooleanField(default=False)
     origin_cap = models.PositiveIntegerField(default=0)
-    keeps_hours = models.BooleanField(default=False)
-    lane = models.CharField(max_length=16)
+    follows_hours = models.BooleanField(default=False)
+    placement_key = models.CharField(max_length=16)
     expire_at = models.DateTimeField(null=True)
     stop_at = models.DateTimeField(null=True)
     interrupt_at = models.DateTimeField(null=True)
@@ -165,11 +156,11 @@ class Job(models.Model):
     def assign(self, robot: Any) -> None:
         self.robot_id, self.robot_name = robot.pk, robot.name
 
-    def choose_lane(self) -> None:
+    def set_placement_key(self) -> None:
         """Jobs of one lane fit the same robots, so when one must wait the dispatcher can pass them all."""
         placement = [self.folder_id, self.robot_id, self.target_robots, self.target_group, self.runtime]
         needs = [self.tags, self.blocking, self.is_trusted]
-        self.lane = hashlib.sha256(repr([placement, needs]).encode()).hexdigest()[:16]
+        self.placement_key = hashlib.sha256(repr([placement, needs]).encode()).hexdigest()[:16]
 
 
 class LogChunk(models.Model):

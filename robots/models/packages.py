@@ -2,8 +2,8 @@ from django.core.validators import RegexValidator
 from django.db import models
 from django.utils import timezone
 
-from orchestrator.blobs import Blob
 from orchestrator.config.models import InFolder
+from orchestrator.db.blobs import Blob
 
 validate_version = RegexValidator(r"^\w[\w.+!-]*\Z", "A version has only letters, digits and . + ! - _")
 

@@ -8,9 +8,9 @@ from django.db import models
 
 from orchestrator.config.fields import ArgumentListField, DurationField, ListField, MappingField
 from orchestrator.config.models import InFolder
-from orchestrator.notation import counted
+from orchestrator.text.words import pluralize
 from robots.models.assets import Asset
-from robots.models.jobs import ACTIVE, MAX_ARGUMENTS, Job, Status
+from robots.models.jobs import ACTIVE, MAX_ARGUMENTS, Job
 from robots.models.packages import Package, PackageVersion
 
 TOKEN_LENGTH = 36  # Git hosts take an access token in place of the user name.
@@ -106,17 +106,8 @@ class Process(InFolder):
         verbose_name_plural = "processes"
 
     def save(self, **kwargs: Any) -> None:
-        self.is_trusted = self.edited_by_administrator
         super().save(**kwargs)
         Job.objects.filter(process=self).exclude(process_name=self.name).update(process_name=self.name)
-
-    def after_change(self) -> None:
-        """Otherwise a job that the server's own robot refuses would stay pending after an administrator's edit."""
-        for job in Job.objects.filter(status=Status.PENDING, process=self, is_trusted=False) if self.is_trusted else ():
-            if (now := self.new_job()).is_trusted:
-                extras = {key: value for key, value in job.launch.items() if key not in (*SOURCES, "style")}
-                fields = {"launch": extras | now.launch, "version": now.version, "credential_id": now.credential_id}
-                Job.objects.move_pending(job, is_trusted=True, **fields)
 
     @property
     def source(self) -> str:
@@ -153,7 +144,7 @@ class Process(InFolder):
             folder_id=self.folder_id,
             process=self,
             process_name=self.name,
-            launch=launch,
+            process_spec=launch,
             tags=self.tags,
             blocking=self.blocking,
             retries=self.retries,
@@ -181,7 +172,7 @@ class Process(InFolder):
 
     def active_work(self) -> str:
         count = Job.objects.filter(status__in=ACTIVE, process=self).count()
-        return counted(count, "active job") if count else ""
+        return pluralize(count, "active job") if count else ""
 
 
 def _entry(typed: str) -> str:

@@ -1,19 +1,17 @@
 import uuid
-from collections.abc import Sequence
-from functools import partial
-from typing import Any, Self
+from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.db import models, transaction
+from django.db import models
 from django.utils import timezone
 
 from orchestrator.access.models import Token
 from orchestrator.config.fields import ListField
 from orchestrator.config.models import DEFAULT_FOLDER_ID, Shareable
-from orchestrator.notation import counted
-from robots.models.jobs import ACTIVE, Job, Status
+from orchestrator.text.words import pluralize
+from robots.models.jobs import ACTIVE, Job
 
 MAX_SLOTS = 200
 
@@ -28,7 +26,7 @@ class Group(Shareable):
 
     def active_work(self) -> str:
         count = Job.objects.filter(status__in=ACTIVE, target_group=self.pk).count()
-        return counted(count, "active job") if count else ""
+        return pluralize(count, "active job") if count else ""
 
 
 class Robot(Shareable):
@@ -43,8 +41,6 @@ class Robot(Shareable):
 
     uid = models.UUIDField(default=uuid.uuid4, editable=False, unique=True)
     is_local = models.BooleanField(default=False, editable=False)  # run by `up`, as the server's own user
-
-    run_time_fields = ("status", "host", "system", "version", "last_heartbeat")
 
     def save(self, **kwargs: Any) -> None:
         is_new = self._state.adding
@@ -67,36 +63,10 @@ class Robot(Shareable):
     def is_built_in(self) -> bool:
         return self.is_local
 
-    def why_permanent(self) -> str:
-        running = Job.objects.filter(status=Status.RUNNING, robot=self).count()
-        return f"it runs {counted(running, 'job')}" if running else ""
-
     def active_work(self) -> str:
         jobs = Job.objects.filter(status__in=ACTIVE).values_list("robot", "target_robots")
         count = sum(self.pk in (robot, *targets) for robot, targets in jobs)
-        return counted(count, "active job") if count else ""
-
-    def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
-        _drop_broker_login(self)
-        return super().delete(*args, **kwargs)
-
-    @classmethod
-    def run_time_state(cls, objects: Sequence[Self]) -> list[dict[str, Any]]:
-        from robots.fleet import Fleet
-
-        fleet = Fleet()
-        states = [fleet.members[robot.pk] for robot in objects]
-        return [
-            {"status": fleet.status_of(each)}
-            | {name: getattr(each.state, name) for name in ("host", "system", "version", "last_heartbeat")}
-            for each in states
-        ]
-
-
-def _drop_broker_login(robot: Robot) -> None:
-    from robots import logins
-
-    transaction.on_commit(partial(logins.drop, robot.uid), robust=True)
+        return pluralize(count, "active job") if count else ""
 
 
 class RobotToken(Token):
@@ -108,11 +78,6 @@ class RobotToken(Token):
 
     def __str__(self) -> str:
         return f"token {self.pk} of robot {self.robot}"
-
-    def revoke(self) -> None:
-        super().revoke()
-        if RobotState.objects.filter(token=self).update(token=None, is_connected=False):
-            _drop_broker_login(self.robot)
 
 
 class RobotState(models.Model):

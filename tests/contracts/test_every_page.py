@@ -16,10 +16,10 @@ from django.urls import get_resolver
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import Role
 from orchestrator.api.root import api as ninja_api
-from orchestrator.config import registry
+from orchestrator.editing import registry
 from orchestrator.models import Folder
 from queues.models import Item
-from robots.models import Hold, Job
+from robots.models import Job, MaintenancePeriod
 from tests.support.everything import configure, live
 from tests.support.world import Api, apply, user_with
 from triggers.models import Event
@@ -84,7 +84,7 @@ def api_calls():
         "job_id": Job.objects.values_list("pk", flat=True),
         "item_id": Item.objects.values_list("pk", flat=True),
         "event_id": Event.objects.values_list("pk", flat=True),
-        "hold_id": Hold.objects.values_list("pk", flat=True),
+        "hold_id": MaintenancePeriod.objects.values_list("pk", flat=True),
     }
     bodies = [
         {},

@@ -8,13 +8,13 @@ from django.contrib import admin
 from django.core.management import call_command
 
 from orchestrator.access.caller import Caller
-from orchestrator.config import files, registry
-from orchestrator.config.apply import Applier
-from orchestrator.config.export import export
 from orchestrator.console.widgets import SecretInput
+from orchestrator.editing import files, registry
+from orchestrator.editing.apply import Applier
+from orchestrator.editing.export import export
 from tests.support.everything import configure
 from tests.support.world import apply, trigger
-from triggers import sources
+from triggers.engine import sources
 from triggers.models import Trigger
 
 CALLER = Caller.command_line()

@@ -17,7 +17,7 @@ from tests.support.web import web_server
 
 pytestmark = pytest.mark.e2e
 
-PATIENCE = 30_000
+TIMEOUT = 30_000
 # With "wait" it runs until it is stopped, and says more once a file appears. With "book" it works the queue off.
 SCRIPT = """
     import os, pathlib, time
@@ -99,7 +99,7 @@ class Operator:
         self.sees("was added")
 
     def sees(self, text, within="#main"):
-        expect(self.page.locator(within)).to_contain_text(text, timeout=PATIENCE, use_inner_text=True)
+        expect(self.page.locator(within)).to_contain_text(text, timeout=TIMEOUT, use_inner_text=True)
 
     def row(self, text):
         return self.page.locator("#result_list tr", has_text=text)

@@ -12,7 +12,7 @@ from tests.support.mail import Account, certificate, mail_server
 from tests.support.waiting import free_port
 from tests.support.web import web_server
 from tests.support.world import apply
-from triggers.models import Poll
+from triggers.models import PollState
 
 BOTH = pytest.mark.parametrize("protocol", ["imap", "pop3"])
 
@@ -30,7 +30,7 @@ def test_a_wrong_password_says_so_once_and_backs_off(watch, account, api, protoc
     watch.trigger()
     says_so(watch, api, "Login: ")
     watch.poll(30, seconds=10)
-    assert (Poll.objects.get().failures, Alert.objects.count()) == (3, 1)
+    assert (PollState.objects.get().failures, Alert.objects.count()) == (3, 1)
     watch.mailbox(account.entry(protocol))
     watch.poll()
     assert (api.get("/mailboxes/box")["status"], Alert.objects.filter(ended_at=None).count()) == ("working", 0)

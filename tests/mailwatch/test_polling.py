@@ -13,8 +13,8 @@ from queues.models import Item
 from tests.support.mail import Account, compose, mail_server
 from tests.support.proxy import Proxy
 from tests.support.world import apply, events, jobs, outcomes
-from triggers.core import polling
-from triggers.models import Event, Poll
+from triggers.models import Event, PollState
+from triggers.polling import runner
 
 BOTH = pytest.mark.parametrize("protocol", ["imap", "pop3"])
 
@@ -189,7 +189,7 @@ def test_a_poller_killed_at_any_step_leaves_one_job_per_mail(watch, account, pro
 
     watch.mailbox(account.entry(protocol))
     watch.trigger("after: delete")
-    storing, subjects = polling.Visit.storing, []
+    storing, subjects = runner.Poll.storing, []
     for step in range(14):
         survive = Mock(side_effect=[*range(step), *[Killed] * 9])
 
@@ -203,7 +203,7 @@ def test_a_poller_killed_at_any_step_leaves_one_job_per_mail(watch, account, pro
         subjects += (pair := [f"{step}a", f"{step}b"])
         account.deliver(*pair)
         with monkeypatch.context() as patch, suppress(Killed):
-            patch.setattr(polling.Visit, "storing", dying)
+            patch.setattr(runner.Poll, "storing", dying)
             watch.poll(seconds=20)
         watch.poll(seconds=20)
         watch.robot.work()
@@ -219,7 +219,7 @@ def test_two_pollers_at_once_leave_one_job_per_mail(watch, account, monkeypatch)
     def stall_past_the_lease(self, uid):
         if uid == "2":
             monkeypatch.setattr(imap.Imap, "fetch", fetch)
-            polling.run(Poll.objects.get().pk)
+            runner.run(PollState.objects.get().pk)
             assert len(events()) == 1
             watch.poll(minutes=1)
         return fetch(self, uid)
@@ -266,7 +266,7 @@ def test_memory_does_not_grow_with_the_backlog(watch, account):
         account.deliver(*[compose("big", a_bin=bytes(200_000))] * count)
         watch.world.jump(timezone.now() + timedelta(seconds=2))
         tracemalloc.start()
-        polling.run(Poll.objects.get().pk)
+        runner.run(PollState.objects.get().pk)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most

@@ -13,7 +13,7 @@ from robots.models.jobs import LogChunk
 from tests.support import everything
 from tests.support.mail import Account, mail_server
 from tests.support.world import apply, events, jobs, trigger
-from triggers.core import intake
+from triggers.engine import intake
 from triggers.models import Event
 from triggers.schedule.actions import backfill
 
@@ -31,7 +31,7 @@ def prune_after(world, days):
 
 
 def deliver(key):
-    return intake.record(trigger(), key, {"body": key}, files=[intake.Stored("a.pdf", Blob.store(b"a"))])
+    return intake.record(trigger(), key, {"body": key}, files=[intake.StoredFile("a.pdf", Blob.store(b"a"))])
 
 
 def test_each_kind_goes_in_its_time_and_a_pruned_event_still_cannot_happen_twice(world, monkeypatch):

@@ -9,8 +9,10 @@ it, a migration is missing, or one that was released has been edited. When a rel
 import hashlib
 import io
 import json
+import shutil
 import sys
 import zipfile
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -18,23 +20,24 @@ from django.contrib.contenttypes.models import ContentType
 from django.core.management import CommandError, call_command
 from django.db import connection
 
+import operations.migrations
 from operations.doctor import examine
 from orchestrator.models import Blob, Channel
 from orchestrator.vault import keys
 from queues.models import Item
 from robots import logs
-from robots.models import Asset, Hold, Job, RobotState
+from robots.models import Asset, Job, MaintenancePeriod, RobotState
 from tests.support import formats
 from tests.support.waiting import free_port
 from tests.support.world import Api, apply, events, jobs, trigger
-from triggers.core import intake
+from triggers.engine import intake
 
 STORED = sorted(formats.FORMATS.iterdir())
 NEXT_MIGRATION = """
 from django.db import migrations
 
 class Migration(migrations.Migration):
-    dependencies = [("robots", "__first__")]
+    dependencies = [("operations", {latest!r})]
     operations = [migrations.RunSQL({sql!r})]
 """
 
@@ -72,14 +75,14 @@ def committing_db(request, new_database):
 @pytest.fixture
 def install_next_release(settings, tmp_path, monkeypatch):
     def install(sql="CREATE TABLE novelty (id integer)"):
-        (package := tmp_path / "next_release").mkdir()
-        (package / "__init__.py").touch()
-        (package / "0001_novelty.py").write_text(NEXT_MIGRATION.format(sql=sql))
+        package = shutil.copytree(Path(operations.migrations.__file__).parent, tmp_path / "next_release")
+        latest = max(package.glob("0*.py")).stem
+        (package / "9999_novelty.py").write_text(NEXT_MIGRATION.format(latest=latest, sql=sql))
         monkeypatch.syspath_prepend(tmp_path)
         settings.MIGRATION_MODULES = {"operations": "next_release"}
 
     yield install
-    for name in ("next_release", "next_release.0001_novelty"):
+    for name in [name for name in sys.modules if name.startswith("next_release")]:
         sys.modules.pop(name, None)
 
 
@@ -110,7 +113,7 @@ def test_a_stored_database_is_whole_after_an_upgrade_and_goes_on_where_it_was(co
     robot = world.robot("old-robot")
     world.tick(seconds=1)
     assert not robot.take()
-    api.post(f"/holds/{Hold.objects.get(name='Upgrade').pk}/end")
+    api.post(f"/holds/{MaintenancePeriod.objects.get(name='Upgrade').pk}/end")
     world.tick(seconds=1)
     [job] = robot.take()
     [event] = robot.orders[job]["events"]
@@ -131,12 +134,12 @@ def test_a_backup_of_an_older_release_is_migrated_and_held(world, new_database, 
     new_database()
     output = command("restore", backup)
     assert "novelty" in connection.introspection.table_names()
-    assert f"/holds/{Hold.objects.get(name__startswith='Restored', is_whole_server=True).pk}/end" in output
+    assert f"/holds/{MaintenancePeriod.objects.get(name__startswith='Restored', is_whole_server=True).pk}/end" in output
 
 
 def test_a_restore_whose_migration_fails_is_held_all_the_same(world, new_database, install_next_release, tmp_path):
     command("token", "admin")
-    Hold.objects.get().delete()
+    MaintenancePeriod.objects.get().delete()
     world.tick(seconds=3)
     assert Job.objects.filter(status="pending").exclude(offered_to=None).exists()
     command("backup", backup := tmp_path / "backup.zip")
@@ -144,18 +147,18 @@ def test_a_restore_whose_migration_fails_is_held_all_the_same(world, new_databas
     install_next_release("DROP TABLE what_is_not_there")
     with pytest.raises(Exception, match="what_is_not_there"):
         command("restore", backup)
-    assert Hold.objects.get().is_in_force
+    assert MaintenancePeriod.objects.get().is_in_force
     assert not Job.objects.filter(status="pending").exclude(offered_to=None).exists()
 
 
 def test_what_a_newer_release_has_migrated_is_refused(
     world, new_database, install_next_release, settings, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("orchestrator.embedded.supervisor.supervise", lambda *_, **__: pytest.fail("It started."))
+    monkeypatch.setattr("orchestrator.services.supervisor.supervise", lambda *_, **__: pytest.fail("It started."))
     install_next_release()
     command("token", "admin")
     settings.MIGRATION_MODULES = {}
-    refusal = pytest.raises(CommandError, match=r"by a newer release .* it has operations\.0001_novelty")
+    refusal = pytest.raises(CommandError, match=r"by a newer release .* it has operations\.9999_novelty")
     for arguments in (["export"], ["up", "--port", free_port()]):
         with refusal:
             command(*arguments)

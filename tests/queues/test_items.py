@@ -5,7 +5,7 @@ from django.test.utils import CaptureQueriesContext
 
 from queues import settling
 from queues.models import Item, Queue
-from queues.taking import Line
+from queues.taking import ReadyItems
 from tests.support.world import apply
 
 
@@ -91,7 +91,7 @@ def test_a_lost_job_may_still_settle_what_it_holds_but_takes_no_more(world, add,
     assert statuses()[0] == ("new" if retry == "true" else "abandoned")
     assert script.api.refusal("POST", "/queues/q/take", {})[0] == 401
     assert script.settle(item, "done", output={"paid": 5}) == "done"
-    assert (statuses(), Line(Queue.objects.get().pk).count(9)) == (["done", "new"], 1)
+    assert (statuses(), ReadyItems(Queue.objects.get().pk).count(9)) == (["done", "new"], 1)
 
 
 def test_a_job_cannot_settle_anothers_item(add, script, api, robot):
@@ -126,7 +126,7 @@ def test_a_queue_with_unsettled_items_is_not_deleted_unasked(add, api):
 @pytest.mark.parametrize("tags", [[], ["dk"]])
 def test_taking_and_counting_walk_an_index_and_sort_nothing(add, tags):
     add(*({"tags": ["dk" if n % 50 == 0 else "se"], "priority": n % 3} for n in range(3000)))
-    line = Line(Queue.objects.get().pk, tags)
+    line = ReadyItems(Queue.objects.get().pk, tags)
     with connection.cursor() as cursor:
         cursor.execute("ANALYZE")
         with CaptureQueriesContext(connection) as queries:

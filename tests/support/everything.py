@@ -4,16 +4,16 @@ import io
 import zipfile
 
 from orchestrator.access.caller import Caller
-from orchestrator.blobs import Blob
-from orchestrator.config.apply import Applier
 from orchestrator.config.documents import parse
+from orchestrator.db.blobs import Blob
+from orchestrator.editing.apply import Applier
 from orchestrator.models import Folder
 from queues import adding
 from queues.models import Queue
 from robots import publishing
 from robots.models import Attachment, Job
 from tests.support.world import trigger
-from triggers.core import intake
+from triggers.engine import intake
 
 EVERYTHING = """
 calendars: [{name: $calendar, country: DK, days_off: [2027-07-01], weekend: []}]
@@ -88,7 +88,7 @@ def live(world, prefix):
     )
     adding.add(queue, adding.ItemReader(queue).read_all([("", {"reference": f"{prefix}reference"})] * 2), "test")
     for name in ("hook", "hook", "feeder"):
-        files = [intake.Stored(f"{prefix}file.pdf", Blob.store(prefix.encode()))]
+        files = [intake.StoredFile(f"{prefix}file.pdf", Blob.store(prefix.encode()))]
         intake.record(
             trigger(f"{prefix}{name}"),
             f"key-{Blob.objects.count()}",

@@ -4,7 +4,7 @@ import io
 import zipfile
 from dataclasses import dataclass, field
 
-from orchestrator.config import registry
+from orchestrator.editing import registry
 from queues.models import Item, ItemFile
 from tests.support import everything
 from tests.support.world import events

@@ -59,21 +59,21 @@ def store(folder):
     from django.contrib.auth.models import Permission
 
     from orchestrator.access.caller import Caller
-    from orchestrator.blobs import Blob
-    from orchestrator.config.files import export
-    from orchestrator.embedded.setup import prepare_database
-    from robots.models import Hold
+    from orchestrator.db.blobs import Blob
+    from orchestrator.editing.files import export
+    from orchestrator.services.setup import prepare_database
+    from robots.models import MaintenancePeriod
     from tests.support import everything
     from tests.support.world import World, trigger, utc
-    from triggers.core import intake
+    from triggers.engine import intake
 
     with time_machine.travel(utc("2027-01-04 08:00"), tick=False) as traveller:
         prepare_database()
         everything.configure("old-")
         everything.live(world := World(traveller), "old-")
         world.tick(seconds=1)
-        Hold.objects.create(name="Upgrade", is_whole_server=True, is_trusted=True)
-        files = [intake.Stored("bytes.bin", Blob.store(bytes(range(256))))]
+        MaintenancePeriod.objects.create(name="Upgrade", is_whole_server=True, is_trusted=True)
+        files = [intake.StoredFile("bytes.bin", Blob.store(bytes(range(256))))]
         intake.record(trigger("old-hook"), "waiting", {"body": "blåbær"}, files=files)
         world.tick(seconds=1)
     Permission.objects.all().delete()  # A third of the lines, and each migration makes them anew.

@@ -10,14 +10,14 @@ from django.utils import timezone
 
 from orchestrator.access.caller import Caller
 from orchestrator.config import documents
-from orchestrator.config.apply import Applier
-from orchestrator.models import Folder, Membership, Pulse, UserToken
+from orchestrator.editing.apply import Applier
+from orchestrator.models import Folder, Membership, ServiceHeartbeat, UserToken
 from queues import tasks as queue_tasks
 from robots import tasks as robot_tasks
 from robots.models import Job, Robot, RobotToken
 from triggers import tasks
-from triggers.core import polling
 from triggers.models import Event, Trigger
+from triggers.polling import runner
 
 
 def utc(text):
@@ -152,12 +152,12 @@ class World:
 
     def tick(self, at=None, **later):
         self.jump(at or timezone.now() + timedelta(**later))
-        Pulse.beat(Pulse.WEB, timedelta(days=36500))
+        ServiceHeartbeat.beat(ServiceHeartbeat.WEB, timedelta(days=36500))
         for robot in self.robots:
             if not robot.is_silent:
                 robot.heartbeat()
-        for subject in polling.due().values_list("pk", flat=True):
-            polling.run(subject)
+        for subject in runner.due().values_list("pk", flat=True):
+            runner.run(subject)
         tasks.tick()
         queue_tasks.sweep()
         tasks.fire_due()

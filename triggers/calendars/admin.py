@@ -9,9 +9,9 @@ from holidays.registry import COUNTRIES
 
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
-from orchestrator.console.configured import ConfiguredAdmin
+from orchestrator.console.actions import Action, SpreadsheetForm
+from orchestrator.console.config_admin import ConfigAdmin
 from orchestrator.console.navigation import Menu
-from orchestrator.console.operations import Operation, SpreadsheetForm
 from orchestrator.console.scoped import Panel
 from orchestrator.console.widgets import SuggestingWidget
 from triggers.calendars.importing import import_days
@@ -29,12 +29,12 @@ class ImportDaysForm(SpreadsheetForm):
 
 
 @admin.register(Calendar)
-class CalendarAdmin(ConfiguredAdmin):
+class CalendarAdmin(ConfigAdmin):
     menu = Menu("Automate", 5, "calendar_month")
     list_display = ["name", "country", "subdivision", "description", "folder"]
     list_select_related = ["folder"]
     empty_hint = "A calendar says which days are working days. A trigger that names one starts nothing on the others."
-    ticked = {"weekend": DAYS_TO_TICK}
+    checkboxes = {"weekend": DAYS_TO_TICK}
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         field = super().formfield_for_dbfield(db_field, request, **kwargs)
@@ -53,6 +53,6 @@ class CalendarAdmin(ConfiguredAdmin):
         text = "\n".join(unusual) or "Only the weekends are off."
         return [Panel("The next twelve months", "console/text.html", {"text": text, "is_static": True})]
 
-    @Operation("Import dates", "upload", "imported", Role.EDITOR, form=ImportDaysForm, is_bulk=False)
+    @Action("Import dates", "upload", "imported", Role.EDITOR, form=ImportDaysForm, is_bulk=False)
     def import_dates(self, request: HttpRequest, calendar: Calendar, file: tuple[str, bytes], **options: str) -> str:
         return import_days(calendar, caller_of(request), file[0], file[1], **options)

@@ -8,11 +8,12 @@ from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from orchestrator.access.caller import Caller
-from orchestrator.config import changes
-from orchestrator.notation import counted, parse_date
+from orchestrator.editing import saving
 from orchestrator.tables.dates import DateSpelling
 from orchestrator.tables.reading import MAX_BYTES, column_key, read_lines
-from orchestrator.text import decode
+from orchestrator.text.strings import decode
+from orchestrator.text.words import pluralize
+from orchestrator.times.notation import parse_date
 from triggers.calendars.models import Calendar
 
 MAX_DAYS = 10_000
@@ -34,10 +35,10 @@ def import_days(
             raise ValidationError(f"The file has more than {MAX_DAYS:,} days.")
     if not days:
         raise ValidationError("The file has no dates.")
-    before, known = changes.Snapshot(calendar), set(getattr(calendar, field))
+    edit, known = saving.Edit(calendar, caller), set(getattr(calendar, field))
     setattr(calendar, field, sorted(known | days) if days - known else getattr(calendar, field))
-    changes.save(calendar, before, caller)
-    return f"{counted(len(days), 'day')} from {min(days)} to {max(days)} read, {len(days - known):,} of them new."
+    edit.save()
+    return f"{pluralize(len(days), 'day')} from {min(days)} to {max(days)} read, {len(days - known):,} of them new."
 
 
 def _table_days(content: bytes, encoding: str) -> Iterator[date]:

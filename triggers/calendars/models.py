@@ -8,11 +8,11 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
 
-from orchestrator import notation
-from orchestrator.config.fields import ListField, MomentField, TimezoneField, Typed
-from orchestrator.config.layout import suggestion
+from orchestrator.config.fields import DateTimeField, ListField, NotationField, TimezoneField
 from orchestrator.config.models import InFolder, Shareable
-from triggers.calendars.opening import Hours, Opening, clock_of
+from orchestrator.text.words import suggestion
+from orchestrator.times import notation
+from triggers.calendars.opening import Hours, OpeningHours, clock_of
 from triggers.calendars.workdays import WEEKDAYS, Workdays, parse_weekday
 
 
@@ -57,25 +57,18 @@ class Calendar(Shareable):
             raise ValidationError({"subdivision": f"{self.country} has no subdivision {self.subdivision!r}.{hint}"})
         self.subdivision = known.get(self.subdivision.strip().lower(), "")
 
-    def after_change(self) -> None:
-        vars(self).pop("workdays", None)
-        for relation in self._meta.related_objects:
-            # Locked, or one that is being edited just now would be planned by what it was before.
-            for user in getattr(self, str(relation.get_accessor_name())).select_for_update(no_key=True):
-                user.specific().after_change()
-
     @cached_property
     def workdays(self) -> Workdays:
         days_off, working = (frozenset(map(date.fromisoformat, days)) for days in (self.days_off, self.working_days))
         return Workdays(self.name, tuple(self.weekend), self.country, self.subdivision, days_off, working)
 
 
-class HoursField(Typed, models.CharField[str, str]):
+class HoursField(NotationField, models.CharField[str, str]):
     def parse(self, text: str) -> str:
         return str(Hours.parse(text))
 
 
-class Timed(InFolder):
+class WithOpeningHours(InFolder):
     """Has a zone, hours, a calendar and a period."""
 
     timezone = TimezoneField(default=server_timezone, help_text="Every time of day here is read in it.")
@@ -83,8 +76,8 @@ class Timed(InFolder):
         Calendar, models.PROTECT, null=True, blank=True, help_text="Nothing starts on its days off."
     )
     only_between = HoursField(max_length=17, blank=True, help_text="08:00-17:00, or 22:00-06:00 over midnight.")
-    starts_at = MomentField(null=True, blank=True, help_text="2027-01-05 09:00. Empty is now.")
-    ends_at = MomentField(
+    starts_at = DateTimeField(null=True, blank=True, help_text="2027-01-05 09:00. Empty is now.")
+    ends_at = DateTimeField(
         null=True, blank=True, default_time=clock_of(-1), help_text="A date alone includes that day. Empty is never."
     )
 
@@ -96,8 +89,10 @@ class Timed(InFolder):
         return ZoneInfo(self.timezone)
 
     @property
-    def opening(self) -> Opening:
-        return Opening(self.zone, Hours.parse(self.only_between), self.calendar.workdays if self.calendar else None)
+    def opening(self) -> OpeningHours:
+        return OpeningHours(
+            self.zone, Hours.parse(self.only_between), self.calendar.workdays if self.calendar else None
+        )
 
     def clean(self) -> None:
         super().clean()

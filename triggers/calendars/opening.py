@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 from django.core.exceptions import ValidationError
 
-from orchestrator.notation import format_time_of_day, parse_time_of_day
-from orchestrator.wallclock import DAY, first_instant
+from orchestrator.times.notation import format_time_of_day, parse_time_of_day
+from orchestrator.times.wallclock import DAY, first_instant
 from triggers.calendars.workdays import Workdays
 
 ONE_DAY = timedelta(days=1)
@@ -48,7 +48,7 @@ class Hours:
 
 
 @dataclass(frozen=True)
-class Opening:
+class OpeningHours:
     zone: ZoneInfo
     hours: Hours = Hours()
     workdays: Workdays | None = None

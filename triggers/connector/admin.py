@@ -10,14 +10,14 @@ from django.urls import URLPattern
 
 from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
-from orchestrator.console.forms import Chooser, ConfiguredForm
+from orchestrator.console.actions import Action
+from orchestrator.console.forms import Chooser, ConfigForm
 from orchestrator.console.navigation import Menu
-from orchestrator.console.operations import Operation
 from triggers.connector import contract, polling
 from triggers.connector.models import AUTH_NEEDS, Auth, Connection, ConnectorTrigger
 from triggers.console.kind import KindAdmin
 from triggers.console.polled import PolledAdmin
-from triggers.core.oauth import OAUTH_FIELDS
+from triggers.polling.oauth import OAUTH_FIELDS
 
 SHORTEST_IN_THE_FORM = timedelta(minutes=1)
 
@@ -28,7 +28,7 @@ def _fields(uses: tuple[str, ...]) -> tuple[str, ...]:
     )
 
 
-class ConnectionForm(ConfiguredForm):
+class ConnectionForm(ConfigForm):
     def clean_poll_every(self) -> timedelta:
         interval: timedelta = self.cleaned_data["poll_every"]
         if interval < SHORTEST_IN_THE_FORM and interval != self.instance.poll_every:
@@ -64,10 +64,10 @@ class ConnectionAdmin(PolledAdmin):
             field.help_text = " ".join([field.help_text, *keys])
         return field
 
-    @Operation("Test", "play_arrow", "tested", is_atomic=False)
+    @Action("Test", "play_arrow", "tested", is_atomic=False)
     def test(self, request: HttpRequest, connection: Connection) -> str:
         audit.record(caller_of(request), "tested", connection)
-        return polling.try_out(connection)
+        return polling.test_connection(connection)
 
 
 @admin.register(ConnectorTrigger)

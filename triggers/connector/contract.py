@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from django.core.exceptions import ValidationError
 
-from orchestrator.config.layout import suggestion
-from triggers.core.polling import PollError
+from orchestrator.outbound.errors import PollError
+from orchestrator.text.words import suggestion
 
 if TYPE_CHECKING:
     from triggers.connector.models import Connection

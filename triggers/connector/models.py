@@ -1,4 +1,3 @@
-from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -8,13 +7,11 @@ from django.core.validators import RegexValidator
 from django.db import models
 
 from orchestrator.config.fields import DurationField, MappingField
-from orchestrator.config.models import InFolder
 from orchestrator.vault.fields import SecretField
 from triggers.connector import contract
-from triggers.core.conditions import Filtered
-from triggers.core.models import Trigger
-from triggers.core.oauth import OAUTH_FIELDS, WithOAuth
-from triggers.core.polls import poll_states
+from triggers.engine.conditions import WithConditions
+from triggers.engine.models import Trigger
+from triggers.polling.oauth import OAUTH_FIELDS, WithOAuth
 
 
 class Auth(models.TextChoices):
@@ -41,7 +38,7 @@ def validate_objects(objects: Any) -> None:
         raise ValidationError("Two of them have one name.")
 
 
-class Connection(InFolder, WithOAuth):
+class Connection(WithOAuth):
     """One account of a service."""
 
     connector = models.CharField(max_length=50, choices=contract.choices)
@@ -70,7 +67,6 @@ class Connection(InFolder, WithOAuth):
 
     sections = {"oauth": OAUTH_FIELDS}
     written_as = {"object_list": "objects"}
-    run_time_fields = ("status", "last_good_poll", "last_error")
     poller = "triggers.connector.polling.poll"
 
     @property
@@ -99,8 +95,6 @@ class Connection(InFolder, WithOAuth):
         except ValueError:
             raise ValidationError({"url": "This is not a URL."}) from None
         stored, driver = self.stored(), self.driver
-        if not self.edited_by_administrator and any(each.driver.administrators_only for each in (self, stored) if each):
-            raise ValidationError({"connector": "Only an administrator may set up or change this kind of connection."})
         if has_password and self.reveals("url"):
             raise ValidationError({"url": "A password does not belong in the URL. Use auth, login and password."})
         if stored:
@@ -114,11 +108,11 @@ class Connection(InFolder, WithOAuth):
 
     def _check_secrets_stay_put(self, stored: Self) -> None:
         if stored.connector != self.connector:
-            self.ask_again(stored, "url", "password")
+            self.require_secrets_again(stored, "url", "password")
         if stored.host != self.host:
-            self.ask_again(stored, "password")
+            self.require_secrets_again(stored, "password")
         if (stored.host, stored.token_url) != (self.host, self.token_url):
-            self.ask_again(stored, "oauth_client_secret", "oauth_refresh_token")
+            self.require_secrets_again(stored, "oauth_client_secret", "oauth_refresh_token")
 
     def _clean_auth(self) -> None:
         if self.auth == Auth.NONE and self.has("oauth"):
@@ -131,15 +125,8 @@ class Connection(InFolder, WithOAuth):
         if self.auth == Auth.NONE and self.password and "auth" in self.driver.uses:
             raise ValidationError({"auth": "Say how the password is sent: basic, bearer or header."})
 
-    def after_change(self) -> None:
-        self.poll_soon()
 
-    @classmethod
-    def run_time_state(cls, objects: Sequence[Self]) -> list[dict[str, Any]]:
-        return poll_states(list(objects))
-
-
-class ConnectorTrigger(Trigger, Filtered):
+class ConnectorTrigger(Trigger, WithConditions):
     connection = models.ForeignKey(Connection, models.PROTECT, related_name="triggers")
     object = models.CharField(
         max_length=200, blank=True, help_text="The kind of record. Empty will do if the connection has only one."

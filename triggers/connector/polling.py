@@ -8,16 +8,17 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from orchestrator.access.models import digest
-from orchestrator.api.json import as_plain_json
-from orchestrator.text import storable
+from orchestrator.config.json import as_plain_json
+from orchestrator.outbound.errors import PollError
+from orchestrator.text.strings import make_storable
 from triggers.connector.contract import Change, Connector, Record
 from triggers.connector.models import Connection, ConnectorTrigger, KnownRecord, Snapshot
-from triggers.core import intake
-from triggers.core.polling import PollError, Visit
+from triggers.engine import intake
+from triggers.polling.runner import Poll
 
 MAX_RECORDS = 200_000
 MAX_BYTES = 200 * 2**20
-PORTION = 200
+BATCH_SIZE = 200
 SAMPLE = 20
 # Asks for a little more than is new, in case the other side's clock is behind.
 OVERLAP = timedelta(minutes=5)
@@ -27,9 +28,9 @@ def read_whole(driver: Connector, name: str, since: datetime | None = None) -> d
     """Each record as JSON, by its id."""
     records, size = {}, 0
     for record_id, record in driver.read(name, since):
-        if record_id in (None, "") or len(key := storable(str(record_id))) > 500:
+        if record_id in (None, "") or len(key := make_storable(str(record_id))) > 500:
             raise PollError(f"A record of {name} has no id, or one that is too long. Check its id_field.")
-        records[key] = json.dumps(storable(as_plain_json(record)), sort_keys=True)
+        records[key] = json.dumps(make_storable(as_plain_json(record)), sort_keys=True)
         size += len(records[key])
         if len(records) > MAX_RECORDS or size > MAX_BYTES:
             raise PollError(f"{name} has more than {MAX_RECORDS:,} records or {MAX_BYTES // 2**20} MB.")
@@ -40,7 +41,7 @@ def sample_of(records: dict[str, str]) -> list[Record]:
     return [json.loads(text) for text in list(records.values())[-SAMPLE:]]
 
 
-def try_out(connection: Connection) -> str:
+def test_connection(connection: Connection) -> str:
     """Reads each object and fires nothing. It keeps a few records, to try filters on."""
     driver, counts = connection.driver, []
     for name in driver.object_names:
@@ -50,12 +51,12 @@ def try_out(connection: Connection) -> str:
     return f"It works. Records found: {', '.join(counts)}."
 
 
-def poll(connection: Connection, visit: Visit) -> None:
+def poll(connection: Connection, visit: Poll) -> None:
     by_object = defaultdict(list)
     for trigger in connection.triggers.select_related("state"):
         by_object[trigger.object].append(trigger)
     wanted = {name: triggers for name, triggers in by_object.items() if any(each.is_listening for each in triggers)}
-    visit.has_rested, errors = not wanted, []
+    visit.was_idle, errors = not wanted, []
     for name, triggers in wanted.items():
         try:
             ObjectPoll(connection, name, triggers, was_failing=visit.failures > 0).run(visit)
@@ -115,12 +116,12 @@ class ObjectPoll:
             change.record
         )
 
-    def run(self, visit: Visit) -> None:
+    def run(self, visit: Poll) -> None:
         records, differing = self.changes()
-        for start in range(0, len(differing), PORTION):
+        for start in range(0, len(differing), BATCH_SIZE):
             # A record's events and its new state are stored together, so a crash loses and doubles nothing.
             with visit.storing():
-                self._store(records, differing[start : start + PORTION], visit)
+                self._store(records, differing[start : start + BATCH_SIZE], visit)
         self._fire_happenings(visit)
         with visit.storing():
             self.snapshot.signature, self.snapshot.polled_at = self.signature, visit.started_at
@@ -128,7 +129,7 @@ class ObjectPoll:
             self.snapshot.save()
             self.snapshot.followers.add(*(each for each in self.triggers if each.is_listening))
 
-    def _store(self, records: dict[str, str], ids: list[str], visit: Visit) -> None:
+    def _store(self, records: dict[str, str], ids: list[str], visit: Poll) -> None:
         for key, change in list(self.compare(records, ids)) if self.followers else ():
             for trigger in (each for each in self.followers if self.fires(each, change)):
                 self._record(trigger, key, visit.started_at, change.record, change.previous)
@@ -141,7 +142,7 @@ class ObjectPoll:
             if key in records
         )
 
-    def _fire_happenings(self, visit: Visit) -> None:
+    def _fire_happenings(self, visit: Poll) -> None:
         now, interval = visit.started_at, self.driver.connection.poll_every
         for happening in self.driver.happenings(self.name, self.since or now, now + interval):
             for trigger in (each for each in self.triggers if each.event == happening.event):

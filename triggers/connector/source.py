@@ -1,8 +1,8 @@
 from typing import Any
 
 from triggers.connector.models import Connection, ConnectorTrigger, Snapshot
-from triggers.connector.polling import PORTION, ObjectPoll
-from triggers.sources import Source
+from triggers.connector.polling import BATCH_SIZE, ObjectPoll
+from triggers.engine.sources import Source
 
 
 class ConnectorSource(Source[ConnectorTrigger]):
@@ -31,7 +31,7 @@ class ConnectorSource(Source[ConnectorTrigger]):
         if not (poll := ObjectPoll(trigger.connection, trigger.object, [trigger])).followers:
             return 0
         records, ids = poll.changes()
-        portions = (poll.compare(records, ids[start : start + PORTION]) for start in range(0, len(ids), PORTION))
+        portions = (poll.compare(records, ids[start : start + BATCH_SIZE]) for start in range(0, len(ids), BATCH_SIZE))
         return sum(poll.fires(trigger, change) for portion in portions for _, change in portion)
 
     def skip_backlog(self, trigger: ConnectorTrigger) -> None:

@@ -12,12 +12,12 @@ from django.utils.html import format_html
 from orchestrator.access.caller import caller_of
 from orchestrator.config import documents
 from orchestrator.console import display
+from orchestrator.console.actions import Action
 from orchestrator.console.navigation import Menu
-from orchestrator.console.operations import Operation
 from orchestrator.console.scoped import Facts, Panel, ScopedAdmin, ScopedFilter
 from robots.admin.jobs import HEAVY
 from robots.fleet import explain_pending
-from triggers.core import actions
+from triggers.engine import actions
 from triggers.models import Event, Outcome, Trigger
 
 LATEST = 15
@@ -53,7 +53,7 @@ class EventAdmin(ScopedAdmin):
         return for_table(super().get_queryset(request))
 
     def when(self, event: Event) -> str:
-        return display.moment(event.at)
+        return display.local_time(event.at)
 
     def what(self, event: Event) -> str:
         return event.title or event.kind
@@ -87,7 +87,7 @@ class EventAdmin(ScopedAdmin):
             ("What", self.what(subject)),
             ("Key", subject.key),
             ("Item", subject.item and display.link(subject.item)),
-            ("Next attempt", display.moment(subject.due_at) if is_retried else None),
+            ("Next attempt", display.local_time(subject.due_at) if is_retried else None),
             *(
                 ("File", display.link(self.url("file", subject.pk, file.pk), file))
                 for file in subject.files.order_by("pk")
@@ -106,7 +106,7 @@ class EventAdmin(ScopedAdmin):
     def more_urls(self) -> list[URLPattern]:
         return [self.file_route(lambda event: event.files)]
 
-    @Operation(
+    @Action(
         "Replay",
         "replay",
         "replayed",

@@ -9,18 +9,17 @@ from django.shortcuts import redirect
 
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
-from orchestrator.blobs import Blob
-from orchestrator.config import files
-from orchestrator.config.apply import Applier
-from orchestrator.config.changes import Change
-from orchestrator.config.layout import sentences
 from orchestrator.console import display
-from orchestrator.console.operations import SpreadsheetForm
-from orchestrator.notation import counted
+from orchestrator.console.actions import SpreadsheetForm
+from orchestrator.db.blobs import Blob
+from orchestrator.editing import files
+from orchestrator.editing.apply import Applier
+from orchestrator.editing.saving import Change
+from orchestrator.text.words import error_messages, pluralize
 from orchestrator.vault.keys import vault
 from triggers.models import Trigger
 
-MOST_SHOWN = 500
+MAX_SHOWN = 500
 
 
 def import_page(request: HttpRequest) -> Any:
@@ -34,7 +33,7 @@ def import_page(request: HttpRequest) -> Any:
     try:
         if is_confirmed:
             done = Applier(caller).apply(_kept_document(request))
-            messages.success(request, f"{counted(len(done), 'change')} made.")
+            messages.success(request, f"{pluralize(len(done), 'change')} made.")
             return redirect(back)
         if form.is_valid():
             (name, content), encoding = form.cleaned_data["file"], form.cleaned_data["encoding"]
@@ -43,13 +42,13 @@ def import_page(request: HttpRequest) -> Any:
             blob = Blob.store(vault().encrypt(content))
             request.session["import"] = {"blob": blob.pk, "name": name, "encoding": encoding}
             shown = {
-                "changes": [_foretold(change) for change in changes[:MOST_SHOWN]],
+                "changes": [_foretold(change) for change in changes[:MAX_SHOWN]],
                 "count": len(changes),
                 "blob": blob.pk,
             }
             return display.page(request, "triggers/import.html", f"Import {name}", back=back, **shown)
     except ValidationError as error:
-        context["problems"] = sentences(error)
+        context["problems"] = error_messages(error)
     return display.page(request, "console/ask.html", "Import", **context)
 
 

@@ -12,13 +12,13 @@ from orchestrator.access.caller import caller_of
 from orchestrator.console import display
 from orchestrator.console.forms import Chooser
 from orchestrator.console.scoped import Facts, Panel
-from orchestrator.notation import in_zone, parse_moment
+from orchestrator.times.notation import in_zone, parse_datetime
 from robots.models import Robot
-from triggers import sources
+from triggers.console.actions import TriggerActions
 from triggers.console.events import history_panel
-from triggers.console.operations import TriggerOperations
 from triggers.console.triggers import other_zone, with_display
-from triggers.core.explain import explain
+from triggers.engine import sources
+from triggers.engine.explain import explain
 from triggers.models import Trigger
 
 HOURS = ("timezone", "calendar", "only_between", "starts_at", "ends_at")
@@ -42,7 +42,7 @@ def afterwards(model: Any) -> Chooser:
     return Chooser("after", "Afterwards", options, lambda trigger: trigger.after, help_text=field.help_text)
 
 
-class KindAdmin(TriggerOperations):
+class KindAdmin(TriggerActions):
     model: type[Trigger]
     listed_under = Trigger
 
@@ -87,10 +87,10 @@ class KindAdmin(TriggerOperations):
             ("Status", subject.badges),
             (subject.source.label, subject.rule_shown),
             ("Process", subject.process and display.link(subject.process)),
-            ("Last good poll", shown["last_good_poll"] and display.moment(shown["last_good_poll"])),
+            ("Last good poll", shown["last_good_poll"] and display.local_time(shown["last_good_poll"])),
             ("To queue", subject.to_queue and display.link(subject.to_queue)),
-            ("Last run", display.moment(shown["last_run"])),
-            ("Next run", shown["next_run"] and display.moment(shown["next_run"])),
+            ("Last run", display.local_time(shown["last_run"])),
+            ("Next run", shown["next_run"] and display.local_time(shown["next_run"])),
             ("Last results", subject.strip),
         ]
 
@@ -100,7 +100,7 @@ class KindAdmin(TriggerOperations):
     def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
         typed, then = request.GET.get("at", ""), []
         try:
-            then = explain(subject, in_zone(parse_moment(typed), subject.zone)) if typed else []
+            then = explain(subject, in_zone(parse_datetime(typed), subject.zone)) if typed else []
         except ValidationError as error:
             then = error.messages
         asked = {"at": typed, "zone": subject.timezone, "sentences": then, "is_static": True}

@@ -15,18 +15,18 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from orchestrator.access.caller import caller_of
-from orchestrator.config import files, registry
-from orchestrator.config.export import by_name
 from orchestrator.console import display
 from orchestrator.console.exports import export_actions
 from orchestrator.console.filters import TagFilter
 from orchestrator.console.navigation import Menu
 from orchestrator.console.scoped import Panel, ScopedFilter
+from orchestrator.editing import files, registry
+from orchestrator.editing.export import by_name
 from robots.models import Job
-from triggers import sources
+from triggers.console.actions import TriggerActions
 from triggers.console.importing import import_page
-from triggers.console.operations import TriggerOperations
-from triggers.core import status
+from triggers.engine import sources, status
+from triggers.maintenance.rules import summarize
 from triggers.models import Maintenance, Trigger
 
 STRIP_LENGTH = 10
@@ -111,7 +111,7 @@ EXPORTS = export_actions("triggers", _export)
 
 
 @admin.register(Trigger)
-class TriggerListAdmin(TriggerOperations):
+class TriggerListAdmin(TriggerActions):
     menu = Menu("Automate", 0, "bolt")
     is_live = True
     list_display = ["name", "source", "rule", "runs", "status", "last_run", "next_run", "results"]
@@ -138,11 +138,11 @@ class TriggerListAdmin(TriggerOperations):
 
     @admin.display(ordering="state__last_run")
     def last_run(self, row: Any) -> str:
-        return display.moment(row.shown["last_run"])
+        return display.local_time(row.shown["last_run"])
 
     @admin.display(ordering="state__next_due")
     def next_run(self, row: Any) -> str:
-        return display.moment(row.shown["next_run"])
+        return display.local_time(row.shown["next_run"])
 
     @admin.display(description="Last results")
     def results(self, row: Any) -> str:
@@ -165,7 +165,7 @@ class TriggerListAdmin(TriggerOperations):
         entries = list(
             caller_of(request).restrict(Maintenance.objects.select_related("calendar").order_by("name"))[:20]
         )
-        shown = {"entries": list(zip(entries, Maintenance.run_time_state(entries), strict=True))}
+        shown = {"entries": list(zip(entries, summarize(entries), strict=True))}
         panels = [Panel("Planned maintenance", "triggers/maintenance.html", shown, display.list_url(Maintenance))]
         return super().changelist_view(request, {"list_buttons": buttons, "panels": panels if entries else []})
 

@@ -7,7 +7,7 @@ from triggers.file.models import FileTrigger
 @admin.register(FileTrigger)
 class FileTriggerAdmin(KindAdmin):
     choosers = (afterwards(FileTrigger),)
-    ticked = {
+    checkboxes = {
         "when": {
             "created": "A file is created",
             "modified": "A file is changed",

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.text import fold, matches_mask
-from triggers.core.polling import PollError
+from orchestrator.outbound.errors import PollError
+from orchestrator.text.strings import fold, matches_mask
 
 UNFINISHED = ("~$*", ".~lock.*#", "*.tmp", "*.part", "*.crdownload", "Thumbs.db", ".DS_Store")
 MAX_FILES = 1_000_000

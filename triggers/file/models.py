@@ -5,9 +5,9 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from orchestrator.config.fields import DurationField, ListField
-from triggers.core.events import Event
-from triggers.core.models import After, Trigger
-from triggers.core.polls import Polled
+from triggers.engine.events import Event
+from triggers.engine.models import AfterSuccess, Trigger
+from triggers.polling.models import Polled
 
 HAPPENINGS = ("created", "modified", "exists")
 FIELDS = (
@@ -62,7 +62,11 @@ class FileTrigger(Trigger, Polled):
     )
     copy = models.BooleanField(default=True, help_text="Store the file and hand it to the robot. Up to 100 MB.")
     after = models.CharField(
-        "afterwards", max_length=6, choices=After, default=After.LEAVE, help_text="Once its job has succeeded."
+        "afterwards",
+        max_length=6,
+        choices=AfterSuccess,
+        default=AfterSuccess.LEAVE,
+        help_text="Once its job has succeeded.",
     )
     move_to = models.CharField(
         max_length=1000, blank=True, validators=[validate_absolute], help_text="A folder outside the watched one."
@@ -80,13 +84,13 @@ class FileTrigger(Trigger, Polled):
     def clean(self) -> None:
         super().clean()
         self.path = str(Path(self.path))
-        if self.after == After.MOVE and not self.move_to:
+        if self.after == AfterSuccess.MOVE and not self.move_to:
             raise ValidationError({"move_to": "Say where to move the files."})
         if self.move_to:
             watched, target = Path(self.path).resolve(), Path(self.move_to).resolve()
             if target == watched or (self.recursive and target.is_relative_to(watched)):
                 raise ValidationError({"move_to": "It must lie outside what is watched."})
-        if self.to_queue_id and not self.copy and self.after != After.LEAVE:
+        if self.to_queue_id and not self.copy and self.after != AfterSuccess.LEAVE:
             raise ValidationError({"copy": "Without a copy, the file would be gone before its item is worked on."})
 
 

@@ -8,13 +8,13 @@ from typing import Any
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from triggers.core.models import After
-from triggers.core.polling import Visit
+from triggers.engine.models import AfterSuccess
 from triggers.file import taking
 from triggers.file.listing import Listing, is_wanted, list_folder
 from triggers.file.models import FileTrigger, WatchedFile, WatchedFolder
+from triggers.polling.runner import Poll
 
-PORTION = 500
+BATCH_SIZE = 500
 # Excel saves by renaming, so a file may be missing for an instant.
 SECOND_LOOK_AFTER = 0.3
 
@@ -22,14 +22,14 @@ SECOND_LOOK_AFTER = 0.3
 def happening_of(trigger: FileTrigger, row: Any, version: str) -> str:
     has_changed = row.settled not in {"", version}
     # Where files are taken away, another under a known name has arrived, though no scan saw the name free.
-    is_new = not row.settled or (has_changed and trigger.after != After.LEAVE and "modified" not in trigger.when)
+    is_new = not row.settled or (has_changed and trigger.after != AfterSuccess.LEAVE and "modified" not in trigger.when)
     happened = {"created": is_new, "modified": has_changed, "exists": row.fired != version}
     found = next((word for word, has in happened.items() if has and word in trigger.when), "")
     return found if found and is_wanted(row.path, trigger.include, trigger.exclude) else ""
 
 
 class Scan:
-    def __init__(self, trigger: FileTrigger, folder: WatchedFolder, listing: Listing, visit: Visit) -> None:
+    def __init__(self, trigger: FileTrigger, folder: WatchedFolder, listing: Listing, visit: Poll) -> None:
         self.trigger, self.folder, self.listing, self.visit = trigger, folder, listing, visit
         self.now = timezone.now()
 
@@ -75,7 +75,7 @@ class Scan:
                         row.seen, row.seen_since, row.settled = version, self.now, "" if row.is_away else row.settled
                     row.is_away = False
                 WatchedFile.objects.bulk_update(changed, ["seen", "seen_since", "settled", "is_away"], 100)
-                WatchedFile.objects.bulk_create(new, PORTION)
+                WatchedFile.objects.bulk_create(new, BATCH_SIZE)
         return differing + new
 
     def _forget(self, missing: dict[str, Any]) -> None:
@@ -98,9 +98,9 @@ class Scan:
                 self._in_portions(ids, lambda rows: rows.delete())
 
     def _in_portions(self, ids: list[int], change: Callable[[QuerySet[WatchedFile]], object]) -> None:
-        for start in range(0, len(ids), PORTION):
+        for start in range(0, len(ids), BATCH_SIZE):
             with self.visit.storing():
-                change(WatchedFile.objects.filter(pk__in=ids[start : start + PORTION]))
+                change(WatchedFile.objects.filter(pk__in=ids[start : start + BATCH_SIZE]))
 
     def _is_stable(self, row: WatchedFile) -> bool:
         if not self.listing.files[row.path].size and not self.trigger.allow_empty:

@@ -4,11 +4,11 @@ from typing import Any
 
 from django.utils import timezone
 
-from triggers.core.events import Event, Outcome
-from triggers.core.models import After
+from triggers.engine.events import Event, Outcome
+from triggers.engine.models import AfterSuccess
+from triggers.engine.sources import Source
 from triggers.file import watching
 from triggers.file.models import FileTrigger, WatchedFile, WatchedFolder
-from triggers.sources import Source
 
 
 class FileSource(Source[FileTrigger]):
@@ -50,7 +50,7 @@ class FileSource(Source[FileTrigger]):
         return "Files are taken one at a time, and an earlier one is yet to be tried again." if is_retrying else ""
 
     def after_success(self, trigger: FileTrigger) -> None:
-        if trigger.after != After.LEAVE:
+        if trigger.after != AfterSuccess.LEAVE:
             trigger.follow_up_soon()
 
     def after_replay(self, old: Event, new: Event) -> None:

@@ -12,17 +12,17 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from orchestrator.blobs import PART_SIZE, Blob
+from orchestrator.db.blobs import PART_SIZE, Blob
 from robots.models import Status
-from triggers.core import health, intake
-from triggers.core.events import has_succeeded
-from triggers.core.models import After
-from triggers.core.polling import Visit
+from triggers.engine import health, intake
+from triggers.engine.events import finished_its_data
+from triggers.engine.models import AfterSuccess
 from triggers.file.listing import Found, Listing, is_wanted, readable
 from triggers.file.models import FileTrigger, SeenContent, WatchedFile, WatchedFolder
+from triggers.polling.runner import Poll
 
 
-def take(trigger: FileTrigger, row: WatchedFile, listing: Listing, happening: str, visit: Visit) -> str:
+def take(trigger: FileTrigger, row: WatchedFile, listing: Listing, happening: str, visit: Poll) -> str:
     """Returns why it could not be read. It is then tried again at the next scan."""
     file, name = listing.files[row.path], row.path.rpartition("/")[2]
     is_too_large = trigger.copy and file.size > settings.MAX_FILE_SIZE
@@ -54,7 +54,7 @@ def take(trigger: FileTrigger, row: WatchedFile, listing: Listing, happening: st
             else:
                 row.event = _record(trigger, key, data, sha256, content)
             row.settled, row.fired, row.firings = file.version, file.version, row.firings + 1
-            row.event = row.event if trigger.after != After.LEAVE else None
+            row.event = row.event if trigger.after != AfterSuccess.LEAVE else None
             row.save()
             WatchedFolder.objects.filter(pk=trigger.pk).update(last_data_at=timezone.now())
             if trigger.alert_no_data_after:
@@ -87,25 +87,25 @@ def _record(trigger: FileTrigger, key: str, data: dict[str, Any], sha256: str, c
         intake.skip(trigger, key, data, note, title=name)
         return None
     content.seek(0)
-    files = [intake.Stored(name, Blob.store(content))] if trigger.copy else []
+    files = [intake.StoredFile(name, Blob.store(content))] if trigger.copy else []
     return intake.record(trigger, key, data, title=name, files=files, note=note)
 
 
-def to_put_away(trigger: FileTrigger) -> QuerySet[WatchedFile]:
-    rows = WatchedFile.objects.filter(has_succeeded("event"), folder=trigger.pk)
-    return rows.none() if trigger.after == After.LEAVE else rows
+def files_to_move_or_delete(trigger: FileTrigger) -> QuerySet[WatchedFile]:
+    rows = WatchedFile.objects.filter(finished_its_data("event"), folder=trigger.pk)
+    return rows.none() if trigger.after == AfterSuccess.LEAVE else rows
 
 
-def put_away(trigger: FileTrigger, listing: Listing, visit: Visit) -> list[str]:
+def move_or_delete(trigger: FileTrigger, listing: Listing, visit: Poll) -> list[str]:
     problems = []
-    for row in to_put_away(trigger):
+    for row in files_to_move_or_delete(trigger):
         file = listing.files.get(row.path)
         if file is None or _another_trigger_needs(trigger, row):
             continue
         try:
             now = listing.regular_file(file.real_path)
             is_unchanged = now is not None and now.version == row.fired
-            if is_unchanged and trigger.after == After.DELETE:
+            if is_unchanged and trigger.after == AfterSuccess.DELETE:
                 Path(file.real_path).unlink()
             elif is_unchanged:
                 _move(Path(file.real_path), Path(trigger.move_to, Path(file.real_path).relative_to(listing.root)))

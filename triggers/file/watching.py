@@ -9,13 +9,14 @@ from pathlib import Path
 from django.db import transaction
 from django.utils import timezone
 
-from orchestrator.notation import format_duration
-from triggers.core import health
-from triggers.core.polling import PollError, Visit
+from orchestrator.outbound.errors import PollError
+from orchestrator.times.notation import format_duration
+from triggers.engine import health
 from triggers.file import taking
 from triggers.file.listing import Listing, list_folder
 from triggers.file.models import FileTrigger, WatchedFile, WatchedFolder
-from triggers.file.scan import PORTION, Scan, happening_of
+from triggers.file.scan import BATCH_SIZE, Scan, happening_of
+from triggers.polling.runner import Poll
 
 
 def follow_edit(trigger: FileTrigger) -> None:
@@ -67,11 +68,11 @@ def _take_baseline(folder: WatchedFolder, listing: Listing, *, is_late: bool) ->
             for path, file in listing.files.items()
             if path not in known and file.changed_ns <= limit and ("/" in path or not folder.baseline_is_for_subfolders)
         )
-        WatchedFile.objects.bulk_create(old, PORTION)
+        WatchedFile.objects.bulk_create(old, BATCH_SIZE)
     folder.refresh_from_db()
 
 
-def _follow_subfolders(folder: WatchedFolder, listing: Listing, visit: Visit) -> None:
+def _follow_subfolders(folder: WatchedFolder, listing: Listing, visit: Poll) -> None:
     """A share that is mounted below the root may go away too, or be out of reach for the baseline."""
     for away in set(folder.submounts) - set(listing.submounts) if folder.is_recursive else ():
         listing.failed[away] = (
@@ -120,13 +121,13 @@ def backlog(trigger: FileTrigger) -> int:
     )
 
 
-def poll(trigger: FileTrigger, visit: Visit) -> None:
+def poll(trigger: FileTrigger, visit: Poll) -> None:
     folder = WatchedFolder.objects.filter(pk=trigger.pk, path=trigger.path).first()
-    looks = visit.looks and trigger.is_listening
-    if folder is None or not (looks or taking.to_put_away(trigger).exists()):
-        visit.has_rested = not trigger.is_listening
+    scans = visit.scans and trigger.is_listening
+    if folder is None or not (scans or taking.files_to_move_or_delete(trigger).exists()):
+        visit.was_idle = not trigger.is_listening
         return
-    if looks:
+    if scans:
         _check_for_silence(trigger, folder)
     listing = list_folder(trigger.path, recursive=trigger.recursive)
     if folder.baseline_from:
@@ -137,9 +138,9 @@ def poll(trigger: FileTrigger, visit: Visit) -> None:
         )
     _follow_subfolders(folder, listing, visit)
     problems = list(listing.failed.values())
-    if looks:
+    if scans:
         problems += Scan(trigger, folder, listing, visit).run()
-    problems += taking.put_away(trigger, listing, visit)
+    problems += taking.move_or_delete(trigger, listing, visit)
     if problems:
         raise PollError(" ".join(problems[:3]))
 

@@ -7,10 +7,11 @@ from django.http import HttpRequest
 from orchestrator.console import display
 from orchestrator.console.navigation import Menu
 from orchestrator.console.scoped import Facts, Panel
-from robots.admin.holds import scope_in_words
-from robots.models import Hold
+from robots.admin.maintenance import scope_in_words
+from robots.models import MaintenancePeriod
 from triggers.console.kind import HOURS
 from triggers.maintenance.models import Maintenance
+from triggers.maintenance.rules import summarize
 from triggers.schedule.admin import ScheduledAdmin
 
 
@@ -29,7 +30,7 @@ class MaintenanceAdmin(ScheduledAdmin):
         return super().get_queryset(request).select_related("group", "calendar").prefetch_related("robots")
 
     def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
-        for row, shown in zip(rows, Maintenance.run_time_state(rows), strict=True):
+        for row, shown in zip(rows, summarize(rows), strict=True):
             row.shown = shown
 
     def rule(self, entry: Any) -> str:
@@ -42,7 +43,7 @@ class MaintenanceAdmin(ScheduledAdmin):
         return display.badge(entry.shown["status"])
 
     def next_period(self, entry: Any) -> str:
-        return display.moment(entry.shown["next_run"])
+        return display.local_time(entry.shown["next_run"])
 
     def facts(self, request: HttpRequest, subject: Any) -> Facts:
         self.prepare_rows(request, [subject])
@@ -50,7 +51,12 @@ class MaintenanceAdmin(ScheduledAdmin):
         return [(label, show(subject)) for label, show in labels.items()]
 
     def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
-        holds = Hold.objects.filter(origin=subject.origin).order_by("-starts_at")[:15]
+        holds = MaintenancePeriod.objects.filter(origin=subject.origin).order_by("-starts_at")[:15]
         return [
-            Panel("History", "triggers/periods.html", {"holds": holds}, display.list_url(Hold, origin=subject.origin))
+            Panel(
+                "History",
+                "triggers/periods.html",
+                {"holds": holds},
+                display.list_url(MaintenancePeriod, origin=subject.origin),
+            )
         ]

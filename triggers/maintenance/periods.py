@@ -8,8 +8,8 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from orchestrator.celery import run_each
-from orchestrator.locks import exclusive
-from robots.models import Hold
+from orchestrator.db.locks import exclusive
+from robots.models import MaintenancePeriod
 from triggers.maintenance.models import Maintenance
 
 # A hold is stored this long before it begins, so that no job slips in at its first instant.
@@ -26,13 +26,15 @@ def periods_of(entry: Maintenance, start: datetime, end: datetime) -> Iterator[P
         if entry.starts_at <= end and (entry.ends_at is None or entry.ends_at > start):
             yield entry.starts_at, entry.ends_at
         return
-    begun = [stretch[-1] for stretch in timetable.stretches(start - entry.duration, start) if not stretch.day_off]
+    begun = [
+        firing_range[-1] for firing_range in timetable.ranges(start - entry.duration, start) if not firing_range.day_off
+    ]
     for at in (*begun[-1:], *timetable.firings(start, end)):
         yield at, at + entry.duration
 
 
-def _unended(now: datetime) -> QuerySet[Hold]:
-    return Hold.objects.filter(Q(ends_at=None) | Q(ends_at__gt=now))
+def _unended(now: datetime) -> QuerySet[MaintenancePeriod]:
+    return MaintenancePeriod.objects.filter(Q(ends_at=None) | Q(ends_at__gt=now))
 
 
 def keep_up() -> None:
@@ -44,13 +46,13 @@ def keep_up() -> None:
 
 def _keep_up(entry: Maintenance, now: datetime) -> None:
     periods = dict(periods_of(entry, now, now + AHEAD))
-    if periods and Hold.objects.filter(origin=entry.origin, starts_at__in=periods).count() < len(periods):
+    if periods and MaintenancePeriod.objects.filter(origin=entry.origin, starts_at__in=periods).count() < len(periods):
         with exclusive("maintenance"):
             for current in Maintenance.objects.filter(pk=entry.pk):  # It may have been edited meanwhile.
                 _store(current, now, reopen=False)
 
 
-def follow_edit(entry: Maintenance) -> None:
+def reschedule(entry: Maintenance) -> None:
     now = timezone.now()
     with exclusive("maintenance"):
         holds = _unended(now).filter(origin=entry.origin)
@@ -61,10 +63,10 @@ def follow_edit(entry: Maintenance) -> None:
 
 def _store(entry: Maintenance, now: datetime, *, reopen: bool) -> None:
     for starts_at, ends_at in periods_of(entry, now, now + AHEAD):
-        same = Hold.objects.filter(origin=entry.origin, starts_at=starts_at).first()
+        same = MaintenancePeriod.objects.filter(origin=entry.origin, starts_at=starts_at).first()
         # One that was ended by hand stays ended, unless there would never be another.
         if same is None or (reopen and (not same.is_released or entry.continuous)):
             hold = entry.hold_for(starts_at, ends_at)
             hold.pk = same.pk if same else None
             hold.save()
-            hold.robots.set(hold.links["robots"])
+            hold.robots.set(hold.pending_links["robots"])

@@ -10,8 +10,8 @@ import orchestrator.vault.fields
 import triggers.calendars.models
 import triggers.connector.contract
 import triggers.connector.models
-import triggers.core.conditions
-import triggers.core.models
+import triggers.engine.conditions
+import triggers.engine.models
 import triggers.file.models
 import triggers.schedule.fields
 
@@ -44,13 +44,13 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "starts_at",
-                    orchestrator.config.fields.MomentField(
+                    orchestrator.config.fields.DateTimeField(
                         blank=True, help_text="2027-01-05 09:00. Empty is now.", null=True
                     ),
                 ),
                 (
                     "ends_at",
-                    orchestrator.config.fields.MomentField(
+                    orchestrator.config.fields.DateTimeField(
                         blank=True, help_text="A date alone includes that day. Empty is never.", null=True
                     ),
                 ),
@@ -82,7 +82,7 @@ class Migration(migrations.Migration):
                         blank=True,
                         help_text="An item of which every job gets a read-only copy, in YAML: its reference and its data.",
                         null=True,
-                        validators=[triggers.core.models.validate_default_item],
+                        validators=[triggers.engine.models.validate_default_item],
                     ),
                 ),
                 (
@@ -387,7 +387,7 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "where",
-                    triggers.core.conditions.ConditionsField(
+                    triggers.engine.conditions.ConditionsField(
                         blank=True,
                         default=list,
                         help_text="One condition on each line: customer.country = DK. Operators: = != <= >= < > contains starts_with in empty not_empty",
@@ -550,7 +550,7 @@ class Migration(migrations.Migration):
                         validators=[triggers.schedule.fields.validate_cron],
                     ),
                 ),
-                ("once", orchestrator.config.fields.MomentField(blank=True, help_text="2027-01-05 09:00", null=True)),
+                ("once", orchestrator.config.fields.DateTimeField(blank=True, help_text="2027-01-05 09:00", null=True)),
                 ("continuous", models.BooleanField(default=False, help_text="A new job whenever one ends.")),
                 (
                     "repeat",
@@ -689,7 +689,7 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "where",
-                    triggers.core.conditions.ConditionsField(
+                    triggers.engine.conditions.ConditionsField(
                         blank=True,
                         default=list,
                         help_text="One condition on each line: customer.country = DK. Operators: = != <= >= < > contains starts_with in empty not_empty",
@@ -922,13 +922,13 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "starts_at",
-                    orchestrator.config.fields.MomentField(
+                    orchestrator.config.fields.DateTimeField(
                         blank=True, help_text="2027-01-05 09:00. Empty is now.", null=True
                     ),
                 ),
                 (
                     "ends_at",
-                    orchestrator.config.fields.MomentField(
+                    orchestrator.config.fields.DateTimeField(
                         blank=True, help_text="A date alone includes that day. Empty is never.", null=True
                     ),
                 ),
@@ -941,7 +941,7 @@ class Migration(migrations.Migration):
                         validators=[triggers.schedule.fields.validate_cron],
                     ),
                 ),
-                ("once", orchestrator.config.fields.MomentField(blank=True, help_text="2027-01-05 09:00", null=True)),
+                ("once", orchestrator.config.fields.DateTimeField(blank=True, help_text="2027-01-05 09:00", null=True)),
                 ("continuous", models.BooleanField(default=False, help_text="A new job whenever one ends.")),
                 (
                     "repeat",

@@ -3,7 +3,7 @@ from django.db import models
 
 from orchestrator.config.fields import DurationField, ListField
 from queues.models import ItemStatus, Queue
-from triggers.core.models import Trigger
+from triggers.engine.models import Trigger
 
 
 class QueueTrigger(Trigger):

@@ -5,24 +5,25 @@ from typing import Any
 
 from django.dispatch import receiver
 
-from orchestrator.api.json import as_plain_json
-from orchestrator.notation import counted, format_duration
-from queues import showing
+from orchestrator.config.json import as_plain_json
+from orchestrator.text.words import pluralize
+from orchestrator.times.notation import format_duration
+from queues import serializing
 from queues.models import Item, ItemStatus
 from queues.signals import items_added
-from queues.taking import Line
+from queues.taking import ReadyItems
 from robots import lifecycle
 from robots.models import Job, Status
-from triggers.core import launch
-from triggers.core.events import Event
+from triggers.engine import evaluation
+from triggers.engine.events import Event
+from triggers.engine.sources import Source
 from triggers.queue.models import QueueTrigger
-from triggers.sources import Source
 
-MOST_JOBS = 500  # for a trigger with no cap
+MAX_JOBS = 500  # for a trigger with no cap
 
 
-def line_of(trigger: QueueTrigger) -> Line:
-    return Line(trigger.queue_id, trigger.queue_tags)
+def line_of(trigger: QueueTrigger) -> ReadyItems:
+    return ReadyItems(trigger.queue_id, trigger.queue_tags)
 
 
 class QueueSource(Source[QueueTrigger]):
@@ -36,7 +37,7 @@ class QueueSource(Source[QueueTrigger]):
         tagged = f" tagged {', '.join(trigger.queue_tags)}" if trigger.queue_tags else ""
         more = f", one more job for each {trigger.items_per_job} more" if trigger.items_per_job else ""
         wait = f", or after {format_duration(trigger.max_wait)}" if trigger.max_wait else ""
-        return f"When {trigger.queue} has {counted(trigger.min_items, 'item')}{tagged}{wait}{more}"
+        return f"When {trigger.queue} has {pluralize(trigger.min_items, 'item')}{tagged}{wait}{more}"
 
     def signature(self, trigger: QueueTrigger) -> object:
         return [trigger.queue_id, trigger.queue_tags, trigger.complete_when_empty]
@@ -45,7 +46,7 @@ class QueueSource(Source[QueueTrigger]):
         return True
 
     def jobs_wanted(self, trigger: QueueTrigger, now: datetime, active: int) -> int:
-        line, cap, state = line_of(trigger), trigger.max_concurrent or MOST_JOBS, trigger.state
+        line, cap, state = line_of(trigger), trigger.max_concurrent or MAX_JOBS, trigger.state
         if active >= cap:
             return cap
         available = line.count(up_to=trigger.min_items + (trigger.items_per_job or 0) * (cap - 1))
@@ -65,7 +66,7 @@ class QueueSource(Source[QueueTrigger]):
         available = line_of(trigger).count(up_to=trigger.min_items)
         if available >= trigger.min_items:
             return f"The queue {trigger.queue} has work for it."
-        return f"{trigger.queue} has {counted(available, 'available item')}, and it starts at {trigger.min_items}."
+        return f"{trigger.queue} has {pluralize(available, 'available item')}, and it starts at {trigger.min_items}."
 
     def was_in_vain(self, trigger: QueueTrigger, job: Job) -> bool:
         """A job that found the queue empty is no sign of a broken script."""
@@ -73,7 +74,7 @@ class QueueSource(Source[QueueTrigger]):
         return took_nothing and bool(line_of(trigger).count(up_to=1))
 
     def prepare_job(self, trigger: QueueTrigger, job: Job) -> None:
-        job.launch["item_tags"] = {str(trigger.queue_id): trigger.queue_tags}
+        job.process_spec["item_tags"] = {str(trigger.queue_id): trigger.queue_tags}
         if trigger.item_status == ItemStatus.IN_PROGRESS:
             # The queue decides whether an item is tried again. A repeated job would go round that.
             job.retries, job.safe_to_repeat = 0, False
@@ -88,7 +89,7 @@ class QueueSource(Source[QueueTrigger]):
 
 
 def _show(item: Item | None, trigger: QueueTrigger, event: Event) -> None:
-    shown = as_plain_json(showing.shown([item])[0]) if item else None
+    shown = as_plain_json(serializing.shown([item])[0]) if item else None
     title = item.reference[:300] if item and item.status == ItemStatus.IN_PROGRESS else ""
     data = {"queue": trigger.queue.name, "item": shown}
     Event.objects.filter(pk=event.pk).update(data=data, title=title)
@@ -99,4 +100,4 @@ def _show(item: Item | None, trigger: QueueTrigger, event: Event) -> None:
 
 @receiver(items_added)
 def wake_watchers(queue_id: int, **_: Any) -> None:
-    launch.wake(QueueTrigger.objects.filter(queue=queue_id))
+    evaluation.request_evaluation(QueueTrigger.objects.filter(queue=queue_id))

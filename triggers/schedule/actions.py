@@ -10,10 +10,10 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from triggers.core.events import REPLAY, Event, Outcome, original_key
-from triggers.core.state import TriggerState
-from triggers.schedule.ledger import BROUGHT_FORWARD
+from triggers.engine.events import REPLAY, Event, Outcome, original_key
+from triggers.engine.state import TriggerState
 from triggers.schedule.models import ScheduleTrigger
+from triggers.schedule.occurrences import BROUGHT_FORWARD
 from triggers.schedule.source import firing
 
 INSTANT = timedelta(microseconds=1)
@@ -24,11 +24,11 @@ MAX_BACKFILL = 10_000
 def set_next_run(trigger: ScheduleTrigger, at: datetime) -> None:
     state = TriggerState.lock(trigger)
     at = at.replace(microsecond=0)
-    if trigger.continuous or trigger.why_resting():
-        raise ValidationError(trigger.why_resting() or "A continuous schedule has no next run.", code="conflict")
+    if trigger.continuous or trigger.why_inactive():
+        raise ValidationError(trigger.why_inactive() or "A continuous schedule has no next run.", code="conflict")
     if at <= timezone.now() or (state.fired_through and at <= state.fired_through):
         raise ValidationError({"at": "This time has passed."})
-    if reason := trigger.why_out_of_period(at) or trigger.opening.why_closed(at):
+    if reason := trigger.why_outside_period(at) or trigger.opening.why_closed(at):
         raise ValidationError({"at": reason})
     if not state.moved_to:
         _take_over_next_firing(trigger)

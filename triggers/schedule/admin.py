@@ -10,12 +10,13 @@ from django.utils.text import capfirst
 
 from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
-from orchestrator.config.fields import MomentField
-from orchestrator.console.configured import ConfiguredAdmin
-from orchestrator.console.forms import Chooser, ConfiguredForm
-from orchestrator.console.operations import Operation, OperationForm
+from orchestrator.config.fields import DateTimeField
+from orchestrator.console.actions import Action, ActionForm
+from orchestrator.console.config_admin import ConfigAdmin
+from orchestrator.console.forms import Chooser, ConfigForm
 from orchestrator.console.widgets import TypedInput
-from orchestrator.notation import counted, in_zone
+from orchestrator.text.words import pluralize
+from orchestrator.times.notation import in_zone
 from triggers.calendars.admin import DAYS_TO_TICK
 from triggers.calendars.opening import clock_of
 from triggers.console.kind import HOURS, KindAdmin
@@ -41,7 +42,7 @@ PATTERN = Chooser(
 )
 
 
-class ScheduleForm(ConfiguredForm):
+class ScheduleForm(ConfigForm):
     def clean(self) -> dict[str, Any]:
         values, subject = super().clean(), self.instance
         pattern = values.get(PATTERN.name, "")
@@ -54,13 +55,13 @@ class ScheduleForm(ConfiguredForm):
         return values
 
 
-class ScheduledAdmin(ConfiguredAdmin):
+class ScheduledAdmin(ConfigAdmin):
     """A form with a schedule in it, which shows its next firings while it is being typed."""
 
     form = ScheduleForm
     choosers = (PATTERN,)
     left_out = ("repeat", "continuous")
-    ticked = {"weekdays": DAYS_TO_TICK}
+    checkboxes = {"weekdays": DAYS_TO_TICK}
     change_form_after_template: Any = "triggers/preview_box.html"
 
     def source_tab(self, names: tuple[str, ...]) -> tuple[str, ...]:
@@ -88,27 +89,27 @@ class ScheduledAdmin(ConfiguredAdmin):
         return render(request, "triggers/preview.html", context)
 
 
-class NextRunForm(OperationForm):
+class NextRunForm(ActionForm):
     at = TypedInput(
-        MomentField(), help_text="2027-01-05 09:00, in the trigger's zone. It replaces the next firing only."
+        DateTimeField(), help_text="2027-01-05 09:00, in the trigger's zone. It replaces the next firing only."
     )
 
 
-class BackfillForm(OperationForm):
-    start = TypedInput(MomentField(), label="From", help_text="2027-01-01, in the trigger's zone.")
-    end = TypedInput(MomentField(default_time=clock_of(-1)), label="To", help_text="A date alone includes that day.")
+class BackfillForm(ActionForm):
+    start = TypedInput(DateTimeField(), label="From", help_text="2027-01-01, in the trigger's zone.")
+    end = TypedInput(DateTimeField(default_time=clock_of(-1)), label="To", help_text="A date alone includes that day.")
 
 
 @admin.register(ScheduleTrigger)
 class ScheduleTriggerAdmin(ScheduledAdmin, KindAdmin):  # type: ignore[misc]
-    @Operation(
-        "Set next run", "update", "moved", when=lambda t: not t.continuous and not t.why_resting(), form=NextRunForm
+    @Action(
+        "Set next run", "update", "moved", when=lambda t: not t.continuous and not t.why_inactive(), form=NextRunForm
     )
     def set_next_run(self, request: HttpRequest, trigger: ScheduleTrigger, at: Any) -> None:
         actions.set_next_run(trigger, in_zone(at, trigger.zone))
         audit.record(caller_of(request), "set the next run of", trigger, {"next_run": (None, str(at))})
 
-    @Operation(
+    @Action(
         "Backfill",
         "history",
         "backfilled",
@@ -119,4 +120,4 @@ class ScheduleTriggerAdmin(ScheduledAdmin, KindAdmin):  # type: ignore[misc]
     def backfill(self, request: HttpRequest, trigger: ScheduleTrigger, start: Any, end: Any) -> str:
         added = actions.backfill(trigger, in_zone(start, trigger.zone), in_zone(end, trigger.zone))
         audit.record(caller_of(request), "backfilled", trigger, {"range": (str(start), str(end))})
-        return f"{counted(added, 'firing')} added."
+        return f"{pluralize(added, 'firing')} added."

@@ -13,7 +13,7 @@ from functools import cached_property, lru_cache
 from croniter import croniter
 from django.core.exceptions import ValidationError
 
-from orchestrator.notation import YEARS
+from orchestrator.times.notation import YEARS
 from triggers.calendars.workdays import WEEKDAY_NAMES
 
 MACROS = {

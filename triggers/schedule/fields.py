@@ -11,8 +11,8 @@ from django.db import models
 from django.utils import timezone
 from django.utils.text import capfirst
 
-from orchestrator import notation
-from orchestrator.config.fields import DurationField, ListField, MomentField, OrdinalField
+from orchestrator.config.fields import DateTimeField, DurationField, ListField, OrdinalField
+from orchestrator.times import notation
 from triggers.calendars.opening import Hours, seconds_of
 from triggers.calendars.workdays import parse_weekday
 from triggers.schedule import cron, wording
@@ -53,7 +53,7 @@ class Scheduled(models.Model):
         validators=[validate_cron],
         help_text="Five fields (0 9 * * 1-5), or Quartz's six or seven.",
     )
-    once = MomentField(null=True, blank=True, help_text="2027-01-05 09:00")
+    once = DateTimeField(null=True, blank=True, help_text="2027-01-05 09:00")
     continuous = models.BooleanField(default=False, help_text="A new job whenever one ends.")
     repeat = models.CharField(max_length=10, choices=Unit, blank=True)
     every = models.PositiveSmallIntegerField(
@@ -125,7 +125,7 @@ class Scheduled(models.Model):
 
     def in_words(self) -> str:
         if self.continuous or self.once:
-            words = f"once, at {notation.format_moment(self.once, self.zone)}" if self.once else "continuously"
+            words = f"once, at {notation.format_datetime(self.once, self.zone)}" if self.once else "continuously"
         else:
             words = (
                 wording.describe_cron(cron.parse(self.cron)) if self.cron else wording.describe_repeat(self._repeat())

@@ -6,9 +6,9 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from orchestrator.access.models import digest
-from triggers.core.models import Trigger
+from triggers.engine.models import Trigger
 from triggers.schedule.fields import RULE_FIELDS, Scheduled
-from triggers.schedule.ledger import Ledger
+from triggers.schedule.occurrences import FiredOccurrences
 from triggers.schedule.timetable import Timetable
 
 
@@ -44,13 +44,13 @@ class ScheduleTrigger(Trigger, Scheduled):
             raise ValidationError({"max_concurrent": "A continuous schedule needs a number of jobs to keep going."})
 
     @property
-    def ledger(self) -> Ledger:
+    def ledger(self) -> FiredOccurrences:
         """After a change, `keep` puts it back."""
         rule = [str(getattr(self, name)) for name in (*RULE_FIELDS, "timezone") if name != "on_day_off"]
         stored, key = self.state.ledger, digest(repr(rule))[:16]
-        return Ledger(**stored) if stored.get("rule") == key else Ledger(key)
+        return FiredOccurrences(**stored) if stored.get("rule") == key else FiredOccurrences(key)
 
-    def keep(self, ledger: Ledger) -> None:
+    def keep(self, ledger: FiredOccurrences) -> None:
         """The caller saves the state."""
         self.state.ledger = vars(ledger) if ledger.had_turn or ledger.owed or ledger.ruled_out else {}
 

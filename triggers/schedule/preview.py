@@ -11,17 +11,18 @@ from django.db import Error as DatabaseError
 from django.db import connection
 
 from orchestrator.access.caller import Caller
-from orchestrator.config import registry
-from orchestrator.config.apply import entries_by_list, kind_for
-from orchestrator.config.entries import Entry, EntryReader
 from orchestrator.config.fields import clean_name
-from orchestrator.config.layout import AnyField, by_path, sentences
-from orchestrator.config.models import Configured
-from orchestrator.notation import in_zone
+from orchestrator.config.models import ConfigModel
+from orchestrator.config.paths import AnyField, by_path
+from orchestrator.editing import registry
+from orchestrator.editing.apply import entries_by_list, kind_for
+from orchestrator.editing.entries import Entry, EntryReader
+from orchestrator.text.words import error_messages
+from orchestrator.times.notation import in_zone
 from triggers.calendars.models import Calendar
 from triggers.schedule.models import ScheduleTrigger
 
-C = TypeVar("C", bound=Configured)
+C = TypeVar("C", bound=ConfigModel)
 
 
 @dataclass
@@ -62,14 +63,14 @@ class _Reader(EntryReader):
         subject.clean_fields(exclude=references)
         return subject
 
-    def find(self, subject: Configured, field: AnyField, name: str) -> Calendar:
+    def find(self, subject: ConfigModel, field: AnyField, name: str) -> Calendar:
         if name not in self.calendars:
             return _stored_calendar(name)
         try:
             calendar = self.read(Calendar, self.calendars[name])
             calendar.clean()
         except ValidationError as error:
-            raise ValidationError(f"In calendar {name!r}: {' '.join(sentences(error))}") from None
+            raise ValidationError(f"In calendar {name!r}: {' '.join(error_messages(error))}") from None
         return calendar
 
 
@@ -97,5 +98,5 @@ def preview_file(document: Any, after: datetime, count: int) -> dict[str, Previe
                 own = {key: value for key, value in entry.items() if key == "schedule" or key not in triggers.kinds}
                 previews[name] = preview_of(reader.read(ScheduleTrigger, own), after, count)
         except ValidationError as error:
-            previews[name] = Preview(error=" ".join(sentences(by_path(error, ScheduleTrigger))))
+            previews[name] = Preview(error=" ".join(error_messages(by_path(error, ScheduleTrigger))))
     return previews

@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
 
-from orchestrator.notation import counted, format_moment
+from orchestrator.text.words import pluralize
+from orchestrator.times.notation import format_datetime
 from robots.models import Job, Status
-from triggers.core.events import Event, Outcome
+from triggers.engine.events import Event, Outcome
+from triggers.engine.sources import Source
 from triggers.schedule.fields import RULE_FIELDS
 from triggers.schedule.models import Missed, ScheduleTrigger
-from triggers.schedule.timetable import TOLERANCE, Stretch, Timetable
-from triggers.sources import Source
+from triggers.schedule.timetable import TOLERANCE, FiringRange, Timetable
 
 # Missed firings become events this many at a time, so that days of a one-second rule stall nothing.
-CATCH_UP_PORTION = 500
-MOST_MISFIRES_LISTED = 5
+CATCH_UP_BATCH_SIZE = 500
+MAX_MISFIRES_LISTED = 5
 POLICIES: dict[str, str] = {
     Missed.RUN_ONCE: "One job runs for all that were missed.",
     Missed.SKIP: "This trigger skips missed firings.",
@@ -29,15 +30,15 @@ def firing(trigger: ScheduleTrigger, due: datetime, **fields: object) -> Event:
 
 
 def _next_after(timetable: Timetable, after: datetime) -> datetime | None:
-    return next((stretch[0] for stretch in timetable.stretches(after)), None)
+    return next((firing_range[0] for firing_range in timetable.ranges(after)), None)
 
 
-def _without(stretches: Iterator[Stretch], moved: datetime | None) -> Iterator[Stretch]:
+def _without(ranges: Iterator[FiringRange], moved: datetime | None) -> Iterator[FiringRange]:
     """Less the firing that Set next run has moved elsewhere."""
     if moved is None:
-        return stretches
+        return ranges
     at = moved.timestamp()
-    return (part for each in stretches for part in (each.between(0, at - 1), each.between(at, math.inf)) if part)
+    return (part for each in ranges for part in (each.between(0, at - 1), each.between(at, math.inf)) if part)
 
 
 class ScheduleSource(Source[ScheduleTrigger]):
@@ -125,10 +126,10 @@ class ScheduleSource(Source[ScheduleTrigger]):
         assert timetable and state.next_due
         # The stored instant is due even if the rule has changed since, or it was set by hand.
         closed = _why_skipped(trigger, timetable, state.next_due)
-        due = [Stretch(int(state.next_due.timestamp()), [0], closed)]
-        due += _without(timetable.stretches(state.next_due, now), state.moved_from)
+        due = [FiringRange(int(state.next_due.timestamp()), [0], closed)]
+        due += _without(timetable.ranges(state.next_due, now), state.moved_from)
         events = _days_off(trigger, due, timetable)
-        due = [stretch for stretch in due if not stretch.day_off]
+        due = [firing_range for firing_range in due if not firing_range.day_off]
         through = now
         if trigger.missed == Missed.RUN_ALL:
             found, through = _each_in_order(trigger, due, now)
@@ -138,11 +139,11 @@ class ScheduleSource(Source[ScheduleTrigger]):
         else:
             cut = (now - TOLERANCE).timestamp() - 1e-6
             events += _misfires(trigger, [part for each in due if (part := each.between(0, cut))])
-            recent = (at for stretch in due for at in stretch.between(cut, now.timestamp()))
+            recent = (at for firing_range in due for at in firing_range.between(cut, now.timestamp()))
             events += (firing(trigger, at, is_on_time=True, is_durable=bool(trigger.once)) for at in recent)
         state.fired_through = through
         if timetable.is_movable:
-            by_rule = (at for stretch in due for at in stretch if at <= through and at != state.moved_to)
+            by_rule = (at for firing_range in due for at in firing_range if at <= through and at != state.moved_to)
             (ledger := trigger.ledger).note(timetable, by_rule)
             trigger.keep(ledger)
         self._go_on_after(trigger, timetable, through)
@@ -166,7 +167,7 @@ def _follow_calendar(trigger: ScheduleTrigger, now: datetime) -> None:
 
 
 def _moved_into_the_past(trigger: ScheduleTrigger, at: datetime, was: datetime, *, is_latest: bool) -> Event:
-    note = f"A change to the calendar has moved the firing of {format_moment(was, trigger.zone)} into the past."
+    note = f"A change to the calendar has moved the firing of {format_datetime(was, trigger.zone)} into the past."
     event = firing(trigger, at, note=note, is_misfire=True, is_durable=True)
     if trigger.missed == Missed.SKIP or (trigger.missed == Missed.RUN_ONCE and not is_latest):
         event.settle(Outcome.SKIPPED, POLICIES[trigger.missed])
@@ -175,41 +176,41 @@ def _moved_into_the_past(trigger: ScheduleTrigger, at: datetime, was: datetime, 
     return event
 
 
-def _days_off(trigger: ScheduleTrigger, due: list[Stretch], timetable: Timetable) -> list[Event]:
+def _days_off(trigger: ScheduleTrigger, due: list[FiringRange], timetable: Timetable) -> list[Event]:
     """One event for each. It is keyed by the day, so the day's further firings add nothing."""
     events = {}
-    for stretch in (stretch for stretch in reversed(due) if stretch.day_off):
-        day = None if stretch[0] in timetable.ruled_out else timetable.opening.day_of(stretch[0])
-        key = f"day-off:{day or stretch[0].isoformat()}"
-        events[key] = trigger.new_event(key, stretch[0], outcome=Outcome.SKIPPED, reason=stretch.day_off)
+    for firing_range in (firing_range for firing_range in reversed(due) if firing_range.day_off):
+        day = None if firing_range[0] in timetable.ruled_out else timetable.opening.day_of(firing_range[0])
+        key = f"day-off:{day or firing_range[0].isoformat()}"
+        events[key] = trigger.new_event(key, firing_range[0], outcome=Outcome.SKIPPED, reason=firing_range.day_off)
     return sorted(events.values(), key=lambda event: event.at)
 
 
-def _misfires(trigger: ScheduleTrigger, late: list[Stretch]) -> Iterator[Event]:
+def _misfires(trigger: ScheduleTrigger, late: list[FiringRange]) -> Iterator[Event]:
     if not late:
         return
     total, latest, runs_one = sum(map(len, late)), late[-1][-1], trigger.missed == Missed.RUN_ONCE
     if runs_one:
-        late = [part for stretch in late if (part := stretch.between(0, latest.timestamp() - 1))]
+        late = [part for firing_range in late if (part := firing_range.between(0, latest.timestamp() - 1))]
     policy = POLICIES[trigger.missed]
     skipped = {"outcome": Outcome.SKIPPED, "is_misfire": True}
-    if (count := sum(map(len, late))) > MOST_MISFIRES_LISTED:
+    if (count := sum(map(len, late))) > MAX_MISFIRES_LISTED:
         first, last = late[0][0], late[-1][-1]
-        span = " to ".join(format_moment(at, trigger.zone) for at in (first, last))
+        span = " to ".join(format_datetime(at, trigger.zone) for at in (first, last))
         reason = f"{count} firings were missed from {span}, while the server was down. {policy}"
         yield trigger.new_event(f"missed:{first.isoformat()}", first, reason=reason, count=count, until=last, **skipped)
     else:
         reason = f"It was missed while the server was down. {policy}"
-        yield from (firing(trigger, at, reason=reason, **skipped) for stretch in late for at in stretch)
+        yield from (firing(trigger, at, reason=reason, **skipped) for firing_range in late for at in firing_range)
     if runs_one:
-        note = f"It stands for {counted(total, 'firing')} missed while the server was down."
+        note = f"It stands for {pluralize(total, 'firing')} missed while the server was down."
         yield firing(trigger, latest, note=note, is_misfire=True, is_durable=bool(trigger.once))
 
 
-def _each_in_order(trigger: ScheduleTrigger, due: list[Stretch], now: datetime) -> tuple[list[Event], datetime]:
+def _each_in_order(trigger: ScheduleTrigger, due: list[FiringRange], now: datetime) -> tuple[list[Event], datetime]:
     """The events, and how far they reach. Until it has caught up, firings on time take their turn too."""
-    waiting = trigger.open_events.filter(is_durable=True)[:CATCH_UP_PORTION].count() if due else 0
-    instants = list(islice((at for stretch in due for at in stretch), CATCH_UP_PORTION - waiting))
+    waiting = trigger.open_events.filter(is_durable=True)[:CATCH_UP_BATCH_SIZE].count() if due else 0
+    instants = list(islice((at for firing_range in due for at in firing_range), CATCH_UP_BATCH_SIZE - waiting))
     is_behind = bool(waiting or trigger.once) or len(instants) > 1
     events = []
     for at in instants:

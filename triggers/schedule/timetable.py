@@ -11,20 +11,20 @@ from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from itertools import takewhile
 
-from orchestrator.notation import YEARS
-from orchestrator.wallclock import DAY, clock_change, first_instant
-from triggers.calendars.opening import LONGEST_CLOSURE, ONE_DAY, Opening
+from orchestrator.times.notation import YEARS
+from orchestrator.times.wallclock import DAY, clock_change, first_instant
+from triggers.calendars.opening import LONGEST_CLOSURE, ONE_DAY, OpeningHours
 from triggers.schedule.rules import Repeat, Rule
 
 EPOCH = date(1970, 1, 1)
 LAST_DAY = date(YEARS[-1], 12, 31)
 # A firing that is later than this was missed.
 TOLERANCE = timedelta(minutes=1)
-MOST_MOVABLE_A_DAY = 24
+MAX_MOVABLE_A_DAY = 24
 
 
 @dataclass(frozen=True)
-class Stretch:
+class FiringRange:
     """Firings of one day that share an offset from UTC. They can be counted without listing them."""
 
     midnight: int  # the Unix time that `times` count from
@@ -40,15 +40,15 @@ class Stretch:
     def __iter__(self) -> Iterator[datetime]:
         return (self[position] for position in range(len(self)))
 
-    def between(self, after: float, until: float) -> "Stretch":
+    def between(self, after: float, until: float) -> "FiringRange":
         first, end = (bisect_right(self.times, bound - self.midnight) for bound in (after, until))
-        return Stretch(self.midnight, self.times[first:end], self.day_off)
+        return FiringRange(self.midnight, self.times[first:end], self.day_off)
 
 
 @dataclass(frozen=True)
 class Timetable:
     rule: Rule | datetime  # an instant fires once
-    opening: Opening
+    opening: OpeningHours
     on_day_off: str = "skip"
     starts_at: datetime | None = None
     ends_at: datetime | None = None
@@ -56,7 +56,7 @@ class Timetable:
 
     def firings(self, after: datetime, until: datetime | None = None) -> Iterator[datetime]:
         """When it is due, strictly after `after` and up to `until`."""
-        return (at for stretch in self.stretches(after, until) if not stretch.day_off for at in stretch)
+        return (at for firing_range in self.ranges(after, until) if not firing_range.day_off for at in firing_range)
 
     def job_times(self, after: datetime, until: datetime | None = None) -> Iterator[datetime]:
         """The same, except that a one-time firing waits for its hours and calendar to open."""
@@ -65,7 +65,7 @@ class Timetable:
         opens = (self.opening.next_open(due) for due in self.firings(self.rule - LONGEST_CLOSURE * ONE_DAY))
         return (at for at in opens if at and at > after and all(at <= end for end in (until, self.ends_at) if end))
 
-    def stretches(self, after: datetime, until: datetime | None = None) -> Iterator[Stretch]:
+    def ranges(self, after: datetime, until: datetime | None = None) -> Iterator[FiringRange]:
         """Also those of days off, so that the history can say why nothing ran."""
         last = min((end.timestamp() for end in (until, self.ends_at) if end), default=math.inf)
         cursor = after.timestamp()
@@ -74,12 +74,12 @@ class Timetable:
         else:
             cursor = max(cursor, math.ceil(self.starts_at.timestamp()) - 1) if self.starts_at else cursor
             found = self._repeating(self.rule, cursor, last)
-        for stretch in found:
-            if part := stretch.between(cursor, last):
+        for firing_range in found:
+            if part := firing_range.between(cursor, last):
                 cursor = part.midnight + part.times[-1]  # So two firings moved onto one instant are one.
                 yield from self._around_ruled_out(part)
 
-    def _around_ruled_out(self, rest: Stretch) -> Iterator[Stretch]:
+    def _around_ruled_out(self, rest: FiringRange) -> Iterator[FiringRange]:
         for instant, reason in sorted(self.ruled_out.items()):
             at = instant.timestamp()
             if found := rest.between(at - 1, at):
@@ -88,16 +88,16 @@ class Timetable:
         if rest:
             yield rest
 
-    def _once(self, instant: datetime) -> Iterator[Stretch]:
+    def _once(self, instant: datetime) -> Iterator[FiringRange]:
         wall = instant.astimezone(self.opening.zone).replace(tzinfo=None)
         day = self.opening.day_of(instant) or wall.date()
         if self.on_day_off != "skip" and self.opening.why_off(day):
             step = ONE_DAY if self.on_day_off == "next" else -ONE_DAY
             instant = first_instant(wall + step * (1 + len(self._days_off_beside(day, step))), self.opening.zone)
         if self.starts_at is None or instant >= self.starts_at - TOLERANCE:
-            yield Stretch(math.ceil(instant.timestamp()), [0])
+            yield FiringRange(math.ceil(instant.timestamp()), [0])
 
-    def _repeating(self, rule: Rule, after: float, until: float) -> Iterator[Stretch]:
+    def _repeating(self, rule: Rule, after: float, until: float) -> Iterator[FiringRange]:
         zone = self.opening.zone
         day = datetime.fromtimestamp(after, zone).date() - 2 * ONE_DAY
         last_day = LAST_DAY if until == math.inf else min(LAST_DAY, datetime.fromtimestamp(until, zone).date())
@@ -137,7 +137,7 @@ class Timetable:
     def is_movable(self) -> bool:
         """Whether a calendar can move its firings, and they are few enough to follow one by one."""
         moves = self.on_day_off != "skip" or (isinstance(self.rule, Repeat) and bool(self.rule.working_day))
-        return moves and (isinstance(self.rule, datetime) or len(self.rule.times) <= MOST_MOVABLE_A_DAY)
+        return moves and (isinstance(self.rule, datetime) or len(self.rule.times) <= MAX_MOVABLE_A_DAY)
 
     def occasions(self, firing: datetime) -> list[str]:
         """What a firing is for. That stays the same, wherever a calendar puts it."""
@@ -154,14 +154,16 @@ class Timetable:
     def _days_off_beside(self, day: date, step: timedelta) -> list[date]:
         return list(takewhile(self.opening.why_off, (day + step * n for n in range(1, LONGEST_CLOSURE))))
 
-    def _on_the_real_clock(self, day: date, times: Sequence[int], rule: Rule) -> Iterator[Stretch]:
+    def _on_the_real_clock(self, day: date, times: Sequence[int], rule: Rule) -> Iterator[FiringRange]:
         midnight, day_off = (day - EPOCH).days * DAY, self.opening.why_off(day)
         at, before, after = clock_change(self.opening.zone, midnight - DAY, midnight + 3 * DAY)
         # Where the clock stands when it changes, and where it goes on from.
         jump, landing = (bisect_left(times, at + offset - midnight) for offset in (before, after))
-        yield Stretch(midnight - before, times[:jump], day_off)
+        yield FiringRange(midnight - before, times[:jump], day_off)
         if not rule.follows_real_clock and landing > jump:
             gap_end = datetime.fromtimestamp(at, UTC)
             if self.opening.day_of(gap_end):
-                yield Stretch(at, [0], self.opening.why_closed(gap_end))
-        yield Stretch(midnight - after, times[landing if rule.follows_real_clock else max(jump, landing) :], day_off)
+                yield FiringRange(at, [0], self.opening.why_closed(gap_end))
+        yield FiringRange(
+            midnight - after, times[landing if rule.follows_real_clock else max(jump, landing) :], day_off
+        )

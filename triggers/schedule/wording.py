@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from itertools import groupby
 
-from orchestrator.notation import format_duration, format_time_of_day
+from orchestrator.times.notation import format_duration, format_time_of_day
 from triggers.calendars.opening import clock_of
 from triggers.calendars.workdays import WEEKDAY_NAMES, WEEKDAYS
 from triggers.schedule.cron import FROM_SUNDAY, Cron, MonthDay, WeekDay
 from triggers.schedule.rules import LAST, Repeat
 
-MOST_TIMES_LISTED = 6
+MAX_TIMES_LISTED = 6
 UNITS = {"daily": "day", "weekly": "week", "monthly": "month"}
 
 
@@ -64,7 +64,7 @@ def describe_repeat(rule: Repeat) -> str:
 def describe_cron(cron: Cron) -> str:
     days = [f"on {listed(words)}" for words in (_month_days(cron.month_days), _week_days(cron.week_days)) if words]
     parts = [_cron_times(cron), (" or " if cron.either_day_will_do else " if also ").join(days)]
-    if not days and len(cron.times) <= MOST_TIMES_LISTED:
+    if not days and len(cron.times) <= MAX_TIMES_LISTED:
         parts = [f"every day {parts[0]}"]
     if len(cron.months) < 12:
         parts.append(f"in {listed(_spans(cron.months, month_name.__getitem__))}")
@@ -75,7 +75,7 @@ def describe_cron(cron: Cron) -> str:
 
 def _cron_times(cron: Cron) -> str:
     times = cron.times
-    if len(times) <= MOST_TIMES_LISTED:
+    if len(times) <= MAX_TIMES_LISTED:
         return _at(times)
     step = times[1] - times[0]
     if times == tuple(range(times[0], times[-1] + 1, step)):

@@ -8,7 +8,7 @@ from django.urls import reverse
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.console import display
-from orchestrator.console.operations import Operation
+from orchestrator.console.actions import Action
 from orchestrator.console.scoped import Facts
 from triggers.console.kind import KindAdmin
 from triggers.webhook import actions
@@ -38,7 +38,7 @@ class WebhookTriggerAdmin(KindAdmin):
             self._show_secret(request, obj) if obj.shown_once else super().response_add(request, obj, post_url_continue)
         )
 
-    @Operation(
+    @Action(
         "New secret", "key", "changed", Role.EDITOR, explanation="The old secret stops working at once.", is_bulk=False
     )
     def new_secret(self, request: HttpRequest, trigger: WebhookTrigger) -> Any:

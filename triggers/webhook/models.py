@@ -5,8 +5,8 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from orchestrator.vault.fields import SecretField
-from triggers.core.conditions import Filtered
-from triggers.core.models import Trigger
+from triggers.engine.conditions import WithConditions
+from triggers.engine.models import Trigger
 from triggers.webhook.signatures import STANDARD_PREFIX, standard_key
 
 
@@ -16,7 +16,7 @@ class Scheme(models.TextChoices):
     GITHUB = "github", "By a GitHub signature"
 
 
-class WebhookTrigger(Trigger, Filtered):
+class WebhookTrigger(Trigger, WithConditions):
     scheme = models.CharField("the sender proves it", max_length=10, choices=Scheme, default=Scheme.BEARER)
     secret = SecretField(blank=True, help_text="Left empty, one is made and shown once.")
 

@@ -1,6 +1,6 @@
 from typing import Any
 
-from triggers.sources import Source
+from triggers.engine.sources import Source
 from triggers.webhook.models import WebhookTrigger
 
 

@@ -6,11 +6,11 @@ from django.http import HttpRequest, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
-from orchestrator.api.json import parse_json
 from orchestrator.config.documents import check_data
 from orchestrator.config.fields import clean_name
-from orchestrator.text import storable
-from triggers.core import intake
+from orchestrator.config.json import parse_json
+from orchestrator.text.strings import make_storable
+from triggers.engine import intake
 from triggers.webhook.models import Scheme, WebhookTrigger
 from triggers.webhook.signatures import is_genuine
 
@@ -43,7 +43,7 @@ def receive(request: HttpRequest, name: str) -> JsonResponse:
 
 def _content(body: bytes) -> Any:
     try:
-        content = storable(parse_json(body))
+        content = make_storable(parse_json(body))
         check_data(content)
     except (ValueError, RecursionError, ValidationError):
         return body.decode(errors="replace")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from worker.errors import CannotStart
-from worker.orders import RemoteFile
+from worker.protocol.jobs import RemoteFile
 from worker.workspace import Workspace
 
 

@@ -6,9 +6,9 @@ from django.core.management.base import CommandError, CommandParser
 
 from orchestrator import environment
 from orchestrator.celery import app, broker_problem
-from orchestrator.embedded import web
 from orchestrator.management.base import ProductCommand
-from worker.broker import folder_of
+from orchestrator.services import web
+from worker.protocol.broker import folder_of
 
 
 class Command(ProductCommand):

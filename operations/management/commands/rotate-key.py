@@ -5,10 +5,10 @@ from django.core.management.base import CommandError
 from django.db import transaction
 
 from orchestrator import environment
-from orchestrator.embedded.setup import check_vault_key
 from orchestrator.management.base import ProductCommand
-from orchestrator.notation import counted
-from orchestrator.pulse import Pulse
+from orchestrator.services.heartbeat import ServiceHeartbeat
+from orchestrator.services.setup import check_vault_key
+from orchestrator.text.words import pluralize
 from orchestrator.vault import keys
 from orchestrator.vault.fields import encrypted_fields
 
@@ -20,7 +20,7 @@ class Command(ProductCommand):
     def handle(self, **_: Any) -> None:
         check_vault_key()
         if not environment.variable("VAULT_KEYS"):
-            if Pulse.is_alive(Pulse.WEB) or Pulse.is_alive(Pulse.SCHEDULER):
+            if ServiceHeartbeat.is_alive(ServiceHeartbeat.WEB) or ServiceHeartbeat.is_alive(ServiceHeartbeat.SCHEDULER):
                 raise CommandError("Stop the server first, since it would not know the new key.")
             # The old ones stay, for older backups and in case this is cut short.
             keys.write_key_file(keys.VAULT_FILE, "\n".join([Fernet.generate_key().decode(), *keys.vault_keys()]))
@@ -32,4 +32,4 @@ class Command(ProductCommand):
                 with transaction.atomic():
                     for secret in rows.filter(pk=pk).select_for_update().values_list(field.name, flat=True):
                         count += rows.filter(pk=pk).update(**{field.name: secret})
-        self.stdout.write(f"Encrypted {counted(count, 'secret')} with the new key.")
+        self.stdout.write(f"Encrypted {pluralize(count, 'secret')} with the new key.")

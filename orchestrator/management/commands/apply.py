@@ -4,10 +4,11 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from orchestrator.access.caller import Caller
-from orchestrator.config import documents, files
-from orchestrator.config.apply import Applier
+from orchestrator.config import documents
+from orchestrator.editing import files
+from orchestrator.editing.apply import Applier
 from orchestrator.management.base import ProductCommand, read_at_most
-from orchestrator.notation import counted
+from orchestrator.text.words import pluralize
 
 
 class Command(ProductCommand):
@@ -29,4 +30,4 @@ class Command(ProductCommand):
         if not done:
             self.stdout.write("No changes.")
         elif dry_run:
-            self.stdout.write(f"Dry run: {counted(len(done), 'change')} not saved.")
+            self.stdout.write(f"Dry run: {pluralize(len(done), 'change')} not saved.")

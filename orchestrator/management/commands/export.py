@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 
 from orchestrator.access.caller import Caller
-from orchestrator.config import files
+from orchestrator.editing import files
 from orchestrator.management.base import ProductCommand
 
 

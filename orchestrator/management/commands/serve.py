@@ -10,10 +10,10 @@ from django.core.management.base import CommandParser
 from django.db import connection
 
 from orchestrator.celery import CLOCK_QUEUE, POLL_QUEUE, app
-from orchestrator.embedded import setup
 from orchestrator.management.base import ProductCommand
-from worker import lifeline
-from worker.broker import WORKER_OPTIONS
+from orchestrator.services import setup
+from worker import parent_watchdog
+from worker.protocol.broker import WORKER_OPTIONS
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Command(ProductCommand):
 
     def handle(self, part: str, host: str, port: int, with_beat: bool, **_: Any) -> None:
         # Every part must survive kill -9, so none needs a slower way to end.
-        lifeline.watch(lambda: os._exit(0))
+        parent_watchdog.watch(lambda: os._exit(0))
         signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
         setup.check_vault_key()
         if part == "web":
@@ -41,7 +41,7 @@ class Command(ProductCommand):
         if with_beat:
             threading.Thread(target=_beat_or_exit, name="beat", daemon=True).start()
         if part == "web":
-            from orchestrator.embedded import web
+            from orchestrator.services import web
 
             web.serve(host, port)
         elif part == "beat":

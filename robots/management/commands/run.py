@@ -7,7 +7,7 @@ from django.core.management.base import CommandError, CommandParser
 from orchestrator.access.caller import Caller
 from orchestrator.config.fields import PriorityField
 from orchestrator.management.base import ProductCommand, find
-from orchestrator.pulse import Pulse
+from orchestrator.services.heartbeat import ServiceHeartbeat
 from robots import logs, manual
 from robots.fleet import explain_pending
 from robots.models import Job, Process, Robot, Status
@@ -36,7 +36,7 @@ class Command(ProductCommand):
             robot=find(Robot, robot) if robot else None,
         )
         if not wait:
-            if not Pulse.is_alive(Pulse.WEB):
+            if not ServiceHeartbeat.is_alive(ServiceHeartbeat.WEB):
                 self.stderr.write(f"Job {job.pk} is pending. {SERVER_IS_DOWN}", str)
             self.stdout.write(str(job.pk))
             return
@@ -58,7 +58,7 @@ class Command(ProductCommand):
                 return
             explain_pending([job])
             waits_for = job.reason if job.status == Status.PENDING and not job.offered_to_id else ""
-            waits_for = waits_for if Pulse.is_alive(Pulse.WEB) else SERVER_IS_DOWN
+            waits_for = waits_for if ServiceHeartbeat.is_alive(ServiceHeartbeat.WEB) else SERVER_IS_DOWN
             if waits_for and waits_for != told:
                 self.stderr.write(f"Job {job.pk} is {job.status}. {(told := waits_for)}", str)
             time.sleep(LOOK_EVERY)

@@ -8,9 +8,9 @@ from django.utils import timezone
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import Token, UserToken
-from orchestrator.embedded.setup import administrator
 from orchestrator.management.base import ProductCommand, find
-from orchestrator.notation import parse_duration
+from orchestrator.services.setup import administrator
+from orchestrator.times.notation import parse_duration
 from robots.models import Robot, RobotToken
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
-from orchestrator.api.json import parse_json
+from orchestrator.config.json import parse_json
 from triggers.connector.contract import Connector, PollError, Record, require_web_address
-from triggers.core.conditions import pick
+from triggers.engine.conditions import pick
 
 PAGING = ("link", "next_url", "cursor", "offset", "none")
 MAX_PAGES = 10_000

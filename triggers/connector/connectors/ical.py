@@ -5,7 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from orchestrator.notation import in_zone
+from orchestrator.times.notation import in_zone
 from triggers.connector.contract import Change, Connector, Happening, PollError, Record, require_web_address
 
 MAX_STARTS = 10_000

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 import sqlparse
 from django.core.exceptions import ValidationError
 
+from orchestrator.vault.masking import mask
 from triggers.connector.contract import Connector, PollError, Record
 
 TIMEOUT = 120  # seconds
@@ -74,8 +75,7 @@ def _postgresql(url: str) -> Iterator[Any]:
             yield database.cursor("records")  # A named cursor keeps the rows on the server until they are read.
     except psycopg2.Error as error:
         message = " ".join(str(error.diag.message_primary or error).split())
-        for secret in filter(None, [url, psycopg2.extensions.parse_dsn(url).get("password")]):
-            message = message.replace(secret, "********")
+        message = mask(message, url, psycopg2.extensions.parse_dsn(url).get("password"))
         raise PollError(message, is_login="authentication failed" in message) from None
 
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import httpx
 from django.utils import timezone
 
+from orchestrator.outbound import http
 from triggers.connector.contract import PollError
-from triggers.core import outbound
 
 MAX_PAGE = 50 * 2**20
 MAX_REDIRECTS = 5
@@ -92,7 +92,7 @@ def _retry_after(text: str) -> timedelta | None:
 @contextmanager
 def web(connection: Any, home: str) -> Iterator[Web]:
     try:
-        with outbound.client() as client:
+        with http.client() as client:
             yield Web(connection, client, home)
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeEncodeError) as error:
         # Some of the library's messages quote the header or address, which may be the secret.

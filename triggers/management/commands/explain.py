@@ -3,8 +3,8 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from orchestrator.management.base import ProductCommand, find
-from orchestrator.notation import in_zone, parse_moment
-from triggers.core.explain import explain
+from orchestrator.times.notation import in_zone, parse_datetime
+from triggers.engine.explain import explain
 from triggers.models import Trigger
 
 
@@ -18,4 +18,4 @@ class Command(ProductCommand):
 
     def handle(self, trigger: str, at: str | None, **_: Any) -> None:
         found = find(Trigger, trigger).specific()
-        self.stdout.write("\n".join(explain(found, in_zone(parse_moment(at), found.zone) if at else None)))
+        self.stdout.write("\n".join(explain(found, in_zone(parse_datetime(at), found.zone) if at else None)))

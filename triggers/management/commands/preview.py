@@ -6,9 +6,10 @@ from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError, CommandParser
 from django.utils import timezone
 
-from orchestrator.config import documents, files
+from orchestrator.config import documents
+from orchestrator.editing import files
 from orchestrator.management.base import ProductCommand, read_at_most
-from orchestrator.notation import parse_moment
+from orchestrator.times.notation import parse_datetime
 from triggers.schedule.preview import Preview, preview_file
 
 MAX_COUNT = 1_000_000
@@ -30,7 +31,7 @@ class Command(ProductCommand):
         if not 0 <= count <= MAX_COUNT:
             raise CommandError(f"--count must be from 0 to {MAX_COUNT:,}.")
         try:
-            start = parse_moment(after) if after else timezone.now()
+            start = parse_datetime(after) if after else timezone.now()
         except ValidationError as error:
             raise CommandError(f"--after: {error.message}") from None
         previews = preview_file(files.load(file.name, read_at_most(file, documents.MAX_BYTES), encoding), start, count)

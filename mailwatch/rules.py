@@ -1,0 +1,12 @@
+from mailwatch.models import Mailbox, MailTrigger
+from orchestrator.access.caller import Caller
+from orchestrator.editing.rules import rules_for
+from triggers.polling.rules import PolledRules
+
+
+class MailboxRules(PolledRules[Mailbox]):
+    def on_saved(self, subject: Mailbox, caller: Caller) -> None:
+        # The lock waits for a trigger that is being enabled, which would otherwise be treated as paused.
+        for trigger in subject.triggers.select_for_update(no_key=True):
+            rules_for(MailTrigger).on_saved(trigger, caller)
+        super().on_saved(subject, caller)

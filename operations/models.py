@@ -1,0 +1,3 @@
+from operations.openorchestrator.models import Imported
+
+__all__ = ["Imported"]

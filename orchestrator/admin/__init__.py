@@ -1,0 +1,3 @@
+from orchestrator.admin import access, channels
+
+__all__ = ["access", "channels"]

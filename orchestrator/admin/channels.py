@@ -1,0 +1,37 @@
+from typing import Any
+
+from django.contrib import admin
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest
+
+from orchestrator.access import audit
+from orchestrator.access.caller import caller_of
+from orchestrator.console.actions import Action
+from orchestrator.console.config_admin import ConfigAdmin
+from orchestrator.console.navigation import Menu
+from orchestrator.console.scoped import Panel
+from orchestrator.incidents import sending
+from orchestrator.incidents.models import Channel
+
+
+@admin.register(Channel)
+class ChannelAdmin(ConfigAdmin):
+    menu = Menu("Connect", 9, "notifications")
+    list_display = ["name", "description", "by_default", "folder"]
+    empty_hint = "A channel is where alerts go: mail, Teams, Slack or a webhook."
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return caller_of(request).is_administrator
+
+    def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
+        deliveries = subject.deliveries.select_related("alert").order_by("-pk")[:20]
+        return [Panel("Latest alerts", "console/deliveries.html", {"deliveries": deliveries})]
+
+    @Action("Test", "send", "tested", is_atomic=False)
+    def test(self, request: HttpRequest, channel: Channel) -> str:
+        audit.record(caller_of(request), "tested", channel)
+        if not sending.send(channel, "Test from Robot Orchestrator", f"Alerts reach {channel}.", good_news=True):
+            raise ValidationError(
+                f"{channel} did not take the message. Check its URL, and that the server can reach it."
+            )
+        return f"A test message was sent to {channel}."

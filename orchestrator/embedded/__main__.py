@@ -1,3 +1,0 @@
-from orchestrator.embedded.supervisor import resume
-
-resume()

@@ -1,0 +1,13 @@
+from django.db import migrations
+
+from orchestrator.db.renaming import DEPENDENCIES, keep_references
+
+
+class Migration(migrations.Migration):
+    dependencies = [("orchestrator", "0001_initial"), *DEPENDENCIES]
+
+    operations = [
+        migrations.RenameModel("Pulse", "ServiceHeartbeat"),
+        migrations.RenameField("serviceheartbeat", "part", "service"),
+        keep_references("orchestrator.pulse", "orchestrator.serviceheartbeat"),
+    ]

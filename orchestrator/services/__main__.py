@@ -1,0 +1,3 @@
+from orchestrator.services.supervisor import resume
+
+resume()

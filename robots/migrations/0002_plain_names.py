@@ -1,0 +1,15 @@
+from django.db import migrations
+
+from orchestrator.db.renaming import DEPENDENCIES, keep_references
+
+
+class Migration(migrations.Migration):
+    dependencies = [("robots", "0001_initial"), *DEPENDENCIES]
+
+    operations = [
+        migrations.RenameField("job", "launch", "process_spec"),
+        migrations.RenameField("job", "lane", "placement_key"),
+        migrations.RenameField("job", "keeps_hours", "follows_hours"),
+        migrations.RenameModel("Hold", "MaintenancePeriod"),
+        keep_references("robots.hold", "robots.maintenanceperiod"),
+    ]

@@ -1,0 +1,79 @@
+import email
+import json
+
+import pytest
+from aiosmtpd.controller import Controller
+
+from orchestrator.incidents import sending
+from orchestrator.models import Channel
+from tests.support.waiting import free_port
+from tests.support.web import web_server
+from tests.support.world import apply
+
+
+@pytest.fixture
+def webhook():
+    def answer(request):
+        server.titles += [] if server.is_down else [json.loads(request.body)["title"]]
+        return 503 if server.is_down else 200, {}, {}
+
+    with web_server(answer) as server:
+        server.titles, server.is_down = [], False
+        yield server
+
+
+@pytest.fixture
+def smtp():
+    class Handler:
+        async def handle_DATA(self, _server, _session, envelope):
+            controller.subjects.append(email.message_from_bytes(envelope.content)["Subject"])
+            return "250 OK"
+
+    controller = Controller(Handler(), hostname="127.0.0.1", port=free_port())
+    controller.subjects = []
+    controller.start()
+    yield controller
+    controller.stop()
+
+
+@pytest.fixture
+def run(world, api, webhook, smtp):
+    apply(f"""
+        channels:
+          - {{name: hook, url: "json://127.0.0.1:{webhook.server_port}/"}}
+          - {{name: mail, url: "mailto://127.0.0.1:{smtp.port}?from=robots@example.com&to=ops@example.com"}}
+        robots: [{{name: r}}]
+        processes: [{{name: p, command: ["true"]}}]
+        triggers: [{{name: t, process: p, schedule: {{cron: "@yearly"}}}}]
+    """)
+    robot = world.robot()
+
+    def run(*exit_codes):
+        for exit_code in exit_codes:
+            api.post("/triggers/t/test")
+            robot.work(exit_code=exit_code)
+        for channel in Channel.objects.all():
+            sending.drain(channel.pk)
+
+    return run
+
+
+def test_one_alert_when_trouble_starts_and_one_when_it_ends(run, webhook, smtp):
+    run(0, 1, 1, 1, 0, 0)
+    assert webhook.titles == smtp.subjects == ["A job of t failed", "Resolved: A job of t failed"]
+
+
+def test_a_channel_that_is_down_delays_no_other_and_is_tried_again_in_order(world, run, webhook, smtp):
+    webhook.is_down = True
+    run(1, 0)
+    assert (len(smtp.subjects), webhook.titles) == (2, [])
+    webhook.is_down = False
+    world.tick(seconds=6)
+    run()
+    assert webhook.titles == smtp.subjects
+
+
+def test_a_trigger_may_name_its_own_channels(run, webhook, smtp):
+    apply("triggers: [{name: t, notify: [hook]}]")
+    run(1)
+    assert (len(webhook.titles), smtp.subjects) == (1, [])

@@ -1,0 +1,107 @@
+from urllib.parse import quote
+
+import pytest
+from django.utils import timezone
+
+from operations.console.forecast import forecast
+from robots.fleet import Fleet
+from tests.support.world import apply, events, jobs, outcomes, trigger, utc
+from triggers.engine import intake, pauses
+from triggers.models import ScheduleTrigger
+
+
+@pytest.fixture
+def why(api):
+    return lambda at="": api.get(f"/triggers/t/explain?at={quote(at)}")["reason"]
+
+
+def test_it_says_why_it_is_not_running_now(world, given, why, api):
+    robot = given("only_between: 09:00-17:00, schedule: {cron: 0 9 * * *}")
+    assert why().startswith("The scheduler is not running.")
+    world.tick()
+    assert why() == "It is outside its hours, 09:00-17:00 (UTC). Its next firing is at 2027-01-04 09:00:00."
+    robot.is_silent = True
+    world.tick(hours=1)
+    assert f"Job {jobs()[0].pk} is pending. No robot is free: r is offline." in why()
+
+
+def test_it_says_why_it_did_not_run_then(world, given, why, api):
+    world.jump("2027-03-23 08:00")
+    robot = given("calendar: Denmark, schedule: {cron: '0 9,15 * * *', missed: skip}")
+    world.tick("2027-03-23 09:00")
+    robot.work(exit_code=3)
+    api.post("/triggers/t/disable", {"reason": "SAP upgrade", "until": "2027-03-24 12:00"})
+    for at in ("03-24 12:00", "03-25 09:00", "03-25 15:00", "04-09 12:00"):
+        world.tick(f"2027-{at}")
+    assert "is failed. It started at 2027-03-23 09:00:00 on r. The script ended with exit code 3." in why(
+        "23.03.2027 09:00"
+    )
+    assert why("2027-03-23 15:00").startswith(
+        "The trigger was paused by admin at 2027-03-23 09:00:00, until 2027-03-24 12:00:00: SAP upgrade"
+    )
+    assert "2027-03-25 is a day off in calendar Denmark: Maundy Thursday." in why("2027-03-25 15:00")
+    assert "firings were missed" in why("2027-04-06 15:00")
+    assert why("2027-04-06 10:00").startswith("Its schedule has no firing at 2027-04-06 10:00:00.")
+    assert why("2027-03-01 09:00") == "The trigger starts at 2027-03-23 08:00:00."
+    assert why("2027-04-12 09:00") == "It is due at 2027-04-12 09:00:00."
+
+
+def test_a_queue_trigger_says_how_far_it_is_from_its_threshold(world, given, why):
+    apply("queues: [{name: q}]")
+    given("queue: {queue: q, min_items: 5}")
+    world.tick()
+    assert why() == "q has 0 available items, and it starts at 5."
+
+
+@pytest.mark.parametrize(("skip", "expected"), [("false", ["started"] * 2), ("true", ["skipped"])])
+def test_enabling_runs_what_came_meanwhile_unless_it_is_skipped(world, given, api, tmp_path, skip, expected):
+    given(f"max_concurrent: 0, file: {{path: {tmp_path}, stable_for: 0s}}")
+    api.post("/triggers/t/disable")
+    intake.record(trigger(), "stored", {"name": "stored"})
+    (tmp_path / "not polled yet").write_text("x")
+    assert pauses.backlog_size(trigger()) == 2
+    api.post(f"/triggers/t/enable?skip_backlog={skip}")
+    world.tick(seconds=5)
+    assert outcomes() == expected
+
+
+def test_a_copy_is_disabled_and_has_no_history(world, given, api):
+    given("priority: high, schedule: {interval: 1m}")
+    world.tick(minutes=1)
+    copied = api.post("/triggers/t/copy", {"name": "u"})
+    assert (copied["priority"], copied["status"], copied["last_run"], events("u")) == ("high", "paused", None, [])
+
+
+def test_the_forecast_marks_where_jobs_will_queue_hit_a_deadline_or_meet_maintenance(world, given, api):
+    robot = given("priority: high, schedule: {cron: 0 9 * * *}", name="first")
+    given("schedule: {cron: 10 9 * * *}", name="second")
+    given("stop_after: 10m, schedule: {cron: 0 14 * * *}", name="short")
+    given("schedule: {cron: 0 18 * * *}", name="evening")
+    given("schedule: {interval: 1s}, starts_at: 2027-01-04 12:00", name="frequent")
+    apply("maintenance: [{name: backup, tags: [sap], duration: 2h, schedule: {cron: 0 17 * * *}}]")
+    job = api.post("/jobs", {"process": "p"})["id"]
+    robot.take()
+    world.tick(minutes=30)
+    robot.finish(job)
+    found = forecast(ScheduleTrigger.objects.all(), Fleet(timezone.now()), utc("2027-01-05 00:00"))
+    assert [(run.trigger.name, f"{run.start:%H:%M}-{run.end:%H:%M}", run.warning) for run in found.runs] == [
+        ("first", "09:00-09:30", ""),
+        ("second", "09:30-10:00", "It will queue behind other jobs."),
+        ("short", "14:00-14:10", "It will hit its deadline."),
+        ("evening", "19:00-19:30", "It will meet the maintenance backup."),
+    ]
+    assert [each.name for each in found.left_out] == ["frequent"]
+
+
+def test_the_forecast_counts_on_an_offline_robot_only_where_no_other_can_run_it(world, given):
+    apply("robots: [{name: away}]")
+    given("schedule: {cron: 0 9 * * *}", name="first")
+    given("schedule: {cron: 0 9 * * *}", name="second")
+    given("robots: [away], schedule: {cron: 0 10 * * *}", name="tied")
+    fleet = Fleet(timezone.now())
+    found = forecast(ScheduleTrigger.objects.order_by("name"), fleet, utc("2027-01-05 00:00"))
+    assert [(fleet.members[run.robot_id].robot.name, f"{run.start:%H:%M}", run.warning) for run in found.runs] == [
+        ("r", "09:00", ""),
+        ("r", "09:01", ""),
+        ("away", "10:00", "Every robot that can run it is offline now."),
+    ]

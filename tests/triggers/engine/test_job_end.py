@@ -1,0 +1,164 @@
+from datetime import timedelta
+
+import pytest
+
+from orchestrator.models import Alert, ServiceHeartbeat
+from robots import broker_logins
+from robots.models import RobotToken
+from tests.support.world import FakeRobot, apply, jobs
+from triggers.engine import reaper
+
+
+@pytest.fixture
+def job(world, robot, run):
+    world.tick()
+    job = run()
+    robot.take()
+    return job
+
+
+def statuses():
+    return [job.status for job in jobs()]
+
+
+def lose(world, robot):
+    robot.is_silent = True
+    world.tick(seconds=61)
+
+
+@pytest.mark.parametrize(
+    ("result", "status"),
+    [
+        ({"exit_code": 0}, "succeeded"),
+        ({"exit_code": 3}, "failed"),
+        ({"exit_code": 0, "was_asked_to_stop": True}, "stopped"),
+        ({"exit_code": 1, "was_asked_to_stop": True}, "failed"),
+        ({"exit_code": -9, "was_interrupted": True}, "interrupted"),
+        ({"was_lost": True}, "lost"),
+    ],
+)
+def test_the_result_decides_the_status_and_the_token_dies(robot, job, result, status):
+    script = robot.as_job(job)
+    assert script.get(f"/jobs/{job}")["status"] == "running"
+    robot.finish(job, **result)
+    assert statuses() == [status]
+    assert script.refusal("GET", f"/jobs/{job}")[0] == 401
+
+
+def test_a_result_is_final(robot, job):
+    robot.finish(job)
+    robot.finish(job, exit_code=1)
+    assert statuses() == ["succeeded"]
+
+
+def test_stopping_a_pending_job_cancels_it(job, run, api):
+    assert api.post(f"/jobs/{run()}/stop").items() >= {("status", "cancelled"), ("reason", "Cancelled by admin.")}
+
+
+def test_a_silent_robots_job_is_lost_and_a_late_result_replaces_that(world, robot, job):
+    lose(world, robot)
+    assert statuses() == ["lost"]
+    assert {alert.title for alert in Alert.objects.all()} == {"A job of p is lost", "Robot r is offline"}
+    robot.finish(job, exit_code=0, ended_ago=30)
+    robot.is_silent = False
+    world.tick()
+    assert statuses() == ["succeeded"]
+    assert jobs()[0].duration == timedelta(seconds=31)
+    assert not Alert.objects.filter(ended_at=None)
+
+
+def test_silence_counts_only_while_the_server_is_up(world, job):
+    world.jump("2027-01-04 12:00")
+    reaper.sweep()
+    ServiceHeartbeat.beat(ServiceHeartbeat.WEB)
+    reaper.sweep()
+    assert statuses() == ["running"]
+
+
+def test_a_robot_that_comes_back_with_its_job_gets_no_second_one(world, robot, job, run):
+    lose(world, robot)
+    run()
+    robot.heartbeat()
+    assert not robot.take()
+    assert statuses() == ["running", "pending"]
+
+
+def test_only_a_process_that_is_safe_to_repeat_runs_again_when_lost(world, robot, run):
+    apply("processes: [{name: p, safe_to_repeat: true}]")
+    run()
+    assert len(robot.work(was_lost=True)) == 4
+
+
+def test_a_repeat_is_withdrawn_if_the_lost_job_turns_up(world, robot, run):
+    apply("processes: [{name: p, safe_to_repeat: true}]")
+    world.tick()
+    job = run()
+    robot.take()
+    lose(world, robot)
+    assert statuses() == ["lost", "pending"]
+    robot.finish(job)
+    assert statuses() == ["succeeded", "cancelled"]
+
+
+def test_a_claim_whose_answer_was_lost_can_be_repeated_even_after_the_job_was_given_up(world, robot, job):
+    robot.orders.clear()
+    lose(world, robot)
+    assert robot.claim(job)
+    assert statuses() == ["running"]
+
+
+def test_a_job_that_turns_up_after_its_repeat_has_started_is_not_retried_as_well(world, robot, run):
+    apply("processes: [{name: p, safe_to_repeat: true, retries: 1}]")
+    world.tick()
+    job = run()
+    robot.take()
+    apply("robots: [{name: s}]")
+    other = world.robot("s")
+    lose(world, robot)
+    other.take()
+    robot.heartbeat()
+    robot.finish(job, exit_code=1)
+    assert statuses() == ["failed", "running"]
+
+
+def test_a_job_that_was_asked_to_stop_is_not_retried(robot, run, api):
+    apply("processes: [{name: p, retries: 3}]")
+    job = run()
+    robot.take()
+    api.post(f"/jobs/{job}/stop")
+    robot.finish(job, exit_code=1)
+    assert statuses() == ["failed"]
+
+
+def test_a_restart_from_the_same_folder_takes_over_but_a_second_worker_is_refused(robot, job):
+    assert FakeRobot("r", robot.token).hello().status_code == 409
+    robot.orders.clear()
+    assert robot.hello().status_code == 200
+    assert statuses() == ["lost"]
+
+
+def test_a_revoked_token_stops_working_at_once(robot, api):
+    broker_logins.revoke_token(RobotToken.objects.get())
+    assert robot.hello().status_code == 401
+    assert api.get("/robots/r")["status"] == "offline"
+
+
+def test_a_job_that_shows_no_sign_of_life_raises_one_alert(world, robot, run):
+    apply("processes: [{name: p, silent_after: 10m}]")
+    job = run()
+    robot.take()
+    world.tick(minutes=9)
+    robot.as_job(job).get("/assets")
+    world.tick(minutes=9)
+    assert not Alert.objects.exists()
+    world.tick(minutes=2)
+    world.tick(minutes=2)
+    robot.log(job, b"awake")
+    world.tick()
+    assert Alert.objects.get().ended_at
+
+
+def test_a_job_keeps_the_settings_that_it_was_created_with(robot, run):
+    job = run()
+    apply("processes: [{name: p, script: other.py}]")
+    assert robot.claim(job)["launch"] == {"command": ["true"], "environment": {}}

@@ -1,0 +1,63 @@
+"""Reference cases from other schedulers' suites. They are kept beside the project, not in it."""
+
+import json
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from triggers.schedule.preview import preview_file
+
+CASES = Path(__file__).parents[4] / "shared" / "cases" / "schedules"
+
+
+def cases(name):
+    return json.loads((CASES / name).read_text()) if CASES.exists() else []
+
+
+def preview(entry, after, count, **lists):
+    return preview_file({"triggers": [{"name": "t", **entry}], **lists}, datetime.fromisoformat(after), count)["t"]
+
+
+OWN_CRON = [
+    ("0 9 * * 1-5", "UTC", "2027-01-01T09:00Z", ["2027-01-04T09:00:00+00:00"]),
+    ("0 0 9 ? * 2", "UTC", "2027-01-01T00:00Z", ["2027-01-04T09:00:00+00:00"]),
+    ("0 0 6 L-1W * ?", "UTC", "2027-01-01T00:00Z", ["2027-01-29T06:00:00+00:00", "2027-02-26T06:00:00+00:00"]),
+    ("0 0 6 31W * ?", "UTC", "2027-02-01T00:00Z", ["2027-03-31T06:00:00+00:00", "2027-05-31T06:00:00+00:00"]),
+    ("0 8 * * 5L,monday#1", "UTC", "2027-01-01T00:00Z", ["2027-01-04T08:00:00+00:00", "2027-01-29T08:00:00+00:00"]),
+    ("0 8 */2 * sun", "UTC", "2027-01-01T00:00Z", ["2027-01-03T08:00:00+00:00", "2027-01-17T08:00:00+00:00"]),
+    ("40 2 * * *", "Europe/Oslo", "2027-03-28T00:00Z", ["2027-03-28T03:00:00+02:00", "2027-03-29T02:40:00+02:00"]),
+    ("40 2 * * *", "Europe/Oslo", "2027-10-31T00:00Z", ["2027-10-31T02:40:00+02:00", "2027-11-01T02:40:00+01:00"]),
+    ("40 */2 * * *", "Europe/Oslo", "2027-10-31T00:00Z", ["2027-10-31T02:40:00+02:00", "2027-10-31T02:40:00+01:00"]),
+]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [*({"cron": c, "timezone": z, "after": a, "next": n} for c, z, a, n in OWN_CRON), *cases("cron.json")],
+    ids=lambda case: case["cron"],
+)
+def test_cron_fires_when_the_reference_says(case):
+    entry = {"timezone": case["timezone"], "schedule": {"cron": case["cron"]}}
+    found = preview(entry, case["after"], case.get("count", len(case["next"])))
+    assert (found.error, [at.isoformat() for at in found.firings]) == ("", case["next"])
+    assert found.words
+
+
+@pytest.mark.parametrize(
+    "cron", ["0 0 31 4 *", "*/90 * * * *", "0 0 9 1 1 ? 2030-2027", *(c["cron"] for c in cases("invalid.json"))]
+)
+def test_a_wrong_cron_is_refused_by_its_field(cron):
+    assert preview({"schedule": {"cron": cron}}, "2026-01-01T00:00Z", 1).error.startswith("schedule.cron: ")
+
+
+OWN_WORKDAY = {"country": "DK", "timezone": "UTC", "at": "09:00", "working_day": 1, "after": "2026-12-02T00:00Z"}
+
+
+@pytest.mark.parametrize("case", [OWN_WORKDAY | {"next": ["2027-01-04T09:00:00+00:00"]}, *cases("workdays.json")])
+def test_working_days_are_those_of_the_reference(case):
+    schedule = {"repeat": "monthly", "working_day": case["working_day"], "at": [case["at"]]}
+    calendar = {"name": "c", "country": case["country"], "subdivision": case.get("subdivision")}
+    entry = {"timezone": case["timezone"], "calendar": "c", "schedule": schedule}
+    found = preview(entry, case["after"], len(case["next"]), calendars=[calendar])
+    assert (found.error, [at.isoformat() for at in found.firings]) == ("", case["next"])
