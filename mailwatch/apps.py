@@ -1,3 +1,5 @@
+from importlib import import_module
+
 from django.apps import AppConfig
 
 
@@ -7,9 +9,7 @@ class MailwatchConfig(AppConfig):
     def ready(self) -> None:
         from mailwatch.models import Mailbox
         from mailwatch.rules import MailboxRules
-        from mailwatch.source import MailSource
         from orchestrator.editing import registry
-        from triggers.engine import sources
 
         registry.register("mailboxes", Mailbox, MailboxRules())
-        sources.register(MailSource())
+        import_module("mailwatch.source")  # Importing it registers the kind.

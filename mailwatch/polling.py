@@ -14,12 +14,13 @@ from orchestrator.text.words import pluralize
 from triggers.engine import intake
 from triggers.engine.events import Outcome, finished_its_data
 from triggers.engine.models import AfterSuccess
+from triggers.engine.state import with_state
 from triggers.polling.runner import Poll
 
 
 def poll(mailbox: Mailbox, visit: Poll) -> None:
     by_place = defaultdict(list)
-    for trigger in mailbox.triggers.filter(cursor__isnull=False).select_related("state", "cursor").order_by("pk"):
+    for trigger in with_state(mailbox.triggers.filter(cursor__isnull=False)).select_related("cursor").order_by("pk"):
         if trigger.cursor.place == trigger.place:
             by_place[trigger.place].append(trigger)
     visit.was_idle = not any(trigger.is_listening for triggers in by_place.values() for trigger in triggers)
@@ -66,13 +67,13 @@ def _visit_folder(session: Session, triggers: list[MailTrigger], visit: Poll) ->
 
 def _release(trigger: MailTrigger, visit: Poll) -> None:
     """Mail for a batch or a threshold is held until the poll is over, and until there is enough of it."""
-    if held := intake.held(trigger).count():
+    if held := intake.batching_events(trigger).count():
         with visit.storing():
             if held >= trigger.min_mails:
-                intake.release(trigger)
+                intake.release_batch(trigger)
             else:
                 reason = f"It has {pluralize(held, 'mail')}, and goes on at {trigger.min_mails}."
-                intake.held(trigger).exclude(reason=reason).update(reason=reason)
+                intake.batching_events(trigger).exclude(reason=reason).update(reason=reason)
 
 
 def _open_rows(triggers: list[MailTrigger]) -> QuerySet[SeenMail]:

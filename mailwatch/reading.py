@@ -188,7 +188,7 @@ class Arrival:
                     intake.fail(trigger, key, self.problem, title=title)
             elif self.mail and matches(trigger, self.mail):
                 row.event = intake.record(
-                    trigger, key, self.mail.data, title=title, files=self._stored(), is_held=trigger.gathers
+                    trigger, key, self.mail.data, title=title, files=self._stored(), is_batching=trigger.gathers
                 )
                 row.to_mark = bool(row.event) and trigger.mark_read and trigger.mailbox.protocol == "imap"
                 row.to_remove = bool(row.event) and trigger.after != AfterSuccess.LEAVE

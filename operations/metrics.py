@@ -20,7 +20,8 @@ from queues.models import UNSETTLED, Item, Queue
 from robots.fleet import Fleet
 from robots.models import ACTIVE, Job, Robot, Status
 from triggers.engine import status
-from triggers.models import Event, Trigger
+from triggers.engine.events import Event
+from triggers.engine.models import Trigger
 
 
 def _gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
@@ -53,14 +54,16 @@ class Metrics(Collector):
         yield _labelled("jobs_last_day", "Jobs created in 24 hours.", ["status"], _by_status(today, Status.values))
         oldest = active.filter(status=Status.PENDING).aggregate(at=Min("created_at"))["at"] or now
         yield _gauge("oldest_pending_job_seconds", "How long it has waited.", (now - oldest).total_seconds())
-        waiting = visible(Event.objects.filter(due_at__isnull=False))
+        waiting = visible(Event.objects.open())
         yield _gauge("events_waiting", "Events that still want a job.", waiting.count())
         triggers = visible(Trigger.objects.filter(enabled=True))
-        yield _gauge("triggers_failed", "Triggers that have stopped.", triggers.exclude(state__failure="").count())
-        yield _gauge("triggers_overdue", "Triggers whose next run is past.", triggers.filter(status.overdue()).count())
+        yield _gauge("triggers_failed", "Triggers that have stopped.", triggers.filter(status.HAS_FAILED).count())
+        yield _gauge(
+            "triggers_overdue", "Triggers whose next run is past.", triggers.filter(status.is_overdue()).count()
+        )
         yield _gauge("alerts_open", "Alerts with no all-clear.", visible(Alert.objects.filter(ended_at=None)).count())
         fleet, robots = Fleet(), visible(Robot.objects.all()).values_list("pk", flat=True)
-        statuses = Counter(fleet.status_of(fleet.members[pk]) for pk in robots if pk in fleet.members)
+        statuses = Counter(fleet.status_of(fleet.loads[pk]) for pk in robots if pk in fleet.loads)
         yield _labelled("robots", "Robots.", ["status"], statuses.items())
         items = visible(Item.objects.filter(status__in=UNSETTLED))
         found = {(queue, state): n for queue, state, n in items.values_list("queue", "status").annotate(Count("pk"))}

@@ -20,7 +20,7 @@ from robots.models import Job, MaintenancePeriod, Status
 from robots.models.jobs import Attachment, LogChunk
 from robots.models.packages import PackageVersion
 from triggers.engine.events import Event, EventFile, PrunedKey
-from triggers.engine.state import Pause
+from triggers.engine.models import Pause
 from triggers.file.models import WatchedFile
 
 BATCH = 200
@@ -45,7 +45,7 @@ def _settled_jobs(before: datetime) -> QuerySet[Job]:
     """A lost job waits for its true result, or for a person to run it again."""
     is_decided = ~Q(status=Status.LOST) | ~_unused_by(Job.objects.all(), "previous")
     holds_no_item = _unused_by(Item.objects.filter(status__in=UNSETTLED), "job")
-    is_not_retried = _unused_by(Event.objects.filter(due_at__isnull=False), "job")
+    is_not_retried = _unused_by(Event.objects.open(), "job")
     return Job.objects.filter(is_decided, holds_no_item, is_not_retried, finished_at__lt=before)
 
 

@@ -59,16 +59,17 @@ API_ROUTERS = [
     "operations.api.router",
 ]
 TOKEN_READERS = {"usr": "orchestrator.access.tokens.user_caller", "job": "robots.tokens.job_caller"}
+OPENING_HOURS_READER = "triggers.engine.jobs.why_closed"
 HOME_PAGE = "operations.console.dashboard.dashboard"
 TASK_MODULES = ["orchestrator.incidents.tasks", "robots.tasks", "queues.tasks", "triggers.tasks", "operations.tasks"]
 # What beat sends, with the seconds between.
 TICKS = {
     "triggers.tick": 1,
     "triggers.send_polls": 1,
-    "triggers.watch_expectations": 3,
+    "triggers.watch": 3,
     "triggers.watch_queues": 15,
-    "queues.sweep": 1,
-    "triggers.engine.reaper": 1,
+    "queues.release_items": 1,
+    "triggers.reap_jobs": 1,
     "robots.watch": 3,
     "alerts.deliver": 2,
     "operations.prune": 3600,

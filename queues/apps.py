@@ -6,7 +6,6 @@ class QueuesConfig(AppConfig):
 
     def ready(self) -> None:
         from orchestrator.editing import registry
-        from queues import job_items  # noqa: F401  It connects to the signals of jobs.
         from queues.models import Queue
         from queues.rules import QueueRules
 

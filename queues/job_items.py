@@ -1,18 +1,13 @@
 """What becomes of the items that a job still holds when it ends."""
 
-from typing import Any
-
 from django.db import transaction
-from django.dispatch import receiver
 
 from queues import settling
 from queues.models import AttemptResult, Item, ItemStatus
 from robots.models import ACTIVE, Job, Status
-from robots.signals import job_ended
 
 
-@receiver(job_ended)
-def release_items(job: Job, **_: Any) -> None:
+def settle_items_of(job: Job) -> None:
     # A lost job's true result may yet settle an item that has been called abandoned.
     unsettled = [ItemStatus.IN_PROGRESS, ItemStatus.ABANDONED, ItemStatus.NEW]
     for item in settling.locked(job=job, status__in=unsettled).order_by("pk"):
@@ -48,4 +43,4 @@ def release_orphans() -> None:
     held = Item.objects.filter(status=ItemStatus.IN_PROGRESS, job__isnull=False).exclude(job__status__in=ACTIVE)
     for job in Job.objects.filter(pk__in=held.values("job")):
         with transaction.atomic():
-            release_items(job)
+            settle_items_of(job)

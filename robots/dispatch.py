@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 from django.db import transaction
@@ -11,10 +11,12 @@ from django.utils import timezone
 from orchestrator.celery import wake
 from orchestrator.db.locks import exclusive
 from robots.fleet import Fleet
-from robots.models import Job, Status
+from robots.models import Job, RobotState, Status
 from worker.protocol.broker import CHECK_IN, RUN_JOB
 
 PAGE = 20
+GROUP_OFFER_TIMEOUT = timedelta(seconds=1)
+OFFER_TIMEOUT = timedelta(seconds=3)
 
 
 def fleet_lock() -> AbstractContextManager[None]:
@@ -76,7 +78,7 @@ class Dispatcher:
                 waiting = waiting.exclude(**stuck) if any(stuck.values()) else waiting
             size = PAGE + len(seen)
             jobs = list(waiting.defer("process_spec", "arguments")[:size])
-            self.fleet.learn_hours(jobs)
+            self.fleet.load_opening_hours(jobs)
             for job in jobs:
                 if not self._has_room():
                     return
@@ -86,7 +88,7 @@ class Dispatcher:
                 return
 
     def _has_room(self) -> bool:
-        return any(member.has_room for member in self.fleet.members.values())
+        return any(member.has_room for member in self.fleet.loads.values())
 
     def reserve_slot(self, job: Job) -> bool:
         """Sets a slot aside for the job, if it may start now. The caller saves it and sends the offer."""
@@ -94,14 +96,14 @@ class Dispatcher:
         job.set_placement_key()
         if job.placement_key in self._stuck_lanes or (job.start_by and job.start_by <= fleet.now):
             return False
-        if fleet.origin_obstacle(job):
+        if fleet.why_origin_blocked(job):
             self._stuck_origins.update([] if job.is_test else [job.origin])
             return False
-        is_held = fleet.lane_obstacle(job)
+        is_held = fleet.why_placement_blocked(job)
         if is_held or not (member := fleet.free_robot(job)):
             self._stuck_lanes.add(job.placement_key)
             if job.blocking and not is_held:
-                fleet.keep_robot_for(job)
+                fleet.reserve_robot_for(job)
             return False
         job.offered_to_id, job.offered_at = member.robot.pk, timezone.now()
         job.offered_to_group = self._suits_whole_group(job)
@@ -113,7 +115,7 @@ class Dispatcher:
         if not job.target_group or job.robot_id:
             return False
         listening = [member for member in self.fleet.in_group(job.target_group) if member.state.is_online]
-        fitting = [member for member in self.fleet.targets(job) if not self.fleet.why_not(member, job)]
+        fitting = [member for member in self.fleet.targets(job) if not self.fleet.why_cannot_take(member, job)]
         return len(listening) == len(fitting)
 
     def create(self, jobs: Sequence[Job]) -> None:
@@ -133,3 +135,18 @@ class Dispatcher:
 def dispatch() -> None:
     with fleet_lock():
         Dispatcher().offer_pending()
+
+
+def renew_offers() -> None:
+    now = timezone.now()
+    offered = Job.objects.filter(status=Status.PENDING, offered_at__lt=now - GROUP_OFFER_TIMEOUT)
+    if not offered.exists():
+        return
+    with fleet_lock():
+        for job in offered.filter(offered_to_group=True, offered_to__isnull=False):
+            job.offered_to_group = False
+            offered.filter(pk=job.pk).update(offered_to_group=False, offered_at=now)
+            send_offer(job)
+        lapsed = offered.filter(offered_at__lt=now - OFFER_TIMEOUT)
+        RobotState.objects.filter(robot__in=lapsed.values("offered_to")).update(missed_offer_at=now)
+        Job.objects.withdraw_offers(offered_at__lt=now - OFFER_TIMEOUT)

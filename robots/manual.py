@@ -5,7 +5,6 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import Role, digest
-from robots import lifecycle
 from robots.dispatch import Dispatcher, fleet_lock
 from robots.models import Job, MaintenancePeriod, Process, Robot
 from robots.models.jobs import MAX_ARGUMENTS
@@ -42,11 +41,6 @@ def start(
         Dispatcher().submit(job)
         audit.record(caller, "started", job)
     return job
-
-
-def request_end(caller: Caller, job: Job, *, interrupt: bool) -> None:
-    if lifecycle.request_end(job, caller.name, interrupt=interrupt):
-        audit.record(caller, "interrupted" if interrupt else "stopped", job)
 
 
 def end_hold(caller: Caller, hold: MaintenancePeriod) -> None:

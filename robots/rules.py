@@ -36,7 +36,7 @@ class RobotRules(EditRules[Robot]):
                 "version": load.state.version,
                 "last_heartbeat": load.state.last_heartbeat,
             }
-            for load in (fleet.members[robot.pk] for robot in subjects)
+            for load in (fleet.loads[robot.pk] for robot in subjects)
         ]
 
 

@@ -1,31 +1,27 @@
-"""Django finds an app's models here. Each is defined beside the code that it serves."""
+"""Django looks for an app's models here. Each is defined beside the code that uses it."""
 
+from triggers import kinds
 from triggers.calendars.models import Calendar
-from triggers.connector.models import Connection, ConnectorTrigger
-from triggers.engine.events import Event, EventFile, Outcome, PrunedKey
-from triggers.engine.models import Trigger
-from triggers.engine.state import TriggerState
-from triggers.file.models import FileTrigger
+from triggers.engine.events import Event, EventFile, PrunedKey
+from triggers.engine.models import Pause, Trigger
+from triggers.engine.state.health import TriggerHealth
+from triggers.engine.state.timer import TriggerTimer
+from triggers.engine.state.totals import TriggerTotals
 from triggers.maintenance.models import Maintenance
 from triggers.polling.models import PollState
-from triggers.queue.models import QueueTrigger
-from triggers.schedule.models import ScheduleTrigger
-from triggers.webhook.models import WebhookTrigger
 
 __all__ = [
     "Calendar",
-    "Connection",
-    "ConnectorTrigger",
     "Event",
     "EventFile",
-    "FileTrigger",
     "Maintenance",
-    "Outcome",
+    "Pause",
     "PollState",
     "PrunedKey",
-    "QueueTrigger",
-    "ScheduleTrigger",
     "Trigger",
-    "TriggerState",
-    "WebhookTrigger",
+    "TriggerHealth",
+    "TriggerTimer",
+    "TriggerTotals",
 ]
+
+kinds.import_from_each("models")

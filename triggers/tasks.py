@@ -1,7 +1,8 @@
-"""The clock. Beat sends a tick each second, and the tick reads what is due from an index."""
+"""The Celery tasks. Beat sends a few fixed ticks, and each reads from the database what is due."""
 
 from datetime import datetime, timedelta
 
+from celery import Task
 from django.db import connection
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
@@ -9,70 +10,50 @@ from django.utils import timezone
 from orchestrator.celery import CLOCK_QUEUE, app, run_each, wake
 from orchestrator.services.heartbeat import ServiceHeartbeat
 from queues.models import Item
-from triggers.engine import evaluation, expectations, pauses
+from robots.dispatch import dispatch, renew_offers
+from triggers.engine import evaluation, expectations, pauses, reaper
 from triggers.engine.events import Event
-from triggers.engine.state import TriggerState
+from triggers.engine.state.timer import TriggerTimer
 from triggers.maintenance import periods
 from triggers.polling import runner
 from triggers.queue.models import QueueTrigger
 
-# Further than the next tick, and not so far that the broker would deliver the message twice.
+# This is longer than the time to the next tick. A much longer ETA would make the broker deliver the message twice.
 LOOK_AHEAD = timedelta(seconds=1.5)
+MAX_INSTANTS_AHEAD = 10
 MAX_POLLS = 200
 
 
 @app.task(name="triggers.tick")
 def tick() -> None:
     ServiceHeartbeat.beat(ServiceHeartbeat.SCHEDULER)
-    # Maintenance first, so that it holds a trigger that is due in the same instant.
-    run_each([periods.keep_up, pauses.end_those_that_are_over, fire_due, advance_waiting, look_ahead])
-
-
-def _not_put_off(now: datetime, path: str = "") -> Q:
-    return Q(**{f"{path}put_off_until": None}) | Q(**{f"{path}put_off_until__lte": now})
-
-
-def fire_due() -> bool:
-    now = timezone.now()
-    due = TriggerState.objects.filter(_not_put_off(now), next_due__lte=now)
-    ids = list(due.order_by("-trigger__priority").values_list("pk", flat=True))
-    evaluation.advance(ids)
-    return bool(ids)
-
-
-def advance_waiting() -> None:
-    now = timezone.now()
-    awake = _not_put_off(now, "trigger__state__") & Q(trigger__enabled=True, trigger__state__failure="")
-    waiting = Event.objects.filter(awake, due_at__isnull=False, due_at__lte=now)
-    evaluation.advance(list(waiting.values_list("trigger", flat=True).distinct()))
-
-
-@app.task(name="triggers.watch_queues")
-def watch_queues() -> None:
-    """A safety net. Whatever changes a queue's depth has already woken its triggers."""
-    has_items = Exists(Item.objects.filter(queue=OuterRef("queue"), is_available=True))
-    evaluation.request_evaluation(
-        QueueTrigger.objects.filter(has_items | Q(complete_when_empty=True), state__is_exhausted=False)
-    )
-
-
-def look_ahead() -> None:
-    now = timezone.now()
-    soon = TriggerState.objects.filter(next_due__gt=now, next_due__lte=now + LOOK_AHEAD)
-    for instant in soon.order_by("next_due").values_list("next_due", flat=True).distinct()[:10]:
-        wake(fire.name, queue=CLOCK_QUEUE, eta=instant, expires=now + 4 * LOOK_AHEAD)
+    # Maintenance comes first, so that it blocks a trigger that is due at the same instant.
+    run_each([periods.keep_up, pauses.end_expired_pauses, evaluate_due_timers, evaluate_due_events, look_ahead])
 
 
 @app.task(name="triggers.fire")
 def fire() -> None:
-    """Arrives at an instant when something is due. The database decides what, so a repeat is harmless."""
-    if fire_due():
+    """Runs at an instant when something is due. The database decides what, so a repeated message is harmless."""
+    if evaluate_due_timers():
         look_ahead()
 
 
-@app.task(name="triggers.watch_expectations")
-def watch_expectations() -> None:
-    expectations.watch()
+@app.task(name="triggers.reap_jobs")
+def reap_jobs() -> None:
+    run_each([reaper.expire_pending, reaper.mark_lost, reaper.enforce_maintenance, renew_offers, dispatch])
+
+
+@app.task(name="triggers.watch")
+def watch() -> None:
+    run_each([reaper.fail_impossible_jobs, reaper.alert_on_silent_jobs, expectations.alert_on_missing_successes])
+
+
+@app.task(name="triggers.watch_queues")
+def watch_queues() -> None:
+    """Adding items already wakes a queue's triggers. This finds those whose wake-up was lost in a crash."""
+    has_items = Exists(Item.objects.filter(queue=OuterRef("queue"), is_available=True))
+    triggers = QueueTrigger.objects.filter(has_items | Q(complete_when_empty=True), timer__is_exhausted=False)
+    evaluation.request_evaluation(triggers)
 
 
 @app.task(name="triggers.send_polls")
@@ -81,10 +62,39 @@ def send_polls() -> None:
         wake(poll.name, subject, expires=2)
 
 
-@app.task(name="triggers.poll")
+class ClosesConnection(Task):  # type: ignore[type-arg]
+    def after_return(self, *args: object, **kwargs: object) -> None:
+        # The poll service has more threads than the database should keep connections for.
+        connection.close()
+
+
+@app.task(name="triggers.poll", base=ClosesConnection)
 def poll(subject: str) -> None:
-    """On the queue for polls. The lease decides, so a repeat is harmless."""
-    try:
-        runner.run(subject)
-    finally:
-        connection.close()  # There are more of these threads than the database should keep connections for.
+    """The lease decides who polls, so a repeated message is harmless."""
+    runner.run(subject)
+
+
+def evaluate_due_timers() -> bool:
+    now = timezone.now()
+    due = TriggerTimer.objects.filter(_is_not_postponed(now), next_due__lte=now)
+    ids = list(due.order_by("-trigger__priority").values_list("pk", flat=True))
+    evaluation.evaluate(ids)
+    return bool(ids)
+
+
+def evaluate_due_events() -> None:
+    now = timezone.now()
+    due = Event.objects.due(now).filter(_is_not_postponed(now), trigger__enabled=True, trigger__health__failure="")
+    evaluation.evaluate(list(due.values_list("trigger", flat=True).distinct()))
+
+
+def look_ahead() -> None:
+    """Sends a message for each instant at which something is due before the next tick, so that it fires on time."""
+    now = timezone.now()
+    soon = TriggerTimer.objects.filter(next_due__gt=now, next_due__lte=now + LOOK_AHEAD)
+    for instant in soon.order_by("next_due").values_list("next_due", flat=True).distinct()[:MAX_INSTANTS_AHEAD]:
+        wake(fire.name, queue=CLOCK_QUEUE, eta=instant, expires=now + 4 * LOOK_AHEAD)
+
+
+def _is_not_postponed(now: datetime) -> Q:
+    return Q(trigger__health__retry_evaluation_at=None) | Q(trigger__health__retry_evaluation_at__lte=now)

@@ -1,5 +1,3 @@
-from django.urls import path
+from triggers import kinds
 
-from triggers.webhook.views import receive
-
-urlpatterns = [path("hooks/<str:name>", receive, name="webhook")]
+urlpatterns = [pattern for module in kinds.import_from_each("urls") for pattern in module.urlpatterns]

@@ -21,7 +21,8 @@ from robots.fleet import explain_pending
 from robots.models import Job, Status
 from triggers.console.events import event_panel
 from triggers.console.triggers import with_display
-from triggers.models import Event, Outcome, Trigger
+from triggers.engine.events import REPORTED_OUTCOMES, Event, Outcome, reported_outcome
+from triggers.engine.models import Trigger
 
 RANGES = {1: "Today", 7: "7 days", 30: "30 days"}
 LONGEST_RANGE = 92
@@ -40,8 +41,10 @@ def _chosen_days(request: HttpRequest) -> list[date]:
 
 def _chart(events: QuerySet[Event], days: list[date]) -> dict[str, Any]:
     rows = events.annotate(day=TruncDate("at")).values_list("day", "outcome").annotate(Count("pk"))
-    counts = Counter({(day, outcome): count for day, outcome, count in rows})
-    totals = {day: sum(counts[day, outcome] for outcome in Outcome.values) for day in days}
+    counts: Counter[tuple[date, str]] = Counter()
+    for day, outcome, count in rows:
+        counts[day, reported_outcome(outcome)] += count
+    totals = {day: sum(counts[day, outcome] for outcome in REPORTED_OUTCOMES) for day in days}
     highest, labelled = max(1, *totals.values()), days[:: -(len(days) // 8 + 1)]
     bars = [
         {
@@ -50,13 +53,13 @@ def _chart(events: QuerySet[Event], days: list[date]) -> dict[str, Any]:
             "is_labelled": day in labelled,
             "parts": [
                 (name, counts[day, name], 100 * counts[day, name] / highest)
-                for name in Outcome.values
+                for name in REPORTED_OUTCOMES
                 if counts[day, name]
             ],
         }
         for day in days
     ]
-    return {"bars": bars, "legend": [(name, sum(counts[day, name] for day in days)) for name in Outcome.values]}
+    return {"bars": bars, "legend": [(name, sum(counts[day, name] for day in days)) for name in REPORTED_OUTCOMES]}
 
 
 def _jobs(title: str, jobs: QuerySet[Job], more_url: str) -> Panel:
@@ -80,8 +83,8 @@ def dashboard(request: HttpRequest) -> Any:
     )
     events = caller.restrict(Event.objects.filter(at__gte=start, at__lt=end))
     jobs = caller.restrict(Job.objects.filter(created_at__gte=start, created_at__lt=end))
-    active = caller.restrict(Trigger.objects.filter(enabled=True, state__failure="", state__is_exhausted=False))
-    recent_first = active.order_by(F("state__last_run").desc(nulls_last=True), "name")
+    active = caller.restrict(Trigger.objects.filter(enabled=True, health__failure="", timer__is_exhausted=False))
+    recent_first = active.order_by(F("totals__last_run").desc(nulls_last=True), "name")
     errors = jobs.filter(status__in=[Status.FAILED, Status.INTERRUPTED, Status.LOST], could_not_start=False)
     troubled = events.filter(Q(outcome=Outcome.FAILED) | Q(is_misfire=True))
     panels = [

@@ -9,8 +9,9 @@ from statistics import median
 
 from robots.fleet import Fleet, RobotLoad
 from robots.models import Job, MaintenancePeriod, Status
+from triggers.maintenance.models import Maintenance
 from triggers.maintenance.periods import periods_of
-from triggers.models import Maintenance, ScheduleTrigger
+from triggers.schedule.models import ScheduleTrigger
 
 UNKNOWN_DURATION = timedelta(minutes=1)
 RECENT_JOBS = 5000
@@ -48,7 +49,7 @@ def usual_durations() -> dict[int, timedelta]:
 def _holds(now: datetime, until: datetime) -> list[MaintenancePeriod]:
     holds = list(MaintenancePeriod.objects.in_force(now).filter(origin="").prefetch_related("robots"))
     for entry in Maintenance.objects.filter(enabled=True).select_related("calendar").prefetch_related("robots"):
-        holds += (entry.hold_for(*period) for period in islice(periods_of(entry, now, until), MAX_FIRINGS_EACH))
+        holds += (entry.build_period(*period) for period in islice(periods_of(entry, now, until), MAX_FIRINGS_EACH))
     return sorted(holds, key=lambda hold: hold.starts_at)
 
 
@@ -56,10 +57,10 @@ def forecast(triggers: Iterable[ScheduleTrigger], fleet: Fleet, until: datetime)
     result = Forecast(holds=_holds(fleet.now, until))
     for trigger in triggers:
         if (timetable := trigger.timetable) and not trigger.why_inactive():
-            runs_left = trigger.max_runs - trigger.state.runs if trigger.max_runs else MAX_FIRINGS_EACH + 1
-            moved = [trigger.state.moved_to] if trigger.state.moved_to else []
+            runs_left = MAX_FIRINGS_EACH + 1 if trigger.runs_left is None else trigger.runs_left
+            moved = [trigger.progress.moved_to] if trigger.progress.moved_to else []
             later = (
-                at for at in timetable.job_times(max([fleet.now, *moved]), until) if at != trigger.state.moved_from
+                at for at in timetable.job_times(max([fleet.now, *moved]), until) if at != trigger.progress.moved_from
             )
             firings = [*moved, *islice(later, min(runs_left, MAX_FIRINGS_EACH + 1))]
             if len(firings) > MAX_FIRINGS_EACH or len(result.runs) > MAX_FIRINGS:
@@ -76,7 +77,7 @@ def forecast(triggers: Iterable[ScheduleTrigger], fleet: Fleet, until: datetime)
 class _Simulation:
     def __init__(self, fleet: Fleet, holds: list[MaintenancePeriod], until: datetime) -> None:
         self.fleet, self.holds, self.until, self.durations = fleet, holds, until, usual_durations()
-        self.free_at = {robot_id: [fleet.now] * member.robot.slots for robot_id, member in fleet.members.items()}
+        self.free_at = {robot_id: [fleet.now] * member.robot.slots for robot_id, member in fleet.loads.items()}
         self.ends: dict[int, list[datetime]] = defaultdict(list)
         self.options: dict[int, list[tuple[RobotLoad, list[MaintenancePeriod]]]] = {}
         for robot_id, process, started in Job.objects.filter(status=Status.RUNNING).values_list(
@@ -89,11 +90,14 @@ class _Simulation:
         """Each robot that could run it, with the maintenance that it would meet there."""
         if trigger.pk not in self.options:
             job, fleet = trigger.placement(), self.fleet
-            able = [member for member in fleet.targets(job) if not fleet.why_never(member, job)]
+            able = [member for member in fleet.targets(job) if not fleet.why_unsuitable(member, job)]
             # Counting on a robot that is offline would hide the queue on those that are left.
             online = [member for member in able if member.state.is_online]
             self.options[trigger.pk] = [
-                (member, [hold for hold in self.holds if hold.covers_job(job) or fleet.is_held_by(hold, member, job)])
+                (
+                    member,
+                    [hold for hold in self.holds if hold.covers_job(job) or fleet.is_covered_by(hold, member, job)],
+                )
                 for member in online or able
             ]
         return self.options[trigger.pk]
@@ -134,7 +138,7 @@ class _Simulation:
             run.warning = " ".join(warnings)
         elif start - run.due > NOTICEABLE_WAIT:
             run.warning = "It will queue behind other jobs."
-        elif not self.fleet.members[robot_id].state.is_online:
+        elif not self.fleet.loads[robot_id].state.is_online:
             run.warning = "Every robot that can run it is offline now."
         run.robot_id, run.start, run.end = robot_id, start, end
         slots = self.free_at[robot_id]

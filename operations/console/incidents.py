@@ -5,7 +5,6 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from django.apps import apps
-from django.conf import settings
 from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
@@ -16,8 +15,9 @@ from orchestrator.services.heartbeat import ServiceHeartbeat
 from orchestrator.text.words import pluralize
 from queues.models import Item, ItemStatus
 from robots.models import Job, MaintenancePeriod, Robot, Status
+from robots.presence import offline_robots
 from triggers.engine import status
-from triggers.models import Trigger
+from triggers.engine.models import Trigger
 from triggers.polling.models import Polled, PollState
 
 MAX_OF_A_KIND = 5
@@ -32,7 +32,7 @@ class Incident(NamedTuple):
     why: str = ""
 
 
-def _some(rows: QuerySet[Any], label: str, noun: str, why: Any, more_url: str) -> Iterator[Incident]:
+def _some(rows: QuerySet[Any] | list[Any], label: str, noun: str, why: Any, more_url: str) -> Iterator[Incident]:
     first = list(rows[: MAX_OF_A_KIND + 1])
     yield from (
         Incident(label, f"{noun} {row}".strip(), row.get_absolute_url(), why(row)) for row in first[:MAX_OF_A_KIND]
@@ -46,25 +46,22 @@ def open_incidents(caller: Caller) -> Iterator[Incident]:
         yield Incident("offline", "The scheduler", "", "No trigger fires until it runs again. Try: orchestrator doctor")
     endless = MaintenancePeriod.objects.on_whole_server(timezone.now()).filter(ends_at=None)
     yield from _some(caller.restrict(endless), "maintenance", "", lambda _: NOTHING_STARTS, list_url(MaintenancePeriod))
-    triggers = caller.restrict(Trigger.objects.filter(enabled=True).select_related("state").order_by("name"))
-    failed = triggers.exclude(state__failure="")
-    yield from _some(failed, "failed", "Trigger", lambda t: t.state.failure, list_url(Trigger, status="failed"))
-    late = triggers.filter(status.overdue())
+    triggers = caller.restrict(Trigger.objects.filter(enabled=True).select_related("health").order_by("name"))
+    failed = triggers.exclude(health__failure="")
+    yield from _some(failed, "failed", "Trigger", lambda t: t.health.failure, list_url(Trigger, status="failed"))
+    late = triggers.filter(status.is_overdue())
     yield from _some(
         late,
         "overdue",
         "Trigger",
-        lambda t: t.state.last_error or "Its next run is more than a minute past.",
+        lambda t: t.health.last_error or "Its next run is more than a minute past.",
         list_url(Trigger, status="overdue"),
     )
     # The next success clears the error.
-    failing = triggers.filter(state__failure="").exclude(state__last_error="").exclude(status.overdue())
-    yield from _some(failing, "failing", "Trigger", lambda t: t.state.last_error, list_url(Trigger))
+    failing = triggers.filter(health__failure="").exclude(health__last_error="").exclude(status.is_overdue())
+    yield from _some(failing, "failing", "Trigger", lambda t: t.health.last_error, list_url(Trigger))
     yield from _failing_polls(caller)
-    robots = caller.restrict(Robot.objects.filter(enabled=True).select_related("state").order_by("name"))
-    offline = robots.filter(
-        Q(state__is_connected=False) | Q(state__last_heartbeat__lt=timezone.now() - settings.LOST_AFTER)
-    )
+    offline = offline_robots(caller.restrict(Robot.objects.order_by("name")))
     yield from _some(
         offline,
         "offline",

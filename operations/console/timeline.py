@@ -15,7 +15,7 @@ from orchestrator.access.models import Role
 from orchestrator.console import display
 from robots.fleet import Fleet
 from robots.models import Job, Robot
-from triggers.models import ScheduleTrigger
+from triggers.schedule.models import ScheduleTrigger
 
 # Hours back, hours ahead, and hours between the marks.
 VIEWS = {"week": ("Next 7 days", 24, 168, 24), "day": ("Next 24 hours", 6, 24, 3), "hours": ("Next 3 hours", 1, 3, 1)}
@@ -77,8 +77,8 @@ def timeline(request: HttpRequest) -> Any:
             job["robot"],
             canvas.bar(job["started_at"], job["finished_at"] or fleet.now, display.tone(job["status"]), title, url),
         )
-    schedules = ScheduleTrigger.objects.filter(enabled=True, state__put_off_until=None).select_related(
-        "state", "process", "calendar"
+    schedules = ScheduleTrigger.objects.filter(enabled=True, health__retry_evaluation_at=None).select_related(
+        *ScheduleTrigger.state_parts, "process", "calendar"
     )
     future = forecast(caller.restrict(schedules).prefetch_related("robots").order_by("name"), fleet, canvas.end)
     urls = {trigger.pk: trigger.get_absolute_url() for trigger in {run.trigger for run in future.runs}}
@@ -93,15 +93,15 @@ def timeline(request: HttpRequest) -> Any:
     lanes = [
         {
             "robot": robot,
-            "status": fleet.status_of(member := fleet.members[robot.pk]),
+            "status": fleet.status_of(member := fleet.loads[robot.pk]),
             "bars": canvas.lanes[robot.pk].values(),
             "holds": [
                 canvas.bar(h.starts_at, h.ends_at or canvas.end, "hold", f"Maintenance: {h.name}")
                 for h in holds
-                if fleet.is_held_by(h, member)
+                if fleet.is_covered_by(h, member)
             ],
         }
-        for robot in caller.restrict(Robot.objects.filter(pk__in=fleet.members).order_by("name"))
+        for robot in caller.restrict(Robot.objects.filter(pk__in=fleet.loads).order_by("name"))
     ]
     context = {
         "views": VIEWS,

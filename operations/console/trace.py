@@ -12,7 +12,7 @@ from orchestrator.config.fields import clean_name
 from orchestrator.console import display
 from queues.models import Attempt, Item
 from triggers.console.events import for_table
-from triggers.models import Event, EventFile
+from triggers.engine.events import Event, EventFile
 
 MOST = 20
 

@@ -24,7 +24,7 @@ from queues.models import AttemptResult, Item, ItemStatus, Queue
 from robots import logs
 from robots.tokens import calling_job
 from triggers.engine import pauses
-from triggers.engine.origins import trigger_of
+from triggers.engine.jobs import trigger_of
 
 ENDINGS: dict[str, AttemptResult] = {
     ItemStatus.DONE: AttemptResult.DONE,

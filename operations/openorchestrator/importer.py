@@ -27,6 +27,7 @@ from queues import adding
 from queues.models import Item, ItemStatus, Queue
 from robots.models import Robot
 from triggers.engine.models import Trigger
+from triggers.engine.sources import source_of
 
 ELEMENT_FIELDS = (
     "reference",
@@ -151,7 +152,9 @@ class Importer:
         timetable = getattr(trigger, "timetable", None)
         first = next(timetable.job_times(self.now), None) if timetable else None
         when = f"next at {format_datetime(first, self.zone)}" if first else "its time has passed" if timetable else ""
-        self.report.firings.append(f"{trigger.name}: {trigger.source.describe(trigger)}{f'; {when}' if when else ''}")
+        self.report.firings.append(
+            f"{trigger.name}: {source_of(trigger).describe(trigger)}{f'; {when}' if when else ''}"
+        )
         if (status := str(row["process_status"]).lower()) not in {"idle", "running"}:
             self.report.for_a_person.append(f"The trigger {trigger.name!r} was {status} there.")
         elif timetable and not first:

@@ -1,3 +1,19 @@
+"""Named locks, and the order in which all locks are taken.
+
+To avoid deadlocks on PostgreSQL, a transaction takes its locks in this order, and may leave any of them out:
+
+1. The fleet's lock (`robots.dispatch.fleet_lock`), for each decision to create, offer or end a job.
+2. Rows of configuration, while they are edited: a calendar or mailbox before its triggers.
+3. Jobs.
+4. Queue items.
+5. A trigger's state, through its timer's row (`triggers.engine.state.locked`).
+6. Events.
+
+Evaluation needs a trigger's state before its jobs and items. It never waits for that lock or for an item's: it skips
+the rows that are locked, and the next tick takes them. Whoever else waits for a row under the fleet's lock uses
+`lock_timeout`. SQLite has a single write lock, so it hides a wrong order.
+"""
+
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,11 +22,11 @@ from django.core.exceptions import ValidationError
 from django.db import OperationalError, connection, transaction
 
 TIMEOUT = "250ms"
-LOCK_NOT_AVAILABLE = "55P03"
+LOCK_NOT_AVAILABLE = "55P03"  # PostgreSQL's error code.
 
 
 class LockTimeout(ValidationError):
-    """A row is locked for long, as by a large `apply`. The work is to be tried again."""
+    """A row stayed locked for too long, as during a large `apply`. The caller should try again."""
 
 
 def lock_number(name: str) -> int:
@@ -19,7 +35,7 @@ def lock_number(name: str) -> int:
 
 @contextmanager
 def exclusive(name: str) -> Iterator[None]:
-    """A transaction that no other of the same name overlaps, on any server. On SQLite none ever does."""
+    """A transaction that waits for any other of the same name, on any server. On SQLite, all transactions do."""
     with transaction.atomic():
         if connection.vendor == "postgresql":
             with connection.cursor() as cursor:
@@ -29,7 +45,7 @@ def exclusive(name: str) -> Iterator[None]:
 
 @contextmanager
 def lock_timeout() -> Iterator[None]:
-    """For the holder of a lock that many wait for, who must not itself wait for long. Needs a transaction."""
+    """Raises LockTimeout in place of a long wait for a row. Use it in a transaction that others are waiting for."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("SET LOCAL lock_timeout = %s", [TIMEOUT])

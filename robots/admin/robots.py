@@ -35,7 +35,7 @@ class RobotAdmin(ConfigAdmin):
     def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
         fleet = Fleet()
         for robot in rows:
-            robot.member = fleet.members[robot.pk]
+            robot.member = fleet.loads[robot.pk]
             robot.status = fleet.status_of(robot.member)
 
     @admin.display(description="Status")

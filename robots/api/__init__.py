@@ -1,8 +1,7 @@
 from ninja import Router
 
-from robots.api import assets, jobs, maintenance, packages, protocol
+from robots.api import assets, jobs, maintenance, packages
 
 router = Router()
 for module in (jobs, assets, packages, maintenance):
     router.add_router("", module.router)
-router.add_router("/robot", protocol.router)

@@ -86,24 +86,6 @@ def read_log(request: HttpRequest, job_id: Id) -> HttpResponse:
     return HttpResponse(content.decode(errors="replace"), content_type="text/plain; charset=utf-8")
 
 
-def _request_end(request: HttpRequest, job_id: int, *, interrupt: bool) -> Json:
-    job = fetch(request, Job.objects.all(), Role.OPERATOR, pk=job_id)
-    manual.request_end(caller_of(request), job, interrupt=interrupt)
-    return shown([job])[0]
-
-
-@router.post("/jobs/{job_id}/stop")
-def stop_job(request: HttpRequest, job_id: Id) -> Json:
-    """Asks a running job to stop, and cancels a pending one."""
-    return _request_end(request, job_id, interrupt=False)
-
-
-@router.post("/jobs/{job_id}/interrupt")
-def interrupt_job(request: HttpRequest, job_id: Id) -> Json:
-    """Kills a running job with all that it started, and cancels a pending one."""
-    return _request_end(request, job_id, interrupt=True)
-
-
 @router.put("/jobs/{job_id}/output")
 def set_output(request: HttpRequest, job_id: Id, body: Output) -> Json:
     job = own_job(request, job_id)

@@ -44,42 +44,64 @@ class JobManager(models.Manager["Job"]):
         )
 
 
-class Job(models.Model):
-    # Where it comes from. The origin is opaque here: see `robots.origins`.
+class ProcessSettings(models.Model):
+    """What a job copies from its process, by field name. A new setting needs a field here and one on Process."""
+
+    arguments = models.TextField(default="")
+    retries = models.PositiveSmallIntegerField(default=0)
+    safe_to_repeat = models.BooleanField(default=False)
+    silent_after = models.DurationField(null=True)
+    tags = models.JSONField(default=list)
+    blocking = models.BooleanField(default=False)
+    is_trusted = models.BooleanField(default=False)
+
+    class Meta:
+        abstract = True
+
+    @classmethod
+    def values_of(cls, holder: models.Model) -> dict[str, object]:
+        """The values that `holder` has for the fields of this class."""
+        return {field.attname: getattr(holder, field.attname) for field in cls._meta.fields}
+
+
+class JobSettings(ProcessSettings):
+    """All that a job is given when it is created. A repeat of the job inherits every field of this class."""
+
+    # Where it comes from. The origin is the key of its trigger, such as "trigger:7", or empty for a manual job.
     folder = models.ForeignKey("orchestrator.Folder", models.PROTECT, related_name="+")
     origin = models.CharField(max_length=40, default="")
     origin_name = models.CharField("trigger", max_length=200, default="")
     requested_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
     requester_name = models.CharField(max_length=200, default="")
     is_test = models.BooleanField(default=False)
-    idempotency_key = models.CharField(max_length=64, null=True, unique=True)  # noqa: DJ001
-    previous = models.ForeignKey("self", models.SET_NULL, null=True, related_name="successors")
-    repeats = models.PositiveSmallIntegerField(default=0)  # how often its script has run before
 
     # What it runs, as it was when the job was created.
     process = models.ForeignKey("robots.Process", models.SET_NULL, null=True, related_name="+")
     process_name = models.CharField("process", max_length=200)
     process_spec = models.JSONField()
     credential = models.ForeignKey("robots.Asset", models.SET_NULL, null=True, related_name="+")
-    arguments = models.TextField(default="")
-    retries = models.PositiveSmallIntegerField(default=0)
-    safe_to_repeat = models.BooleanField(default=False)
-    silent_after = models.DurationField(null=True)
+    version = models.CharField(max_length=64, default="")  # For git, the robot reports it with the result.
 
-    # Where and when it may run.
+    # Where and when it may run. `Trigger.build_job` sets these.
     priority = PriorityField()
     target_robots = models.JSONField(default=list)
     target_group = models.BigIntegerField(null=True)
     runtime = models.CharField(max_length=100, default="")
-    tags = models.JSONField(default=list)
-    blocking = models.BooleanField(default=False)
-    is_trusted = models.BooleanField(default=False)
     origin_cap = models.PositiveIntegerField(default=0)
     follows_hours = models.BooleanField(default=False)
-    placement_key = models.CharField(max_length=16)
-    expire_at = models.DateTimeField(null=True)
     stop_at = models.DateTimeField(null=True)
     interrupt_at = models.DateTimeField(null=True)
+
+    class Meta:
+        abstract = True
+
+
+class Job(JobSettings):
+    idempotency_key = models.CharField(max_length=64, null=True, unique=True)  # noqa: DJ001
+    previous = models.ForeignKey("self", models.SET_NULL, null=True, related_name="successors")
+    repeats = models.PositiveSmallIntegerField(default=0)  # How often its script has run before.
+    placement_key = models.CharField(max_length=16)
+    expire_at = models.DateTimeField(null=True)
 
     # How it goes.
     status = models.CharField(max_length=12, choices=Status, default=Status.PENDING)
@@ -100,7 +122,6 @@ class Job(models.Model):
     former_secrets = SecretField(default="", editable=False)  # to mask, though their assets have changed since
 
     # How it ended.
-    version = models.CharField(max_length=64, default="")
     exit_code = models.BigIntegerField(null=True)
     could_not_start = models.BooleanField(default=False)
     last_lines = models.TextField(default="")
@@ -137,6 +158,16 @@ class Job(models.Model):
         return self.status in ACTIVE
 
     @property
+    def ended_cleanly(self) -> bool:
+        """The script exited with 0. If it was asked to stop, it may have left work: see `finished_its_data`."""
+        return self.status in {Status.SUCCEEDED, Status.STOPPED}
+
+    @property
+    def is_expired_repeat(self) -> bool:
+        """It never started, so the result that counts is that of the job that it was to repeat."""
+        return self.status == Status.EXPIRED and bool(self.repeats) and self.previous_id is not None
+
+    @property
     def last_line(self) -> str:
         return self.last_lines.rpartition("\n")[2]
 
@@ -152,6 +183,14 @@ class Job(models.Model):
     @property
     def start_by(self) -> datetime | None:
         return min(filter(None, [self.expire_at, self.stop_at, self.interrupt_at]), default=None)
+
+    def build_repeat(self) -> "Job":
+        """Returns an unsaved job with the same settings, which may stay pending as long as this one could."""
+        repeat = Job(previous=self, repeats=self.repeats + 1, **JobSettings.values_of(self))
+        if self.expire_at:
+            repeat.expire_at = repeat.created_at + (self.expire_at - self.created_at)
+        repeat.set_placement_key()
+        return repeat
 
     def assign(self, robot: Any) -> None:
         self.robot_id, self.robot_name = robot.pk, robot.name

@@ -10,7 +10,7 @@ from orchestrator.config.fields import ArgumentListField, DurationField, ListFie
 from orchestrator.config.models import InFolder
 from orchestrator.text.words import pluralize
 from robots.models.assets import Asset
-from robots.models.jobs import ACTIVE, MAX_ARGUMENTS, Job
+from robots.models.jobs import ACTIVE, MAX_ARGUMENTS, Job, ProcessSettings
 from robots.models.packages import Package, PackageVersion
 
 TOKEN_LENGTH = 36  # Git hosts take an access token in place of the user name.
@@ -145,13 +145,7 @@ class Process(InFolder):
             process=self,
             process_name=self.name,
             process_spec=launch,
-            tags=self.tags,
-            blocking=self.blocking,
-            retries=self.retries,
-            safe_to_repeat=self.safe_to_repeat,
-            silent_after=self.silent_after,
-            is_trusted=self.is_trusted,
-            **{"arguments": self.arguments} | settings,
+            **ProcessSettings.values_of(self) | settings,
         )
         if self.git_url:
             launch["git"] = {"url": self.git_url, "ref": self.git_ref, "entry": _entry(self.git_entry)}

@@ -22,7 +22,7 @@ from queues.models import Item
 from robots.models import Job, MaintenancePeriod
 from tests.support.everything import configure, live
 from tests.support.world import Api, apply, user_with
-from triggers.models import Event
+from triggers.engine.events import Event
 
 PRIVATE = "zz<img src=x onerror=a>"
 

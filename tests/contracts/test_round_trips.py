@@ -15,7 +15,7 @@ from orchestrator.editing.export import export
 from tests.support.everything import configure
 from tests.support.world import apply, trigger
 from triggers.engine import sources
-from triggers.models import Trigger
+from triggers.engine.models import Trigger
 
 CALLER = Caller.command_line()
 
@@ -28,7 +28,7 @@ def before(world):
 
 def test_the_sample_has_every_list_and_every_kind(before):
     assert set(before) == {each.name for each in registry.in_order()}
-    assert set(Trigger.objects.values_list("kind", flat=True)) == set(sources.by_kind)
+    assert set(Trigger.objects.values_list("kind", flat=True)) == set(sources.by_kind())
 
 
 @pytest.mark.parametrize("ending", files.FORMATS)

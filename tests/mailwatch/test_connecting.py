@@ -12,7 +12,7 @@ from tests.support.mail import Account, certificate, mail_server
 from tests.support.waiting import free_port
 from tests.support.web import web_server
 from tests.support.world import apply
-from triggers.models import PollState
+from triggers.polling.models import PollState
 
 BOTH = pytest.mark.parametrize("protocol", ["imap", "pop3"])
 

@@ -13,8 +13,9 @@ from queues.models import Item
 from tests.support.mail import Account, compose, mail_server
 from tests.support.proxy import Proxy
 from tests.support.world import apply, events, jobs, outcomes
-from triggers.models import Event, PollState
+from triggers.engine.events import Event
 from triggers.polling import runner
+from triggers.polling.models import PollState
 
 BOTH = pytest.mark.parametrize("protocol", ["imap", "pop3"])
 

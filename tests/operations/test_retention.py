@@ -14,7 +14,7 @@ from tests.support import everything
 from tests.support.mail import Account, mail_server
 from tests.support.world import apply, events, jobs, trigger
 from triggers.engine import intake
-from triggers.models import Event
+from triggers.engine.events import Event
 from triggers.schedule.actions import backfill
 
 SETUP = """

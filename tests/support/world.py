@@ -16,7 +16,8 @@ from queues import tasks as queue_tasks
 from robots import tasks as robot_tasks
 from robots.models import Job, Robot, RobotToken
 from triggers import tasks
-from triggers.models import Event, Trigger
+from triggers.engine.events import Event
+from triggers.engine.models import Trigger
 from triggers.polling import runner
 
 
@@ -159,8 +160,8 @@ class World:
         for subject in runner.due().values_list("pk", flat=True):
             runner.run(subject)
         tasks.tick()
-        queue_tasks.sweep()
-        tasks.fire_due()
-        robot_tasks.sweep_jobs()
+        queue_tasks.release_items()
+        tasks.evaluate_due_timers()
+        tasks.reap_jobs()
         robot_tasks.watch()
-        tasks.watch_expectations()
+        tasks.watch()

@@ -14,6 +14,7 @@ from orchestrator.text.strings import make_storable
 from triggers.connector.contract import Change, Connector, Record
 from triggers.connector.models import Connection, ConnectorTrigger, KnownRecord, Snapshot
 from triggers.engine import intake
+from triggers.engine.state import with_state
 from triggers.polling.runner import Poll
 
 MAX_RECORDS = 200_000
@@ -53,7 +54,7 @@ def test_connection(connection: Connection) -> str:
 
 def poll(connection: Connection, visit: Poll) -> None:
     by_object = defaultdict(list)
-    for trigger in connection.triggers.select_related("state"):
+    for trigger in with_state(connection.triggers.all()):
         by_object[trigger.object].append(trigger)
     wanted = {name: triggers for name, triggers in by_object.items() if any(each.is_listening for each in triggers)}
     visit.was_idle, errors = not wanted, []

@@ -1,16 +1,24 @@
-from typing import Any
+from datetime import datetime
 
+from pydantic import JsonValue
+
+from orchestrator.editing import registry
 from triggers.connector.models import Connection, ConnectorTrigger, Snapshot
 from triggers.connector.polling import BATCH_SIZE, ObjectPoll
-from triggers.engine.sources import Source
+from triggers.connector.rules import ConnectionRules
+from triggers.engine import sources
+from triggers.engine.shapes import PolledSource
+
+registry.register("connections", Connection, ConnectionRules())
 
 
-class ConnectorSource(Source[ConnectorTrigger]):
-    kind = "connector"
+@sources.register
+class ConnectorSource(PolledSource[ConnectorTrigger]):
     model = ConnectorTrigger
     label = "Connector"
     summary = "When a record changes in an API, a database or a calendar."
     icon = "cable"
+    position = 40
 
     def describe(self, trigger: ConnectorTrigger) -> str:
         what = trigger.event if trigger.event.startswith(trigger.object) else f"{trigger.object} {trigger.event}"
@@ -19,7 +27,7 @@ class ConnectorSource(Source[ConnectorTrigger]):
     def polled(self, trigger: ConnectorTrigger) -> Connection:
         return trigger.connection
 
-    def after_edit(self, trigger: ConnectorTrigger) -> None:
+    def on_saved(self, trigger: ConnectorTrigger, now: datetime) -> None:
         own = Snapshot.objects.filter(connection=trigger.connection_id, object=trigger.object)
         trigger.snapshots.remove(*trigger.snapshots.exclude(pk__in=own))
         if trigger.enabled and not (
@@ -27,7 +35,7 @@ class ConnectorSource(Source[ConnectorTrigger]):
         ):
             trigger.connection.poll_soon()
 
-    def backlog(self, trigger: ConnectorTrigger) -> int:
+    def backlog_size(self, trigger: ConnectorTrigger) -> int:
         if not (poll := ObjectPoll(trigger.connection, trigger.object, [trigger])).followers:
             return 0
         records, ids = poll.changes()
@@ -37,6 +45,6 @@ class ConnectorSource(Source[ConnectorTrigger]):
     def skip_backlog(self, trigger: ConnectorTrigger) -> None:
         trigger.snapshots.clear()
 
-    def test_event(self, trigger: ConnectorTrigger) -> dict[str, Any]:
+    def test_data(self, trigger: ConnectorTrigger) -> dict[str, JsonValue]:
         sample = trigger.connection.sample_of(trigger.object)
         return trigger.event_data("test", next((record for record in sample if trigger.matches(record)), {}))

@@ -17,7 +17,7 @@ from orchestrator.outbound.errors import PollError
 from orchestrator.text.words import pluralize
 from orchestrator.times.notation import in_zone
 from triggers.engine import actions, pauses
-from triggers.models import Trigger
+from triggers.engine.models import Trigger
 
 
 class PauseForm(ActionForm):
@@ -60,17 +60,17 @@ class CopyForm(ActionForm):
 
 class TriggerActions(ConfigAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return super().get_queryset(request).select_related("state")
+        return super().get_queryset(request).select_related("health")
 
     @Action("Test", "play_arrow", "tested", when=lambda trigger: trigger.process_id, is_main=True)
     def test(self, request: HttpRequest, trigger: Trigger) -> Any:
-        return redirect(actions.test(trigger, caller_of(request)))
+        return redirect(actions.start_test(trigger, caller_of(request)))
 
     @Action(
         "Enable",
         "toggle_on",
         "enabled",
-        when=lambda t: not t.enabled or t.state.failure,
+        when=lambda t: not t.enabled or t.health.failure,
         form=EnableForm,
         is_atomic=False,
     )

@@ -18,7 +18,8 @@ from orchestrator.console.scoped import Facts, Panel, ScopedAdmin, ScopedFilter
 from robots.admin.jobs import HEAVY
 from robots.fleet import explain_pending
 from triggers.engine import actions
-from triggers.models import Event, Outcome, Trigger
+from triggers.engine.events import Event, Outcome
+from triggers.engine.models import Trigger
 
 LATEST = 15
 

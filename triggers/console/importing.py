@@ -17,7 +17,7 @@ from orchestrator.editing.apply import Applier
 from orchestrator.editing.saving import Change
 from orchestrator.text.words import error_messages, pluralize
 from orchestrator.vault.keys import vault
-from triggers.models import Trigger
+from triggers.engine.models import Trigger
 
 MAX_SHOWN = 500
 

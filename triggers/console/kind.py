@@ -19,7 +19,7 @@ from triggers.console.events import history_panel
 from triggers.console.triggers import other_zone, with_display
 from triggers.engine import sources
 from triggers.engine.explain import explain
-from triggers.models import Trigger
+from triggers.engine.models import Trigger
 
 HOURS = ("timezone", "calendar", "only_between", "starts_at", "ends_at")
 LIMITS = ("max_runs", "stop_after", "stop_at", "interrupt_after", "interrupt_at", "expire_after")
@@ -55,14 +55,14 @@ class KindAdmin(TriggerActions):
         self.tabs = {
             "Main": ("name", *target, "arguments", "priority", "enabled", "description", "tags"),
             "Robots": ("robots", "group", "runtime", "max_concurrent", "when_busy", "no_parallel"),
-            sources.by_kind[kind].label: self.source_tab(names),
+            sources.by_kind()[kind].label: self.source_tab(names),
             "Hours and limits": (*HOURS, *LIMITS),
             "Alerts": ("notify", "expect_every", "expect_by", "disable_after_failures"),
         }
 
     @property
     def noun(self) -> str:
-        return f"{sources.by_kind[next(iter(self.model.sections))].label.lower()} trigger"
+        return f"{sources.by_kind()[next(iter(self.model.sections))].label.lower()} trigger"
 
     def source_tab(self, names: tuple[str, ...]) -> tuple[str, ...]:
         return names
@@ -85,7 +85,7 @@ class KindAdmin(TriggerActions):
         shown = with_display([subject])[0].shown
         return [
             ("Status", subject.badges),
-            (subject.source.label, subject.rule_shown),
+            (subject.kind_label, subject.rule_shown),
             ("Process", subject.process and display.link(subject.process)),
             ("Last good poll", shown["last_good_poll"] and display.local_time(shown["last_good_poll"])),
             ("To queue", subject.to_queue and display.link(subject.to_queue)),

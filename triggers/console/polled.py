@@ -13,6 +13,7 @@ from orchestrator.console import display
 from orchestrator.console.actions import Action
 from orchestrator.console.config_admin import ConfigAdmin
 from orchestrator.console.scoped import Facts
+from triggers.engine.state import with_state
 from triggers.polling.models import PollState, polls_of
 
 
@@ -33,7 +34,7 @@ class PolledAdmin(ConfigAdmin):
 
     def facts(self, request: HttpRequest, subject: Any) -> Facts:
         self.prepare_rows(request, [subject])
-        triggers = subject.triggers.select_related("state").order_by("name")
+        triggers = with_state(subject.triggers.all()).order_by("name")
         is_polled = any(trigger.is_listening for trigger in triggers)
         return [
             ("Status", self.status(subject)),

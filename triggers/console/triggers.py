@@ -26,8 +26,9 @@ from robots.models import Job
 from triggers.console.actions import TriggerActions
 from triggers.console.importing import import_page
 from triggers.engine import sources, status
+from triggers.engine.models import Trigger
+from triggers.maintenance.models import Maintenance
 from triggers.maintenance.rules import summarize
-from triggers.models import Maintenance, Trigger
 
 STRIP_LENGTH = 10
 
@@ -36,7 +37,7 @@ class KindFilter(admin.SimpleListFilter):
     title = parameter_name = "kind"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [(kind, source.label) for kind, source in sources.by_kind.items()]
+        return [(kind, source.label) for kind, source in sources.by_kind().items()]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         return queryset.filter(kind=self.value()) if self.value() else queryset
@@ -50,7 +51,7 @@ class StatusFilter(admin.SimpleListFilter):
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         if self.value() == "overdue":
-            return queryset.filter(status.overdue())
+            return queryset.filter(status.is_overdue())
         return status.with_status(queryset).filter(status=self.value()) if self.value() else queryset
 
 
@@ -59,18 +60,14 @@ def with_display(rows: list[Any]) -> list[Any]:
     # One index lookup for each of the ten, however long a trigger's history is.
     newest = Job.objects.filter(origin=status.origin_of(OuterRef("pk"))).order_by("-pk").values("pk")
     latest = JSONArray(*(Subquery(newest[n : n + 1]) for n in range(STRIP_LENGTH)))
-    found: dict[int, Any] = {}
-    for kind in {row.kind for row in rows}:  # Joining the tables of all kinds at once takes longer.
-        model = sources.by_kind[kind].model
-        whole = status.with_status(model.objects.select_related("state", *registry.references(model)))
-        found |= whole.annotate(latest_jobs=latest).in_bulk([row.pk for row in rows if row.kind == kind])
+    triggers = status.load_by_kind(rows, latest_jobs=latest)
     results = defaultdict(list)
-    job_ids = [job_id for trigger in found.values() for job_id in trigger.latest_jobs if job_id]
+    job_ids = [job_id for trigger in triggers for job_id in vars(trigger)["latest_jobs"] if job_id]
     for origin, *job in Job.objects.filter(pk__in=job_ids).order_by("pk").values_list("origin", "pk", "status"):
         results[origin].append(job)
     jobs_url = display.list_url(Job)
-    triggers = [found[row.pk] for row in rows]
-    for row, trigger, shown in zip(rows, triggers, status.shown_states(triggers), strict=True):
+    for row, trigger, shown in zip(rows, triggers, status.summarize(triggers), strict=True):
+        row.kind_label = sources.by_kind()[row.kind].label
         row.whole, row.shown, row.badges = trigger, shown, status_badges(shown)
         row.strip = strip(results[row.origin], jobs_url)
         # Else "At 09:00" would stand beside a next run at 08:00, unexplained.
@@ -87,7 +84,7 @@ def other_zone(trigger: Trigger) -> str:
     return "" if now.astimezone(trigger.zone).utcoffset() == timezone.localtime(now).utcoffset() else trigger.timezone
 
 
-def status_badges(shown: dict[str, Any]) -> str:
+def status_badges(shown: status.Summary) -> str:
     overdue = display.badge("overdue") if shown["overdue"] else ""
     return format_html("{} {}", display.badge(shown["status"], shown["last_error"] or ""), overdue)
 
@@ -124,7 +121,7 @@ class TriggerListAdmin(TriggerActions):
 
     @admin.display(description="Kind", ordering="kind")
     def source(self, row: Any) -> str:
-        return str(row.source.label)
+        return str(row.kind_label)
 
     def rule(self, row: Any) -> str:
         return cast(str, row.rule_shown)
@@ -136,11 +133,11 @@ class TriggerListAdmin(TriggerActions):
     def status(self, row: Any) -> str:
         return cast(str, row.badges)
 
-    @admin.display(ordering="state__last_run")
+    @admin.display(ordering="totals__last_run")
     def last_run(self, row: Any) -> str:
         return display.local_time(row.shown["last_run"])
 
-    @admin.display(ordering="state__next_due")
+    @admin.display(ordering="timer__next_due")
     def next_run(self, row: Any) -> str:
         return display.local_time(row.shown["next_run"])
 
@@ -177,6 +174,6 @@ class TriggerListAdmin(TriggerActions):
             raise PermissionDenied
         kinds = [
             (source, reverse(f"admin:{source.model._meta.app_label}_{source.model._meta.model_name}_add"))
-            for source in sources.by_kind.values()
+            for source in sources.by_kind().values()
         ]
         return display.page(request, "triggers/kinds.html", "What should start it?", kinds=kinds)

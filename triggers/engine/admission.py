@@ -1,4 +1,4 @@
-"""Whether a trigger may have a job now. Pure: launching and Explain both ask here."""
+"""The admission checks: may a trigger have a job now? The scheduler and Explain both ask here."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,46 +9,52 @@ from triggers.engine.models import Trigger, WhenBusy
 
 
 @dataclass(frozen=True)
-class Situation:
-    """What the fleet means for one trigger. Each text is a reason, or empty."""
+class Context:
+    """What the checks need to know beyond the trigger itself. Each text is a reason to block, or empty."""
 
     pending_jobs: int = 0
     maintenance: str = ""
     parallel_job: str = ""
     no_free_robot: str = ""
-    source_waits: str = ""
+    source_blocks: str = ""
 
 
 @dataclass(frozen=True)
-class Shut:
+class Blocked:
     reason: str
     is_maintenance: bool = False
-    is_for_good: bool = False
+    is_permanent: bool = False  # Waiting would not help: the trigger is inactive, or outside its period.
     is_about_robots: bool = False
 
 
-def shut_gate(trigger: Trigger, situation: Situation, at: datetime, *, is_owed: bool = False) -> Shut | None:
-    """A firing that is owed from within the trigger's period may still run after its end."""
-    in_period = min(at, trigger.ends_at) if is_owed and trigger.ends_at else at
-    if reason := trigger.why_inactive() or trigger.why_outside_period(in_period):
-        return Shut(reason, is_for_good=True)
-    if reason := trigger.opening.why_closed(at) or situation.source_waits:
-        return Shut(reason)
-    if situation.maintenance:
-        return Shut(situation.maintenance, is_maintenance=True)
-    if trigger.no_parallel and situation.parallel_job:
-        return Shut(situation.parallel_job)
-    if 0 < trigger.max_concurrent <= situation.pending_jobs:
-        pending = pluralize(situation.pending_jobs, "pending job")
-        return Shut(f"It already has {pending}, and may have {trigger.max_concurrent} at once.")
-    if trigger.when_busy in {WhenBusy.WAIT, WhenBusy.SKIP} and situation.no_free_robot:
-        return Shut(situation.no_free_robot, is_about_robots=True)
+def check(trigger: Trigger, context: Context, at: datetime, *, may_run_after_end: bool = False) -> Blocked | None:
+    """Returns the first check that blocks the trigger, or None if it may have a job."""
+    time_in_period = min(at, trigger.ends_at) if may_run_after_end and trigger.ends_at else at
+    reason = trigger.why_inactive() or trigger.why_outside_period(time_in_period)
+    if reason:
+        return Blocked(reason, is_permanent=True)
+    reason = trigger.opening.why_closed(at) or context.source_blocks
+    if reason:
+        return Blocked(reason)
+    if context.maintenance:
+        return Blocked(context.maintenance, is_maintenance=True)
+    if trigger.no_parallel and context.parallel_job:
+        return Blocked(context.parallel_job)
+    if 0 < trigger.max_concurrent <= context.pending_jobs:
+        pending = pluralize(context.pending_jobs, "pending job")
+        return Blocked(f"It already has {pending}, and may have {trigger.max_concurrent} at once.")
+    if trigger.when_busy in {WhenBusy.WAIT, WhenBusy.SKIP} and context.no_free_robot:
+        return Blocked(context.no_free_robot, is_about_robots=True)
     return None
 
 
-def outcome_at(shut: Shut, trigger: Trigger, event: Event) -> Outcome:
-    """Data always waits. A firing of the clock waits only where the user or maintenance asks for that."""
-    firing_waits = not shut.is_for_good and (shut.is_maintenance or trigger.when_busy == WhenBusy.WAIT)
-    # Just after the server has been down, no robot has been heard from yet.
-    firing_waits |= event.is_misfire and shut.is_about_robots
-    return Outcome.WAITING if event.is_durable or firing_waits else Outcome.SKIPPED
+def outcome_when_blocked(blocked: Blocked, trigger: Trigger, event: Event) -> Outcome:
+    """A durable event always waits. A plain firing is skipped, unless there is a reason for it to wait."""
+    if event.is_durable:
+        return Outcome.WAITING
+    # Just after the server has been down, no robot has sent a heartbeat yet.
+    if event.is_misfire and blocked.is_about_robots:
+        return Outcome.WAITING
+    if not blocked.is_permanent and (blocked.is_maintenance or trigger.when_busy == WhenBusy.WAIT):
+        return Outcome.WAITING
+    return Outcome.SKIPPED

@@ -1,6 +1,6 @@
-"""A robot takes a job, and later says how it ended."""
+"""A robot claims a job, and later reports its result."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.utils import timezone
 from pydantic import Field
@@ -9,11 +9,14 @@ from orchestrator.access.models import digest
 from orchestrator.api.requests import Body
 from orchestrator.db.locks import lock_timeout
 from orchestrator.text.strings import make_storable
-from robots import lifecycle, logs, origins
+from robots import lifecycle, logs
 from robots.dispatch import dispatch, fleet_lock, seconds_until, send_offer
 from robots.fleet import Fleet
 from robots.models import Job, Robot, Status
 from robots.tokens import job_token
+from triggers.engine import repeats
+from triggers.engine.evaluation import end_job_and_evaluate
+from triggers.engine.jobs import serialize_events
 from worker.protocol.jobs import JobSpec
 
 
@@ -32,46 +35,73 @@ def is_claimed_by(job: Job, robot: Robot, nonce: str) -> bool:
 
 
 def claim(robot: Robot, job_id: int, nonce: str) -> JobSpec | None:
-    """Only the first nonce ever gets the job, and it gets it as often as it asks."""
+    """Only the first nonce ever gets the job. That nonce may ask again, in case the answer was lost."""
     job = Job.objects.filter(pk=job_id).first()
-    if job and job.status == Status.PENDING:
-        if job.offered_to_id == robot.pk:
-            _start(job, robot, nonce)
-        elif job.offered_to_group:
-            _claim_from_group(job, robot, nonce)
-    elif job and job.status == Status.LOST and is_claimed_by(job, robot, nonce):
+    if job is None:
+        return None
+    if job.status == Status.PENDING and job.offered_to_id == robot.pk:
+        _start(job, robot, nonce)
+    elif job.status == Status.PENDING and job.offered_to_group:
+        _claim_from_group(job, robot, nonce)
+    elif job.status == Status.LOST and is_claimed_by(job, robot, nonce):
         with fleet_lock():
-            lifecycle.revive_unstarted(job)
-    if job and job.status == Status.RUNNING and is_claimed_by(job, robot, nonce):
-        return _order(job, nonce)
+            repeats.revive_unstarted(job)
+    if job.status == Status.RUNNING and is_claimed_by(job, robot, nonce):
+        return _build_spec(job, nonce)
     return None
 
 
-def _start(job: Job, robot: Robot, nonce: str) -> None:
-    """Needs no lock: the offer has kept the slot, and whoever withdraws it updates the same row."""
-    now = timezone.now()
-    if job.start_by is None or now < job.start_by:
-        lifecycle.move(
+def finish(job_id: int, result: Result) -> None:
+    """Ends the job with its robot's result. A result that is sent twice changes nothing."""
+    with fleet_lock(), lock_timeout():
+        job = Job.objects.filter(pk=job_id, status__in=[Status.RUNNING, Status.LOST]).first()
+        if job is None:
+            return
+        assert job.started_at
+        status, reason = _status_and_reason(job, result)
+        script_failed = status in {Status.FAILED, Status.INTERRUPTED} and not result.cannot_start
+        end_job_and_evaluate(
             job,
-            Status.RUNNING,
-            only_if={"offered_to": job.offered_to_id},
-            **dict.fromkeys(["started_at", "heard_at", "active_at"], now),
-            robot_id=robot.pk,
-            offered_to_id=robot.pk,
-            robot_name=robot.name,
-            nonce_digest=digest(nonce),
+            status,
+            reason,
+            finished_at=max(timezone.now() - timedelta(seconds=result.ended_ago), job.started_at),
+            exit_code=result.exit_code,
+            could_not_start=bool(result.cannot_start),
+            version=result.version or job.version,
+            last_lines=logs.last_lines(job) if script_failed else "",
+            former_secrets="",
         )
+        dispatch()
+
+
+def _start(job: Job, robot: Robot, nonce: str) -> None:
+    """This needs no lock. The offer has reserved the slot, and whoever withdraws the offer updates the same row."""
+    now = timezone.now()
+    if job.start_by is not None and job.start_by <= now:
+        return
+    lifecycle.move(
+        job,
+        Status.RUNNING,
+        only_if={"offered_to": job.offered_to_id},
+        started_at=now,
+        heard_at=now,
+        active_at=now,
+        robot_id=robot.pk,
+        offered_to_id=robot.pk,
+        robot_name=robot.name,
+        nonce_digest=digest(nonce),
+    )
 
 
 def _claim_from_group(job: Job, robot: Robot, nonce: str) -> None:
-    """The message went to another robot of the group than the one whose slot was kept."""
+    """The offer went to the group's queue, and reached another robot than the one whose slot is reserved."""
     with fleet_lock():
         job.refresh_from_db()
         if job.status != Status.PENDING or not job.offered_to_id or not job.offered_to_group:
             return
         fleet = Fleet()
-        member = fleet.members[robot.pk]
-        if member in fleet.targets(job) and not fleet.why_not(member, job):
+        load = fleet.loads[robot.pk]
+        if load in fleet.targets(job) and not fleet.why_cannot_take(load, job):
             _start(job, robot, nonce)
             dispatch()
         else:
@@ -80,64 +110,44 @@ def _claim_from_group(job: Job, robot: Robot, nonce: str) -> None:
             send_offer(job)
 
 
-def _order(job: Job, nonce: str) -> JobSpec:
-    launch = job.process_spec
+def _build_spec(job: Job, nonce: str) -> JobSpec:
+    process_spec = job.process_spec
     if job.credential:
-        launch["git"] |= {"username": job.credential.username, "password": job.credential.password}
+        process_spec["git"] |= {"username": job.credential.username, "password": job.credential.password}
     return JobSpec(
         id=job.pk,
         token=job_token(job.pk, nonce),
         process=job.process_name,
         arguments=job.arguments,
-        launch=launch,
+        launch=process_spec,
         trigger=job.origin_name or None,
-        events=origins.provider.events_of(job),
+        events=serialize_events(job),
         stop_in=seconds_until(job.stop_at),
         interrupt_in=seconds_until(job.interrupt_at),
     )
 
 
-def finish(job: Job, result: Result) -> None:
-    with fleet_lock(), lock_timeout():
-        if (current := Job.objects.filter(pk=job.pk).first()) and current.status in {Status.RUNNING, Status.LOST}:
-            status, reason = _judge(current, result)
-            assert current.started_at
-            is_bad = status in {Status.FAILED, Status.INTERRUPTED} and not result.cannot_start
-            lifecycle.end(
-                current,
-                status,
-                make_storable(logs.masker_for(current).mask_text(reason)) if result.cannot_start else reason,
-                finished_at=max(timezone.now() - timedelta(seconds=result.ended_ago), current.started_at),
-                exit_code=result.exit_code,
-                could_not_start=bool(result.cannot_start),
-                version=result.version or current.version,
-                last_lines=logs.last_lines(current) if is_bad else "",
-                former_secrets="",
-            )
-            dispatch()
-
-
-def _judge(job: Job, result: Result) -> tuple[Status, str]:
+def _status_and_reason(job: Job, result: Result) -> tuple[Status, str]:
     if result.was_lost:
         return Status.LOST, "Its robot ended while it ran, so it is not known how far it got."
     if result.cannot_start:
-        return Status.FAILED, result.cannot_start
+        return Status.FAILED, make_storable(logs.masker_for(job).mask_text(result.cannot_start))
     if result.was_interrupted:
-        return Status.INTERRUPTED, _cause(job, interrupt=True)
+        return Status.INTERRUPTED, _why_ended_early(job, "Interrupted", job.interrupt_requested_at, job.interrupt_at)
+    if result.exit_code == 0 and result.was_asked_to_stop:
+        return Status.STOPPED, _why_ended_early(job, "Asked to stop", job.stop_requested_at, job.stop_at)
     if result.exit_code == 0:
-        return (Status.STOPPED, _cause(job, interrupt=False)) if result.was_asked_to_stop else (Status.SUCCEEDED, "")
+        return Status.SUCCEEDED, ""
     if result.exit_code and result.exit_code < 0:
         return Status.FAILED, f"The script was killed by signal {-result.exit_code}."
     return Status.FAILED, f"The script ended with exit code {result.exit_code}."
 
 
-def _cause(job: Job, *, interrupt: bool) -> str:
-    requested, deadline = (
-        (job.interrupt_requested_at, job.interrupt_at) if interrupt else (job.stop_requested_at, job.stop_at)
-    )
-    verb = "Interrupted" if interrupt else "Asked to stop"
-    if requested:
+def _why_ended_early(job: Job, verb: str, requested_at: datetime | None, deadline: datetime | None) -> str:
+    if requested_at:
+        # The stored reason names who asked.
         return job.reason if job.reason.startswith(verb) else f"{verb} on request."
+    # The robot times the deadline by its own clock, so it can be slightly early.
     if deadline and deadline <= timezone.now() + timedelta(seconds=1):
         return f"{verb} at its deadline."
     return f"{verb} because its robot was shut down."

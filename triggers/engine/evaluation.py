@@ -1,249 +1,304 @@
-"""From events to jobs. Many triggers share one transaction, so that a thousand due at once cost few queries."""
+"""Turns events into jobs. Many triggers share one transaction, so that a thousand that are due cost few queries."""
 
 import logging
 import uuid
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any
 
 from django.db import OperationalError, transaction
 from django.db.models import Count, Max, Min, Q, QuerySet
 from django.utils import timezone
 
 from orchestrator.celery import CLOCK_QUEUE, wake
-from robots import lifecycle
 from robots.dispatch import Dispatcher, fleet_lock
 from robots.fleet import Fleet
 from robots.models import Job, Status
-from triggers.engine import admission, health, queueing, sources
-from triggers.engine.events import Event, Outcome
-from triggers.engine.load import Load
+from triggers.engine import admission, alerting, failures, planning, queueing, sources, state
+from triggers.engine.admission import Blocked
+from triggers.engine.events import NEW, Event, Outcome, is_due
+from triggers.engine.job_end import end_job
 from triggers.engine.models import Trigger, WhenBusy
-from triggers.engine.state import TriggerState
+from triggers.engine.sources import T, source_of
+from triggers.engine.state.timer import TriggerTimer, make_due
+from triggers.engine.workload import Workload
 
 logger = logging.getLogger(__name__)
 
-TRIGGERS_AT_ONCE = 500
-EVENTS_AT_ONCE = 1000
-ITEMS_AT_ONCE = 100
-LOOK_AGAIN = timedelta(seconds=1)
-STARTED = "A job was created."
-STATE_FIELDS = [field.name for field in TriggerState._meta.fields if not field.primary_key]
+MAX_TRIGGERS = 500
+MAX_EVENTS = 1000
+MAX_ITEMS = 100
+RECHECK_INTERVAL = timedelta(seconds=1)
+RETRY_AFTER_ERROR = timedelta(seconds=30)
+JOB_CREATED = "A job was created."
 
 
-def advance(trigger_ids: Collection[int]) -> None:
-    """Records what is due for these triggers, and lets through what their gates allow."""
+def evaluate(trigger_ids: Collection[int]) -> None:
+    """Records what is due for these triggers, and creates the jobs that their admission checks allow."""
     ids = list(trigger_ids)
     if not ids:
         return
-    try:
-        if len(ids) <= TRIGGERS_AT_ONCE:
+    if len(ids) <= MAX_TRIGGERS:
+        try:
             with fleet_lock():
-                Round(_locked(ids)).run()
+                Evaluation(_lock_triggers(ids)).run()
             return
-    except OperationalError:
-        raise
-    except Exception as error:
-        if len(ids) == 1:
-            logger.exception("Trigger %s raised, and is put off", ids[0])
-            health.put_off(ids[0], error)
-            return
-    # Too many, or one of them raises: halving finds it and lets the others through.
-    advance(ids[: len(ids) // 2])
-    advance(ids[len(ids) // 2 :])
+        except OperationalError:
+            raise
+        except Exception as error:
+            if len(ids) == 1:
+                logger.exception("Trigger %s raised an exception, and will be evaluated again later", ids[0])
+                _postpone(ids[0], error)
+                return
+    # There are too many triggers, or one of them raises. Halving the list isolates it and lets the others run.
+    middle = len(ids) // 2
+    evaluate(ids[:middle])
+    evaluate(ids[middle:])
 
 
-def advance_on_commit(*trigger_ids: int) -> None:
-    """Only to be quick. If it fails, the next tick does the same."""
-    transaction.on_commit(partial(advance, trigger_ids), robust=True)
+def evaluate_on_commit(trigger_id: int) -> None:
+    """Evaluates in this process. That only saves time: if it fails, the next tick does the same."""
+    transaction.on_commit(partial(evaluate, [trigger_id]), robust=True)
 
 
-def request_evaluation(triggers: QuerySet[Any], *, unless_busy: bool = False) -> None:
-    """Has the scheduler look at them at once. `unless_busy` is for work that the next tick finds anyway."""
+def request_evaluation(triggers: QuerySet[T], *, skip_locked: bool = False) -> None:
+    """Wakes the clock service to evaluate them. Use `skip_locked` for work that the next tick would find anyway."""
 
     @transaction.atomic
-    def set_due() -> None:
-        states = TriggerState.objects.filter(trigger__in=triggers.filter(enabled=True).values("pk"))
-        locked = states.select_for_update(skip_locked=unless_busy).values("pk")
-        if TriggerState.objects.filter(pk__in=locked).update(next_due=timezone.now()):
+    def make_due_and_wake() -> None:
+        if make_due(triggers, skip_locked=skip_locked):
             transaction.on_commit(partial(wake, "triggers.fire", queue=CLOCK_QUEUE, expires=5))
 
-    transaction.on_commit(set_due, robust=True)
+    transaction.on_commit(make_due_and_wake, robust=True)
 
 
-def _locked(ids: list[int]) -> list[Trigger]:
-    """Less those that are being edited just now, which the next tick takes."""
-    states = TriggerState.objects.filter(pk__in=ids).select_for_update(skip_locked=True, of=["self"])
-    by_kind = defaultdict(list)
-    for trigger_id, kind in states.values_list("pk", "trigger__kind"):
-        by_kind[kind].append(trigger_id)
+def end_job_and_evaluate(
+    job: Job, status: Status, reason: str = "", *, only_if: Mapping[str, object] | None = None, **fields: object
+) -> bool:
+    """Call it under the fleet's lock, and dispatch afterwards. Returns False if the job had already ended."""
+    end = end_job(job, status, reason, only_if=only_if, **fields)
+    if end.trigger_to_evaluate:
+        evaluate_on_commit(end.trigger_to_evaluate)
+    return end.has_ended
+
+
+def on_job_created(trigger: Trigger, job: Job, events: list[Event], fleet: Fleet) -> None:
+    """This may end the job, so the job, its events and the trigger's state must be saved first."""
+    problem = fleet.why_cannot_start(job)
+    if problem:
+        end_job_and_evaluate(job, Status.FAILED, problem, could_not_start=True)
+        return
+    reason_to_cancel = source_of(trigger).on_job_created(trigger, job, events)
+    if reason_to_cancel:
+        end_job_and_evaluate(job, Status.CANCELLED, reason_to_cancel)
+
+
+def _lock_triggers(ids: list[int]) -> list[Trigger]:
+    """Returns them by priority. It skips locked rows; the next tick retries them."""
+    timers = TriggerTimer.objects.filter(pk__in=ids).select_for_update(skip_locked=True, of=["self"])
+    ids_by_kind = defaultdict(list)
+    for trigger_id, kind in timers.values_list("pk", "trigger__kind"):
+        ids_by_kind[kind].append(trigger_id)
     triggers: list[Trigger] = []
-    for kind, members in by_kind.items():
-        rows = sources.by_kind[kind].model.objects.filter(pk__in=members)
-        triggers += rows.select_related("state", "process", "calendar").prefetch_related("robots")
+    for kind, ids_of_kind in ids_by_kind.items():
+        model = sources.by_kind()[kind].model
+        rows = model.objects.filter(pk__in=ids_of_kind).select_related(*model.state_parts, "process", "calendar")
+        triggers += rows.prefetch_related("robots")
     return sorted(triggers, key=lambda trigger: (-trigger.priority, trigger.pk))
+
+
+@transaction.atomic
+def _postpone(trigger_id: int, error: Exception) -> None:
+    """What is due stays due, so nothing is lost once the cause is fixed."""
+    trigger = Trigger.objects.filter(pk=trigger_id).first()
+    if trigger is None:
+        return
+    message = f"The trigger cannot be evaluated: {type(error).__name__}: {error}"
+    with state.locked(trigger):
+        trigger.health.postpone_evaluation(timezone.now() + RETRY_AFTER_ERROR, message)
+    alerting.alert(trigger, "error", f"Trigger {trigger.name} has an error", message)
 
 
 @dataclass
 class Backlog:
-    """A trigger's stored events that still want a job."""
+    """A summary of a trigger's open events."""
 
-    due: int
-    firings: int  # those that a newer firing replaces
-    first_reason: str
-    last_reason: str
+    due_events: int = 0
+    firings: int = 0  # The events that are not durable. A newer firing replaces them.
+    # If these two are equal, all the due events have the same reason.
+    min_reason: str | None = None
+    max_reason: str | None = None
 
 
-class Round:
+class Evaluation:
+    """One evaluation of some triggers. It runs under the fleet's lock, with their timers locked."""
+
     def __init__(self, triggers: list[Trigger]) -> None:
-        self.triggers, self.now = triggers, timezone.now()
+        self.triggers = triggers
+        self.now = timezone.now()
         self.dispatcher = Dispatcher(self.now)
         self.dispatcher.offer_pending()
-        self.load = Load(self.dispatcher.fleet, triggers)
+        self.workload = Workload(self.dispatcher.fleet, triggers)
         self.new_events: list[Event] = []
         self.started: list[tuple[Trigger, Job, list[Event]]] = []
 
     def run(self) -> None:
-        noticed = self._without_known({trigger.pk: self._notice(trigger) for trigger in self.triggers})
-        backlogs = self._backlogs()
+        due_events = self._collect_due_events()
+        backlogs = self._read_backlogs()
         for trigger in self.triggers:
-            backlog = backlogs.get(trigger.pk)
-            is_clear = self._work_off(trigger, backlog) if backlog and backlog.due else True
-            self._admit(trigger, noticed[trigger.pk], backlog, is_clear=is_clear)
-            if trigger.source.is_level(trigger):
-                self._top_up(trigger, backlog)
-            health.after_round(trigger, self.now)
+            backlog = backlogs.get(trigger.pk, Backlog())
+            has_earlier_events = self._admit_backlog(trigger, backlog)
+            self._admit_new_events(trigger, due_events[trigger.pk], backlog, has_earlier_events=has_earlier_events)
+            self._add_missing_jobs(trigger, backlog)
+            if trigger.health.retry_evaluation_at:
+                trigger.health.clear_evaluation_error()
+                alerting.resolve(trigger, "error")
+            if trigger.why_inactive():
+                planning.reschedule(trigger, self.now)
         self._save()
 
-    def _notice(self, trigger: Trigger) -> list[Event]:
-        due = trigger.state.next_due
-        if due and due <= self.now and not trigger.why_inactive() and not trigger.source.is_level(trigger):
-            return trigger.source.notice(trigger, self.now)
-        return []
+    def _collect_due_events(self) -> dict[int, list[Event]]:
+        """Asks each source whose timer is due for its events, and leaves out those that are stored already."""
+        events: list[Event] = []
+        for trigger in self.triggers:
+            due = trigger.timer.next_due
+            if due and due <= self.now and not trigger.why_inactive():
+                events += source_of(trigger).due_events(trigger, self.now)
+        candidates = Event.objects.filter(trigger__in=self.triggers, key__in={event.key for event in events})
+        stored = set(candidates.values_list("trigger", "key"))
+        by_trigger: dict[int, list[Event]] = defaultdict(list)
+        for event in events:
+            if event.trigger_id and (event.trigger_id, event.key) not in stored:
+                by_trigger[event.trigger_id].append(event)
+        return by_trigger
 
-    def _without_known(self, noticed: dict[int, list[Event]]) -> dict[int, list[Event]]:
-        keys = {event.key for events in noticed.values() for event in events}
-        known = set(Event.objects.filter(trigger__in=noticed, key__in=keys).values_list("trigger", "key"))
-        return {pk: [event for event in events if (pk, event.key) not in known] for pk, events in noticed.items()}
-
-    def _backlogs(self) -> dict[int, Backlog]:
-        is_due = Q(due_at__lte=self.now)
-        rows = Event.objects.filter(trigger__in=self.triggers, due_at__isnull=False).values_list("trigger")
-        counts = [Count("pk", filter=is_due), Count("pk", filter=Q(is_durable=False))]
-        figures = [*counts, Min("reason", filter=is_due), Max("reason", filter=is_due)]
-        return {row[0]: Backlog(*row[1:]) for row in rows.annotate(**{f"n{i}": f for i, f in enumerate(figures)})}
-
-    def _gate(
-        self, trigger: Trigger, at: datetime | None = None, *, is_owed: bool = False
-    ) -> tuple[admission.Shut | None, Job]:
-        job = trigger.new_job(self.now)
-        return admission.shut_gate(trigger, self.load.situation(trigger, job), at or self.now, is_owed=is_owed), job
-
-    def _work_off(self, trigger: Trigger, backlog: Backlog) -> bool:
-        """Oldest first. Returns whether all that were due have been let through."""
-        due = trigger.events.filter(due_at__lte=self.now)
-        shut = (self._fill_queue if trigger.to_queue_id else self._start_jobs)(
-            trigger, due.order_by(*trigger.source.in_turn(trigger))
+    def _read_backlogs(self) -> dict[int, Backlog]:
+        rows = Event.objects.filter(trigger__in=self.triggers).open().values_list("trigger")
+        summaries = rows.annotate(
+            due_events=Count("pk", filter=is_due(self.now)),
+            firings=Count("pk", filter=Q(is_durable=False)),
+            min_reason=Min("reason", filter=is_due(self.now)),
+            max_reason=Max("reason", filter=is_due(self.now)),
         )
-        if shut and shut.is_for_good and backlog.firings:
-            health.drop_firings(trigger, shut.reason)
-        if shut and {backlog.first_reason, backlog.last_reason} != {shut.reason}:
-            due.exclude(reason=shut.reason).update(outcome=Outcome.WAITING, reason=shut.reason)
-        return bool(shut) or backlog.due <= EVENTS_AT_ONCE
+        return {trigger_id: Backlog(*summary) for trigger_id, *summary in summaries}
 
-    def _start_jobs(self, trigger: Trigger, due: QuerySet[Event]) -> admission.Shut | None:
-        is_owed = trigger.source.is_clock and bool(trigger.ends_at) and not due.filter(is_durable=False).exists()
-        shut, job = self._gate(trigger, is_owed=is_owed)
-        events = [] if shut else list(due.defer("data").select_related("job")[:EVENTS_AT_ONCE])
-        for batch in trigger.source.batches(trigger, events):
+    def _check(
+        self, trigger: Trigger, at: datetime | None = None, *, may_run_after_end: bool = False
+    ) -> tuple[Blocked | None, Job]:
+        """Builds the trigger's next job, and runs the admission checks on it."""
+        job = sources.build_job(trigger, self.now)
+        context = self.workload.context_for(trigger, job)
+        return admission.check(trigger, context, at or self.now, may_run_after_end=may_run_after_end), job
+
+    def _admit_backlog(self, trigger: Trigger, backlog: Backlog) -> bool:
+        """Lets the stored events through, in order. Returns whether some were left only because there are so many."""
+        if not backlog.due_events:
+            return False
+        due = trigger.open_events.due(self.now)
+        in_order = due.order_by(*source_of(trigger).event_order(trigger))
+        blocked = self._fill_queue(trigger, in_order) if trigger.to_queue_id else self._start_jobs(trigger, in_order)
+        if blocked is None:
+            return backlog.due_events > MAX_EVENTS
+        if blocked.is_permanent and backlog.firings:
+            failures.drop_firings(trigger, blocked.reason)
+        if {backlog.min_reason, backlog.max_reason} != {blocked.reason}:
+            due.exclude(reason=blocked.reason).move_to(Outcome.WAITING, blocked.reason)
+        return False
+
+    def _start_jobs(self, trigger: Trigger, due: QuerySet[Event]) -> Blocked | None:
+        source = source_of(trigger)
+        may_run_after_end = (
+            source.runs_backlog_after_end and trigger.ends_at is not None and not due.filter(is_durable=False).exists()
+        )
+        blocked, job = self._check(trigger, may_run_after_end=may_run_after_end)
+        if blocked:
+            return blocked
+        events = list(due.defer("data").select_related("job")[:MAX_EVENTS])
+        for batch in source.batches(trigger, events):
             self._start(trigger, job, batch)
-            shut, job = self._gate(trigger, is_owed=is_owed)
-            if shut:
-                break
-        return shut
+            blocked, job = self._check(trigger, may_run_after_end=may_run_after_end)
+            if blocked:
+                return blocked
+        return None
 
-    def _fill_queue(self, trigger: Trigger, due: QuerySet[Event]) -> admission.Shut | None:
-        if shut := admission.shut_gate(trigger, self.load.situation(trigger, None), self.now):
-            return shut
-        runs_left = trigger.max_runs - trigger.state.runs if trigger.max_runs else ITEMS_AT_ONCE
-        queueing.enqueue(trigger, events := list(due[: min(runs_left, ITEMS_AT_ONCE)]))
-        if len(events) == ITEMS_AT_ONCE:
+    def _fill_queue(self, trigger: Trigger, due: QuerySet[Event]) -> Blocked | None:
+        blocked = admission.check(trigger, self.workload.context_for(trigger, None), self.now)
+        if blocked:
+            return blocked
+        limit = MAX_ITEMS if trigger.runs_left is None else min(trigger.runs_left, MAX_ITEMS)
+        events = list(due[:limit])
+        queueing.enqueue(trigger, events)
+        if len(events) == MAX_ITEMS:
             request_evaluation(Trigger.objects.filter(pk=trigger.pk))
-        return admission.Shut(reason, is_for_good=True) if (reason := trigger.why_inactive()) else None
+        reason = trigger.why_inactive()
+        return Blocked(reason, is_permanent=True) if reason else None
 
-    def _admit(self, trigger: Trigger, events: list[Event], backlog: Backlog | None, *, is_clear: bool) -> None:
+    def _admit_new_events(
+        self, trigger: Trigger, events: list[Event], backlog: Backlog, *, has_earlier_events: bool
+    ) -> None:
         self.new_events += events
-        waiting: Event | None = None
-        for event in (event for event in events if not event.outcome):
-            shut, job = self._gate(trigger, event.at if event.is_on_time else None, is_owed=event.is_durable)
-            shut = shut or (None if is_clear else admission.Shut("Earlier events are ahead of it."))
-            if shut:
-                event.settle(admission.outcome_at(shut, trigger, event), shut.reason)
+        waiting_firing: Event | None = None
+        for event in events:
+            if event.outcome != NEW:  # Its source has already skipped it.
+                continue
+            at = event.at if event.is_on_time else None
+            blocked, job = self._check(trigger, at, may_run_after_end=event.is_durable)
+            if blocked is None and has_earlier_events:
+                blocked = Blocked("Earlier events are ahead of it.")
+            if blocked:
+                event.move_to(admission.outcome_when_blocked(blocked, trigger, event), blocked.reason)
             else:
                 self._start(trigger, job, [event])
+            # At most one plain firing waits, and that is the newest.
             if not event.is_durable and event.outcome != Outcome.SKIPPED:
-                if waiting:
-                    waiting.settle(Outcome.SKIPPED, f"{waiting.reason} {health.REPLACED}")
-                elif backlog and backlog.firings:
-                    health.drop_firings(trigger, health.REPLACED)
-                waiting = event if event.outcome == Outcome.WAITING else None
+                if waiting_firing:
+                    waiting_firing.move_to(Outcome.SKIPPED, f"{waiting_firing.reason} {failures.REPLACED}")
+                elif backlog.firings:
+                    failures.drop_firings(trigger, failures.REPLACED)
+                waiting_firing = event if event.outcome == Outcome.WAITING else None
 
-    def _top_up(self, trigger: Trigger, backlog: Backlog | None) -> None:
-        state = trigger.state
-        state.next_due = state.back_off_until if state.is_backing_off else None
-        # A job that could not start is tried again through its own event.
-        if state.next_due or state.is_exhausted or (backlog and backlog.firings) or trigger.why_inactive():
-            return
-        active = self.load.active_jobs(trigger)
-        for _ in range(trigger.source.jobs_wanted(trigger, self.now, active) - active):
-            shut, job = self._gate(trigger)
-            if shut:
-                has_ended = trigger.ends_at and trigger.ends_at < self.now
-                state.next_due = None if has_ended else self.now + LOOK_AGAIN
+    def _add_missing_jobs(self, trigger: Trigger, backlog: Backlog) -> None:
+        active_jobs = self.workload.active_jobs(trigger)
+        missing = source_of(trigger).missing_jobs(
+            trigger, self.now, active_jobs=active_jobs, is_retrying=backlog.firings > 0
+        )
+        for _ in range(missing):
+            blocked, job = self._check(trigger)
+            if blocked:
+                has_ended = trigger.ends_at is not None and trigger.ends_at < self.now
+                trigger.timer.set_due(None if has_ended else self.now + RECHECK_INTERVAL)
                 return
-            self.new_events.append(event := trigger.new_event(uuid.uuid4().hex, self.now))
+            event = trigger.build_event(uuid.uuid4().hex, self.now)
+            self.new_events.append(event)
             self._start(trigger, job, [event])
 
     def _start(self, trigger: Trigger, job: Job, events: list[Event]) -> None:
-        fleet = self.dispatcher.fleet
-        if earlier := next((event.job for event in events if event.job), None):
-            job.previous, job.repeats = earlier, earlier.repeats
-        is_busy = trigger.when_busy == WhenBusy.LEAST_LOADED and not fleet.free_robot(job)
-        if is_busy and (member := self.load.least_loaded(job)):
-            job.assign(member.robot)
+        earlier_attempt = next((event.job for event in events if event.job), None)
+        if earlier_attempt:
+            job.previous = earlier_attempt
+            job.repeats = earlier_attempt.repeats
+        if trigger.when_busy == WhenBusy.LEAST_LOADED and not self.dispatcher.fleet.free_robot(job):
+            load = self.workload.least_loaded_robot(job)
+            if load:
+                job.assign(load.robot)
         self.dispatcher.reserve_slot(job)
-        self.load.add(job)
+        self.workload.add(job)
         self.started.append((trigger, job, events))
         for event in events:
-            event.settle(Outcome.STARTED, STARTED)
-        trigger.state.runs += 1
-        trigger.state.last_run = self.now
+            event.move_to(Outcome.STARTED, JOB_CREATED)
+        trigger.totals.count_runs(self.now)
 
     def _save(self) -> None:
-        self.dispatcher.create(self.load.new_jobs)
+        self.dispatcher.create(self.workload.new_jobs)
         for _, job, events in self.started:
-            if stored := [event.pk for event in events if event.pk]:
-                Event.objects.filter(pk__in=stored).update(
-                    job=job, outcome=Outcome.STARTED, reason=STARTED, due_at=None
-                )
+            stored_ids = [event.pk for event in events if event.pk]
+            if stored_ids:
+                Event.objects.filter(pk__in=stored_ids).move_to(Outcome.STARTED, JOB_CREATED, job=job)
             for event in events:
                 event.job = job
         Event.objects.bulk_create(self.new_events)
-        states = [trigger.state for trigger in self.triggers]
-        # An upsert, since bulk_update builds a CASE for each field of each row.
-        TriggerState.objects.bulk_create(
-            states, update_conflicts=True, unique_fields=["trigger"], update_fields=STATE_FIELDS
-        )
+        state.save(self.triggers)
         for trigger, job, events in self.started:
-            after_start(trigger, job, events, self.dispatcher.fleet)
-
-
-def after_start(trigger: Trigger, job: Job, events: list[Event], fleet: Fleet) -> None:
-    """Once the job, its events and the trigger's state are saved, since it may end the job."""
-    if problem := fleet.why_unstartable(job):
-        lifecycle.end(job, Status.FAILED, problem, could_not_start=True)
-    else:
-        trigger.source.after_start(trigger, job, events)
+            on_job_created(trigger, job, events, self.dispatcher.fleet)

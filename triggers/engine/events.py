@@ -1,27 +1,77 @@
+"""Events, the outcomes that they can move between, and their files."""
+
 import re
 import uuid
-from typing import Any
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Self
 
 from django.db import models
 from django.db.models import Q
+from django.db.models.expressions import Combinable
 from django.urls import reverse
 
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import Role
 from orchestrator.db.blobs import Blob
-from queues.models import Item
+from queues.models import Item, ItemFile
 from robots.models import Job, Status
 
 MAX_KEY = 300
-REPLAY = "replay:"
+MAX_TITLE = 300
+REPLAY_PREFIX = "replay:"
 
 
 class Outcome(models.TextChoices):
     STARTED = "started"
     QUEUED = "queued"
     WAITING = "waiting"
+    BATCHING = "batching"  # It waits until its source has collected enough events to release them together.
     SKIPPED = "skipped"
     FAILED = "failed"
+
+
+NEW = ""  # An event has no outcome until it is admitted or stored.
+TRANSITIONS: dict[str, set[Outcome]] = {
+    NEW: set(Outcome),
+    Outcome.BATCHING: {Outcome.WAITING, Outcome.SKIPPED},
+    Outcome.WAITING: {Outcome.WAITING, Outcome.STARTED, Outcome.QUEUED, Outcome.SKIPPED, Outcome.FAILED},
+    # A failed event that has a due time is tried again, like a waiting one.
+    Outcome.FAILED: {Outcome.WAITING, Outcome.STARTED, Outcome.QUEUED, Outcome.SKIPPED, Outcome.FAILED},
+    # Its job expired, or could not start.
+    Outcome.STARTED: {Outcome.WAITING, Outcome.FAILED},
+    # A backfill runs a firing that was skipped.
+    Outcome.SKIPPED: {Outcome.WAITING},
+    Outcome.QUEUED: set(),
+}
+# The API and the charts report both as "waiting".
+WAITING_OUTCOMES = (Outcome.WAITING, Outcome.BATCHING)
+REPORTED_OUTCOMES = [outcome for outcome in Outcome.values if outcome != Outcome.BATCHING]
+
+
+def reported_outcome(outcome: str) -> str:
+    return Outcome.WAITING.value if outcome in WAITING_OUTCOMES else outcome
+
+
+class EventQuerySet(models.QuerySet["Event"]):
+    def open(self) -> Self:
+        """The events that still need a job: they wait, or are to be tried again."""
+        return self.filter(due_at__isnull=False)
+
+    def due(self, now: datetime) -> Self:
+        """The open events that may get a job now."""
+        return self.open().filter(is_due(now))
+
+    def move_to(self, outcome: Outcome, reason: str | Combinable, **fields: object) -> int:
+        """Changes those events for which the transition is allowed, and returns their number."""
+        allowed = [before for before, after in TRANSITIONS.items() if outcome in after]
+        if outcome not in WAITING_OUTCOMES:
+            fields.setdefault("due_at", None)
+        return self.filter(outcome__in=allowed).update(outcome=outcome, reason=reason, **fields)
+
+
+def is_due(now: datetime) -> Q:
+    return Q(due_at__lte=now) & ~Q(outcome=Outcome.BATCHING)
 
 
 class Event(models.Model):
@@ -33,22 +83,24 @@ class Event(models.Model):
     key = models.CharField(max_length=MAX_KEY)
     kind = models.CharField(max_length=20)
     at = models.DateTimeField(db_index=True)
-    title = models.CharField(max_length=300, default="")  # a subject, file name or record, to find it by
+    title = models.CharField(max_length=MAX_TITLE, default="")  # A subject, file name or record, for searching.
     data = models.JSONField(default=dict)
 
-    # It carries data, or is a firing that waits like data: no gate may drop it.
+    # A durable event waits when it is blocked, and is never skipped. Events with data are durable, as are some firings.
     is_durable = models.BooleanField(default=False)
     is_misfire = models.BooleanField(default=False)
-    note = models.TextField(default="")  # what stays true of it whatever its outcome
-    count = models.PositiveBigIntegerField(default=1)  # of missed firings, up to `until`
+    note = models.TextField(default="")  # Unlike the reason, it is kept when the outcome changes.
+    count = models.PositiveBigIntegerField(default=1)  # One event can stand for many missed firings, up to `until`.
     until = models.DateTimeField(null=True)
 
     outcome = models.CharField(max_length=10, choices=Outcome)
     reason = models.TextField()
-    due_at = models.DateTimeField(null=True)  # from when it wants a job; None if it wants none
+    due_at = models.DateTimeField(null=True)  # From when it needs a job. None if it needs none.
     failed_attempts = models.PositiveSmallIntegerField(default=0)
-    job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="events")  # its latest attempt
+    job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="events")  # Its latest attempt.
     item = models.ForeignKey(Item, models.SET_NULL, null=True, related_name="events")
+
+    objects = EventQuerySet.as_manager()
 
     class Meta:
         indexes = [
@@ -59,16 +111,16 @@ class Event(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["trigger", "key"], name="event_happens_once"),
             models.CheckConstraint(
-                condition=Q(outcome=Outcome.WAITING, due_at__isnull=False)
+                condition=Q(outcome__in=WAITING_OUTCOMES, due_at__isnull=False)
                 | Q(outcome=Outcome.FAILED)
                 | Q(outcome__in=[Outcome.STARTED, Outcome.QUEUED, Outcome.SKIPPED], due_at=None),
                 name="only_waiting_and_failed_events_want_a_job",
             ),
         ]
 
-    def __init__(self, *args: Any, is_on_time: bool = False, **kwargs: Any) -> None:
+    def __init__(self, *args: object, is_on_time: bool = False, **kwargs: object) -> None:
         super().__init__(*args, **kwargs)
-        # Of a new firing: the gates judge it at its own instant, not at the moment it is noticed.
+        # This is not stored. A new firing that is on time is checked against its own instant, not the present.
         self.is_on_time = is_on_time
 
     def __str__(self) -> str:
@@ -81,18 +133,25 @@ class Event(models.Model):
     def explanation(self) -> str:
         return f"{self.reason} {self.note}".strip()
 
-    def settle(self, outcome: Outcome, reason: str) -> None:
-        self.outcome, self.reason = outcome, reason
-        self.due_at = self.due_at or self.at if outcome == Outcome.WAITING else None
+    def move_to(self, outcome: Outcome, reason: str, *, retry_at: datetime | None = None) -> None:
+        """Changes the outcome in memory. Only a failed event takes `retry_at`."""
+        if outcome not in TRANSITIONS[self.outcome]:
+            raise ValueError(f"An event that is {self.outcome} cannot become {outcome}.")
+        self.outcome = outcome
+        self.reason = reason
+        if outcome in WAITING_OUTCOMES:
+            self.due_at = self.due_at or self.at
+        else:
+            self.due_at = retry_at
 
-    def share_files(self, files: models.Manager[Any]) -> None:
-        """Those of another event or of an item. Their content is stored once."""
+    def share_files(self, files: "Iterable[EventFile | ItemFile]") -> None:
+        """Gives it the files of another event or of an item, without copying their content."""
         EventFile.objects.bulk_create(
-            EventFile(event=self, name=file.name, role=file.role, blob_id=file.blob_id) for file in files.order_by("pk")
+            EventFile(event=self, name=file.name, role=file.role, blob_id=file.blob_id) for file in files
         )
 
     def attempts(self, caller: Caller | None = None) -> list[Job]:
-        """Oldest first. The trigger may have been in another folder for some."""
+        """Its jobs, oldest first. The caller may not see those from a time when the trigger was in another folder."""
         jobs, job = [], self.job
         while job:
             jobs.append(job)
@@ -103,7 +162,7 @@ class Event(models.Model):
 class EventFile(models.Model):
     event = models.ForeignKey(Event, models.CASCADE, related_name="files")
     name = models.TextField()
-    role = models.CharField(max_length=20, default="")  # the key under which the script finds it, if not `files`
+    role = models.CharField(max_length=20, default="")  # The key under which the script finds it. Empty is `files`.
     blob = models.ForeignKey(Blob, models.PROTECT, related_name="+")
 
     folder_path = "event__folder"
@@ -113,7 +172,7 @@ class EventFile(models.Model):
 
 
 class PrunedKey(models.Model):
-    """All that is left of an old event, so that the same thing still cannot happen twice."""
+    """The key of an event that retention has deleted. It keeps the same event from being recorded again."""
 
     trigger = models.ForeignKey("triggers.Trigger", models.CASCADE, related_name="+", db_index=False)
     key = models.CharField(max_length=MAX_KEY)
@@ -126,13 +185,16 @@ class PrunedKey(models.Model):
 
 
 def replay_key(key: str) -> str:
-    return f"{REPLAY}{uuid.uuid4().hex}:{key}"
+    return f"{REPLAY_PREFIX}{uuid.uuid4().hex}:{key}"
 
 
 def original_key(key: str) -> str:
-    return re.sub(f"^({REPLAY}[0-9a-f]+:)+", "", key)
+    return re.sub(f"^({REPLAY_PREFIX}[0-9a-f]+:)+", "", key)
 
 
 def finished_its_data(path: str) -> Q:
-    """For the event at `path`: its job has succeeded, or its item is stored."""
+    """The event at the lookup `path` is fully dealt with: its job has succeeded, or its item is stored.
+
+    This is stricter than `Job.ended_cleanly`, since a job that was asked to stop may have left its data unfinished.
+    """
     return Q(**{f"{path}__job__status": Status.SUCCEEDED}) | Q(**{f"{path}__outcome": Outcome.QUEUED})

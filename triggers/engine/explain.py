@@ -1,7 +1,7 @@
-"""Why is it not running, and why did it not run then? From the gates themselves and the recorded events."""
+"""Answers "Why is it not running?" and "Why did it not run then?" from the admission checks and the events."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.conf import settings
 from django.db.models import Count, Q
@@ -12,126 +12,123 @@ from orchestrator.text.words import pluralize
 from orchestrator.times.notation import format_datetime
 from robots.fleet import Fleet, explain_pending
 from robots.models import ACTIVE
-from triggers.engine import admission, status
-from triggers.engine.events import Event, Outcome
-from triggers.engine.load import Load
+from triggers.engine import admission, sources, status
+from triggers.engine.events import WAITING_OUTCOMES, Event, Outcome, reported_outcome
 from triggers.engine.models import Trigger
+from triggers.engine.sources import source_of
+from triggers.engine.workload import Workload
 
-MINUTE = timedelta(minutes=1)
-MOST = 5
+MAX_LISTED = 5
 
 
 def explain(trigger: Trigger, at: datetime | None = None) -> list[str]:
-    """Sentences, the most telling first. Times are in the trigger's zone."""
+    """Returns sentences, the most important first. Their times are in the trigger's zone."""
+    [trigger] = status.load_by_kind([trigger])
     if at is None:
-        return list(dict.fromkeys(_now(trigger)))
-    return list(_recorded(trigger, at)) or list(_unrecorded(trigger, at))
+        return list(dict.fromkeys(explain_now(trigger)))
+    events = trigger.events.filter(source_of(trigger).events_at(trigger, at)).order_by("at", "pk")
+    recorded = [_describe_event(trigger, event) for event in events.defer("data").select_related("job")[:MAX_LISTED]]
+    return recorded or list(_explain_unrecorded(trigger, at))
 
 
-def _when(trigger: Trigger, at: datetime) -> str:
-    return format_datetime(at, trigger.zone)
-
-
-def _now(trigger: Trigger) -> Iterator[str]:
-    now, [shown] = timezone.now(), status.run_time_state([trigger])
+def explain_now(trigger: Trigger) -> Iterator[str]:
+    """The trigger must come from `status.load_by_kind`."""
+    now = timezone.now()
     if not ServiceHeartbeat.is_alive(ServiceHeartbeat.SCHEDULER):
-        last = ServiceHeartbeat.last(ServiceHeartbeat.SCHEDULER)
-        yield f"The scheduler is not running{f': its last tick was at {_when(trigger, last)}' if last else ''}."
-    for rest in trigger.pauses.filter(ended_at=None) if not trigger.enabled else ():
-        yield rest.in_words(trigger.zone)
-    if trigger.state.put_off_until:
-        yield trigger.state.last_error
+        last_tick = ServiceHeartbeat.last(ServiceHeartbeat.SCHEDULER)
+        since = f": its last tick was at {_format(trigger, last_tick)}" if last_tick else ""
+        yield f"The scheduler is not running{since}."
+    if not trigger.enabled:
+        for pause in trigger.pauses.filter(ended_at=None):
+            yield pause.describe(trigger.zone)
+    if trigger.health.retry_evaluation_at:
+        yield trigger.health.last_error
         return
-    fleet, job = Fleet(now), trigger.new_job(now) if trigger.process_id else None
-    shut = admission.shut_gate(trigger, Load(fleet, [trigger]).situation(trigger, job), now)
-    if shut and trigger.enabled:
-        yield shut.reason
-    explain_pending(jobs := list(trigger.jobs.filter(status__in=ACTIVE).order_by("pk")[:MOST]))
-    for each in jobs:
-        where = f" on {each.robot_name}" if each.started_at else ""
-        yield f"Job {each.pk} is {each.status}{where}. {each.reason}".strip()
-    if job and not jobs and (problem := fleet.why_unstartable(job) or fleet.why_no_robot(job)):
-        yield problem
-    yield from _open_events(trigger)
-    if shown["last_error"] and not trigger.state.failure:
-        yield f"Its last error: {shown['last_error']}"
-    if trigger.state.is_backing_off and trigger.state.back_off_until:
-        yield f"Its last jobs got nowhere, so the next is put off until {_when(trigger, trigger.state.back_off_until)}."
-    if shown["next_run"]:
-        overdue = ", which is overdue" if shown["overdue"] else ""
+
+    fleet = Fleet(now)
+    next_job = sources.build_job(trigger, now) if trigger.process_id else None
+    blocked = admission.check(trigger, Workload(fleet, [trigger]).context_for(trigger, next_job), now)
+    if blocked and trigger.enabled:
+        yield blocked.reason
+
+    active_jobs = list(trigger.jobs.filter(status__in=ACTIVE).order_by("pk")[:MAX_LISTED])
+    explain_pending(active_jobs)
+    for job in active_jobs:
+        where = f" on {job.robot_name}" if job.started_at else ""
+        yield f"Job {job.pk} is {job.status}{where}. {job.reason}".strip()
+    if next_job and not active_jobs:
+        problem = fleet.why_cannot_start(next_job) or fleet.why_no_robot(next_job)
+        if problem:
+            yield problem
+
+    yield from _describe_open_events(trigger)
+    yield from _describe_outlook(trigger, is_idle=not blocked and not active_jobs)
+
+
+def _describe_outlook(trigger: Trigger, *, is_idle: bool) -> Iterator[str]:
+    [summary] = status.summarize([trigger])
+    timer = trigger.timer
+    if summary["last_error"] and not trigger.health.failure:
+        yield f"Its last error: {summary['last_error']}"
+    if timer.is_backing_off and timer.back_off_until:
+        yield f"Recent jobs failed or processed no items. Next attempt: {_format(trigger, timer.back_off_until)}."
+    if summary["next_run"]:
+        overdue = ", which is overdue" if summary["overdue"] else ""
         zone = "" if trigger.timezone == settings.TIME_ZONE else f" ({trigger.timezone})"
-        yield f"Its next firing is at {_when(trigger, shown['next_run'])}{zone}{overdue}."
-    elif trigger.state.is_exhausted:
+        yield f"Its next firing is at {_format(trigger, summary['next_run'])}{zone}{overdue}."
+    elif timer.is_exhausted:
         yield "It is completed: it has nothing more to do."
-    elif not shut and not jobs:
-        yield trigger.source.why_idle(trigger)
-    if shown["last_good_poll"]:
-        yield f"Its last good poll was at {_when(trigger, shown['last_good_poll'])}."
+    elif is_idle:
+        yield source_of(trigger).why_idle(trigger)
+    if summary["last_good_poll"]:
+        yield f"Its last good poll was at {_format(trigger, summary['last_good_poll'])}."
 
 
-def _open_events(trigger: Trigger) -> Iterator[str]:
-    waiting = trigger.events.filter(outcome=Outcome.WAITING).values_list("reason").annotate(Count("pk"))
-    yield from (f"{pluralize(count, 'event')} waiting. {reason}" for reason, count in waiting.order_by("reason")[:MOST])
-    for event in trigger.open_events.filter(outcome=Outcome.FAILED).defer("data").order_by("due_at")[:MOST]:
+def _describe_open_events(trigger: Trigger) -> Iterator[str]:
+    waiting = trigger.open_events.filter(outcome__in=WAITING_OUTCOMES).values_list("reason").annotate(Count("pk"))
+    for reason, count in waiting.order_by("reason")[:MAX_LISTED]:
+        yield f"{pluralize(count, 'event')} waiting. {reason}"
+    for event in trigger.open_events.filter(outcome=Outcome.FAILED).defer("data").order_by("due_at")[:MAX_LISTED]:
         assert event.due_at
-        yield f"{event.reason} The next attempt is at {_when(trigger, event.due_at)}."
+        yield f"{event.reason} The next attempt is at {_format(trigger, event.due_at)}."
 
 
-def _recorded(trigger: Trigger, at: datetime) -> Iterator[str]:
-    """People name a minute, unless they give the second."""
-    width = timedelta(seconds=1) if at.second and trigger.source.is_clock else MINUTE
-    covering = Q(at__gte=at, at__lt=at + width)
-    if _is_a_firing(trigger, at):
-        covering |= Q(at__lte=at, until__gte=at) | Q(key=f"day-off:{trigger.opening.day_of(at)}")
-    for event in trigger.events.filter(covering).defer("data").select_related("job").order_by("at", "pk")[:MOST]:
-        yield _story(trigger, event)
+def _describe_event(trigger: Trigger, event: Event) -> str:
+    text = f"The event at {_format(trigger, event.at)} is {reported_outcome(event.outcome)}. {event.explanation}"
+    job = event.job
+    if job is None:
+        return text.strip()
+    explain_pending([job])
+    sentences = [text, f"Job {job.pk} is {job.status}."]
+    if job.started_at:
+        sentences.append(f"It started at {_format(trigger, job.started_at)} on {job.robot_name}.")
+    if job.reason not in text:
+        sentences.append(job.reason)
+    return " ".join(sentences).strip()
 
 
-def _is_a_firing(trigger: Trigger, at: datetime) -> bool:
-    timetable = getattr(trigger, "timetable", None)
-    return timetable is not None and any(
-        timetable.ranges(at - timedelta(microseconds=1), at + MINUTE - timedelta(seconds=1))
-    )
-
-
-def _story(trigger: Trigger, event: Event) -> str:
-    story = f"The event at {_when(trigger, event.at)} is {event.outcome}. {event.explanation}"
-    if job := event.job:
-        explain_pending([job])
-        began = f" It started at {_when(trigger, job.started_at)} on {job.robot_name}." if job.started_at else ""
-        story += f" Job {job.pk} is {job.status}.{began} {job.reason if job.reason not in story else ''}"
-    return story.strip()
-
-
-def _unrecorded(trigger: Trigger, at: datetime) -> Iterator[str]:
-    """No event says, so this is judged by its settings as they are now."""
-    is_past = at <= timezone.now()
-    pauses = trigger.pauses.filter(Q(ended_at=None) | Q(ended_at__gt=at), started_at__lte=at).exclude(until__lte=at)
-    if (kept := settings.KEEP["EVENTS"]) and at < timezone.now() - kept:
-        yield f"Nothing is recorded. Events are kept for {kept.days} days."
-    elif rest := pauses.first():
-        yield rest.in_words(trigger.zone)
-    elif reason := trigger.why_outside_period(at) or trigger.opening.why_closed(at):
-        yield reason
-        moves_to = getattr(trigger, "on_day_off", "")
-        if moves_to in {"next", "previous"} and trigger.opening.why_off(at.astimezone(trigger.zone).date()):
-            yield f"A firing on a day off is moved to the {moves_to} working day."
-    elif (timetable := getattr(trigger, "timetable", None)) is None:
-        hold = Fleet(at).holds[:1] if is_past else []
-        yield from (each.notice for each in hold if each.is_whole_server)
-        yield f"Nothing came in the minute from {_when(trigger, at)}." if is_past else "No gate would be shut then."
-    elif not _is_a_firing(trigger, at):
-        following = next(timetable.job_times(at), None)
-        yield f"Its schedule has no firing at {_when(trigger, at)}. It is: {trigger.source.describe(trigger)}."
-        yield f"The first one after that is at {_when(trigger, following)}." if following else "There is none later."
-    elif not is_past:
-        yield trigger.why_inactive() or f"It is due at {_when(trigger, at)}."
-    elif trigger.state.next_due and trigger.state.next_due < at + MINUTE:
-        yield "It is due, but the scheduler has not come to it yet."
-        yield from _now(trigger)
-    elif trigger.is_over and trigger.state.last_run and trigger.state.last_run < at:
-        yield trigger.why_inactive() or "The trigger was completed."
+def _explain_unrecorded(trigger: Trigger, at: datetime) -> Iterator[str]:
+    """No event answers the question, so the answer comes from the trigger's present settings."""
+    now = timezone.now()
+    source = source_of(trigger)
+    retention = settings.KEEP["EVENTS"]
+    pauses = trigger.pauses.filter(Q(ended_at=None) | Q(ended_at__gt=at), started_at__lte=at)
+    pause = pauses.exclude(until__lte=at).first()
+    why_closed = trigger.why_outside_period(at) or trigger.opening.why_closed(at)
+    if retention and at < now - retention:
+        yield f"Nothing is recorded. Events are kept for {retention.days} days."
+    elif pause:
+        yield pause.describe(trigger.zone)
+    elif why_closed:
+        yield why_closed
+        yield from source.explain_closed(trigger, at)
     else:
-        yield "Nothing is recorded for that firing. The schedule has changed since."
-    if is_past and (earlier := trigger.events.filter(at__lt=at).defer("data").order_by("-at").first()):
-        yield f"Its last event before then was at {_when(trigger, earlier.at)}, and is {earlier.outcome}."
+        yield from source.explain_no_event(trigger, at)
+    earlier = trigger.events.filter(at__lt=at).defer("data").order_by("-at").first() if at <= now else None
+    if earlier:
+        outcome = reported_outcome(earlier.outcome)
+        yield f"Its last event before then was at {_format(trigger, earlier.at)}, and is {outcome}."
+
+
+def _format(trigger: Trigger, at: datetime) -> str:
+    return format_datetime(at, trigger.zone)

@@ -1,21 +1,17 @@
-"""Where a source records what carries data. Seeing the same thing twice makes one event."""
+"""How a pushed or polled source records an event. Recording the same key twice makes one event."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.db import IntegrityError, transaction
-from django.db.models import QuerySet
+from django.db.models import F
 from django.utils import timezone
 
 from orchestrator.db.blobs import Blob
 from orchestrator.text.strings import make_storable
-from triggers.engine import evaluation, health
-from triggers.engine.events import Event, EventFile, Outcome, PrunedKey
+from triggers.engine import evaluation, failures, state
+from triggers.engine.events import MAX_TITLE, Event, EventFile, EventQuerySet, Outcome, PrunedKey
 from triggers.engine.models import Trigger
-from triggers.engine.state import TriggerState
-
-UNTIL_RELEASED = datetime(9999, 1, 1, tzinfo=UTC)
 
 
 class StoredFile(NamedTuple):
@@ -24,74 +20,76 @@ class StoredFile(NamedTuple):
     role: str = ""
 
 
-def _save(
-    trigger: Trigger, key: str, title: str, data: Any, outcome: Outcome, reason: str, **fields: Any
-) -> Event | None:
-    title = " ".join(make_storable(title).split())[:300]
-    event = trigger.new_event(
-        make_storable(key), timezone.now(), title=title, data=make_storable(data), is_durable=True, **fields
-    )
-    event.settle(outcome, make_storable(reason))
-    try:
-        with transaction.atomic():
-            event.save()
-            # After the insert, so that pruning the first event in between cannot let a second one in.
-            if PrunedKey.objects.filter(trigger=trigger.pk, key=event.key).exists():
-                raise IntegrityError
-    except IntegrityError:
-        return None
-    return event
-
-
-def _attach(event: Event, files: Iterable[StoredFile]) -> None:
-    EventFile.objects.bulk_create(
-        EventFile(event=event, name=make_storable(f.name), role=f.role, blob=f.blob) for f in files
-    )
-
-
 @transaction.atomic
 def record(
     trigger: Trigger,
     key: str,
-    data: Any,
+    data: object,
     *,
     title: str = "",
     files: Iterable[StoredFile] = (),
-    is_held: bool = False,
-    **fields: Any,
+    note: str = "",
+    is_batching: bool = False,
 ) -> Event | None:
-    """None if the trigger has seen the key before. One that is held waits for `release`."""
-    fields["due_at"] = UNTIL_RELEASED if is_held else None
-    event = _save(trigger, key, title, data, Outcome.WAITING, trigger.why_new_event_waits(), **fields)
-    if event:
-        _attach(event, files)
-        if not is_held:
-            evaluation.request_evaluation(Trigger.objects.filter(pk=trigger.pk), unless_busy=True)
+    """Records an event that is to get a job. Returns None if the trigger has seen the key before.
+
+    With `is_batching`, the event waits until the source calls `release_batch`.
+    """
+    event = _build(trigger, key, title, data, note)
+    event.move_to(Outcome.BATCHING if is_batching else Outcome.WAITING, trigger.why_new_event_waits())
+    if not _save_once(event, files):
+        return None
+    if not is_batching:
+        evaluation.request_evaluation(Trigger.objects.filter(pk=trigger.pk), skip_locked=True)
     return event
 
 
-def held(trigger: Trigger) -> QuerySet[Event]:
-    return trigger.events.filter(due_at=UNTIL_RELEASED)
+def batching_events(trigger: Trigger) -> EventQuerySet:
+    return trigger.open_events.filter(outcome=Outcome.BATCHING)
 
 
-def release(trigger: Trigger) -> None:
-    held(trigger).update(due_at=timezone.now())
+def release_batch(trigger: Trigger) -> None:
+    batching_events(trigger).move_to(Outcome.WAITING, F("reason"), due_at=timezone.now())
     evaluation.request_evaluation(Trigger.objects.filter(pk=trigger.pk))
 
 
 def skip(
-    trigger: Trigger, key: str, data: Any, reason: str, *, title: str = "", files: Iterable[StoredFile] = ()
+    trigger: Trigger, key: str, data: object, reason: str, *, title: str = "", files: Iterable[StoredFile] = ()
 ) -> Event | None:
-    """For what the trigger's own settings say is not to run."""
-    if event := _save(trigger, key, title, data, Outcome.SKIPPED, reason):
-        _attach(event, files)
-    return event
+    """Records an event that the trigger's own settings rule out. It keeps its data, so that it can be replayed."""
+    event = _build(trigger, key, title, data)
+    event.move_to(Outcome.SKIPPED, make_storable(reason))
+    return event if _save_once(event, files) else None
 
 
 @transaction.atomic
 def fail(trigger: Trigger, key: str, reason: str, *, title: str = "") -> None:
-    """For what cannot be read. It holds up nothing else."""
-    if _save(trigger, key, title, {}, Outcome.FAILED, reason):
-        state = TriggerState.lock(trigger)
-        health.count_failed_event(trigger, make_storable(reason))
-        state.save()
+    """Records an event whose data cannot be read. Later events go on as usual."""
+    event = _build(trigger, key, title, {})
+    event.move_to(Outcome.FAILED, make_storable(reason))
+    if _save_once(event):
+        with state.locked(trigger):
+            failures.count_failed_event(trigger, event.reason)
+
+
+def _build(trigger: Trigger, key: str, title: str, data: object, note: str = "") -> Event:
+    one_line_title = " ".join(make_storable(title).split())[:MAX_TITLE]
+    return trigger.build_event(
+        make_storable(key), timezone.now(), title=one_line_title, data=make_storable(data), note=note, is_durable=True
+    )
+
+
+def _save_once(event: Event, files: Iterable[StoredFile] = ()) -> bool:
+    """Returns False, and saves nothing, if the trigger has seen the event's key before."""
+    try:
+        with transaction.atomic():
+            event.save()
+            # This check comes after the insert. Before it, retention could delete the first event in between.
+            if PrunedKey.objects.filter(trigger=event.trigger_id, key=event.key).exists():
+                raise IntegrityError
+    except IntegrityError:
+        return False
+    EventFile.objects.bulk_create(
+        EventFile(event=event, name=make_storable(file.name), role=file.role, blob=file.blob) for file in files
+    )
+    return True

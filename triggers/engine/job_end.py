@@ -1,111 +1,136 @@
-"""What the end of a job means for its events and its trigger."""
+"""Everything that follows when a job ends. Read `end_job` from top to bottom."""
 
-import hashlib
-import re
+from collections.abc import Mapping
 from datetime import datetime, timedelta
-from typing import Any
+from typing import NamedTuple
 
-from django.dispatch import receiver
 from django.utils import timezone
 
-from orchestrator.text.words import pluralize
+from queues.job_items import settle_items_of
+from robots import lifecycle
 from robots.models import Job, Status
-from robots.signals import job_ended, job_replaced
-from triggers.engine import evaluation, health
+from triggers.engine import alerting, failures, planning, repeats, state
 from triggers.engine.events import Event, Outcome
+from triggers.engine.jobs import trigger_of
 from triggers.engine.models import Trigger
-from triggers.engine.origins import trigger_of
-from triggers.engine.state import TriggerState
+from triggers.engine.sources import source_of
+from worker.backoff import back_off
 
 MAX_ATTEMPTS = 11
-FIRST_DELAY = timedelta(minutes=2)
-LONGEST_BACK_OFF = timedelta(minutes=5)
+FIRST_RETRY_DELAY = timedelta(minutes=2)
+MAX_RETRY_DELAY = timedelta(days=2)
 
 
-@receiver(job_replaced)
-def follow_replacement(old: Job, new: Job, **_: Any) -> None:
-    if old.origin:
-        old.events.update(job=new)
+class JobEnd(NamedTuple):
+    has_ended: bool
+    trigger_to_evaluate: int | None = None  # Its trigger's id, if more work may be able to start now.
 
 
-@receiver(job_ended)
-def follow_job(job: Job, successor: Job | None, **_: Any) -> None:
-    if job.is_test and job.could_not_start:
-        job.events.update(outcome=Outcome.FAILED, reason=job.reason)
-    if job.is_test or not (trigger := trigger_of(job.origin)):
-        return
-    state, now = TriggerState.lock(trigger), timezone.now()
-    if job.could_not_start:
-        _try_again(trigger, job, now)
-    elif job.status == Status.EXPIRED and job.repeats and job.previous:  # Its script has run, and failed.
-        _count_result(trigger, job.previous)
-    elif job.status == Status.EXPIRED:
-        _wait_again(trigger, job, now)
-        state.last_error = f"Job {job.pk} expired. {job.reason}"
-    elif job.started_at:
-        health.events_go_well(trigger)
-        if not successor:
-            _count_result(trigger, job)
-    is_level = trigger.source.is_level(trigger)
-    if is_level and not job.could_not_start:
-        state.jobs_in_vain = state.jobs_in_vain + 1 if trigger.source.was_in_vain(trigger, job) else 0
-        delay = min(timedelta(seconds=2 ** min(state.jobs_in_vain - 1, 20)), LONGEST_BACK_OFF)
-        state.next_due = state.back_off_until = now + delay if state.jobs_in_vain else now
-    if trigger.why_inactive() or not state.signature:
-        health.keep_course(trigger, now)
-    state.save()
-    if is_level or trigger.events.filter(due_at__lte=now).exists():
-        evaluation.advance_on_commit(trigger.pk)
+def end_job(
+    job: Job, status: Status, reason: str = "", *, only_if: Mapping[str, object] | None = None, **fields: object
+) -> JobEnd:
+    """Ends the job, in the caller's transaction and under the fleet's lock.
+
+    It runs a second time for a lost job whose true result arrives. The steps follow the order of the locks.
+    Most callers want `evaluation.end_job_and_evaluate`, which also starts the trigger's next work.
+    """
+    # 1. Store the status. If another process has ended the job first, nothing else happens.
+    fields.setdefault("finished_at", timezone.now())
+    if not lifecycle.move(job, status, only_if=only_if, reason=reason, **fields):
+        return JobEnd(has_ended=False)
+
+    # 2. Find out whether another job carries on. That repeat takes over this job's events.
+    repeat = repeats.withdraw_repeat(job) if job.safe_to_repeat else None
+    repeat = repeat or repeats.create_repeat(job)
+
+    # 3. Settle the queue items that the job has taken and not settled itself.
+    settle_items_of(job)
+
+    # 4. Update the job's events and its trigger. A test counts toward nothing.
+    trigger_to_evaluate = None
+    if job.is_test:
+        if job.could_not_start:
+            job.events.move_to(Outcome.FAILED, job.reason)
+    else:
+        trigger = trigger_of(job.origin)
+        if trigger and _update_events_and_trigger(trigger, job, is_repeated=repeat is not None):
+            trigger_to_evaluate = trigger.pk
+
+    # 5. Raise or resolve the alert. While a repeat follows, the result is not final, so nobody is told.
+    if repeat is None:
+        alerting.report_result(job)
+
+    return JobEnd(has_ended=True, trigger_to_evaluate=trigger_to_evaluate)
 
 
-def _wait_again(trigger: Trigger, job: Job, now: datetime) -> None:
-    trigger.state.runs = max(0, trigger.state.runs - 1)
-    reason = f"Job {job.pk} expired before it started."
-    job.events.filter(is_durable=True).update(outcome=Outcome.WAITING, reason=reason, due_at=now)
-
-
-def _try_again(trigger: Trigger, job: Job, now: datetime) -> None:
-    state = trigger.state
-    state.runs, state.last_error = max(0, state.runs - 1), job.reason
-    events = list(job.events.defer("data"))
-    for _ in (event for event in events if event.is_durable and not event.failed_attempts):
-        health.count_failed_event(trigger, job.reason, alerts=False)  # The job has raised its own alert.
-    is_level = trigger.source.is_level(trigger)
-    # The jobs that a level starts together fail together, which is one attempt.
-    is_one_of_many = is_level and trigger.open_events.filter(outcome=Outcome.FAILED).exists()
-    for event in events:
-        if event.is_durable:
-            event.failed_attempts += 1
-        else:
-            event.failed_attempts = state.failed_attempts = state.failed_attempts + (not is_one_of_many)
-        event.outcome = Outcome.FAILED
-        event.reason = f"Attempt {event.failed_attempts} of {MAX_ATTEMPTS} could not start. {job.reason}"
-        event.due_at = now + FIRST_DELAY * 2 ** (min(event.failed_attempts, MAX_ATTEMPTS) - 1)
-        if not event.is_durable and (is_one_of_many or not trigger.enabled):
-            event.due_at = None
-        elif not event.is_durable and not is_level and _has_newer_firing(trigger, event):
-            event.reason, event.due_at = f"{event.reason} {health.REPLACED}", None
-        event.save(update_fields=["failed_attempts", "outcome", "reason", "due_at"])
-    if any(event.failed_attempts >= MAX_ATTEMPTS for event in events):
-        health.fail(trigger, f"Its job could not start in {MAX_ATTEMPTS} attempts. {job.reason}")
-
-
-def _has_newer_firing(trigger: Trigger, event: Event) -> bool:
-    newer = trigger.events.filter(at__gte=event.at, pk__gt=event.pk, is_durable=False, kind=event.kind)
-    return newer.exclude(outcome=Outcome.SKIPPED).exists()
+def _update_events_and_trigger(trigger: Trigger, job: Job, *, is_repeated: bool) -> bool:
+    """Returns whether the trigger should be evaluated."""
+    with state.locked(trigger):
+        now = timezone.now()
+        if job.could_not_start:
+            _retry_events_later(trigger, job, now)
+        elif job.is_expired_repeat and job.previous:
+            _count_result(trigger, job.previous)
+        elif job.status == Status.EXPIRED:
+            _return_events_to_waiting(trigger, job, now)
+        elif job.started_at:
+            failures.clear_failed_events(trigger)
+            if not is_repeated:
+                _count_result(trigger, job)
+        source_wants_evaluation = source_of(trigger).on_job_ended(trigger, job, now)
+        # The trigger may have failed just now, or have got back a run that it had used up.
+        if trigger.why_inactive() or not trigger.timer.signature:
+            planning.reschedule(trigger, now)
+    return source_wants_evaluation or trigger.open_events.due(now).exists()
 
 
 def _count_result(trigger: Trigger, job: Job) -> None:
-    state = trigger.state
-    if job.status in {Status.SUCCEEDED, Status.STOPPED}:
-        state.failed_jobs, state.last_error = 0, ""
-        health.succeeded(trigger, job.finished_at)
+    if job.ended_cleanly:
+        trigger.health.clear_failed_jobs()
+        failures.record_success(trigger, job.finished_at)
     elif job.status == Status.INTERRUPTED and not job.interrupt_requested_at:
-        state.last_error = job.reason
+        trigger.health.set_error(job.reason)
     elif job.status == Status.FAILED:
-        # Times and numbers in a message do not make it another error.
-        error = hashlib.sha256(f"{job.exit_code} {re.sub('[0-9]+', '', job.last_line)}".encode()).hexdigest()
-        state.failed_jobs = state.failed_jobs + 1 if error == state.job_error else 1
-        state.job_error, state.last_error = error, job.cause
-        if 0 < trigger.disable_after_failures <= state.failed_jobs and not state.failure:
-            health.fail(trigger, f"{pluralize(state.failed_jobs, 'job')} in a row failed alike. {state.last_error}")
+        failures.count_failed_job(trigger, job)
+
+
+def _return_events_to_waiting(trigger: Trigger, job: Job, now: datetime) -> None:
+    """The job expired before it started. Durable events get another job, and plain firings do not."""
+    trigger.totals.uncount_run()
+    trigger.health.set_error(f"Job {job.pk} expired. {job.reason}")
+    job.events.filter(is_durable=True).move_to(Outcome.WAITING, f"Job {job.pk} expired before it started.", due_at=now)
+
+
+def _retry_events_later(trigger: Trigger, job: Job, now: datetime) -> None:
+    """The script never ran, so its events can safely be tried again, with a longer delay each time."""
+    trigger.totals.uncount_run()
+    trigger.health.set_error(job.reason)
+    events = list(job.events.defer("data"))
+    for event in events:
+        if event.is_durable and not event.failed_attempts:
+            # The job raises its own alert, so the event needs none.
+            failures.count_failed_event(trigger, job.reason, alert=False)
+    is_retry_under_way = source_of(trigger).is_retry_under_way(trigger)
+    for event in events:
+        _fail_attempt(trigger, event, job.reason, now, is_retry_under_way=is_retry_under_way)
+    if any(event.failed_attempts >= MAX_ATTEMPTS for event in events):
+        failures.fail_trigger(trigger, f"Its job could not start in {MAX_ATTEMPTS} attempts. {job.reason}")
+
+
+def _fail_attempt(trigger: Trigger, event: Event, cause: str, now: datetime, *, is_retry_under_way: bool) -> None:
+    if event.is_durable:
+        event.failed_attempts += 1
+    else:
+        # Firings replace each other, so the trigger keeps their count of attempts.
+        if not is_retry_under_way:
+            trigger.health.count_failed_attempt()
+        event.failed_attempts = trigger.health.failed_attempts
+    reason = f"Attempt {event.failed_attempts} of {MAX_ATTEMPTS} could not start. {cause}"
+    if not event.is_durable and (is_retry_under_way or not trigger.enabled):
+        event.move_to(Outcome.FAILED, reason)
+    elif not event.is_durable and source_of(trigger).is_replaced(trigger, event):
+        event.move_to(Outcome.FAILED, f"{reason} {failures.REPLACED}")
+    else:
+        delay = back_off(min(event.failed_attempts, MAX_ATTEMPTS), FIRST_RETRY_DELAY, MAX_RETRY_DELAY)
+        event.move_to(Outcome.FAILED, reason, retry_at=now + delay)
+    event.save(update_fields=["failed_attempts", "outcome", "reason", "due_at"])

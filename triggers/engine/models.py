@@ -1,6 +1,9 @@
+"""The settings that every kind of trigger shares."""
+
 import hashlib
-from datetime import datetime, time, timedelta
-from typing import Any
+from datetime import datetime, time, timedelta, tzinfo
+from functools import cached_property
+from typing import ClassVar, Self
 
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxLengthValidator
@@ -15,22 +18,21 @@ from orchestrator.times.notation import format_datetime
 from orchestrator.times.wallclock import next_time_of_day
 from queues.models import Queue
 from robots.models import ACTIVE, Group, Job, Process, Robot
-from robots.models.jobs import MAX_ARGUMENTS
+from robots.models.jobs import MAX_ARGUMENTS, ProcessSettings
 from robots.models.robots import runtime_label
 from triggers.calendars.models import WithOpeningHours
-from triggers.engine import sources
-from triggers.engine.events import MAX_KEY, Event
+from triggers.engine.events import MAX_KEY, Event, EventQuerySet
 
 ORIGIN_PREFIX = "trigger:"
 
 
-def validate_default_item(item: Any) -> None:
+def validate_default_item(item: object) -> None:
     if not isinstance(item, dict) or not set(item) <= {"reference", "data", "tags"}:
-        raise ValidationError("It has a reference and data, as in {reference: settings, data: {region: DK}}.")
+        raise ValidationError("Give a reference and data, as in {reference: settings, data: {region: DK}}.")
 
 
 class AfterSuccess(models.TextChoices):
-    """What becomes of a mail or a file."""
+    """What is done with a mail or a file once its job has succeeded."""
 
     LEAVE = "leave", "Leave it"
     DELETE = "delete", "Delete it"
@@ -116,19 +118,28 @@ class Trigger(WithOpeningHours):
     alternatives = (("robots", "group"), ("process", "to_queue"))
     carries_data = False
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    # The rows that hold its run-time state, by their related names. The first one is the lock for all of them.
+    state_parts: ClassVar[tuple[str, ...]] = ("timer", "totals", "health")
+
+    status: str  # It is set only on rows that `status.with_status` has annotated.
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__(*args, **kwargs)
-        if self.sections and not args:  # not when it is loaded
-            self.kind = next(iter(self.sections))
+        # Django passes positional arguments only when it loads a row, which has its kind already.
+        if self.sections and not args:
+            self.kind = self.kind_name()
 
     def get_absolute_url(self) -> str:
-        return reverse(
-            f"admin:{self.source.model._meta.app_label}_{self.source.model._meta.model_name}_change", args=[self.pk]
-        )
+        options = self.kind_model()._meta
+        return reverse(f"admin:{options.app_label}_{options.model_name}_change", args=[self.pk])
 
-    @property
-    def source(self) -> sources.Source[Any]:
-        return sources.by_kind[self.kind]
+    @classmethod
+    def kind_name(cls) -> str:
+        """The name of a subclass's kind, which is the key of its section in YAML."""
+        return next(iter(cls.sections))
+
+    def kind_model(self) -> "type[Trigger]":
+        return next(model for model in Trigger.__subclasses__() if model.kind_name() == self.kind)
 
     @property
     def origin(self) -> str:
@@ -139,22 +150,25 @@ class Trigger(WithOpeningHours):
         return Job.objects.filter(origin=self.origin)
 
     @property
-    def open_events(self) -> models.QuerySet[Event]:
-        """Those that still want a job: they wait, or are to be tried again."""
-        return self.events.filter(due_at__isnull=False)
+    def open_events(self) -> EventQuerySet:
+        return Event.objects.filter(trigger=self.pk).open()
 
-    def specific(self) -> Any:
+    def specific(self) -> Self:
         if type(self) is not Trigger:
             return self
-        child = getattr(self, str(self.source.model._meta.model_name))
-        # Django keeps what was fetched with the parent from the child.
-        child._state.fields_cache |= self._state.fields_cache
-        vars(child).update({name: value for name, value in vars(self).items() if name not in vars(child)})
+        child: Self = getattr(self, str(self.kind_model()._meta.model_name))
         return child
 
     def lock(self) -> None:
-        """Reads it again, and keeps other edits out until the transaction ends. It goes before the state's lock."""
+        """Reads the trigger again, and blocks other edits until the transaction ends."""
         self.refresh_from_db(from_queryset=type(self).objects.select_for_update(no_key=True))
+
+    def begin_pause(self, *, by: str = "", reason: str = "") -> None:
+        self.end_pause()
+        self.pauses.create(by=by, reason=reason)
+
+    def end_pause(self) -> None:
+        self.pauses.filter(ended_at=None).update(ended_at=timezone.now())
 
     def clean(self) -> None:
         super().clean()
@@ -172,27 +186,33 @@ class Trigger(WithOpeningHours):
         count = self.open_events.count()
         return pluralize(count, "waiting event") if count else ""
 
-    @property
+    @cached_property
     def is_over(self) -> bool:
-        return 0 < self.max_runs <= self.state.runs or bool(self.ends_at and self.ends_at < timezone.now())
+        """It has used up its runs or passed its end. `state.with_state` fetches this with the row."""
+        return Trigger.objects.filter(is_over_condition(), pk=self.pk).exists()
 
     @property
     def is_listening(self) -> bool:
-        """Whether its source is polled for it. If not, it keeps its place."""
+        """Whether its source is polled for it. While it is not, its cursor stays where it is."""
         return not self.why_inactive() and not self.is_over
 
+    @property
+    def runs_left(self) -> int | None:
+        """None if there is no limit."""
+        return max(0, self.max_runs - self.totals.runs) if self.max_runs else None
+
     def why_inactive(self) -> str:
-        """Why it does not fire at all."""
+        """Why it does not fire at all. Empty if it is active."""
         if not self.enabled:
             return "The trigger is paused."
-        if self.state.failure:
-            return f"The trigger has failed, and must be enabled again. {self.state.failure}"
-        if self.max_runs and self.state.runs >= self.max_runs:
+        if self.health.failure:
+            return f"The trigger has failed, and must be enabled again. {self.health.failure}"
+        if self.runs_left == 0:
             return f"The trigger is completed: it has had its {pluralize(self.max_runs, 'run')}."
         return ""
 
     def why_new_event_waits(self) -> str:
-        return self.why_inactive() or "It waits for its turn."
+        return self.why_inactive() or "It is waiting for the scheduler."
 
     def why_outside_period(self, at: datetime) -> str:
         if self.starts_at and at < self.starts_at:
@@ -201,34 +221,33 @@ class Trigger(WithOpeningHours):
             return f"The trigger ended at {format_datetime(self.ends_at, self.zone)}."
         return ""
 
-    def new_event(self, key: str, at: datetime, **fields: Any) -> Event:
+    def build_event(self, key: str, at: datetime, *, is_on_time: bool = False, **fields: object) -> Event:
+        """Returns an unsaved event. A key that is too long is shortened, and stays unique through its digest."""
         if len(key) > MAX_KEY:
             key = f"{key[: MAX_KEY - 65]}~{hashlib.sha256(key.encode()).hexdigest()}"
-        own: dict[str, Any] = {
-            "trigger_id": self.pk,
-            "trigger_name": self.name,
-            "folder_id": self.folder_id,
-            "kind": self.kind,
-        }
-        return Event(key=key, at=at, **own | fields)
-
-    def placement(self) -> Job:
-        """As much of a job as says where it may run. It costs no query."""
-        assert self.process
-        process = self.process
-        return Job(
+        fields.setdefault("kind", self.kind)
+        return Event(
+            key=key,
+            at=at,
+            trigger_id=self.pk,
+            trigger_name=self.name,
             folder_id=self.folder_id,
-            tags=process.tags,
-            blocking=process.blocking,
-            is_trusted=process.is_trusted,
-            **self._targets(),
+            is_on_time=is_on_time,
+            **fields,
         )
 
-    def _targets(self) -> dict[str, Any]:
-        robots = sorted(robot.pk for robot in self.robots.all())
-        return {"target_robots": robots, "target_group": self.group_id, "runtime": self.runtime}
+    def job_targets(self) -> dict[str, object]:
+        """The fields of a job that say which robots may run it."""
+        robot_ids = sorted(robot.pk for robot in self.robots.all())
+        return {"target_robots": robot_ids, "target_group": self.group_id, "runtime": self.runtime}
 
-    def new_job(self, now: datetime, *, is_test: bool = False) -> Job:
+    def placement(self) -> Job:
+        """Returns an unsaved job with just enough to ask where it could run. It reads no package."""
+        assert self.process
+        return Job(folder_id=self.folder_id, **ProcessSettings.values_of(self.process), **self.job_targets())
+
+    def build_job(self, now: datetime, *, is_test: bool = False) -> Job:
+        """Returns an unsaved job. This is the one list of the settings that a trigger gives its jobs."""
         assert self.process
         job = self.process.new_job(
             origin=self.origin,
@@ -242,16 +261,47 @@ class Trigger(WithOpeningHours):
             expire_at=self.deadline(now, self.expire_after),
             stop_at=self.deadline(now, self.stop_after, self.stop_at),
             interrupt_at=self.deadline(now, self.interrupt_after, self.interrupt_at),
-            **self._targets(),
+            **self.job_targets(),
         )
         if self.default_item:
             job.process_spec["default_item"] = {"reference": "", "data": {}} | self.default_item
-        self.source.prepare_job(self, job)
         return job
 
     def deadline(self, created: datetime, after: timedelta | None, at: time | None = None) -> datetime | None:
-        deadlines = [
-            created + after if after else None,
-            None if at is None else next_time_of_day(at, self.zone, created),
-        ]
-        return min(filter(None, deadlines), default=None)
+        """The earlier of a duration after `created` and the next time of day `at`."""
+        deadlines = []
+        if after:
+            deadlines.append(created + after)
+        if at is not None:
+            deadlines.append(next_time_of_day(at, self.zone, created))
+        return min(deadlines, default=None)
+
+
+def is_over_condition() -> models.Q:
+    has_no_runs_left = models.Q(max_runs__gt=0, totals__runs__gte=models.F("max_runs"))
+    return has_no_runs_left | models.Q(ends_at__isnull=False, ends_at__lt=timezone.now())
+
+
+def trigger_id_of(origin: str) -> int:
+    return int(origin.removeprefix(ORIGIN_PREFIX))
+
+
+class Pause(models.Model):
+    """A period in which a trigger was paused or had failed. It has no events, so Explain reads this instead."""
+
+    trigger = models.ForeignKey(Trigger, models.CASCADE, related_name="pauses")
+    started_at = models.DateTimeField(default=timezone.now)
+    ended_at = models.DateTimeField(null=True)
+    until = models.DateTimeField(null=True, db_index=True)  # When it is planned to end.
+    by = models.CharField(max_length=200, default="")  # Empty if the trigger failed.
+    reason = models.TextField(default="")
+
+    def __str__(self) -> str:
+        return f"pause of trigger {self.trigger_id}"
+
+    def describe(self, zone: tzinfo) -> str:
+        what = f"was paused by {self.by}" if self.by else "failed"
+        end = self.ended_at or self.until
+        until = f", until {format_datetime(end, zone)}" if end else ""
+        why = f": {self.reason}" if self.reason else "."
+        return f"The trigger {what} at {format_datetime(self.started_at, zone)}{until}{why}"

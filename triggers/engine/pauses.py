@@ -1,4 +1,4 @@
-"""Disabling and enabling, with a record of when and why a trigger rested."""
+"""Disabling and enabling a trigger, with a record of when and why it was paused."""
 
 from datetime import datetime
 
@@ -8,10 +8,10 @@ from django.utils import timezone
 
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller
-from triggers.engine import evaluation, health
+from triggers.engine import evaluation, failures, planning, state
 from triggers.engine.events import Outcome
-from triggers.engine.models import Trigger
-from triggers.engine.state import Pause, TriggerState
+from triggers.engine.models import Pause, Trigger
+from triggers.engine.sources import source_of
 
 
 @transaction.atomic
@@ -24,34 +24,37 @@ def disable(trigger: Trigger, caller: Caller, reason: str = "", until: datetime 
 
 
 def backlog_size(trigger: Trigger) -> int:
-    """The data that enabling would run. It may use the network."""
-    return trigger.open_events.filter(is_durable=True).count() + trigger.source.backlog(trigger)
+    """How many events would run if the trigger were enabled now. It may use the network."""
+    return trigger.open_events.filter(is_durable=True).count() + source_of(trigger).backlog_size(trigger)
 
 
 def enable(trigger: Trigger, caller: Caller, *, skip_backlog: bool = False) -> None:
-    skips = skip_backlog and not (trigger.enabled and not trigger.state.failure)
-    if skips:
-        trigger.source.skip_backlog(trigger)
+    is_stopped = not trigger.enabled or bool(trigger.health.failure)
+    skips_backlog = skip_backlog and is_stopped
+    if skips_backlog:
+        # This may use the network, so it comes before the transaction.
+        source_of(trigger).skip_backlog(trigger)
     with transaction.atomic():
         trigger.lock()
-        state = TriggerState.lock(trigger)
-        if skips:
-            reason = f"{caller.name} chose to skip it when enabling the trigger."
-            trigger.open_events.update(outcome=Outcome.SKIPPED, reason=reason, due_at=None)
-        if state.failure:
-            health.recover(trigger)
-            state.save()
+        with state.locked(trigger):
+            if skips_backlog:
+                trigger.open_events.move_to(
+                    Outcome.SKIPPED, f"{caller.name} chose to skip it when enabling the trigger."
+                )
+            if trigger.health.failure:
+                failures.recover(trigger)
         _set_enabled(trigger, caller, enabled=True)
-        audit.record(caller, "skipped the backlog of, and enabled," if skips else "enabled", trigger)
-        evaluation.advance_on_commit(trigger.pk)
+        audit.record(caller, "skipped the backlog of, and enabled," if skips_backlog else "enabled", trigger)
+        evaluation.evaluate_on_commit(trigger.pk)
+
+
+def end_expired_pauses() -> None:
+    for pause in Pause.objects.filter(ended_at=None, until__lte=timezone.now()).select_related("trigger"):
+        enable(pause.trigger.specific(), Caller("the end of its pause"))
 
 
 def _set_enabled(trigger: Trigger, caller: Caller, *, enabled: bool) -> None:
+    """This is an operator's action and no edit, so it writes the one column and needs no editor role."""
     Trigger.objects.filter(pk=trigger.pk).update(enabled=enabled)
     trigger.refresh_from_db()
-    health.follow_edit(trigger, caller.name)
-
-
-def end_those_that_are_over() -> None:
-    for rest in Pause.objects.filter(ended_at=None, until__lte=timezone.now()).select_related("trigger"):
-        enable(rest.trigger.specific(), Caller("the end of its pause"))
+    planning.on_saved(trigger, caller.name)

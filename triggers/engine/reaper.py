@@ -1,8 +1,7 @@
-"""Each second: sends again what was not claimed, and ends what is overdue or has gone silent."""
+"""Ends the jobs that no robot will report on: overdue, lost, cancelled or impossible ones."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from datetime import datetime, timedelta
 from functools import partial
 
 from django.conf import settings
@@ -12,124 +11,110 @@ from django.utils import timezone
 from orchestrator.celery import run_each
 from orchestrator.db.locks import LockTimeout, lock_timeout
 from orchestrator.incidents import alerts
-from orchestrator.services.heartbeat import ServiceHeartbeat
 from orchestrator.times.notation import format_duration
-from robots import lifecycle, origins
-from robots.dispatch import dispatch, fleet_lock, send_offer
+from robots import lifecycle
+from robots.dispatch import dispatch, fleet_lock
 from robots.fleet import Fleet, explain_pending
-from robots.models import Job, MaintenancePeriod, Robot, RobotState, Status
+from robots.models import Job, MaintenancePeriod, Status
 from robots.models.maintenance import RunningJobs
+from robots.presence import silence_cutoff
+from triggers.engine import alerting
+from triggers.engine.evaluation import end_job_and_evaluate
 
-GROUP_OFFER_LASTS = timedelta(seconds=1)
-OFFER_LASTS = timedelta(seconds=3)
-AT_ONCE = 200
-
-
-def sweep() -> None:
-    run_each([expire_pending, mark_lost, enforce_maintenance, renew_offers, dispatch])
+BATCH_SIZE = 200
+SILENT_PREFIX = "silent:"
 
 
-def _end_each(jobs: Iterable[Job], status: Status, reason: Callable[[Job], str], **fields: object) -> None:
-    """At a trigger that is being saved, it leaves triggers' jobs to the next sweep."""
-    is_busy = False
-
-    def end(job: Job) -> None:
-        nonlocal is_busy
-        try:
-            with fleet_lock(), lock_timeout():
-                lifecycle.end(job, status, reason(job), **fields)
-        except LockTimeout:
-            is_busy = True
-
-    run_each(partial(end, job) for job in jobs if not (is_busy and job.origin))
+def request_end(job: Job, by: str, *, interrupt: bool) -> bool:
+    """Cancels a pending job, or passes the request on to its robot. Returns False if the job has already ended."""
+    with fleet_lock(), lock_timeout():
+        job.refresh_from_db()
+        if end_job_and_evaluate(job, Status.CANCELLED, f"Cancelled by {by}."):
+            dispatch()
+            return True
+        return lifecycle.ask_robot_to_end(job, by, interrupt=interrupt)
 
 
 def expire_pending() -> None:
     now = timezone.now()
     is_late = Q(expire_at__lte=now) | Q(stop_at__lte=now) | Q(interrupt_at__lte=now)
-    jobs = list(Job.objects.filter(is_late, status=Status.PENDING)[:AT_ONCE])
+    jobs = list(Job.objects.filter(is_late, status=Status.PENDING)[:BATCH_SIZE])
     explain_pending(jobs)
     _end_each(jobs, Status.EXPIRED, lambda job: f"It was still pending at its deadline. {job.reason}")
 
 
-def fail_unstartable() -> None:
-    """Those whose runtime has been taken away since they were created."""
-    lanes = Job.objects.filter(status=Status.PENDING, offered_to=None).exclude(runtime="").values("placement_key")
-    if samples := list(Job.objects.filter(pk__in=lanes.annotate(first=Min("pk")).values("first"))):
-        fleet = Fleet()
-        for lane, problem in (
-            (job.placement_key, problem) for job in samples if (problem := fleet.why_unstartable(job))
-        ):
-            with suppress(LockTimeout), fleet_lock(), lock_timeout():
-                for job in Job.objects.filter(status=Status.PENDING, placement_key=lane)[:AT_ONCE]:
-                    lifecycle.end(job, Status.FAILED, problem, could_not_start=True)
-
-
-def silent_since() -> datetime | None:
-    """Whoever was last heard before this has been silent for too long, while the server was listening."""
-    for pulse in ServiceHeartbeat.objects.filter(service=ServiceHeartbeat.WEB):
-        if pulse.since < pulse.at - settings.LOST_AFTER:
-            return pulse.at - settings.LOST_AFTER
-    return None
-
-
 def mark_lost() -> None:
-    if cutoff := silent_since():
-        jobs = Job.objects.filter(status=Status.RUNNING, heard_at__lt=cutoff)[:AT_ONCE]
-        reason = f"has said nothing of it for {format_duration(settings.LOST_AFTER)}. It may still be running."
-        _end_each(jobs, Status.LOST, lambda job: f"Robot {job.robot_name} {reason}", only_if={"heard_at__lt": cutoff})
-
-
-def renew_offers() -> None:
-    now = timezone.now()
-    offered = Job.objects.filter(status=Status.PENDING, offered_at__lt=now - GROUP_OFFER_LASTS)
-    if not offered.exists():
+    cutoff = silence_cutoff()
+    if cutoff is None:
         return
-    with fleet_lock():
-        for job in offered.filter(offered_to_group=True, offered_to__isnull=False):
-            job.offered_to_group = False
-            offered.filter(pk=job.pk).update(offered_to_group=False, offered_at=now)
-            send_offer(job)
-        lapsed = offered.filter(offered_at__lt=now - OFFER_LASTS)
-        RobotState.objects.filter(robot__in=lapsed.values("offered_to")).update(missed_offer_at=now)
-        Job.objects.withdraw_offers(offered_at__lt=now - OFFER_LASTS)
+
+    def reason(job: Job) -> str:
+        silence = format_duration(settings.LOST_AFTER)
+        return f"Robot {job.robot_name} has not reported on it for {silence}. It may still be running."
+
+    jobs = Job.objects.filter(status=Status.RUNNING, heard_at__lt=cutoff)[:BATCH_SIZE]
+    # The condition is checked again in the UPDATE, since a heartbeat may arrive in between.
+    _end_each(jobs, Status.LOST, reason, only_if={"heard_at__lt": cutoff})
+
+
+def fail_impossible_jobs() -> None:
+    """Fails the pending jobs whose runtime no robot offers any more."""
+    unoffered = Job.objects.filter(status=Status.PENDING, offered_to=None).exclude(runtime="")
+    # Jobs with the same placement have the same answer, so one of each is enough to check.
+    first_ids = unoffered.values("placement_key").annotate(first=Min("pk")).values("first")
+    samples = list(Job.objects.filter(pk__in=first_ids))
+    if not samples:
+        return
+    fleet = Fleet()
+    for sample in samples:
+        problem = fleet.why_cannot_start(sample)
+        if problem:
+            with suppress(LockTimeout), fleet_lock(), lock_timeout():
+                for job in Job.objects.filter(status=Status.PENDING, placement_key=sample.placement_key)[:BATCH_SIZE]:
+                    end_job_and_evaluate(job, Status.FAILED, problem, could_not_start=True)
 
 
 def enforce_maintenance() -> None:
-    for hold in MaintenancePeriod.objects.in_force(timezone.now()).exclude(running_jobs=RunningJobs.FINISH):
-        interrupt = hold.running_jobs == RunningJobs.INTERRUPT
-        unasked = Q(interrupt_requested_at=None) & (Q() if interrupt else Q(stop_requested_at=None))
-        for job in Job.objects.filter(unasked, status=Status.RUNNING, robot__isnull=False).select_related("robot"):
+    """Stops or interrupts the running jobs that a maintenance period covers, if it is set to do so."""
+    for period in MaintenancePeriod.objects.in_force(timezone.now()).exclude(running_jobs=RunningJobs.FINISH):
+        interrupt = period.running_jobs == RunningJobs.INTERRUPT
+        not_yet_asked = Job.objects.filter(status=Status.RUNNING, robot__isnull=False, interrupt_requested_at=None)
+        if not interrupt:
+            not_yet_asked = not_yet_asked.filter(stop_requested_at=None)
+        for job in not_yet_asked.select_related("robot"):
             assert job.robot
-            groups = set(job.robot.groups.values_list("pk", flat=True))
-            if hold.covers_job(job) or hold.covers_robot(job.robot, groups, job):
-                lifecycle.request_end(job, f"maintenance ({hold.name})", interrupt=interrupt)
+            group_ids = set(job.robot.groups.values_list("pk", flat=True))
+            if period.covers_job(job) or period.covers_robot(job.robot, group_ids, job):
+                request_end(job, f"maintenance ({period.name})", interrupt=interrupt)
 
 
-def watch_robots() -> None:
-    cutoff, alerted = silent_since(), alerts.open_keys("robot:")
-    for robot in Robot.objects.filter(enabled=True).select_related("state"):
-        key, heard = f"robot:{robot.pk}", robot.state.last_heartbeat
-        if key in alerted and robot.state.is_online:
-            alerts.ended(key)
-        elif key not in alerted and cutoff and heard and heard < cutoff:
-            detail = f"It was last heard from at {timezone.localtime(heard):%Y-%m-%d %H:%M:%S %Z}."
-            alerts.started(
-                key, robot.folder_id, f"Robot {robot.name} is offline", detail, link=robot.get_absolute_url()
-            )
-        alerted.discard(key)
-    if alerted:
-        alerts.forget(*alerted)
+def alert_on_silent_jobs() -> None:
+    """Alerts while a running script has shown no sign of life for longer than its `silent_after`."""
+    open_keys = alerts.open_keys(SILENT_PREFIX)
+    for job in Job.objects.filter(status=Status.RUNNING, active_at__lt=timezone.now() - F("silent_after")):
+        key = f"{SILENT_PREFIX}{job.pk}"
+        if key not in open_keys and job.silent_after:
+            title = f"Job {job.pk} of {job.process_name} has been silent for {format_duration(job.silent_after)}"
+            alerting.alert_about_job(job, key, title)
+        open_keys.discard(key)
+    if open_keys:
+        alerts.ended(*open_keys)
 
 
-def watch_silent_jobs() -> None:
-    silent = Job.objects.filter(status=Status.RUNNING, active_at__lt=timezone.now() - F("silent_after"))
-    by_key, alerted = {f"silent:{job.pk}": job for job in silent}, alerts.open_keys("silent:")
-    for key in by_key.keys() - alerted:
-        job = by_key[key]
-        assert job.silent_after
-        title = f"Job {job.pk} of {job.process_name} has been silent for {format_duration(job.silent_after)}"
-        notify = origins.provider.channels_of(job.origin)
-        alerts.started(key, job.folder_id, title, link=job.get_absolute_url(), notify=notify)
-    if over := alerted - by_key.keys():
-        alerts.ended(*over)
+def _end_each(
+    jobs: Iterable[Job], status: Status, reason: Callable[[Job], str], only_if: Mapping[str, object] | None = None
+) -> None:
+    has_timed_out = False
+
+    def end(job: Job) -> None:
+        nonlocal has_timed_out
+        # A large `apply` locks many triggers. After one timeout, the other triggers' jobs are left to the next tick.
+        if has_timed_out and job.origin:
+            return
+        try:
+            with fleet_lock(), lock_timeout():
+                end_job_and_evaluate(job, status, reason(job), only_if=only_if)
+        except LockTimeout:
+            has_timed_out = True
+
+    run_each(partial(end, job) for job in jobs)

@@ -1,29 +1,21 @@
-from collections.abc import Mapping, Sequence
+"""Connects saving and deleting a trigger to the engine."""
+
+from collections.abc import Sequence
 
 from orchestrator.access.caller import Caller
 from orchestrator.editing.rules import EditRules
-from triggers.engine import health, status
+from triggers.engine import planning, status
 from triggers.engine.models import Trigger
 
 
 class TriggerRules(EditRules[Trigger]):
-    run_time_fields = (
-        "kind",
-        "rule",
-        "status",
-        "overdue",
-        "last_run",
-        "next_run",
-        "polling",
-        "last_good_poll",
-        "last_error",
-    )
+    run_time_fields = tuple(status.Summary.__annotations__)
 
     def on_saved(self, subject: Trigger, caller: Caller) -> None:
-        health.follow_edit(subject, caller.name)
+        planning.on_saved(subject, caller.name)
 
     def before_delete(self, subject: Trigger, caller: Caller) -> None:
-        health.close_history(subject)
+        planning.before_delete(subject)
 
-    def run_time_state(self, subjects: Sequence[Trigger]) -> Sequence[Mapping[str, object]]:
-        return status.run_time_state(subjects)
+    def run_time_state(self, subjects: Sequence[Trigger]) -> list[status.Summary]:
+        return status.summarize(status.load_by_kind(subjects))

@@ -1,116 +1,203 @@
-"""The contract of a source. It notices things and records events. It never creates a job or knows a robot."""
+"""What the engine asks of each kind of trigger.
+
+A source notices things and records events. It never creates a job, and knows nothing of robots.
+A new kind subclasses one of the four classes in `triggers.engine.shapes`, not `Source` itself.
+"""
 
 from collections.abc import Iterator
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from typing import Any, ClassVar, Generic, TypeVar
+
+from django.db.models import Q
+from django.utils import timezone
+from pydantic import JsonValue
 
 from orchestrator.editing import registry
+from orchestrator.times.notation import format_datetime
+from robots.models import Job, MaintenancePeriod
+from triggers.engine.events import Event
+from triggers.engine.models import Trigger
+from triggers.polling.models import Polled
 
-if TYPE_CHECKING:
-    from robots.models import Job
-    from triggers.engine.events import Event
-    from triggers.engine.models import Trigger
+T = TypeVar("T", bound=Trigger)
+MINUTE = timedelta(minutes=1)
 
-T = TypeVar("T", bound="Trigger")
+
+@dataclass(frozen=True)
+class ExpectedDay:
+    """The day of the latest `expect_by` that has passed."""
+
+    day: date
+    midnight: datetime
+    deadline: datetime
+    previous_deadline: datetime
+    active_since: datetime
 
 
 class Source(Generic[T]):
-    """Methods that get `now` are called with the trigger's state locked, and may change it."""
+    """A method that is given `now` is called with the trigger's state locked, and may change that state."""
 
-    kind: ClassVar[str]  # its key in a file
     model: type[T]
+    # How the console offers this kind.
     label: ClassVar[str]
     summary: ClassVar[str]
-    icon: ClassVar[str]
-    is_clock: ClassVar[bool] = False  # whether `state.next_due` is a firing, and not just a time to look again
+    icon: ClassVar[str]  # The name of a Material Symbol.
+    position: ClassVar[int] = 100
+
+    # Whether a durable event that is still waiting at the trigger's `ends_at` may run after it.
+    runs_backlog_after_end: ClassVar[bool] = False
+
+    def for_trigger(self, trigger: T) -> "Source[T]":
+        """A kind whose settings choose between two shapes returns the other source here."""
+        return self
+
+    # For the console, the API and Explain.
 
     def describe(self, trigger: T) -> str:
-        """Its rule, in words."""
+        """The trigger's rule in words, such as "When its webhook is called"."""
         raise NotImplementedError
-
-    def signature(self, trigger: T) -> object:
-        """All that `plan` rests on. An edit that leaves it the same leaves the trigger's course alone."""
-        return None
-
-    def plan(self, trigger: T, now: datetime) -> None:
-        """Sets `state.next_due`, catching up nothing: on creating, enabling, and a new signature."""
-
-    def after_edit(self, trigger: T) -> None:
-        """In the transaction that has saved or enabled it."""
-
-    def restart(self, trigger: T, now: datetime) -> None:
-        """After Reset."""
 
     def next_run(self, trigger: T) -> datetime | None:
         return None
 
-    def notice(self, trigger: T, now: datetime) -> "list[Event]":
-        """Unsaved events, once `state.next_due` has come. It must move that on."""
-        trigger.state.next_due = None
-        return []
-
-    def in_turn(self, trigger: T) -> tuple[str, ...]:
-        """The order in which its waiting events go on."""
-        return ("at", "pk")
-
-    def batches(self, trigger: T, events: "list[Event]") -> "Iterator[list[Event]]":
-        """Which waiting events share a job."""
-        return ([event] for event in events)
-
-    def why_wait(self, trigger: T, active_jobs: int) -> str:
-        """A gate of the source's own."""
-        return ""
-
-    def why_idle(self, trigger: T) -> str:
-        """For Explain, when no gate is shut."""
-        return "Nothing new has come."
-
-    def prepare_job(self, trigger: T, job: "Job") -> None:
-        """Before the job is saved."""
-
-    def after_start(self, trigger: T, job: "Job", events: "list[Event]") -> None:
-        """In the transaction that has saved them."""
-
-    def after_success(self, trigger: T) -> None:
-        """When a job of its has succeeded, or an item is stored."""
-
-    def after_replay(self, old: "Event", new: "Event") -> None:
-        """What waited for the old event to succeed now waits for the new one."""
-
-    def test_event(self, trigger: T) -> dict[str, Any]:
-        """The `data` of a Test."""
-        return {}
-
-    # A polled source.
-
-    def polled(self, trigger: T) -> Any:
-        """Its `Polled` object."""
+    def polled(self, trigger: T) -> Polled | None:
+        """The mailbox, connection or other object that is polled for this trigger."""
         return None
 
-    def backlog(self, trigger: T) -> int:
-        """How much has come while it was paused that is not yet an event. It may use the network."""
+    def test_data(self, trigger: T) -> dict[str, JsonValue]:
+        """The `data` of the event that the Test button creates."""
+        return {}
+
+    def why_idle(self, trigger: T) -> str:
+        """Why no job is running, when nothing blocks the trigger."""
+        return "Nothing new has come."
+
+    def events_at(self, trigger: T, at: datetime) -> Q:
+        """Selects the events that answer "What happened at this time?"."""
+        return Q(at__gte=at, at__lt=at + MINUTE)
+
+    def explain_closed(self, trigger: T, at: datetime) -> Iterator[str]:
+        """What becomes of something that is due while the trigger's hours or calendar are closed."""
+        yield from ()
+
+    def explain_no_event(self, trigger: T, at: datetime) -> Iterator[str]:
+        """Why there is no event at a time when the trigger was active and open."""
+        if at > timezone.now():
+            yield "Nothing would block the trigger then."
+            return
+        for period in MaintenancePeriod.objects.on_whole_server(at)[:1]:
+            yield period.notice
+        yield f"Nothing came in the minute from {format_datetime(at, trigger.zone)}."
+
+    def expected_from(self, trigger: T, expected: ExpectedDay) -> datetime | None:
+        """From when a success meets that day's `expect_by`. None if nothing was due that day."""
+        return None if trigger.opening.why_off(expected.day) else expected.midnight
+
+    # When the trigger is saved, enabled or reset.
+
+    def signature(self, trigger: T) -> object:
+        """The settings that `plan` depends on. An edit that leaves them alone does not plan again."""
+        return None
+
+    def plan(self, trigger: T, now: datetime) -> None:
+        """Sets the timer, without catching up. Called on creating and enabling, and when the signature changes."""
+
+    def unfired_since(self, trigger: T) -> datetime | None:
+        """The first firing that has no event yet. If an edit drops it, that is recorded."""
+        return None
+
+    def on_saved(self, trigger: T, now: datetime) -> None:
+        """Called in the transaction that saves, enables or disables the trigger."""
+
+    def before_reset(self, trigger: T, now: datetime) -> None:
+        """Called when a person presses Reset, before the trigger is planned again."""
+
+    def after_reset(self, trigger: T, now: datetime) -> None:
+        """Called when a person presses Reset, after the trigger is planned again."""
+
+    def backlog_size(self, trigger: T) -> int:
+        """How much has come during a pause and is not an event yet. It may use the network."""
         return 0
 
     def skip_backlog(self, trigger: T) -> None:
-        """Before it is enabled. It may use the network."""
+        """Makes the source ignore what has come during a pause. It may use the network."""
 
-    # A level, such as a queue's depth, is no happening: it is asked how many jobs it wants.
+    # When the trigger is evaluated.
 
-    def is_level(self, trigger: T) -> bool:
+    def due_events(self, trigger: T, now: datetime) -> list[Event]:
+        """Returns unsaved events. Called when the timer is due, and must move the timer on."""
+        trigger.timer.set_due(None)
+        return []
+
+    def missing_jobs(self, trigger: T, now: datetime, *, active_jobs: int, is_retrying: bool) -> int:
+        """How many jobs to start that no event asks for."""
+        return 0
+
+    def event_order(self, trigger: T) -> tuple[str, ...]:
+        """The order in which waiting events get their jobs, as arguments for `order_by`."""
+        return ("at", "pk")
+
+    def batches(self, trigger: T, events: list[Event]) -> Iterator[list[Event]]:
+        """Groups the waiting events. Each group gets one job."""
+        return ([event] for event in events)
+
+    def why_blocked(self, trigger: T, active_jobs: int) -> str:
+        """An admission check of the source's own. Empty lets the event through."""
+        return ""
+
+    def prepare_job(self, trigger: T, job: Job) -> None:
+        """Changes a job before it is saved."""
+
+    def on_job_created(self, trigger: T, job: Job, events: list[Event]) -> str | None:
+        """Called in the transaction that saves the job. If it returns a reason, the job is cancelled."""
+        return None
+
+    # When a job ends.
+
+    def on_job_ended(self, trigger: T, job: Job, now: datetime) -> bool:
+        """Returns whether the trigger should be evaluated at once, even if no event is waiting."""
         return False
 
-    def jobs_wanted(self, trigger: T, now: datetime, active: int) -> int:
-        """It may set `state.next_due` to be asked again."""
-        raise NotImplementedError
+    def on_success(self, trigger: T) -> None:
+        """Called when a job has ended cleanly, or an item has been stored."""
 
-    def was_in_vain(self, trigger: T, job: "Job") -> bool:
-        """If so the next job is put off, longer each time, so that a broken script cannot spin."""
+    def on_replay(self, original: Event, replay: Event) -> None:
+        """Whatever waited for the original event to succeed must now wait for the replay."""
+
+    def is_retry_under_way(self, trigger: T) -> bool:
+        """Whether a job that could not start is covered by another event's retry, and so needs none of its own."""
+        return False
+
+    def is_replaced(self, trigger: T, event: Event) -> bool:
+        """Whether a newer event makes it pointless to retry this one, which has no data."""
         return False
 
 
-by_kind: dict[str, Source[Any]] = {}
+_by_kind: dict[str, Source[Any]] = {}
+S = TypeVar("S", bound=Source[Any])
 
 
-def register(source: Source[Any]) -> None:
-    by_kind[source.kind] = source
-    registry.named("triggers").kinds[source.kind] = source.model
+def register(source_class: type[S]) -> type[S]:
+    """A class decorator. It adds the kind to the engine, YAML, the API and the console."""
+    source = source_class()
+    _by_kind[source.model.kind_name()] = source
+    registry.named("triggers").kinds = {kind: each.model for kind, each in by_kind().items()}
+    return source_class
+
+
+def by_kind() -> dict[str, Source[Trigger]]:
+    """In the order in which the console offers them."""
+    return dict(sorted(_by_kind.items(), key=lambda entry: entry[1].position))
+
+
+def source_of(trigger: T) -> Source[T]:
+    """The trigger must be an instance of its kind's model, as `specific()` returns it."""
+    return _by_kind[trigger.kind].for_trigger(trigger)
+
+
+def build_job(trigger: Trigger, now: datetime, *, is_test: bool = False) -> Job:
+    """Returns the unsaved job that the trigger would start now."""
+    job = trigger.build_job(now, is_test=is_test)
+    source_of(trigger).prepare_job(trigger, job)
+    return job

@@ -1,20 +1,26 @@
-"""A trigger's status, worked out by the database so that lists can filter on it."""
+"""A trigger's status. The database computes it, so that a list can show it and filter on it by the same rule."""
 
-from collections.abc import Sequence
-from datetime import timedelta
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+from typing import TypedDict
 
 from django.db import models
-from django.db.models import Case, Exists, F, OuterRef, Q, Value, When
+from django.db.models import Case, Exists, Expression, F, OuterRef, Q, Value, When
 from django.db.models.functions import Cast, Concat
 from django.utils import timezone
 
+from orchestrator.editing import registry
 from robots.models import ACTIVE, Job, MaintenancePeriod
+from triggers.engine import sources
 from triggers.engine.events import Event
-from triggers.engine.models import ORIGIN_PREFIX, Trigger
+from triggers.engine.models import ORIGIN_PREFIX, Trigger, is_over_condition
+from triggers.engine.sources import source_of
+from triggers.engine.state import T, with_state
 from triggers.polling.models import PollState, polls_of
 
 OVERDUE_AFTER = timedelta(minutes=1)
+HAS_FAILED = ~Q(health__failure="")
 
 
 class TriggerStatus(models.TextChoices):
@@ -25,67 +31,103 @@ class TriggerStatus(models.TextChoices):
     COMPLETED = "completed"
 
 
-def origin_of(key: Any) -> Concat:
-    return Concat(Value(ORIGIN_PREFIX), Cast(key, models.CharField()))
+class Summary(TypedDict):
+    """What the API and the console show of a trigger beside its settings."""
+
+    kind: str
+    rule: str
+    status: str
+    overdue: bool
+    last_run: datetime | None
+    next_run: datetime | None
+    polling: str | None
+    last_good_poll: datetime | None
+    last_error: str | None
 
 
-def with_status(triggers: models.QuerySet[Any]) -> models.QuerySet[Any]:
-    now = timezone.now()
-    busy = Job.objects.filter(status__in=ACTIVE).values("origin")
-    waiting = Event.objects.filter(trigger=OuterRef("pk"), due_at__isnull=False)
-    is_over = Q(max_runs__gt=0, state__runs__gte=F("max_runs")) | Q(ends_at__lt=now)
-    annotated: models.QuerySet[Any] = triggers.alias(origin_key=origin_of("pk")).annotate(
-        status=Case(
-            When(enabled=False, then=Value(TriggerStatus.PAUSED)),
-            When(~Q(state__failure=""), then=Value(TriggerStatus.FAILED)),
-            When(origin_key__in=busy, then=Value(TriggerStatus.RUNNING)),
-            When(is_over, then=Value(TriggerStatus.COMPLETED)),
-            When(Q(state__is_exhausted=True) & ~Exists(waiting), then=Value(TriggerStatus.COMPLETED)),
-            default=Value(TriggerStatus.IDLE),
-            output_field=models.CharField(),
-        )
+def origin_of(trigger_id: F) -> Concat:
+    """`Trigger.origin` as an SQL expression."""
+    return Concat(Value(ORIGIN_PREFIX), Cast(trigger_id, models.CharField()))
+
+
+def with_status(triggers: models.QuerySet[T]) -> models.QuerySet[T]:
+    """Adds the annotation `status`. This is the one definition of a trigger's status."""
+    busy_origins = Job.objects.filter(status__in=ACTIVE).values("origin")
+    has_open_events = Exists(Event.objects.filter(trigger=OuterRef("pk")).open())
+    status = Case(
+        When(enabled=False, then=Value(TriggerStatus.PAUSED)),
+        When(HAS_FAILED, then=Value(TriggerStatus.FAILED)),
+        When(origin_key__in=busy_origins, then=Value(TriggerStatus.RUNNING)),
+        When(is_over_condition(), then=Value(TriggerStatus.COMPLETED)),
+        When(Q(timer__is_exhausted=True) & ~has_open_events, then=Value(TriggerStatus.COMPLETED)),
+        default=Value(TriggerStatus.IDLE),
+        output_field=models.CharField(),
     )
+    annotated: models.QuerySet[T] = triggers.alias(origin_key=origin_of(F("pk"))).annotate(status=status)  # type: ignore[no-redef]
     return annotated
 
 
-def overdue() -> Q:
-    return Q(state__next_due__lt=timezone.now() - OVERDUE_AFTER)
+def is_overdue() -> Q:
+    return Q(timer__next_due__lt=timezone.now() - OVERDUE_AFTER)
 
 
-def shown_states(triggers: Sequence[Any]) -> list[dict[str, Any]]:
-    """For triggers of their own kind that came through `with_status`."""
-    polls = polls_of([trigger.source.polled(trigger) for trigger in triggers])
-    polls_rest = any(polls) and MaintenancePeriod.objects.on_whole_server(timezone.now()).exists()
-    return [_shown_state(trigger, poll, polls_rest=polls_rest) for trigger, poll in zip(triggers, polls, strict=True)]
+def load_by_kind(triggers: Iterable[Trigger], **annotations: Expression) -> list[Trigger]:
+    """Reads the triggers again, each as its own kind, with its state, its status and the objects that it names.
 
-
-def _shown_state(trigger: Any, poll: PollState | None, *, polls_rest: bool) -> dict[str, Any]:
-    state = trigger.state
-    try:
-        rule, next_run = trigger.source.describe(trigger), trigger.source.next_run(trigger)
-    except Exception:  # Its own last_error says what is wrong. It must not take a whole list down.
-        rule, next_run = "Its rule cannot be read", state.next_due
-    is_polled = poll is not None and trigger.is_listening
-    is_under_way = poll is not None and poll.leased_until is not None and poll.leased_until > timezone.now()
-    due = poll.due_at if poll and is_polled and not (is_under_way or polls_rest) else state.next_due
-    return {
-        "kind": trigger.kind,
-        "rule": rule,
-        "status": trigger.status,
-        "overdue": bool(due and due < timezone.now() - OVERDUE_AFTER),
-        "last_run": state.last_run,
-        "next_run": next_run,
-        "polling": poll.status if poll and is_polled else None,
-        "last_good_poll": poll and poll.last_good_at,
-        "last_error": state.failure or (poll.last_error if poll and is_polled else "") or state.last_error or None,
-    }
-
-
-def run_time_state(triggers: Sequence[Trigger]) -> list[dict[str, Any]]:
-    fresh = with_status(Trigger.objects.select_related("state").only("pk", "state")).in_bulk(
-        [each.pk for each in triggers]
-    )
+    It makes one query for each kind, which is faster than joining the tables of all kinds.
+    """
+    ids = []
+    ids_by_kind = defaultdict(list)
     for trigger in triggers:
-        trigger._state.fields_cache["state"] = fresh[trigger.pk].state
-        vars(trigger)["status"] = fresh[trigger.pk].status
-    return shown_states(triggers)
+        ids.append(trigger.pk)
+        ids_by_kind[trigger.kind].append(trigger.pk)
+    loaded: dict[int, Trigger] = {}
+    for kind, ids_of_kind in ids_by_kind.items():
+        model = sources.by_kind()[kind].model
+        rows = with_status(with_state(model.objects.select_related(*registry.references(model))))
+        loaded |= rows.annotate(**annotations).in_bulk(ids_of_kind)
+    return [loaded[trigger_id] for trigger_id in ids if trigger_id in loaded]
+
+
+def summarize(triggers: Sequence[Trigger]) -> list[Summary]:
+    """The triggers must come from `load_by_kind`."""
+    polls = polls_of([source_of(trigger).polled(trigger) for trigger in triggers])
+    is_polling_suspended = any(polls) and MaintenancePeriod.objects.on_whole_server(timezone.now()).exists()
+    return [
+        _summarize(trigger, poll, is_polling_suspended=is_polling_suspended)
+        for trigger, poll in zip(triggers, polls, strict=True)
+    ]
+
+
+def _summarize(trigger: Trigger, poll: PollState | None, *, is_polling_suspended: bool) -> Summary:
+    now = timezone.now()
+    source = source_of(trigger)
+    try:
+        rule = source.describe(trigger)
+        next_run = source.next_run(trigger)
+    except Exception:
+        # One broken trigger must not break the whole list. Its `last_error` says what is wrong.
+        rule = "Its rule cannot be read"
+        next_run = trigger.timer.next_due
+
+    due = trigger.timer.next_due
+    polling = None
+    poll_error = ""
+    if poll and trigger.is_listening:
+        polling = poll.status
+        poll_error = poll.last_error
+        is_being_polled = poll.leased_until is not None and poll.leased_until > now
+        if not is_being_polled and not is_polling_suspended:
+            due = poll.due_at
+
+    return Summary(
+        kind=trigger.kind,
+        rule=rule,
+        status=trigger.status,
+        overdue=due is not None and due < now - OVERDUE_AFTER,
+        last_run=trigger.totals.last_run,
+        next_run=next_run,
+        polling=polling,
+        last_good_poll=poll.last_good_at if poll else None,
+        last_error=trigger.health.failure or poll_error or trigger.health.last_error or None,
+    )

@@ -14,9 +14,10 @@ from django.utils import timezone
 
 from orchestrator.db.blobs import PART_SIZE, Blob
 from robots.models import Status
-from triggers.engine import health, intake
+from triggers.engine import alerting, intake
 from triggers.engine.events import finished_its_data
 from triggers.engine.models import AfterSuccess
+from triggers.engine.state import with_state
 from triggers.file.listing import Found, Listing, is_wanted, readable
 from triggers.file.models import FileTrigger, SeenContent, WatchedFile, WatchedFolder
 from triggers.polling.runner import Poll
@@ -58,7 +59,7 @@ def take(trigger: FileTrigger, row: WatchedFile, listing: Listing, happening: st
             row.save()
             WatchedFolder.objects.filter(pk=trigger.pk).update(last_data_at=timezone.now())
             if trigger.alert_no_data_after:
-                health.all_clear(trigger, "no-data")
+                alerting.resolve(trigger, "no-data")
     return ""
 
 
@@ -80,9 +81,9 @@ def _record(trigger: FileTrigger, key: str, data: dict[str, Any], sha256: str, c
         first, is_new = SeenContent.objects.get_or_create(trigger=trigger, sha256=sha256, defaults={"name": name})
         note = "" if is_new else f"It has the same content as {first.name}, which came earlier."
     if trigger.alert_duplicates and note:
-        health.alert(trigger, "duplicate", f"{trigger.name} got a duplicate file", f"{name}: {note}")
+        alerting.alert(trigger, "duplicate", f"{trigger.name} got a duplicate file", f"{name}: {note}")
     elif trigger.alert_duplicates:
-        health.all_clear(trigger, "duplicate")
+        alerting.resolve(trigger, "duplicate")
     if note and trigger.duplicates == "skip":
         intake.skip(trigger, key, data, note, title=name)
         return None
@@ -126,7 +127,7 @@ def _another_trigger_needs(trigger: FileTrigger, row: WatchedFile) -> bool:
         and (other.recursive or "/" not in row.path)
         and is_wanted(row.path, other.include, other.exclude)
         and not _is_done_with(other, row)
-        for other in others.select_related("state")
+        for other in with_state(others)
     )
 
 

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from orchestrator.outbound.errors import PollError
 from orchestrator.times.notation import format_duration
-from triggers.engine import health
+from triggers.engine import alerting
 from triggers.file import taking
 from triggers.file.listing import Listing, list_folder
 from triggers.file.models import FileTrigger, WatchedFile, WatchedFolder
@@ -147,6 +147,6 @@ def poll(trigger: FileTrigger, visit: Poll) -> None:
 
 def _check_for_silence(trigger: FileTrigger, folder: WatchedFolder) -> None:
     if limit := trigger.alert_no_data_after:
-        since = max(filter(None, [folder.last_data_at, trigger.state.awake_since, trigger.starts_at]))
+        since = max(filter(None, [folder.last_data_at, trigger.timer.active_since, trigger.starts_at]))
         if trigger.opening.open_time(since, timezone.now(), enough=limit) >= limit:
-            health.alert(trigger, "no-data", f"No file has come for {trigger.name} in {format_duration(limit)}")
+            alerting.alert(trigger, "no-data", f"No file has come for {trigger.name} in {format_duration(limit)}")

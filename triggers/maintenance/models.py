@@ -28,7 +28,7 @@ class Maintenance(MaintenanceScope, WithOpeningHours, Scheduled):
     def origin(self) -> str:
         return f"maintenance:{self.pk}"
 
-    def hold_for(self, starts_at: datetime, ends_at: datetime | None) -> MaintenancePeriod:
+    def build_period(self, starts_at: datetime, ends_at: datetime | None) -> MaintenancePeriod:
         """Unsaved."""
         scope = {
             name: getattr(self, name)

@@ -66,7 +66,7 @@ def _store(entry: Maintenance, now: datetime, *, reopen: bool) -> None:
         same = MaintenancePeriod.objects.filter(origin=entry.origin, starts_at=starts_at).first()
         # One that was ended by hand stays ended, unless there would never be another.
         if same is None or (reopen and (not same.is_released or entry.continuous)):
-            hold = entry.hold_for(starts_at, ends_at)
+            hold = entry.build_period(starts_at, ends_at)
             hold.pk = same.pk if same else None
             hold.save()
             hold.robots.set(hold.pending_links["robots"])

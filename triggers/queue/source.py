@@ -12,11 +12,10 @@ from queues import serializing
 from queues.models import Item, ItemStatus
 from queues.signals import items_added
 from queues.taking import ReadyItems
-from robots import lifecycle
-from robots.models import Job, Status
-from triggers.engine import evaluation
+from robots.models import Job
+from triggers.engine import evaluation, sources
 from triggers.engine.events import Event
-from triggers.engine.sources import Source
+from triggers.engine.shapes import LevelSource
 from triggers.queue.models import QueueTrigger
 
 MAX_JOBS = 500  # for a trigger with no cap
@@ -26,12 +25,13 @@ def line_of(trigger: QueueTrigger) -> ReadyItems:
     return ReadyItems(trigger.queue_id, trigger.queue_tags)
 
 
-class QueueSource(Source[QueueTrigger]):
-    kind = "queue"
+@sources.register
+class QueueSource(LevelSource[QueueTrigger]):
     model = QueueTrigger
     label = "Queue"
     summary = "When a work queue has items, with more jobs as the backlog grows."
     icon = "stacks"
+    position = 20
 
     def describe(self, trigger: QueueTrigger) -> str:
         tagged = f" tagged {', '.join(trigger.queue_tags)}" if trigger.queue_tags else ""
@@ -42,24 +42,21 @@ class QueueSource(Source[QueueTrigger]):
     def signature(self, trigger: QueueTrigger) -> object:
         return [trigger.queue_id, trigger.queue_tags, trigger.complete_when_empty]
 
-    def is_level(self, trigger: QueueTrigger) -> bool:
-        return True
-
-    def jobs_wanted(self, trigger: QueueTrigger, now: datetime, active: int) -> int:
-        line, cap, state = line_of(trigger), trigger.max_concurrent or MAX_JOBS, trigger.state
-        if active >= cap:
+    def jobs_wanted(self, trigger: QueueTrigger, now: datetime, active_jobs: int) -> int:
+        line, cap = line_of(trigger), trigger.max_concurrent or MAX_JOBS
+        if active_jobs >= cap:
             return cap
         available = line.count(up_to=trigger.min_items + (trigger.items_per_job or 0) * (cap - 1))
         if available >= trigger.min_items:
             wanted = 1 + (available - trigger.min_items) // trigger.items_per_job if trigger.items_per_job else 1
-            return min(wanted, active + available)
-        if trigger.complete_when_empty and state.last_run:
-            state.is_exhausted = not active and not line.has_unfinished()
+            return min(wanted, active_jobs + available)
+        if trigger.complete_when_empty and trigger.totals.last_run:
+            trigger.timer.set_exhausted(not active_jobs and not line.has_unfinished())
             return min(available, 1)
         if available and trigger.max_wait and (since := line.waiting_since()):
             if since + trigger.max_wait <= now:
                 return 1
-            state.next_due = since + trigger.max_wait
+            trigger.timer.set_due(since + trigger.max_wait)
         return 0
 
     def why_idle(self, trigger: QueueTrigger) -> str:
@@ -68,7 +65,7 @@ class QueueSource(Source[QueueTrigger]):
             return f"The queue {trigger.queue} has work for it."
         return f"{trigger.queue} has {pluralize(available, 'available item')}, and it starts at {trigger.min_items}."
 
-    def was_in_vain(self, trigger: QueueTrigger, job: Job) -> bool:
+    def made_no_progress(self, trigger: QueueTrigger, job: Job) -> bool:
         """A job that found the queue empty is no sign of a broken script."""
         took_nothing = not job.attempts.exists() and not job.items.exists()
         return took_nothing and bool(line_of(trigger).count(up_to=1))
@@ -79,13 +76,14 @@ class QueueSource(Source[QueueTrigger]):
             # The queue decides whether an item is tried again. A repeated job would go round that.
             job.retries, job.safe_to_repeat = 0, False
 
-    def after_start(self, trigger: QueueTrigger, job: Job, events: list[Event]) -> None:
+    def on_job_created(self, trigger: QueueTrigger, job: Job, events: list[Event]) -> str | None:
         takes = trigger.item_status == ItemStatus.IN_PROGRESS and not job.is_test
         item = line_of(trigger).take(job.pk, settles_by_exit_code=True) if takes else line_of(trigger).first()
         for event in events:
             _show(item, trigger, event)
         if takes and item is None:
-            lifecycle.end(job, Status.CANCELLED, "Another job took the last item first.")
+            return "Another job took the last item first."
+        return None
 
 
 def _show(item: Item | None, trigger: QueueTrigger, event: Event) -> None:
@@ -95,7 +93,7 @@ def _show(item: Item | None, trigger: QueueTrigger, event: Event) -> None:
     Event.objects.filter(pk=event.pk).update(data=data, title=title)
     event.files.all().delete()
     if item and item.has_files:
-        event.share_files(item.files)
+        event.share_files(item.files.order_by("pk"))
 
 
 @receiver(items_added)

@@ -9,7 +9,10 @@ from orchestrator.access.models import digest
 from triggers.engine.models import Trigger
 from triggers.schedule.fields import RULE_FIELDS, Scheduled
 from triggers.schedule.occurrences import FiredOccurrences
+from triggers.schedule.progress import ScheduleProgress
 from triggers.schedule.timetable import Timetable
+
+__all__ = ["Missed", "ScheduleProgress", "ScheduleTrigger"]
 
 
 class Missed(models.TextChoices):
@@ -28,6 +31,7 @@ class ScheduleTrigger(Trigger, Scheduled):
     )
 
     sections = {"schedule": (*RULE_FIELDS, "missed")}
+    state_parts = (*Trigger.state_parts, "progress")
 
     class Meta:
         verbose_name = "trigger"
@@ -43,21 +47,20 @@ class ScheduleTrigger(Trigger, Scheduled):
         if self.continuous and not self.max_concurrent:
             raise ValidationError({"max_concurrent": "A continuous schedule needs a number of jobs to keep going."})
 
-    @property
-    def ledger(self) -> FiredOccurrences:
-        """After a change, `keep` puts it back."""
+    def load_occurrences(self) -> FiredOccurrences:
+        """Returns a copy. After changing it, pass it to `progress.store_occurrences`."""
         rule = [str(getattr(self, name)) for name in (*RULE_FIELDS, "timezone") if name != "on_day_off"]
-        stored, key = self.state.ledger, digest(repr(rule))[:16]
-        return FiredOccurrences(**stored) if stored.get("rule") == key else FiredOccurrences(key)
-
-    def keep(self, ledger: FiredOccurrences) -> None:
-        """The caller saves the state."""
-        self.state.ledger = vars(ledger) if ledger.had_turn or ledger.owed or ledger.ruled_out else {}
+        rule_digest = digest(repr(rule))[:16]
+        stored = self.progress.occurrences
+        return FiredOccurrences(**stored) if stored.get("rule") == rule_digest else FiredOccurrences(rule_digest)
 
     @property
     def timetable(self) -> Timetable | None:
         timetable = super().timetable
-        has_ledger = hasattr(self, "state") and self.state.ledger  # Most have none, and an unsaved one has no state.
-        if timetable and has_ledger and (ruled_out := self.ledger.ruled_out):
-            return replace(timetable, ruled_out={datetime.fromisoformat(at): why for at, why in ruled_out.items()})
-        return timetable
+        # Most schedules have no stored occurrences, and an unsaved one has no progress at all.
+        if timetable is None or not hasattr(self, "progress") or not self.progress.occurrences:
+            return timetable
+        ruled_out = self.load_occurrences().ruled_out
+        if not ruled_out:
+            return timetable
+        return replace(timetable, ruled_out={datetime.fromisoformat(at): why for at, why in ruled_out.items()})

@@ -139,7 +139,7 @@ class Timetable:
         moves = self.on_day_off != "skip" or (isinstance(self.rule, Repeat) and bool(self.rule.working_day))
         return moves and (isinstance(self.rule, datetime) or len(self.rule.times) <= MAX_MOVABLE_A_DAY)
 
-    def occasions(self, firing: datetime) -> list[str]:
+    def occurrences(self, firing: datetime) -> list[str]:
         """What a firing is for. That stays the same, wherever a calendar puts it."""
         if isinstance(self.rule, datetime):
             return ["once"]

@@ -1,18 +1,20 @@
-from typing import Any
+from pydantic import JsonValue
 
-from triggers.engine.sources import Source
+from triggers.engine import sources
+from triggers.engine.shapes import PushedSource
 from triggers.webhook.models import WebhookTrigger
 
 
-class WebhookSource(Source[WebhookTrigger]):
-    kind = "webhook"
+@sources.register
+class WebhookSource(PushedSource[WebhookTrigger]):
     model = WebhookTrigger
     label = "Webhook"
     summary = "When another system sends a request."
     icon = "webhook"
+    position = 50
 
     def describe(self, trigger: WebhookTrigger) -> str:
         return f"When its webhook is called{trigger.where_in_words()}"
 
-    def test_event(self, trigger: WebhookTrigger) -> dict[str, Any]:
+    def test_data(self, trigger: WebhookTrigger) -> dict[str, JsonValue]:
         return {"body": {}}

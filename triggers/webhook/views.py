@@ -23,7 +23,7 @@ DELIVERY_HEADERS = ("webhook-id", "X-GitHub-Delivery", "Idempotency-Key")
 def receive(request: HttpRequest, name: str) -> JsonResponse:
     if len(body := request.read(MAX_BODY + 1)) > MAX_BODY:
         return JsonResponse({"detail": "The body is over 1 MB."}, status=413)
-    trigger = WebhookTrigger.objects.select_related("state").filter(name=clean_name(name)).first()
+    trigger = WebhookTrigger.objects.select_related("totals", "health").filter(name=clean_name(name)).first()
     if trigger is None:
         return JsonResponse({"detail": "There is no such webhook."}, status=404)
     if not is_genuine(trigger.scheme, trigger.secret, request.headers, body):

@@ -6,7 +6,7 @@ from django.core.exceptions import ValidationError
 from orchestrator.access.caller import Caller
 from tests.support.spreadsheets import workbook
 from triggers.calendars.importing import import_days
-from triggers.models import Calendar
+from triggers.calendars.models import Calendar
 
 ICS = """BEGIN:VCALENDAR
 BEGIN:VEVENT

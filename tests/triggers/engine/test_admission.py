@@ -137,7 +137,7 @@ def test_no_parallel_looks_at_the_process_on_the_target_robots_whoever_started_i
 def test_a_script_that_cannot_start_is_tried_eleven_times_with_doubling_delays(world, given, api):
     robot = given("schedule: {once: 2027-01-04 08:01}, max_runs: 1, disable_after_failures: 1")
     fire(world)
-    while robot.work(cannot_start="No such file.") and not trigger().state.failure:
+    while robot.work(cannot_start="No such file.") and not trigger().health.failure:
         due = events()[0].due_at
         world.tick(due.replace(microsecond=0))
     [event] = events()

@@ -7,7 +7,7 @@ from operations.console.forecast import forecast
 from robots.fleet import Fleet
 from tests.support.world import apply, events, jobs, outcomes, trigger, utc
 from triggers.engine import intake, pauses
-from triggers.models import ScheduleTrigger
+from triggers.schedule.models import ScheduleTrigger
 
 
 @pytest.fixture
@@ -100,7 +100,7 @@ def test_the_forecast_counts_on_an_offline_robot_only_where_no_other_can_run_it(
     given("robots: [away], schedule: {cron: 0 10 * * *}", name="tied")
     fleet = Fleet(timezone.now())
     found = forecast(ScheduleTrigger.objects.order_by("name"), fleet, utc("2027-01-05 00:00"))
-    assert [(fleet.members[run.robot_id].robot.name, f"{run.start:%H:%M}", run.warning) for run in found.runs] == [
+    assert [(fleet.loads[run.robot_id].robot.name, f"{run.start:%H:%M}", run.warning) for run in found.runs] == [
         ("r", "09:00", ""),
         ("r", "09:01", ""),
         ("away", "10:00", "Every robot that can run it is offline now."),

@@ -6,7 +6,7 @@ from orchestrator.models import Alert, ServiceHeartbeat
 from robots import broker_logins
 from robots.models import RobotToken
 from tests.support.world import FakeRobot, apply, jobs
-from triggers.engine import reaper
+from triggers import tasks
 
 
 @pytest.fixture
@@ -69,9 +69,9 @@ def test_a_silent_robots_job_is_lost_and_a_late_result_replaces_that(world, robo
 
 def test_silence_counts_only_while_the_server_is_up(world, job):
     world.jump("2027-01-04 12:00")
-    reaper.sweep()
+    tasks.reap_jobs()
     ServiceHeartbeat.beat(ServiceHeartbeat.WEB)
-    reaper.sweep()
+    tasks.reap_jobs()
     assert statuses() == ["running"]
 
 

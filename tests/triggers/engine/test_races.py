@@ -36,7 +36,7 @@ def test_a_trigger_that_is_enabled_while_its_calendar_is_saved_keeps_its_next_ru
         saved = pool.submit(save_calendar)
         wait_for(somebody_waits)
     saved.result()
-    assert trigger().state.next_due
+    assert trigger().timer.next_due
 
 
 def test_a_reset_goes_by_the_trigger_as_it_is_and_not_as_it_was_listed(given, api):
@@ -44,4 +44,4 @@ def test_a_reset_goes_by_the_trigger_as_it_is_and_not_as_it_was_listed(given, ap
     listed = trigger()
     api.post("/triggers/t/enable")
     actions.reset(listed, Caller.command_line())
-    assert trigger().state.next_due
+    assert trigger().timer.next_due

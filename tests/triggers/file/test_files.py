@@ -13,8 +13,8 @@ from orchestrator.access.models import Role
 from orchestrator.models import Alert
 from queues.models import Item
 from tests.support.world import apply, events, jobs, outcomes, user_with
-from triggers.models import PollState
 from triggers.polling import runner
+from triggers.polling.models import PollState
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ def course(world, given):
         robot = given(f"calendar: Denmark, schedule: {{{rule}}}" if rule else "")
         for step in steps:
             if isinstance(step, str):
-                while (due := trigger().state.next_due) and due < utc(f"2027-{step}"):
+                while (due := trigger().timer.next_due) and due < utc(f"2027-{step}"):
                     world.tick(due)
                     robot.work()
                 world.tick(f"2027-{step}")

@@ -9,8 +9,10 @@ from django.utils import timezone
 from orchestrator.config import documents
 from tests.support.world import apply, events, jobs, outcomes, trigger, utc
 from triggers import tasks
-from triggers.models import ScheduleTrigger, TriggerState
+from triggers.engine.state.timer import TriggerTimer
+from triggers.schedule.models import ScheduleTrigger
 from triggers.schedule.preview import preview_file
+from triggers.schedule.progress import ScheduleProgress
 
 HOURLY = "schedule: {cron: 0 * * * *}"
 
@@ -25,7 +27,8 @@ def test_a_firing_makes_one_job_however_often_the_tick_comes(world, given, api):
     assert not events()
     world.tick("2027-01-04 09:00")
     world.tick()
-    TriggerState.objects.update(next_due=utc("2027-01-04 09:00"), fired_through=None)
+    TriggerTimer.objects.update(next_due=utc("2027-01-04 09:00"))
+    ScheduleProgress.objects.update(fired_through=None)
     world.tick()
     [job] = jobs()
     assert (job.arguments, job.priority) == ("hello", 3)
@@ -52,9 +55,9 @@ def test_a_year_of_the_scheduler_gives_what_preview_printed(world):
     start, end = timezone.now(), utc("2028-01-04")
     previews = preview_file(documents.parse(text), start, 200)
     apply(text)
-    while (due := TriggerState.objects.exclude(next_due=None).earliest("next_due").next_due) < end:
+    while (due := TriggerTimer.objects.exclude(next_due=None).earliest("next_due").next_due) < end:
         world.jump(due + timedelta(milliseconds=20))
-        tasks.fire_due()
+        tasks.evaluate_due_timers()
     for name, preview in previews.items():
         created = [job.created_at.replace(microsecond=0).timestamp() for job in jobs(origin_name=name)]
         assert created == [at.timestamp() for at in preview.firings if at < end] != []
@@ -65,7 +68,7 @@ def test_many_triggers_due_at_once_cost_a_few_queries_together(world, given):
         given(HOURLY, name=f"t{number}")
     world.jump("2027-01-04 09:00")
     with CaptureQueriesContext(connection) as queries:
-        tasks.fire_due()
+        tasks.evaluate_due_timers()
     assert len(jobs()) == 60
     assert len(queries) < 25
 
@@ -83,7 +86,7 @@ def test_after_three_days_down_each_policy_does_what_it_says(world, given, misse
     lines = [event for event in events() if event.outcome == "skipped"]
     assert [(line.count, line.reason.split()[0]) for line in lines] == ([(skipped, str(skipped))] if skipped else [])
     assert all(event.is_misfire for event in events())
-    assert trigger().state.next_due == utc("2027-01-07 09:00")
+    assert trigger().timer.next_due == utc("2027-01-07 09:00")
 
 
 @pytest.mark.parametrize("missed", ["run_once", "skip", "run_all"])
@@ -148,7 +151,7 @@ def test_editing_never_shifts_what_every_counts_from(world, given):
     given("schedule: {repeat: daily, every: 3, at: [07:00]}")
     world.jump("2027-01-05 12:00")
     given("starts_at: null, schedule: {at: [07:30]}")
-    assert trigger().state.next_due == utc("2027-01-07 07:30")
+    assert trigger().timer.next_due == utc("2027-01-07 07:30")
 
 
 def test_a_clock_set_backwards_fires_nothing_twice(world, given):
@@ -296,7 +299,7 @@ def test_jobs_of_a_level_that_cannot_start_together_are_one_attempt(world, given
     for minutes in (0, 1, 1, 3, 1):
         world.tick(minutes=minutes)
         waves.append(len(robot.work(cannot_start="No.")))
-    assert ([bool(wave) for wave in waves], trigger().state.failed_attempts) == ([True, False, True, False, True], 3)
+    assert ([bool(wave) for wave in waves], trigger().health.failed_attempts) == ([True, False, True, False, True], 3)
 
 
 @pytest.mark.parametrize("rule", ["cron: 0 9 * * *", "once: 2027-01-04 09:00"])

@@ -5,7 +5,7 @@ from django.core.management.base import CommandParser
 from orchestrator.management.base import ProductCommand, find
 from orchestrator.times.notation import in_zone, parse_datetime
 from triggers.engine.explain import explain
-from triggers.models import Trigger
+from triggers.engine.models import Trigger
 
 
 class Command(ProductCommand):

@@ -13,10 +13,12 @@ from pydantic import Field
 from orchestrator.access.models import digest
 from orchestrator.api.requests import Body, Id, Json
 from orchestrator.db.blobs import Blob
-from robots import broker_logins, lifecycle, logs, origins
+from robots import broker_logins, logs
 from robots.dispatch import dispatch, fleet_lock, group_queue, robot_queue
 from robots.models import Job, Robot, RobotState, RobotToken, Status
-from triggers.engine import claims
+from triggers.engine import claims, repeats
+from triggers.engine.evaluation import end_job_and_evaluate
+from triggers.engine.jobs import may_download
 
 LONGEST_HEARTBEAT = 5.0
 SHORTEST_NONCE = 20
@@ -94,7 +96,7 @@ def hello(request: HttpRequest, body: Hello) -> Json:
             raise ValidationError(message, code="conflict")
         if state.instance == instance:  # It has restarted, so what it does not bring along is gone.
             for job in Job.objects.filter(status=Status.RUNNING, robot=token.robot_id).exclude(pk__in=body.jobs):
-                lifecycle.end(job, Status.LOST, "Its robot was restarted and knows nothing of it.")
+                end_job_and_evaluate(job, Status.LOST, "Its robot was restarted and knows nothing of it.")
         machine = body.model_dump(exclude={"jobs"})
         now = timezone.now()
         RobotState(
@@ -114,7 +116,7 @@ def heartbeat(request: HttpRequest, body: Heartbeat) -> Json:
     for job in jobs:
         if job.status == Status.LOST:
             with fleet_lock():
-                lifecycle.revive(job)
+                repeats.revive(job)
     news = {"is_connected": True, "is_listening": body.listening, "is_leaving": body.leaving}
     RobotState.objects.filter(robot=robot).update(last_heartbeat=now, **news)
     if not robot.state.is_online or any(getattr(robot.state, name) != value for name, value in news.items()):
@@ -150,14 +152,15 @@ def append_log(request: HttpRequest, job_id: Id, offset: Annotated[int, Field(ge
 
 @router.post("/jobs/{job_id}/result")
 def result(request: HttpRequest, job_id: Id, body: claims.Result) -> Json:
-    claims.finish(_claimed_job(request, job_id)[0], body)
+    job, _ = _claimed_job(request, job_id)
+    claims.finish(job.pk, body)
     return {}
 
 
 @router.get("/jobs/{job_id}/files/{blob_id}")
 def file(request: HttpRequest, job_id: Id, blob_id: Id) -> StreamingHttpResponse:
     for job in Job.objects.filter(pk=job_id, robot=_token(request).robot_id, status__in=[Status.RUNNING, Status.LOST]):
-        if job.process_spec.get("package", {}).get("blob") == blob_id or origins.provider.has_file(job, blob_id):
+        if may_download(job, blob_id):
             for blob in Blob.objects.filter(pk=blob_id):
                 return blob.download(str(blob_id))
     raise Http404(f"Job {job_id} has no file {blob_id}.")

@@ -1,0 +1,77 @@
+"""What follows when a trigger's events or jobs fail or succeed. The caller must have locked the trigger's state."""
+
+from datetime import datetime
+
+from django.db.models import TextField, Value
+from django.db.models.functions import Concat
+from django.utils import timezone
+
+from orchestrator.text.words import pluralize
+from robots.models import Job
+from triggers.engine import alerting
+from triggers.engine.events import Outcome
+from triggers.engine.models import Trigger
+from triggers.engine.sources import source_of
+
+MAX_FAILED_EVENTS = 100
+REPLACED = "A newer firing has replaced it."
+
+
+def record_success(trigger: Trigger, at: datetime | None) -> None:
+    """A job has ended cleanly, or an item has been stored."""
+    trigger.totals.record_success(at)
+    source_of(trigger).on_success(trigger)
+    if trigger.expect_every or trigger.expect_by is not None:
+        alerting.resolve(trigger, "expected")
+
+
+def count_failed_event(trigger: Trigger, reason: str, *, alert: bool = True) -> None:
+    health = trigger.health
+    health.count_failed_event(reason)
+    if alert:
+        alerting.alert(trigger, "event", f"An event of {trigger.name} failed", reason)
+    if health.failed_events >= MAX_FAILED_EVENTS and not health.failure:
+        fail_trigger(trigger, f"{MAX_FAILED_EVENTS} events in a row have failed. {reason}")
+
+
+def clear_failed_events(trigger: Trigger) -> None:
+    if trigger.health.failed_events:
+        alerting.resolve(trigger, "event")
+    trigger.health.clear_failed_events()
+
+
+def count_failed_job(trigger: Trigger, job: Job) -> None:
+    health = trigger.health
+    health.count_failed_job(job)
+    if 0 < trigger.disable_after_failures <= health.failed_jobs and not health.failure:
+        jobs = pluralize(health.failed_jobs, "job")
+        fail_trigger(trigger, f"{jobs} in a row failed with the same error. {health.last_error}")
+
+
+def fail_trigger(trigger: Trigger, reason: str) -> None:
+    """Stops the trigger until a person enables it again."""
+    trigger.health.fail(reason)
+    if trigger.enabled:
+        trigger.begin_pause(reason=reason)
+    drop_firings(trigger, "The trigger has failed.")
+    alerting.alert(trigger, "failed", f"Trigger {trigger.name} has failed and no longer fires", reason)
+
+
+def recover(trigger: Trigger) -> None:
+    """Forgets the trigger's failures. The events that were waiting for a retry are tried at once."""
+    now = timezone.now()
+    if trigger.health.failure:
+        alerting.resolve(trigger, "failed")
+    clear_failed_events(trigger)
+    trigger.end_pause()
+    trigger.health.recover()
+    trigger.timer.activate(now)
+    trigger.open_events.filter(failed_attempts__gt=0).update(due_at=now, failed_attempts=0)
+
+
+def drop_firings(trigger: Trigger, why: str) -> None:
+    """Gives up on the firings that wait or are being retried. Durable events are kept."""
+    firings = trigger.open_events.filter(is_durable=False)
+    reason = Concat("reason", Value(f" {why}"), output_field=TextField())
+    firings.filter(outcome=Outcome.FAILED).move_to(Outcome.FAILED, reason)
+    firings.move_to(Outcome.SKIPPED, reason)

@@ -1,0 +1,54 @@
+"""From a job back to its trigger, its events and their files."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any
+
+from robots.models import Job
+from triggers.engine.events import EventFile
+from triggers.engine.models import Trigger, trigger_id_of
+
+
+def trigger_of(origin: str) -> Trigger | None:
+    """None for a manual job, and for one whose trigger has been deleted."""
+    if not origin:
+        return None
+    trigger = Trigger.objects.filter(pk=trigger_id_of(origin)).first()
+    return trigger.specific() if trigger else None
+
+
+def why_closed(origins: Collection[str], now: datetime) -> dict[str, str]:
+    """For each origin, why its trigger's hours or calendar are closed. The dispatcher asks before it offers a job."""
+    reasons = {}
+    for trigger in Trigger.objects.filter(pk__in=map(trigger_id_of, origins)).select_related("calendar"):
+        try:
+            reasons[trigger.origin] = trigger.opening.why_closed(now)
+        except Exception as error:
+            # A broken calendar must block only its own jobs, not the whole dispatcher.
+            reasons[trigger.origin] = f"Its trigger's hours cannot be evaluated: {error}"
+    return reasons
+
+
+def serialize_events(job: Job) -> list[dict[str, Any]]:
+    """The job's events as its robot gets them."""
+    if not job.origin:
+        return []
+    events = list(job.events.order_by("at", "pk"))
+    files = defaultdict(list)
+    with_data = [event for event in events if event.data]
+    for file in EventFile.objects.filter(event__in=with_data).select_related("blob").order_by("pk"):
+        files[file.event_id].append(
+            {"name": file.name, "role": file.role, "blob": file.blob_id, "sha256": file.blob.sha256}
+        )
+    return [
+        {"key": event.key, "kind": event.kind, "at": event.at, "data": event.data, "files": files[event.pk]}
+        for event in events
+    ]
+
+
+def may_download(job: Job, blob_id: int) -> bool:
+    """A robot may download the job's package and the files of its events."""
+    if job.process_spec.get("package", {}).get("blob") == blob_id:
+        return True
+    return EventFile.objects.filter(blob=blob_id, event__job=job).exists()

@@ -1,0 +1,89 @@
+"""Keeps a trigger's timer, events and pending jobs in line with its settings."""
+
+import hashlib
+from datetime import datetime, timedelta
+from functools import partial
+
+from django.db import transaction
+from django.utils import timezone
+
+from orchestrator.times.notation import format_datetime
+from robots.models import Job, Status
+from triggers.engine import alerting, failures, state
+from triggers.engine.events import WAITING_OUTCOMES, Event, Outcome
+from triggers.engine.models import Trigger
+from triggers.engine.sources import source_of
+
+
+def reschedule(trigger: Trigger, now: datetime) -> None:
+    """Stops the timer if the trigger is paused, failed or completed. Otherwise plans again if its rule has changed."""
+    if trigger.why_inactive():
+        trigger.timer.stop()
+        return
+    source = source_of(trigger)
+    signature = hashlib.sha256(repr([trigger.kind, source.signature(trigger)]).encode()).hexdigest()
+    if signature != trigger.timer.signature:
+        trigger.timer.set_signature(signature)
+        source.plan(trigger, now)
+
+
+def on_saved(trigger: Trigger, by: str) -> None:
+    """Called in the transaction that saves, enables or disables the trigger, or changes its calendar."""
+    source = source_of(trigger)
+    with state.locked(trigger):
+        now = timezone.now()
+        plan_from = _apply_enabled(trigger, by, now)
+        trigger.health.retry_evaluation_now(now)
+        unfired = source.unfired_since(trigger)
+        reschedule(trigger, plan_from)
+        if unfired and unfired <= now and trigger.timer.next_due != unfired:
+            _record_unfired(trigger, unfired, now)
+        source.on_saved(trigger, now)
+    trigger.events.exclude(trigger_name=trigger.name).update(trigger_name=trigger.name)
+    trigger.open_events.exclude(folder=trigger.folder_id).update(folder=trigger.folder_id)
+    if trigger.jobs.exists():
+        # Jobs are locked before a trigger's state, so they must be updated in a later transaction.
+        transaction.on_commit(partial(_update_jobs, trigger), robust=True)
+
+
+def before_delete(trigger: Trigger) -> None:
+    with state.locked(trigger):
+        trigger.open_events.move_to(Outcome.SKIPPED, "The trigger was deleted.")
+    alerting.forget_alerts(trigger)
+
+
+def _apply_enabled(trigger: Trigger, by: str, now: datetime) -> datetime:
+    """Begins or ends a pause if `enabled` has changed. Returns the time from which to plan the trigger."""
+    plan_from = now
+    if trigger.enabled and not trigger.timer.was_enabled:
+        # A pause is over at its planned end, however late that is noticed. A firing at that very instant runs.
+        pause = trigger.pauses.filter(ended_at=None, until__lte=now).first()
+        if pause and pause.until:
+            plan_from = pause.until - timedelta.resolution
+        failures.recover(trigger)
+    elif trigger.timer.was_enabled and not trigger.enabled:
+        failures.drop_firings(trigger, trigger.why_inactive())
+        trigger.events.filter(outcome__in=WAITING_OUTCOMES).update(reason=trigger.why_inactive())
+    if not trigger.enabled and not trigger.pauses.filter(ended_at=None).exclude(by="").exists():
+        trigger.begin_pause(by=by)
+    trigger.timer.remember_enabled(trigger.enabled)
+    return plan_from
+
+
+def _record_unfired(trigger: Trigger, due: datetime, now: datetime) -> None:
+    period = f"from {format_datetime(due, trigger.zone)} to {format_datetime(now, trigger.zone)}"
+    reason = f"What was due {period} had not fired when the trigger was {'edited' if trigger.enabled else 'paused'}."
+    event = trigger.build_event(f"unfired:{due.isoformat()}", due, until=now)
+    event.move_to(Outcome.SKIPPED, reason)
+    Event.objects.bulk_create([event], ignore_conflicts=True)
+
+
+def _update_jobs(trigger: Trigger) -> None:
+    trigger.jobs.exclude(origin_name=trigger.name).update(origin_name=trigger.name)
+    if not trigger.process_id:
+        return
+    # A job that stayed pending for a robot that the trigger no longer names would block the trigger for ever.
+    targets = trigger.job_targets()
+    for job in trigger.jobs.filter(status=Status.PENDING, folder=trigger.folder_id):
+        if any(getattr(job, name) != value for name, value in targets.items()):
+            Job.objects.move_pending(job, robot_id=None, robot_name="", **targets)

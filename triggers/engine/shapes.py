@@ -1,0 +1,92 @@
+"""The four shapes that a kind of trigger can have. Each class says what a subclass must write."""
+
+from datetime import datetime
+
+from robots.models import Job
+from triggers.engine.events import Event, Outcome
+from triggers.engine.sources import Source, T
+from triggers.polling.models import Polled
+
+
+class PushedSource(Source[T]):
+    """Another system calls the server, as with a webhook. The kind's view calls `intake.record`."""
+
+
+class PolledSource(Source[T]):
+    """The server asks another system what is new, as with a mailbox.
+
+    Write `polled`. The function that the polled object names in `poller` calls `intake.record`.
+    """
+
+    def polled(self, trigger: T) -> Polled:
+        raise NotImplementedError
+
+    def on_saved(self, trigger: T, now: datetime) -> None:
+        self.polled(trigger).poll_soon()
+
+
+class ClockSource(Source[T]):
+    """It fires at times that are known ahead, as a schedule does.
+
+    Write `signature`, `plan` and `due_events`. The last two set the timer to the next firing.
+    """
+
+    runs_backlog_after_end = True
+
+    def signature(self, trigger: T) -> object:
+        raise NotImplementedError
+
+    def plan(self, trigger: T, now: datetime) -> None:
+        raise NotImplementedError
+
+    def due_events(self, trigger: T, now: datetime) -> list[Event]:
+        raise NotImplementedError
+
+    def next_run(self, trigger: T) -> datetime | None:
+        return trigger.timer.next_due
+
+    def unfired_since(self, trigger: T) -> datetime | None:
+        return trigger.timer.next_due
+
+    def is_replaced(self, trigger: T, event: Event) -> bool:
+        newer = trigger.events.filter(at__gte=event.at, pk__gt=event.pk, is_durable=False, kind=event.kind)
+        return newer.exclude(outcome=Outcome.SKIPPED).exists()
+
+
+class LevelSource(Source[T]):
+    """It keeps a number of jobs running while a condition lasts, such as a queue having items.
+
+    Write `jobs_wanted` and `made_no_progress`. Call `evaluation.request_evaluation` when the level rises.
+    """
+
+    def jobs_wanted(self, trigger: T, now: datetime, active_jobs: int) -> int:
+        """How many jobs should be pending or running. It may set the timer, to be asked again."""
+        raise NotImplementedError
+
+    def made_no_progress(self, trigger: T, job: Job) -> bool:
+        """If it returns True, the trigger backs off before it starts the next job."""
+        raise NotImplementedError
+
+    def on_saved(self, trigger: T, now: datetime) -> None:
+        if not trigger.why_inactive():
+            trigger.timer.end_back_off(now)
+
+    def missing_jobs(self, trigger: T, now: datetime, *, active_jobs: int, is_retrying: bool) -> int:
+        timer = trigger.timer
+        if timer.is_backing_off:
+            timer.set_due(timer.back_off_until)
+            return 0
+        timer.set_due(None)
+        # While a job that could not start is being retried, more jobs would only fail in the same way.
+        if timer.is_exhausted or is_retrying or trigger.why_inactive():
+            return 0
+        return self.jobs_wanted(trigger, now, active_jobs) - active_jobs
+
+    def on_job_ended(self, trigger: T, job: Job, now: datetime) -> bool:
+        if not job.could_not_start:
+            trigger.timer.schedule_after_job(now, made_progress=not self.made_no_progress(trigger, job))
+        return True
+
+    def is_retry_under_way(self, trigger: T) -> bool:
+        # Jobs that start together also fail together, and that counts as one attempt.
+        return trigger.open_events.filter(outcome=Outcome.FAILED).exists()

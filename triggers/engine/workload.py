@@ -1,0 +1,87 @@
+"""Reads what the admission checks need to know about jobs and robots, for many triggers at once."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+
+from django.db.models import Count
+
+from robots.fleet import Fleet, RobotLoad
+from robots.models import ACTIVE, Job, Status
+from triggers.engine.admission import Context
+from triggers.engine.models import Trigger, WhenBusy
+from triggers.engine.sources import source_of
+
+
+class Workload:
+    """The pending and running jobs, including those that this evaluation has not saved yet."""
+
+    def __init__(self, fleet: Fleet, triggers: Iterable[Trigger]) -> None:
+        self.fleet = fleet
+        self.new_jobs: list[Job] = []
+        self._pending: Counter[str] = Counter()
+        self._active: Counter[str] = Counter()
+        origins = [trigger.origin for trigger in triggers]
+        jobs = Job.objects.filter(status__in=ACTIVE, is_test=False, origin__in=origins)
+        for origin, status, count in jobs.values_list("origin", "status").annotate(Count("pk")):
+            self._active[origin] += count
+            if status == Status.PENDING:
+                self._pending[origin] += count
+
+    def add(self, job: Job) -> None:
+        self.new_jobs.append(job)
+        self._pending[job.origin] += 1
+        self._active[job.origin] += 1
+
+    def active_jobs(self, trigger: Trigger) -> int:
+        return self._active[trigger.origin]
+
+    def context_for(self, trigger: Trigger, job: Job | None) -> Context:
+        """`job` is the job that the trigger would create. It is None for a trigger that fills a queue."""
+        source = source_of(trigger)
+        if job is None:
+            notices = (period.notice for period in self.fleet.maintenance_periods if period.is_whole_server)
+            return Context(maintenance=next(notices, ""), source_blocks=source.why_blocked(trigger, 0))
+        period = self.fleet.maintenance_for(job)
+        # A job that no robot could ever run is created all the same, so that it fails with its reason.
+        needs_free_robot = trigger.when_busy in {WhenBusy.WAIT, WhenBusy.SKIP} and not self.fleet.why_cannot_start(job)
+        return Context(
+            pending_jobs=self._pending[trigger.origin],
+            maintenance=period.notice if period else "",
+            parallel_job=self._describe_parallel_job(job) if trigger.no_parallel else "",
+            no_free_robot=self.fleet.why_no_robot(job) if needs_free_robot else "",
+            source_blocks=source.why_blocked(trigger, self.active_jobs(trigger)),
+        )
+
+    def least_loaded_robot(self, job: Job) -> RobotLoad | None:
+        pending = Counter(other.robot_id for other in self._all_jobs() if other.status == Status.PENDING)
+        suitable = [load for load in self.fleet.targets(job) if not self.fleet.why_unsuitable(load, job)]
+
+        def rank(load: RobotLoad) -> tuple[bool, int]:
+            # An unavailable robot comes last, or the job would wait for it while the others become free.
+            return bool(self.fleet.why_unavailable(load, job)), pending[load.robot.pk]
+
+        return min(suitable, key=rank, default=None)
+
+    @cached_property
+    def _stored_jobs(self) -> list[Job]:
+        columns = ("status", "process", "folder", "robot", "target_robots", "target_group")
+        return list(Job.objects.filter(status__in=ACTIVE).only(*columns))
+
+    def _all_jobs(self) -> list[Job]:
+        return self._stored_jobs + self.new_jobs
+
+    def _robot_ids(self, job: Job) -> set[int]:
+        return {load.robot.pk for load in self.fleet.targets(job)}
+
+    def _describe_parallel_job(self, job: Job) -> str:
+        robot_ids = self._robot_ids(job)
+        for other in self._all_jobs():
+            if other.process_id != job.process_id:
+                continue
+            other_robot_ids = self._robot_ids(other)
+            neither_has_robots = not robot_ids and not other_robot_ids
+            if robot_ids & other_robot_ids or neither_has_robots:
+                which = f"Job {other.pk}" if other.pk else "Another job"
+                return f"{which} of the process {job.process_name} is {other.status}, and none may run beside it."
+        return ""

@@ -1,0 +1,5 @@
+from django.urls import path
+
+from triggers.webhook.views import receive
+
+urlpatterns = [path("hooks/<str:name>", receive, name="webhook")]
