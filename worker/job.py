@@ -5,14 +5,14 @@ import threading
 import time
 from contextlib import suppress
 
-from worker import sources
+from worker import projects
 from worker.client import Client
-from worker.courier import Courier
 from worker.errors import CannotStart, Refused, Unreachable
-from worker.folder import RobotFolder
 from worker.protocol.jobs import JobSpec, Result
+from worker.robot_directory import RobotFolder
 from worker.runner import Interrupted, Runner
 from worker.spool import Spool
+from worker.uploader import Courier
 from worker.workspace import Workspace
 
 logger = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ class Job:
         workspace = self.workspace
         try:
             workspace.prepare()
-            command, version = sources.prepare(workspace)
+            command, version = projects.prepare(workspace)
         except Interrupted:
             return {}
         except Exception as error:

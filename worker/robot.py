@@ -11,16 +11,16 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
-from worker import tree
+from worker import process_tree
 from worker.client import Client
-from worker.courier import Courier
 from worker.errors import Refused, Unreachable
-from worker.folder import RobotFolder
 from worker.job import Job
 from worker.listener import Listener
 from worker.protocol.broker import folder_of
 from worker.protocol.version import VERSION
+from worker.robot_directory import RobotFolder
 from worker.spool import Spool
+from worker.uploader import Courier
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class Robot:
         identity = self.client.persist(lambda: self.client.call("/identity", method="GET"), unless=self._draining)
         self.folder = RobotFolder(self.home / identity["uid"])
         self.client.http.headers["X-Robot-Instance"] = self.folder.open()
-        tree.warm_up()
+        process_tree.warm_up()
         machine = {"host": socket.gethostname(), "system": platform.platform(terse=True), "version": VERSION}
         left = list(Spool.left_in(self.folder.jobs))
         hello = machine | {"jobs": [spool.job_id for spool in left]}

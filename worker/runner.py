@@ -10,8 +10,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from worker.errors import CannotStart
+from worker.process_tree import ProcessTree
 from worker.spool import Log
-from worker.tree import ProcessTree
 
 # Only a process that survived being killed can hold the output open for longer.
 OUTPUT_PATIENCE = 5.0

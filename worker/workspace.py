@@ -13,8 +13,8 @@ from robot_orchestrator_sdk.events import safe_file_name
 
 from worker.client import Client
 from worker.errors import CannotStart
-from worker.folder import RobotFolder
 from worker.protocol.jobs import JobSpec, RemoteFile
+from worker.robot_directory import RobotFolder
 from worker.runner import Runner
 
 OWN_VARIABLES = re.compile(r"ORCHESTRATOR_.*|CELERY_.*|VIRTUAL_ENV.*|PYTHON(PATH|HOME)|DJANGO_SETTINGS_MODULE")

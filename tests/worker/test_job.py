@@ -14,8 +14,8 @@ from tests.support.git import commit
 from tests.support.waiting import wait_for
 from tests.support.web import web_server
 from worker.client import Client
-from worker.folder import RobotFolder
 from worker.job import Job
+from worker.robot_directory import RobotFolder
 from worker.spool import Spool
 
 

@@ -10,7 +10,7 @@ FOLDER_SCHEME = "folder"
 RUN_JOB = "robot.run_job"
 CHECK_IN = "robot.check_in"
 
-transport.TRANSPORT_ALIASES[FOLDER_SCHEME] = "worker.folder_transport:Transport"
+transport.TRANSPORT_ALIASES[FOLDER_SCHEME] = "worker.protocol.directory_transport:Transport"
 
 
 def folder_url(folder: Path) -> str:

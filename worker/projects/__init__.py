@@ -5,7 +5,7 @@ from pathlib import Path
 
 from worker.errors import CannotStart
 from worker.paths import python_of
-from worker.sources import git, openorchestrator, package, requirements
+from worker.projects import git, openorchestrator, package, requirements
 from worker.workspace import Workspace
 
 

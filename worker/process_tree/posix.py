@@ -19,7 +19,7 @@ class Warden:
         self.line, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "worker.tree.warden", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "worker.process_tree.subreaper", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,

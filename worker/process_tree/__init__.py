@@ -3,8 +3,8 @@
 import sys
 
 if sys.platform == "win32":
-    from worker.tree.windows import ProcessTree, warm_up
+    from worker.process_tree.windows import ProcessTree, warm_up
 else:
-    from worker.tree.posix import ProcessTree, warm_up
+    from worker.process_tree.posix import ProcessTree, warm_up
 
 __all__ = ["ProcessTree", "warm_up"]
