@@ -10,6 +10,9 @@ MAX_DOUBLINGS = 20
 
 
 def back_off(failures: int, first: Delay, longest: Delay) -> Delay:
-    """How long to wait after this many failures in a row: `first` after one, then twice as long each time."""
+    """Returns how long to wait after this many failures in a row.
+
+    The delay is `first` after one failure, and doubles with each further one up to `longest`.
+    """
     factor = 1 << min(max(failures - 1, 0), MAX_DOUBLINGS)
     return min(first * factor, longest)

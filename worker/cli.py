@@ -25,65 +25,90 @@ def parse_arguments() -> argparse.Namespace:
     default_home = platformdirs.user_data_dir("robot-orchestrator-robot", appauthor=False)
     parser = argparse.ArgumentParser(
         prog="orchestrator-robot",
-        description="Runs a robot. Its token comes from ORCHESTRATOR_ROBOT_TOKEN,\n"
-        f'or from a line token = "..." in {SETTINGS_FILE} in its home.',
+        description="Runs a robot. The robot reads its token from ORCHESTRATOR_ROBOT_TOKEN,\n"
+        f'or from a line token = "..." in {SETTINGS_FILE} in its home directory.',
         epilog="example:\n  orchestrator-robot --url https://robots.example.com",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--url", help=f"the server; by default url in {SETTINGS_FILE}")
+    parser.add_argument("--url", help=f"the server's address (default: url in {SETTINGS_FILE})")
     parser.add_argument(
         "--home",
         type=Path,
         default=os.environ.get("ORCHESTRATOR_ROBOT_HOME") or default_home,
-        help="for its settings, caches and unsent logs; by default ORCHESTRATOR_ROBOT_HOME or %(default)s",
+        help="the directory for the robot's settings, caches and unsent logs "
+        "(default: ORCHESTRATOR_ROBOT_HOME or %(default)s)",
     )
     parser.add_argument("--version", action="version", version=VERSION)
     return parser.parse_args()
 
 
 def make_robot(url: str | None, home: Path) -> Robot:
-    path = home / SETTINGS_FILE
-    try:
-        saved = tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
-    except (OSError, ValueError) as error:
-        raise Refused(f"{path} cannot be read: {error}") from None
-    token = str(os.environ.pop("ORCHESTRATOR_ROBOT_TOKEN", "") or saved.get("token", "")).strip()
-    url = url or str(saved.get("url", ""))
+    settings = _read_settings(home / SETTINGS_FILE)
+
+    token = os.environ.pop("ORCHESTRATOR_ROBOT_TOKEN", "") or str(settings.get("token", ""))
+    token = token.strip()
     if not token:
-        raise Refused("Set ORCHESTRATOR_ROBOT_TOKEN. The server makes one: orchestrator token --robot NAME")
+        raise Refused(
+            "Set ORCHESTRATOR_ROBOT_TOKEN. To create a token, run this on the server: orchestrator token --robot NAME"
+        )
     if not (token.isascii() and token.isprintable()):
-        raise Refused("The token has characters that no token has. Copy it again.")
-    try:
-        address = urlsplit(url)
-        is_valid = address.scheme in {"http", "https"} and address.hostname and address.port != 0
-    except ValueError:
-        is_valid = False
-    if not is_valid:
+        raise Refused("The token contains invalid characters. Copy it again.")
+
+    url = url or str(settings.get("url", ""))
+    if not _is_http_url(url):
         raise Refused("Give the server's address with --url, starting with http:// or https://.")
+
     ready_file = os.environ.pop("ORCHESTRATOR_ROBOT_READY_FILE", "")
     return Robot(Client(url, token), home, Path(ready_file) if ready_file else None)
+
+
+def _read_settings(path: Path) -> dict[str, object]:
+    try:
+        if not path.exists():
+            return {}
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise Refused(f"{path} cannot be read: {error}") from None
+
+
+def _is_http_url(url: str) -> bool:
+    try:
+        address = urlsplit(url)
+        # Reading `port` raises ValueError if the port is not a valid number.
+        return address.scheme in {"http", "https"} and bool(address.hostname) and address.port != 0
+    except ValueError:
+        return False
+
+
+def _drain_on_signals(robot: Robot) -> None:
+    def handle_signal(*_: object) -> None:
+        # Use a thread, because the interrupted code may have acquired a lock that `drain` needs.
+        threading.Thread(target=robot.drain, daemon=True).start()
+
+    signal.signal(signal.SIGINT, handle_signal)
+    signal.signal(signal.SIGTERM, handle_signal)
 
 
 def main() -> None:
     arguments = parse_arguments()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    # Under `orchestrator up` the robot shares the server's output, and logs only warnings.
     if parent_watchdog.VARIABLE not in os.environ:
         logging.getLogger("worker").setLevel(logging.INFO)
-    status = 0
+    exit_code = 0
     try:
         robot = make_robot(arguments.url, arguments.home.expanduser().absolute())
-        parent_watchdog.watch(robot.cut_short)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            # On a thread, since the code that the signal interrupts may hold the locks that this needs.
-            signal.signal(number, lambda *_: threading.Thread(target=robot.drain, daemon=True).start())
+        parent_watchdog.watch(robot.shut_down)
+        _drain_on_signals(robot)
         robot.run()
     except Unreachable:
-        pass  # Asked to end before the server had answered.
+        pass  # The robot was told to shut down before the server had answered.
     except (Refused, OSError) as error:
         sys.stderr.write(f"Error: {error}\n")
-        status = 1
+        exit_code = 1
     sys.stderr.flush()
-    os._exit(status)  # Celery's own way out waits for a broker that may be gone.
+    # A normal exit would run Celery's shutdown, which waits for a broker that may be gone.
+    os._exit(exit_code)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The robot's side of the HTTP protocol."""
+"""The HTTP calls that a robot makes to the server. Every call is safe to repeat."""
 
 import hashlib
 import json
@@ -11,82 +11,158 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx
-from robot_orchestrator_sdk.connection import NOT_NOW
+from robot_orchestrator_sdk.connection import RETRY_STATUSES
 
+from worker.backoff import back_off
 from worker.errors import Refused, Unreachable
+from worker.protocol.jobs import JobResult, JobSpec, LogAnswer
+from worker.protocol.robots import Heartbeat, HeartbeatAnswer, Hello, HelloAnswer, Identity
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
-LONGEST_DELAY = 3.0
+Answer = TypeVar("Answer")
+
+TIMEOUT = httpx.Timeout(30, connect=5)
+GOODBYE_TIMEOUT = 2.0
+MIN_RETRY_DELAY = 0.1
+MAX_RETRY_DELAY = 3.0
 
 
 class Client:
+    """Each call makes one attempt, and may raise Refused or Unreachable. See also `retry`."""
+
     def __init__(self, url: str, token: str) -> None:
         self.url = url.rstrip("/")
-        self.http = httpx.Client(
+        self._http = httpx.Client(
             base_url=f"{self.url}/api/v1/robot",
             headers={"Authorization": f"Bearer {token}"},
-            timeout=httpx.Timeout(30, connect=5),
-            # The machine's own certificates, which have a company's authority in them.
+            timeout=TIMEOUT,
+            # Trust the machine's certificates, which include the company's own authority.
             verify=ssl.create_default_context() if url.startswith("https:") else True,
         )
-        self.giving_up = threading.Event()
-        self._is_cut_off = False
+        self._retries_stopped = threading.Event()
+        self._is_unreachable = False
 
-    def call(self, path: str, *, method: str = "POST", **options: Any) -> Any:
-        try:
-            response = self.http.request(method, path, **options)
-            self._check(response)
-            return response.json()
-        except httpx.RequestError as error:
-            raise Unreachable(str(error) or type(error).__name__) from error
-        except ValueError:
-            raise Unreachable("its answer is not JSON") from None
+    def set_instance_id(self, instance_id: str) -> None:
+        self._http.headers["X-Robot-Instance"] = instance_id
 
-    def download(self, path: str, target: Path) -> str:
-        """Returns the SHA-256 of what it wrote."""
+    def get_identity(self) -> Identity:
+        identity: Identity = self._request("GET", "/identity")
+        return identity
+
+    def send_hello(self, hello: Hello) -> HelloAnswer:
+        answer: HelloAnswer = self._request("POST", "/hello", body=hello)
+        return answer
+
+    def send_heartbeat(self, heartbeat: Heartbeat, timeout: float) -> HeartbeatAnswer:
+        answer: HeartbeatAnswer = self._request("POST", "/heartbeat", body=heartbeat, timeout=timeout)
+        return answer
+
+    def send_goodbye(self) -> None:
+        self._request("POST", "/goodbye", timeout=GOODBYE_TIMEOUT)
+
+    def claim_job(self, job_id: int, nonce: str) -> JobSpec:
+        spec: JobSpec = self._request("POST", f"/jobs/{job_id}/claim", nonce=nonce)
+        return spec
+
+    def send_log(self, job_id: int, nonce: str, offset: int, content: bytes, *, final: bool) -> int:
+        """Returns the offset from which to continue."""
+        answer: LogAnswer = self._request(
+            "POST",
+            f"/jobs/{job_id}/log",
+            nonce=nonce,
+            query={"offset": offset, "final": final},
+            content=content,
+        )
+        return answer["offset"]
+
+    def send_result(self, job_id: int, nonce: str, result: JobResult) -> None:
+        self._request("POST", f"/jobs/{job_id}/result", nonce=nonce, body=result)
+
+    def download_file(self, job_id: int, blob_id: int, target: Path) -> str:
+        """Writes the file to `target` and returns its SHA-256 hash."""
+        path = f"/jobs/{job_id}/files/{blob_id}"
         digest = hashlib.sha256()
         try:
-            with self.http.stream("GET", path) as response, target.open("wb") as file:
-                self._check(response)
-                for part in response.iter_bytes():
-                    digest.update(part)
-                    file.write(part)
+            with self._http.stream("GET", path) as response, target.open("wb") as file:
+                _raise_for_status(response)
+                for chunk in response.iter_bytes():
+                    digest.update(chunk)
+                    file.write(chunk)
         except httpx.RequestError as error:
             raise Unreachable(str(error) or type(error).__name__) from error
         return digest.hexdigest()
 
-    def _check(self, response: httpx.Response) -> None:
-        if response.is_success:
-            return
-        # Only our own server's no is final. A proxy says all kinds of things while the server restarts.
-        if response.is_client_error and response.status_code not in NOT_NOW:
-            with suppress(ValueError, KeyError, TypeError):
-                raise Refused(str(json.loads(response.read())["detail"]), response.status_code)
-        raise Unreachable(f"it answers {response.status_code} {response.reason_phrase}")
+    def _request(
+        self,
+        method: str,
+        path: str,
+        *,
+        nonce: str | None = None,
+        query: dict[str, int | bool] | None = None,
+        body: object = None,
+        content: bytes | None = None,
+        timeout: httpx.Timeout | float = TIMEOUT,
+    ) -> Any:
+        headers = {} if nonce is None else {"X-Job-Nonce": nonce}
+        try:
+            response = self._http.request(
+                method,
+                path,
+                headers=headers,
+                params=query,
+                json=body,
+                content=content,
+                timeout=timeout,
+            )
+            _raise_for_status(response)
+            return response.json()
+        except httpx.RequestError as error:
+            raise Unreachable(str(error) or type(error).__name__) from error
+        except ValueError:
+            raise Unreachable("the answer is not JSON") from None
 
-    def persist(self, attempt: Callable[[], T], *, unless: threading.Event | None = None) -> T:
-        """Tries until the server answers. Every call of the protocol may be repeated."""
-        delay = 0.1
+    def retry(self, call: Callable[[], Answer], *, cancel: threading.Event | None = None) -> Answer:
+        """Repeats the call until the server answers.
+
+        Raises Unreachable only if `cancel` is set or `stop_retrying` has been called.
+        """
+        failures = 0
         while True:
             try:
-                answer = attempt()
+                answer = call()
             except Unreachable as error:
-                self.note_cut_off(error)
-                if self.giving_up.wait(delay) or (unless and unless.is_set()):
+                self.mark_unreachable(error)
+                failures += 1
+                delay = back_off(failures, MIN_RETRY_DELAY, MAX_RETRY_DELAY)
+                if self._retries_stopped.wait(delay) or (cancel and cancel.is_set()):
                     raise
-                delay = min(2 * delay, LONGEST_DELAY)
             else:
-                self.note_contact()
+                self.mark_reachable()
                 return answer
 
-    def note_cut_off(self, error: Unreachable) -> None:
-        if not self._is_cut_off:
-            logger.info("No Robot Orchestrator answers at %s (%s). Trying again.", self.url, error)
-        self._is_cut_off = True
+    def stop_retrying(self) -> None:
+        self._retries_stopped.set()
 
-    def note_contact(self) -> None:
-        if self._is_cut_off:
-            logger.info("The server answers again.")
-        self._is_cut_off = False
+    def mark_unreachable(self, error: Unreachable) -> None:
+        """Logs the start of an outage, once for the whole outage."""
+        if not self._is_unreachable:
+            logger.info("The server at %s cannot be reached (%s). Trying again.", self.url, error)
+        self._is_unreachable = True
+
+    def mark_reachable(self) -> None:
+        if self._is_unreachable:
+            logger.info("The server can be reached again.")
+        self._is_unreachable = False
+
+
+def _raise_for_status(response: httpx.Response) -> None:
+    if response.is_success:
+        return
+    # A proxy may answer with any status while the server restarts. So an error is final only
+    # if it has the JSON body with `detail` that our own server sends.
+    if response.is_client_error and response.status_code not in RETRY_STATUSES:
+        with suppress(ValueError, KeyError, TypeError):
+            detail = json.loads(response.read())["detail"]
+            raise Refused(str(detail), response.status_code)
+    raise Unreachable(f"the answer is {response.status_code} {response.reason_phrase}")

@@ -1,77 +1,96 @@
-"""One claimed job, from its order to its result."""
+"""Runs one claimed job, from its job spec to the upload of its result."""
 
 import logging
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
-from worker import projects
 from worker.client import Client
-from worker.errors import CannotStart, Refused, Unreachable
-from worker.protocol.jobs import JobSpec, Result
-from worker.robot_directory import RobotFolder
-from worker.runner import Interrupted, Runner
+from worker.errors import CannotStart, Interrupted, Refused, Unreachable
+from worker.projects.command import prepare_command
+from worker.protocol.jobs import JobResult, JobSpec
+from worker.robot_directory import RobotDirectory
+from worker.runner import Runner
 from worker.spool import Spool
-from worker.uploader import Courier
+from worker.uploader import Uploader
 from worker.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
 
 class Job:
-    def __init__(self, order: JobSpec, spool: Spool, robot_folder: RobotFolder, client: Client) -> None:
-        self.order, self.spool = order, spool
+    def __init__(self, spec: JobSpec, spool: Spool, robot_directory: RobotDirectory, client: Client) -> None:
+        self.spec = spec
+        self.spool = spool
         self.runner = Runner(spool.log)
-        self.workspace = Workspace(order, spool.folder, robot_folder, client, self.runner)
-        self.courier = Courier(client, spool)
+        self.workspace = Workspace(spec, spool.directory, robot_directory, client, self.runner)
+        self.uploader = Uploader(client, spool)
+        self._timers: list[threading.Timer] = []
 
     def stop(self) -> None:
-        """Only asks. A signal would kill a script that has no handler."""
-        with suppress(OSError):  # It has just ended, or the disk is full. Each heartbeat asks again.
+        """Asks the script to stop by creating its stop file.
+
+        No signal is sent, because a signal would kill a script that has no handler for it.
+        """
+        # This fails if the job has just ended or the disk is full. The next heartbeat tries again.
+        with suppress(OSError):
             self.workspace.stop_file.touch()
 
     def interrupt(self) -> None:
+        """Kills the script and everything that it has started."""
         self.runner.interrupt()
 
     def run(self) -> None:
-        limits = [(self.order["stop_in"], self.stop), (self.order["interrupt_in"], self.interrupt)]
-        timers = [threading.Timer(seconds, act) for seconds, act in limits if seconds is not None]
-        for timer in timers:
-            timer.start()
-        self.courier.follow()
-        result = self._outcome()
-        for timer in timers:
+        self._start_timer(self.spec["stop_in"], self.stop)
+        self._start_timer(self.spec["interrupt_in"], self.interrupt)
+        self.uploader.start_streaming()
+        result = self._run_script()
+        for timer in self._timers:
             timer.cancel()
-        result |= {
-            "was_asked_to_stop": self.workspace.stop_file.exists(),
-            # A script that ended well in the same instant has done its work.
-            "was_interrupted": self.runner.interrupted.is_set() and result.get("exit_code") != 0,
-            "ended_at": time.time(),
-        }
-        if cause := result.get("cannot_start"):  # The server takes no NUL and no half of a character.
-            result["cannot_start"] = cause.replace("\0", "").encode(errors="replace").decode()
-        self.spool.keep(result)
-        logger.info("Job %s ended: %s", self.order["id"], result.get("cannot_start") or result.get("exit_code"))
-        self.courier.deliver(result)
+        ended_at = time.time()
 
-    def _outcome(self) -> Result:
+        exit_code = result.get("exit_code")
+        result["was_asked_to_stop"] = self.workspace.stop_file.exists()
+        # A script that exits with 0 just as it is interrupted has still done its work.
+        result["was_interrupted"] = self.runner.interrupted.is_set() and exit_code != 0
+        self.spool.save_result(result, ended_at)
+        logger.info("Job %s ended: %s", self.spec["id"], result.get("cannot_start") or exit_code)
+        self.uploader.finish(result, ended_at)
+
+    def _start_timer(self, seconds: float | None, action: Callable[[], None]) -> None:
+        if seconds is not None:
+            timer = threading.Timer(seconds, action)
+            timer.start()
+            self._timers.append(timer)
+
+    def _run_script(self) -> JobResult:
         workspace = self.workspace
         try:
             workspace.prepare()
-            command, version = projects.prepare(workspace)
+            command, version = prepare_command(workspace)
         except Interrupted:
             return {}
+        except (CannotStart, OSError, Refused, Unreachable) as error:
+            return {"cannot_start": _describe(error)}
         except Exception as error:
-            if not isinstance(error, CannotStart | OSError | Refused | Unreachable):
-                logger.exception("Job %s could not be prepared", self.order["id"])
-            return {"cannot_start": str(error) or repr(error)}
+            logger.exception("Job %s could not be prepared", self.spec["id"])
+            return {"cannot_start": _describe(error)}
+
         try:
-            exit_code = self.runner.run(command, workspace.folder, workspace.environment)
+            exit_code = self.runner.run(command, workspace.working_directory, workspace.environment)
         except Interrupted:
             return {"version": version}
         except CannotStart as error:
-            return {"cannot_start": str(error), "version": version}
-        except Exception:  # It may have run, so it must not count as never started.
-            logger.exception("Job %s was lost track of", self.order["id"])
+            return {"cannot_start": _describe(error), "version": version}
+        except Exception:
+            # The script may have run, so the server must not treat the job as never started.
+            logger.exception("The robot lost track of job %s", self.spec["id"])
             return {"was_lost": True, "version": version}
         return {"exit_code": exit_code, "version": version}
+
+
+def _describe(error: Exception) -> str:
+    """Returns the error's message without NUL and lone surrogates, which the server rejects."""
+    message = str(error) or repr(error)
+    return message.replace("\0", "").encode(errors="replace").decode()

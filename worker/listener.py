@@ -1,6 +1,5 @@
-"""The robot's Celery worker, on its own queue and those of its groups."""
+"""The robot's Celery worker, which consumes the robot's own queue and those of its groups."""
 
-import logging
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -10,47 +9,52 @@ from kombu import Exchange, Queue
 
 from worker.protocol.broker import CHECK_IN, RUN_JOB, WORKER_OPTIONS, celery_settings, folder_of
 
-logger = logging.getLogger(__name__)
+# The pool creates threads only when it needs them. It must allow more threads than the robot
+# has slots, or a stop request would have to wait until a job ends.
+MAX_THREADS = 256
+CELERY_HEARTBEAT_INTERVAL = 10
 
-# Threads are made as needed. There must be more than slots, or a stop request would wait behind the jobs.
-THREADS = 256
 
-
-def _queue(name: str) -> Queue:
-    # The robot's broker login may only consume.
+def _make_queue(name: str) -> Queue:
+    # The robot's broker login may consume, but may not declare queues or exchanges.
     return Queue(name, Exchange(name, no_declare=True), name, no_declare=True)
 
 
 class Listener:
     def __init__(
         self,
-        name: str,
+        robot_name: str,
         broker_url: str,
         queues: list[str],
         *,
         on_offer: Callable[[int], None],
-        on_news: Callable[[], None],
+        request_heartbeat: Callable[[], None],
     ) -> None:
-        self.app = Celery("robot", fixups=[])
-        self.app.set_default()  # The threads of the pool look their tasks up there.
-        self.app.conf.update(
-            celery_settings(broker_url), task_queues=[_queue(queue) for queue in queues], task_default_queue=queues[0]
+        self._robot_name = robot_name
+        self._queues = set(queues)
+        self._request_heartbeat = request_heartbeat
+        # Flower cannot watch the embedded broker, so Celery's events would have no reader there.
+        self._reports_to_flower = folder_of(broker_url) is None
+        # This is a WorkController. Celery's type stubs lack its `consumer`.
+        self._worker: Any = None
+        self._thread = threading.Thread(target=self._run_worker, name="celery", daemon=True)
+
+        self._app = Celery("robot", fixups=[])
+        # The threads of the pool look up their tasks in the default app.
+        self._app.set_default()
+        self._app.conf.update(
+            celery_settings(broker_url),
+            task_queues=[_make_queue(name) for name in queues],
+            task_default_queue=queues[0],
         )
 
-        self.reports_to_flower = not folder_of(broker_url)
-
-        @self.app.task(name=RUN_JOB, shared=False)
+        @self._app.task(name=RUN_JOB, shared=False)
         def run_job(job_id: int) -> None:
             on_offer(job_id)
 
-        @self.app.task(name=CHECK_IN, shared=False)
+        @self._app.task(name=CHECK_IN, shared=False)
         def check_in() -> None:
-            on_news()
-
-        self.name, self.queues = name, set(queues)
-        self._worker: Any = None
-        self._thread = threading.Thread(target=self._work, name="celery", daemon=True)
-        self._on_ready = on_news
+            request_heartbeat()
 
     def start(self) -> None:
         self._thread.start()
@@ -61,28 +65,37 @@ class Listener:
 
     @property
     def is_connected(self) -> bool:
-        consumer = self._worker and self._worker.consumer
+        if self._worker is None:
+            return False
+        consumer = self._worker.consumer
         return bool(consumer and consumer.connection and consumer.task_consumer)
 
-    def _work(self) -> None:
-        self._worker = self.app.WorkController(
-            hostname=f"robot@{self.name}",
-            concurrency=THREADS,
-            task_events=self.reports_to_flower,
-            without_heartbeat=not self.reports_to_flower,
-            heartbeat_interval=10,
-            ready_callback=lambda _: self._on_ready(),
-            **WORKER_OPTIONS,
-        )
-        self._worker.start()
+    def set_queues(self, queues: list[str]) -> None:
+        """Changes the queues of the running worker, after the robot's groups have changed.
 
-    def listen_to(self, queues: list[str]) -> None:
+        This calls the worker's consumer directly, because `app.control.add_consumer` needs remote
+        control, which is switched off. tests/worker/test_listener.py fails if Celery changes it.
+        """
         if not self.is_connected:
             return
         consumer = self._worker.consumer
-        for name in set(queues) - self.queues:
-            self.app.amqp.queues.add(_queue(name))
+        new_queues = set(queues)
+        for name in new_queues - self._queues:
+            self._app.amqp.queues.add(_make_queue(name))
             consumer.call_soon(consumer.add_task_queue, name)
-        for name in self.queues - set(queues):
+        for name in self._queues - new_queues:
             consumer.call_soon(consumer.cancel_task_queue, name)
-        self.queues = set(queues)
+        self._queues = new_queues
+
+    def _run_worker(self) -> None:
+        self._worker = self._app.WorkController(
+            hostname=f"robot@{self._robot_name}",
+            concurrency=MAX_THREADS,
+            task_events=self._reports_to_flower,
+            without_heartbeat=not self._reports_to_flower,
+            heartbeat_interval=CELERY_HEARTBEAT_INTERVAL,
+            # The server offers no jobs until a heartbeat tells it that the robot is listening.
+            ready_callback=lambda _: self._request_heartbeat(),
+            **WORKER_OPTIONS,
+        )
+        self._worker.start()

@@ -1,19 +1,24 @@
-"""How a process that `orchestrator up` started learns that it must end, even if `up` was killed."""
+"""Tells a service when the `orchestrator up` that started it has ended, even by `kill -9`.
+
+The supervisor keeps a pipe open to the service's standard input. The operating system closes
+that pipe when the supervisor ends.
+"""
 
 import os
 import threading
 from collections.abc import Callable
 
+# The supervisor sets this environment variable for the services that it starts.
 VARIABLE = "ORCHESTRATOR_LIFELINE"
 
 
-def watch(on_cut: Callable[[], object]) -> None:
-    """Calls `on_cut` once the supervisor's end of standard input closes. Unsupervised, does nothing."""
+def watch(on_parent_exit: Callable[[], object]) -> None:
+    """Calls `on_parent_exit` when the supervisor ends. Does nothing if there is no supervisor."""
 
-    def wait() -> None:
+    def wait_for_end_of_input() -> None:
         while os.read(0, 1024):
             pass
-        on_cut()
+        on_parent_exit()
 
     if os.environ.pop(VARIABLE, None):
-        threading.Thread(target=wait, name="lifeline", daemon=True).start()
+        threading.Thread(target=wait_for_end_of_input, name="parent-watchdog", daemon=True).start()

@@ -1,3 +1,5 @@
+"""File system helpers that work on both POSIX and Windows."""
+
 import shutil
 import stat
 import sys
@@ -5,15 +7,21 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def python_of(environment: Path) -> Path:
-    return environment / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+def venv_python(venv: Path) -> Path:
+    """Returns the path of the interpreter in a virtual environment."""
+    if sys.platform == "win32":
+        return venv / "Scripts/python.exe"
+    return venv / "bin/python"
 
 
-def remove_tree(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():  # Scripts leave read-only files, as git does.
-        for path in folder.rglob("*"):
-            with suppress(OSError):
-                if not path.is_symlink():
-                    path.chmod(stat.S_IRWXU)
-        shutil.rmtree(folder, ignore_errors=True)
+def remove_directory(directory: Path) -> None:
+    """Removes the directory and its content, as far as that is possible."""
+    shutil.rmtree(directory, ignore_errors=True)
+    if not directory.exists():
+        return
+    # Scripts and git leave read-only files behind. Make them writable and try again.
+    for path in directory.rglob("*"):
+        with suppress(OSError):
+            if not path.is_symlink():
+                path.chmod(stat.S_IRWXU)
+    shutil.rmtree(directory, ignore_errors=True)

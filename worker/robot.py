@@ -1,4 +1,4 @@
-"""The robot: says hello, takes the jobs that it is offered, and keeps in touch until it is told to end."""
+"""The robot's main loop: it connects to the server, sends heartbeats and claims offered jobs."""
 
 import logging
 import platform
@@ -6,10 +6,10 @@ import secrets
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
 
 from worker import process_tree
 from worker.client import Client
@@ -17,148 +17,204 @@ from worker.errors import Refused, Unreachable
 from worker.job import Job
 from worker.listener import Listener
 from worker.protocol.broker import folder_of
+from worker.protocol.jobs import JobResult
+from worker.protocol.robots import BrokerLogin, Heartbeat, Hello, HelloAnswer
 from worker.protocol.version import VERSION
-from worker.robot_directory import RobotFolder
+from worker.robot_directory import RobotDirectory
 from worker.spool import Spool
-from worker.uploader import Courier
+from worker.uploader import Uploader
 
 logger = logging.getLogger(__name__)
 
-GRACE = 4.0
+# A shutdown waits this long for jobs that it has asked to stop, and then for those it has killed.
+STOP_TIMEOUT = 4.0
+INTERRUPT_TIMEOUT = 4.0
+SHUTDOWN_CHECK_INTERVAL = 0.05
+
+MIN_HEARTBEAT_TIMEOUT = 2.0
+MAX_RECONNECT_INTERVAL = 1.0
+# A draining robot that has no jobs left checks this often whether it can exit.
+DRAINED_HEARTBEAT_INTERVAL = 0.1
 
 
 class Robot:
+    # `run` sets these two, because they depend on the server's answers.
+    _directory: RobotDirectory
+    _listener: Listener
+
     def __init__(self, client: Client, home: Path, ready_file: Path | None = None) -> None:
-        self.client, self.home, self.ready_file = client, home, ready_file
-        self.jobs: dict[int, Job] = {}
-        # Every job that is being claimed, run or reported.
-        self._held: set[int] = set()
+        self._client = client
+        self._home = home
+        # The robot creates this file to tell `orchestrator up` that it can take jobs.
+        self._ready_file = ready_file
+        # The jobs that are running or being uploaded.
+        self._jobs: dict[int, Job] = {}
+        # The ids of those jobs, and also of the jobs that are still being claimed.
+        self._active_job_ids: set[int] = set()
         self._lock = threading.Lock()
-        self._wake = threading.Event()
+        self._heartbeat_requested = threading.Event()
         self._draining = threading.Event()
-        self._refusal: Refused | None = None
+        self._fatal_error: Refused | None = None
 
     def run(self) -> None:
-        identity = self.client.persist(lambda: self.client.call("/identity", method="GET"), unless=self._draining)
-        self.folder = RobotFolder(self.home / identity["uid"])
-        self.client.http.headers["X-Robot-Instance"] = self.folder.open()
+        """Runs until the robot is drained. Raises Refused if it cannot work for this server."""
+        identity = self._client.retry(self._client.get_identity, cancel=self._draining)
+        self._directory = RobotDirectory(self._home / identity["uid"])
+        self._client.set_instance_id(self._directory.open())
         process_tree.warm_up()
-        machine = {"host": socket.gethostname(), "system": platform.platform(terse=True), "version": VERSION}
-        left = list(Spool.left_in(self.folder.jobs))
-        hello = machine | {"jobs": [spool.job_id for spool in left]}
-        terms = self.client.persist(lambda: self.client.call("/hello", json=hello), unless=self._draining)
+        leftover_spools = Spool.find_all(self._directory.jobs)
+        settings = self._send_hello(leftover_spools)
         try:
-            _check_broker_is_within_reach(terms)
-            for spool in left:
-                self._report_left_over(spool)
-            self.listener = Listener(
-                identity["name"], terms["broker_url"], terms["queues"], on_offer=self.take, on_news=self._wake.set
+            _check_broker_access(settings)
+            for spool in leftover_spools:
+                self._upload_leftover(spool)
+            self._listener = Listener(
+                identity["name"],
+                settings["broker_url"],
+                settings["queues"],
+                on_offer=self._handle_offer,
+                request_heartbeat=self._heartbeat_requested.set,
             )
-            self.listener.start()
-            logger.info("Robot %s is connected to %s.", identity["name"], self.client.url)
-            self._keep_in_touch(terms["heartbeat_every"])
+            self._listener.start()
+            logger.info("Robot %s is connected to %s.", identity["name"], self._client.url)
+            self._send_heartbeats_until_drained(settings["heartbeat_every"])
         finally:
             with suppress(Unreachable, Refused):
-                self.client.call("/goodbye", timeout=2)
-        if self._refusal:
-            raise self._refusal
+                self._client.send_goodbye()
+        if self._fatal_error:
+            raise self._fatal_error
 
-    def _report_left_over(self, spool: Spool) -> None:
-        # With no result it was running when the robot died, and its warden killed it.
-        Courier(self.client, spool).deliver(spool.result or {"was_lost": True})
+    def drain(self) -> None:
+        """Takes no more jobs and lets the running ones finish. A second call interrupts them."""
+        if self._draining.is_set():
+            threading.Thread(target=lambda: self.shut_down(stop_timeout=0), daemon=True).start()
+        elif self._jobs:
+            logger.info("Finishing the running jobs first. Press Ctrl-C again to interrupt them.")
+        self._draining.set()
+        self._heartbeat_requested.set()
 
-    def _keep_in_touch(self, interval: float) -> None:
-        while self._held or not self._draining.is_set():
-            self._wake.clear()
-            if not self.listener.is_alive:
-                self._quit(Refused("The robot's Celery worker has ended. See the messages above."))
+    def shut_down(self, stop_timeout: float = STOP_TIMEOUT) -> None:
+        """Asks the running jobs to stop, and interrupts those that do not stop in time."""
+        self._draining.set()
+        self._heartbeat_requested.set()
+        self._end_jobs(Job.stop, stop_timeout)
+        self._end_jobs(Job.interrupt, INTERRUPT_TIMEOUT)
+        # What has not been uploaded by now stays in the spool for the next start.
+        self._client.stop_retrying()
+
+    def _end_jobs(self, end_job: Callable[[Job], None], timeout: float) -> None:
+        # This repeats the request, because a job that is still being claimed may start meanwhile.
+        deadline = time.monotonic() + timeout
+        while self._active_job_ids and time.monotonic() < deadline:
+            for job in list(self._jobs.values()):
+                end_job(job)
+            time.sleep(SHUTDOWN_CHECK_INTERVAL)
+
+    def _send_hello(self, leftover_spools: list[Spool]) -> HelloAnswer:
+        hello = Hello(
+            host=socket.gethostname(),
+            system=platform.platform(terse=True),
+            version=VERSION,
+            jobs=[spool.job_id for spool in leftover_spools],
+        )
+        return self._client.retry(lambda: self._client.send_hello(hello), cancel=self._draining)
+
+    def _upload_leftover(self, spool: Spool) -> None:
+        """Reports a job from before the robot's restart."""
+        uploader = Uploader(self._client, spool)
+        saved = spool.read_result()
+        if saved:
+            uploader.finish(saved.result, saved.ended_at)
+        else:
+            # The job was still running when the robot died, and its script was killed then.
+            uploader.finish({"was_lost": True})
+
+    def _send_heartbeats_until_drained(self, interval: float) -> None:
+        while self._active_job_ids or not self._draining.is_set():
+            self._heartbeat_requested.clear()
+            if not self._listener.is_alive:
+                self._fail(Refused("The robot's Celery worker has ended. See the messages above."))
             try:
-                interval = self._heartbeat(interval)
+                interval = self._send_heartbeat(interval)
             except Unreachable as error:
-                self.client.note_cut_off(error)
-                self._wake.wait(min(interval, 1))
+                self._client.mark_unreachable(error)
+                self._heartbeat_requested.wait(min(interval, MAX_RECONNECT_INTERVAL))
                 continue
-            except Refused as refusal:
-                self._quit(refusal)
-            self._wake.wait(0.1 if self._draining.is_set() and not self.jobs else interval)
+            except Refused as error:
+                self._fail(error)
+            if self._draining.is_set() and not self._jobs:
+                self._heartbeat_requested.wait(DRAINED_HEARTBEAT_INTERVAL)
+            else:
+                self._heartbeat_requested.wait(interval)
 
-    def _heartbeat(self, interval: float) -> float:
-        jobs, is_listening = dict(self.jobs), self.listener.is_connected
-        report = {"jobs": list(jobs), "listening": is_listening, "leaving": self._draining.is_set()}
-        answer = self.client.call("/heartbeat", json=report, timeout=max(2 * interval, 2))
-        self.client.note_contact()
+    def _send_heartbeat(self, interval: float) -> float:
+        """Sends one heartbeat, acts on the answer, and returns the interval until the next."""
+        jobs = dict(self._jobs)
+        is_listening = self._listener.is_connected
+        heartbeat = Heartbeat(jobs=list(jobs), listening=is_listening, leaving=self._draining.is_set())
+        timeout = max(2 * interval, MIN_HEARTBEAT_TIMEOUT)
+        answer = self._client.send_heartbeat(heartbeat, timeout)
+        self._client.mark_reachable()
         for job_id, job in jobs.items():
             if job_id in answer["stop"]:
                 job.stop()
             if job_id in answer["interrupt"]:
                 job.interrupt()
-        self.listener.listen_to(answer["queues"])
-        if is_listening and self.ready_file:
-            self.ready_file.touch()
+        self._listener.set_queues(answer["queues"])
+        if is_listening and self._ready_file:
+            self._ready_file.touch()
         return float(answer["heartbeat_every"])
 
-    def take(self, job_id: int) -> None:
-        """A message is only a hint. The claim decides, and with one nonce it can be repeated."""
+    def _fail(self, error: Refused) -> None:
+        """Drains the robot. `run` then raises the first error that was passed here."""
+        if self._fatal_error is None:
+            self._fatal_error = error
+        self._draining.set()
+
+    def _handle_offer(self, job_id: int) -> None:
+        """An offer may be late or arrive twice. Only the claim decides who runs the job."""
         with self._lock:
-            if job_id in self._held or self._draining.is_set():
+            if job_id in self._active_job_ids or self._draining.is_set():
                 return
-            self._held.add(job_id)
+            self._active_job_ids.add(job_id)
         try:
             self._claim_and_run(job_id)
         except (Refused, Unreachable) as error:
-            if getattr(error, "status", None) != HTTPStatus.CONFLICT:  # which only says that another has it
+            # A conflict is normal: the offer was withdrawn, or another robot has the job.
+            is_conflict = isinstance(error, Refused) and error.status == HTTPStatus.CONFLICT
+            if not is_conflict:
                 logger.warning("Job %s cannot be claimed: %s", job_id, error)
         finally:
-            self.jobs.pop(job_id, None)
-            self._held.discard(job_id)
+            self._jobs.pop(job_id, None)
+            self._active_job_ids.discard(job_id)
             if self._draining.is_set():
-                self._wake.set()
+                self._heartbeat_requested.set()
 
     def _claim_and_run(self, job_id: int) -> None:
+        # Every attempt sends the same nonce, so a claim whose answer was lost can be repeated.
         nonce = secrets.token_urlsafe(32)
-        headers = {"X-Job-Nonce": nonce}
-        order = self.client.persist(lambda: self.client.call(f"/jobs/{job_id}/claim", headers=headers))
-        logger.info("Job %s starts: %s", job_id, order["process"])
+        spec = self._client.retry(lambda: self._client.claim_job(job_id, nonce))
+        logger.info("Job %s starts: %s", job_id, spec["process"])
         try:
-            spool = Spool.create(self.folder.jobs, job_id, nonce)
+            spool = Spool.create(self._directory.jobs, job_id, nonce)
         except OSError as error:
-            result = {"cannot_start": f"The robot cannot write to its folder: {error}."}
-            self.client.persist(lambda: self.client.call(f"/jobs/{job_id}/result", json=result, headers=headers))
+            result = JobResult(cannot_start=f"The robot cannot write to its home directory: {error}.")
+            self._client.retry(lambda: self._client.send_result(job_id, nonce, result))
             return
-        self.jobs[job_id] = job = Job(order, spool, self.folder, self.client)
+        job = Job(spec, spool, self._directory, self._client)
+        self._jobs[job_id] = job
         job.run()
 
-    def _quit(self, refusal: Refused) -> None:
-        self._refusal = self._refusal or refusal
-        self._draining.set()
 
-    def drain(self) -> None:
-        """Takes no more work and finishes what it has. Asked again, it cuts that short."""
-        if self._draining.is_set():
-            threading.Thread(target=self.cut_short, args=[0], daemon=True).start()
-        elif self.jobs:
-            logger.info("Finishing the running jobs first. Press Ctrl-C again to interrupt them.")
-        self._draining.set()
-        self._wake.set()
-
-    def cut_short(self, grace: float = GRACE) -> None:
-        self._draining.set()
-        self._wake.set()
-        for act, patience in ((Job.stop, grace), (Job.interrupt, GRACE)):
-            deadline = time.monotonic() + patience
-            while self._held and time.monotonic() < deadline:
-                for job in list(self.jobs.values()):
-                    act(job)
-                time.sleep(0.05)
-        self.client.giving_up.set()
-
-
-def _check_broker_is_within_reach(terms: dict[str, Any]) -> None:
-    if folder := folder_of(terms["broker_url"]):
-        with suppress(OSError):
-            if (folder / terms["broker_proof"]).is_file():
-                return
-        raise Refused(
-            "The server uses its embedded broker, which serves only robots of the same user on the same "
-            "machine. For this robot it needs Redis: set ORCHESTRATOR_BROKER_URL on the server."
-        )
+def _check_broker_access(login: BrokerLogin) -> None:
+    """Raises Refused if the server uses the embedded broker and this robot cannot see it."""
+    directory = folder_of(login["broker_url"])
+    if directory is None:
+        return
+    with suppress(OSError):
+        if (directory / login["broker_proof"]).is_file():
+            return
+    raise Refused(
+        "The server uses its embedded broker, which serves only robots of the same user on the same "
+        "machine. This robot needs Redis: set ORCHESTRATOR_BROKER_URL on the server."
+    )

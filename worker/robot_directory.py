@@ -1,4 +1,4 @@
-"""The folder in which one robot keeps its identity, its spool and its caches."""
+"""The directory `<home>/<uid>`, where one robot keeps its instance id, spools and caches."""
 
 import secrets
 import shutil
@@ -11,44 +11,59 @@ from filelock import FileLock, Timeout
 from uv import find_uv_bin
 
 from worker.errors import Refused
-from worker.paths import python_of, remove_tree
+from worker.paths import remove_directory, venv_python
 
 SDK_PACKAGE = "robot_orchestrator_sdk"
 
 
-class RobotFolder:
+class RobotDirectory:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.jobs = path / "jobs"
         self.cache = path / "cache"
         self.sdk = path / "sdk"
         self.compat = path / "compat"
-        self.plain_python = python_of(path / "python")
+        self._default_venv = path / "python"
+        # This interpreter runs the scripts that have no virtual environment of their own.
+        self.default_python = venv_python(self._default_venv)
         self._lock = FileLock(path / "lock")
 
     def open(self) -> str:
-        """Returns what tells the server that a restart is the same worker as before."""
+        """Locks and prepares the directory, and returns the instance id.
+
+        The id survives a restart, so the server can tell a restarted robot from a second one.
+        """
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             self._lock.acquire(timeout=1)
         except Timeout:
             raise Refused("This token is in use by another worker on this machine.") from None
-        self._lay_out_python()
-        instance = self.path / "instance"
-        if not instance.exists() or not instance.read_text():
-            instance.write_text(secrets.token_hex(16))
-        return instance.read_text()
+        self._copy_packages()
+        self._create_default_venv()
+        instance_file = self.path / "instance"
+        if not instance_file.exists() or not instance_file.read_text():
+            instance_file.write_text(secrets.token_hex(16))
+        return instance_file.read_text()
 
-    def _lay_out_python(self) -> None:
-        # A copy, since its neighbours in site-packages must not come along on a job's PYTHONPATH.
-        spec = find_spec(SDK_PACKAGE)
-        assert spec and spec.origin
-        remove_tree(self.sdk)
-        shutil.copytree(Path(spec.origin).parent, self.sdk / SDK_PACKAGE)
-        remove_tree(self.compat)
+    def _copy_packages(self) -> None:
+        # Jobs get a copy of the SDK. With site-packages on their PYTHONPATH, they would also
+        # see every other package of the robot.
+        sdk_module = find_spec(SDK_PACKAGE)
+        assert sdk_module and sdk_module.origin
+        remove_directory(self.sdk)
+        shutil.copytree(Path(sdk_module.origin).parent, self.sdk / SDK_PACKAGE)
+        remove_directory(self.compat)
         shutil.copytree(Path(__file__).with_name("compat"), self.compat)
-        # Scripts see the machine's packages, unless the robot itself is one of them.
-        is_apart = sys.prefix != sys.base_prefix
-        venv.create(self.path / "python", is_apart, clear=True, symlinks=sys.platform != "win32")
-        if sys.platform != "win32":  # Many robots call uv, and this one is at hand.
-            self.plain_python.with_name("uv").symlink_to(find_uv_bin())
+
+    def _create_default_venv(self) -> None:
+        # Scripts may use the machine's packages, unless the robot is installed among them.
+        robot_has_own_venv = sys.prefix != sys.base_prefix
+        venv.create(
+            self._default_venv,
+            system_site_packages=robot_has_own_venv,
+            clear=True,
+            symlinks=sys.platform != "win32",
+        )
+        if sys.platform != "win32":
+            # Many scripts call uv, so let them use the one that is installed with the robot.
+            self.default_python.with_name("uv").symlink_to(find_uv_bin())

@@ -1,4 +1,4 @@
-"""Runs a job's programs one after the other, with their output in its log."""
+"""Runs a job's programs one at a time: first tools such as git and uv, and then the script."""
 
 import os
 import shutil
@@ -9,35 +9,35 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from worker.errors import CannotStart
+from worker.errors import CannotStart, Interrupted
 from worker.process_tree import ProcessTree
 from worker.spool import Log
 
-# Only a process that survived being killed can hold the output open for longer.
-OUTPUT_PATIENCE = 5.0
+# After a program ends, its output stays open only if one of its children could not be killed.
+# The runner waits this long for the rest of the output.
+OUTPUT_TIMEOUT = 5.0
 MAX_TOOL_OUTPUT = 4000
-
-
-class Interrupted(Exception):
-    """The job was interrupted before this program started."""
+READ_SIZE = 64 * 1024
 
 
 class Runner:
     def __init__(self, log: Log) -> None:
         self.log = log
         self.interrupted = threading.Event()
-        self._tree: ProcessTree | None = None
+        self._process_tree: ProcessTree | None = None
+        # Without this lock, an interrupt could miss a program that is just starting.
         self._lock = threading.Lock()
 
     def interrupt(self) -> None:
+        """Kills the running program and prevents any further one from starting."""
         with self._lock:
             self.interrupted.set()
-            if self._tree:
-                self._tree.kill()
+            if self._process_tree:
+                self._process_tree.kill()
 
     @contextmanager
-    def holding(self, cache: Path) -> Iterator[None]:
-        """One job at a time fills a cache. Those that wait for it can still be interrupted."""
+    def lock_cache(self, cache: Path) -> Iterator[None]:
+        """Lets one job at a time fill a cache. A job that is waiting can still be interrupted."""
         lock = FileLock(cache.with_suffix(".lock"))
         while not lock.is_locked:
             if self.interrupted.is_set():
@@ -52,50 +52,71 @@ class Runner:
     def run(
         self,
         command: list[str],
-        folder: Path,
+        directory: Path,
         environment: dict[str, str],
         on_output: Callable[[bytes], None] | None = None,
     ) -> int:
-        program = shutil.which(command[0], path=environment.get("PATH"))
-        if program is None:
-            problem = "is not executable" if Path(command[0]).is_file() else "was not found"
-            raise CannotStart(f"The program {command[0]} {problem} on the robot.")
-        reading, writing = os.pipe()
-        pump = threading.Thread(target=_pump, args=[reading, on_output or self.log.append], daemon=True)
-        pump.start()
+        """Runs a program and returns its exit code. By default the output goes to the job's log."""
+        name, *arguments = command
+        program = _find_program(name, environment)
+        read_end, write_end = os.pipe()
+        reader = threading.Thread(target=_read_output, args=[read_end, on_output or self.log.append], daemon=True)
+        reader.start()
         try:
             with self._lock:
                 if self.interrupted.is_set():
                     raise Interrupted
-                self._tree = ProcessTree([str(Path(program).absolute()), *command[1:]], folder, environment, writing)
-        except (OSError, ValueError) as error:
-            raise CannotStart(f"{command[0]} cannot be started: {getattr(error, 'strerror', error)}.") from error
+                full_command = [str(program.absolute()), *arguments]
+                self._process_tree = ProcessTree(full_command, directory, environment, write_end)
+        except OSError as error:
+            raise CannotStart(f"{name} cannot be started: {error.strerror}.") from error
+        except ValueError as error:
+            raise CannotStart(f"{name} cannot be started: {error}.") from error
         finally:
-            os.close(writing)
-        exit_code = self._tree.wait()
-        pump.join(OUTPUT_PATIENCE)
+            os.close(write_end)
+        exit_code = self._process_tree.wait()
+        reader.join(OUTPUT_TIMEOUT)
         return exit_code
 
-    def tool(self, command: list[str], folder: Path, environment: dict[str, str], *, failure: str) -> str:
-        """The output of a program that prepares the job. If it fails, the job cannot start."""
+    def run_tool(
+        self,
+        command: list[str],
+        directory: Path,
+        environment: dict[str, str],
+        *,
+        error_message: str,
+    ) -> str:
+        """Runs a program that prepares the job, and returns the end of its output.
+
+        If the program fails, this raises CannotStart with `error_message` and that output.
+        """
         output = bytearray()
 
-        def keep_end(part: bytes) -> None:
-            output.extend(part)
+        def collect_output(chunk: bytes) -> None:
+            output.extend(chunk)
             del output[:-MAX_TOOL_OUTPUT]
 
-        exit_code = self.run(command, folder, environment, keep_end)
+        exit_code = self.run(command, directory, environment, collect_output)
         text = output.decode(errors="replace").strip()
         if self.interrupted.is_set():
             raise Interrupted
         if exit_code:
-            raise CannotStart(f"{failure}: {text}" if text else f"{failure}.")
+            raise CannotStart(f"{error_message}: {text}" if text else f"{error_message}.")
         return text
 
 
-def _pump(pipe: int, on_output: Callable[[bytes], None]) -> None:
+def _find_program(name: str, environment: dict[str, str]) -> Path:
+    program = shutil.which(name, path=environment.get("PATH"))
+    if program is not None:
+        return Path(program)
+    if Path(name).is_file():
+        raise CannotStart(f"The program {name} is not executable on the robot.")
+    raise CannotStart(f"The program {name} was not found on the robot.")
+
+
+def _read_output(pipe: int, on_output: Callable[[bytes], None]) -> None:
     try:
-        while part := os.read(pipe, 2**16):
-            on_output(part)
+        while chunk := os.read(pipe, READ_SIZE):
+            on_output(chunk)
     finally:
         os.close(pipe)

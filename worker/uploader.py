@@ -1,64 +1,79 @@
-"""Carries a job's log and result to the server, however long that takes."""
+"""Uploads a job's log and result from the spool, and retries while the server is unreachable."""
 
 import logging
 import threading
 import time
-from functools import partial
+from http import HTTPStatus
 
 from worker.client import Client
 from worker.errors import Refused, Unreachable
-from worker.protocol.jobs import Result
+from worker.protocol.jobs import JobResult
 from worker.spool import Spool
 
 logger = logging.getLogger(__name__)
 
-PAUSE = 0.3
+UPLOAD_INTERVAL = 0.3
+DELAY_AFTER_ERROR = 1.5
 
 
-class Courier:
+class Uploader:
     def __init__(self, client: Client, spool: Spool) -> None:
-        self.client, self.spool = client, spool
-        self.path = f"/jobs/{spool.job_id}"
-        self.headers = {"X-Job-Nonce": spool.nonce}
-        self._sent = 0
-        self._ended = threading.Event()
-        self._sending = threading.Lock()
+        self._client = client
+        self._spool = spool
+        self._job_id = spool.job_id
+        self._nonce = spool.read_nonce()
+        # The server has confirmed the log up to this position.
+        self._offset = 0
+        self._job_ended = threading.Event()
+        self._log_lock = threading.Lock()
 
-    def follow(self) -> None:
-        threading.Thread(target=self._follow, name=f"log-{self.spool.job_id}", daemon=True).start()
+    def start_streaming(self) -> None:
+        """Uploads the log in the background while the job runs."""
+        threading.Thread(target=self._stream_log, name=f"log-{self._job_id}", daemon=True).start()
 
-    def _follow(self) -> None:
-        offered = 0
-        while not self._ended.wait(PAUSE):
-            if (size := self.spool.log.size) > offered:
-                try:
-                    self._send_log(is_whole=False)
-                    offered = size
-                except (Unreachable, Refused):
-                    self._ended.wait(5 * PAUSE)
+    def finish(self, result: JobResult, ended_at: float | None = None) -> None:
+        """Uploads the rest of the log and the result, and then removes the spool."""
+        self._job_ended.set()
+        try:
+            self._client.retry(lambda: self._send_log(is_complete=True))
+            self._client.retry(lambda: self._send_result(result, ended_at))
+        except (Unreachable, Refused) as error:
+            # If the server does not know the job, a later attempt would fail too.
+            is_unknown_job = isinstance(error, Refused) and error.status == HTTPStatus.NOT_FOUND
+            if not is_unknown_job:
+                logger.warning("Job %s will be reported when the robot next starts: %s", self._job_id, error)
+                return
+        self._spool.remove()
 
-    def _send_log(self, *, is_whole: bool) -> None:
-        with self._sending:
-            while (piece := self.spool.log.read(self._sent)).content:
-                # Unless it is final, the server leaves an end that may be half of a secret for next time.
-                query = {"offset": piece.offset, "final": is_whole or not piece.is_last}
-                answer = self.client.call(f"{self.path}/log", params=query, content=piece.content, headers=self.headers)
-                self._sent = answer["offset"]
-                if piece.is_last:
+    def _stream_log(self) -> None:
+        size_at_last_upload = 0
+        while not self._job_ended.wait(UPLOAD_INTERVAL):
+            size = self._spool.log.size
+            if size <= size_at_last_upload:
+                continue
+            try:
+                self._send_log(is_complete=False)
+                size_at_last_upload = size
+            except (Unreachable, Refused):
+                self._job_ended.wait(DELAY_AFTER_ERROR)
+
+    def _send_log(self, *, is_complete: bool) -> None:
+        with self._log_lock:
+            while True:
+                chunk = self._spool.log.read(self._offset)
+                if not chunk.content:
+                    return
+                # A chunk may end in the first half of a secret, which cannot be masked yet.
+                # The server leaves such an end for the next call, unless the chunk is final.
+                # The head of a long log is final too, because what followed it has been dropped.
+                final = is_complete or not chunk.is_last
+                self._offset = self._client.send_log(
+                    self._job_id, self._nonce, chunk.offset, chunk.content, final=final
+                )
+                if chunk.is_last:
                     return
 
-    def deliver(self, result: Result) -> None:
-        self._ended.set()
-        try:
-            self.client.persist(partial(self._send_log, is_whole=True))
-            self.client.persist(partial(self._send_result, result))
-        except (Unreachable, Refused) as error:
-            if getattr(error, "status", None) != 404:
-                logger.warning("Job %s will be reported at the next start: %s", self.spool.job_id, error)
-                return
-        self.spool.remove()
-
-    def _send_result(self, result: Result) -> None:
-        body = {**result, "ended_ago": max(0.0, time.time() - result.get("ended_at", time.time()))}
-        body.pop("ended_at", None)
-        self.client.call(f"{self.path}/result", json=body, headers=self.headers)
+    def _send_result(self, result: JobResult, ended_at: float | None) -> None:
+        body = result.copy()
+        body["ended_ago"] = 0.0 if ended_at is None else max(0.0, time.time() - ended_at)
+        self._client.send_result(self._job_id, self._nonce, body)

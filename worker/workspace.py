@@ -1,4 +1,4 @@
-"""A job's folders, files and environment on the robot."""
+"""Prepares the directories, files and environment variables that a job's script gets."""
 
 import json
 import os
@@ -7,17 +7,18 @@ import sys
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from robot_orchestrator_sdk.events import safe_file_name
 
 from worker.client import Client
 from worker.errors import CannotStart
-from worker.protocol.jobs import JobSpec, RemoteFile
-from worker.robot_directory import RobotFolder
+from worker.protocol.jobs import EventSpec, JobSpec, ProcessSpec, RemoteFile
+from worker.robot_directory import RobotDirectory
 from worker.runner import Runner
 
-OWN_VARIABLES = re.compile(r"ORCHESTRATOR_.*|CELERY_.*|VIRTUAL_ENV.*|PYTHON(PATH|HOME)|DJANGO_SETTINGS_MODULE")
+# These variables configure the robot itself, so a job does not inherit them.
+ROBOT_VARIABLES = re.compile(r"ORCHESTRATOR_.*|CELERY_.*|VIRTUAL_ENV.*|PYTHON(PATH|HOME)|DJANGO_SETTINGS_MODULE")
+# A job of a connector trigger gets these variables, each from one key of the event's data.
 CONNECTOR_VARIABLES = {
     "ORCHESTRATOR_EVENT_CONNECTOR": "connector",
     "ORCHESTRATOR_EVENT": "event",
@@ -26,25 +27,32 @@ CONNECTOR_VARIABLES = {
 }
 
 
-def machine_environment() -> dict[str, str]:
-    """The robot's own, less its settings and its Python."""
-    environment = {name: value for name, value in os.environ.items() if not OWN_VARIABLES.fullmatch(name)}
-    own = Path(sys.executable).parent if sys.prefix != sys.base_prefix else None
-    environment["PATH"] = os.pathsep.join(entry for entry in os.get_exec_path() if Path(entry) != own)
+def inherited_environment() -> dict[str, str]:
+    """Returns the robot's environment without its settings and its virtual environment."""
+    environment = {name: value for name, value in os.environ.items() if not ROBOT_VARIABLES.fullmatch(name)}
+    search_path = os.get_exec_path()
+    if sys.prefix != sys.base_prefix:
+        robot_programs = Path(sys.executable).parent
+        search_path = [entry for entry in search_path if Path(entry) != robot_programs]
+    environment["PATH"] = os.pathsep.join(search_path)
     return environment
 
 
 @dataclass
 class Workspace:
-    order: JobSpec
+    spec: JobSpec
+    # This is the job's spool directory, so the workspace is removed with the spool.
     root: Path
-    robot_folder: RobotFolder
+    robot_directory: RobotDirectory
     client: Client
     runner: Runner
 
     @property
-    def folder(self) -> Path:
-        """Where the script runs."""
+    def process_spec(self) -> ProcessSpec:
+        return self.spec["launch"]
+
+    @property
+    def working_directory(self) -> Path:
         return self.root / "work"
 
     @property
@@ -57,48 +65,83 @@ class Workspace:
 
     @cached_property
     def environment(self) -> dict[str, str]:
-        order, own = self.order, self.order["launch"]["environment"]
-        environment = machine_environment() | {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:replace"} | own
-        environment |= {
-            "PYTHONPATH": os.pathsep.join(filter(None, [str(self.robot_folder.sdk), own.get("PYTHONPATH")])),
-            "ORCHESTRATOR_JOB_ID": str(order["id"]),
-            "ORCHESTRATOR_ARGUMENTS": order["arguments"],
+        """The script's environment variables. Preparing the command may add to them."""
+        process_variables = self.process_spec["environment"]
+        python_path = str(self.robot_directory.sdk)
+        if process_variables.get("PYTHONPATH"):
+            python_path += os.pathsep + process_variables["PYTHONPATH"]
+        return {
+            **inherited_environment(),
+            "PYTHONUNBUFFERED": "1",
+            "PYTHONIOENCODING": "utf-8:replace",
+            **process_variables,
+            "PYTHONPATH": python_path,
+            "ORCHESTRATOR_JOB_ID": str(self.spec["id"]),
+            "ORCHESTRATOR_ARGUMENTS": self.spec["arguments"],
             "ORCHESTRATOR_URL": self.client.url,
-            "ORCHESTRATOR_JOB_TOKEN": order["token"],
+            "ORCHESTRATOR_JOB_TOKEN": self.spec["token"],
             "ORCHESTRATOR_STOP_FILE": str(self.stop_file),
             "ORCHESTRATOR_EVENT_FILE": str(self.event_file),
+            **self._connector_variables(),
         }
-        for event in order["events"][:1]:
-            if event["kind"] == "connector" and event["data"]:
-                environment |= {name: str(event["data"][key]) for name, key in CONNECTOR_VARIABLES.items()}
-        return environment
 
-    def extend_path(self, variable: str, *, first: Path | None = None, last: Path | None = None) -> None:
-        entries = [first, self.environment.get(variable), last]
-        self.environment[variable] = os.pathsep.join(str(entry) for entry in entries if entry)
+    def prepend_to_path(self, variable: str, directory: Path) -> None:
+        """Puts the directory first in a search path such as PATH or PYTHONPATH."""
+        self.environment[variable] = _join_paths(str(directory), self.environment.get(variable))
+
+    def append_to_path(self, variable: str, directory: Path) -> None:
+        """Puts the directory last in a search path such as PATH or PYTHONPATH."""
+        self.environment[variable] = _join_paths(self.environment.get(variable), str(directory))
 
     def prepare(self) -> None:
-        self.folder.mkdir()
-        events = [self._with_local_files(event) for event in self.order["events"]]
-        extra = {"default_item": item} if (item := self.order["launch"].get("default_item")) else {}
-        content = json.dumps({"trigger": self.order["trigger"], "events": events} | extra, ensure_ascii=False)
-        self.event_file.write_text(content, "utf-8")
+        """Creates the working directory, downloads the events' files and writes the event file."""
+        self.working_directory.mkdir()
+        content: dict[str, object] = {
+            "trigger": self.spec["trigger"],
+            "events": [self._download_event_files(event) for event in self.spec["events"]],
+        }
+        default_item = self.process_spec.get("default_item")
+        if default_item:
+            content["default_item"] = default_item
+        self.event_file.write_text(json.dumps(content, ensure_ascii=False), "utf-8")
 
-    def _with_local_files(self, event: dict[str, Any]) -> dict[str, Any]:
-        local: dict[str, Any] = event | {"files": []}
-        for file in event["files"]:
-            path = str(self.fetch(file))
-            if role := file.get("role"):  # Such as a mail's `raw`, which is no attachment.
-                local |= {role: path, "data": local["data"] | {role: path}}
-            else:
-                local["files"].append({"name": file["name"], "path": path})
-        return local
-
-    def fetch(self, file: RemoteFile) -> Path:
+    def download(self, file: RemoteFile) -> Path:
+        """Downloads a file into the workspace, checks its hash, and returns its path."""
         target = self.root / "files" / str(file["blob"]) / safe_file_name(file["name"])
         target.parent.mkdir(parents=True, exist_ok=True)
-        path = f"/jobs/{self.order['id']}/files/{file['blob']}"
-        digest = self.client.persist(lambda: self.client.download(path, target), unless=self.runner.interrupted)
+        digest = self.client.retry(
+            lambda: self.client.download_file(self.spec["id"], file["blob"], target),
+            cancel=self.runner.interrupted,
+        )
         if digest != file["sha256"]:
             raise CannotStart(f"{file['name']} is corrupt: it does not match its SHA-256 hash.")
         return target
+
+    def _connector_variables(self) -> dict[str, str]:
+        if not self.spec["events"]:
+            return {}
+        event = self.spec["events"][0]
+        if event["kind"] != "connector" or not event["data"]:
+            return {}
+        return {name: str(event["data"][key]) for name, key in CONNECTOR_VARIABLES.items()}
+
+    def _download_event_files(self, event: EventSpec) -> dict[str, object]:
+        """Returns the event as the script sees it, with the local paths of its files."""
+        files = []
+        paths_by_role = {}
+        for file in event["files"]:
+            path = str(self.download(file))
+            role = file.get("role")
+            if role:
+                # A file with a role, such as the whole mail in `raw`, is not an attachment.
+                paths_by_role[role] = path
+            else:
+                files.append({"name": file["name"], "path": path})
+        local_event: dict[str, object] = {**event, "files": files, **paths_by_role}
+        if paths_by_role:
+            local_event["data"] = {**event["data"], **paths_by_role}
+        return local_event
+
+
+def _join_paths(*entries: str | None) -> str:
+    return os.pathsep.join(entry for entry in entries if entry)

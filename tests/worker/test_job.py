@@ -1,9 +1,10 @@
-"""The robot's side of one job, with real scripts and a server that only answers."""
+"""Tests the robot's side of one job, with real scripts and a mock server."""
 
 import hashlib
 import io
 import json
 import threading
+import time
 import venv
 import zipfile
 
@@ -15,51 +16,80 @@ from tests.support.waiting import wait_for
 from tests.support.web import web_server
 from worker.client import Client
 from worker.job import Job
-from worker.robot_directory import RobotFolder
+from worker.robot_directory import RobotDirectory
 from worker.spool import Spool
+from worker.uploader import Uploader
+
+JOB_ID = 7
 
 
-class Bench:
-    def __init__(self, server, folder):
-        self.server, self.folder, self.client = server, RobotFolder(folder), Client(server.url, "rob_x")
-        self.folder.open()
-        self.obstacles, self.file, self.log, self.result = [], b"", b"", None
+class JobHarness:
+    """Runs jobs, and records the log and the result that the mock server receives."""
+
+    def __init__(self, server, path):
+        self.server = server
+        self.client = Client(server.url, "rob_x")
+        self.directory = RobotDirectory(path)
+        self.directory.open()
+        # The mock server sends these responses first, one for each request.
+        self.error_responses = []
+        self.served_file = b""
+        self.log = b""
+        self.result = None
         server.answer = self.answer
 
     def answer(self, request):
-        if self.obstacles:
-            return self.obstacles.pop(0)
+        if self.error_responses:
+            return self.error_responses.pop(0)
+        if "/files/" in request.path:
+            return self.served_file
         if request.path.endswith("/log"):
             self.log = self.log[: int(request.query["offset"])] + request.body
         elif request.path.endswith("/result"):
             self.result = json.loads(request.body)
-        return self.file if "/files/" in request.path else {"offset": len(self.log)}
+        return {"offset": len(self.log)}
 
-    def job(self, **launch):
-        order = {"id": 7, "token": "t", "process": "p", "arguments": "", "trigger": None, "events": []}
-        order |= {"launch": {"environment": {}, **launch}, "stop_in": None, "interrupt_in": None}
-        self.log, self.result = b"", None
-        return Job(order, Spool.create(self.folder.jobs, 7, "nonce"), self.folder, self.client)
+    def make_job(self, events=(), **process_spec):
+        spec = {
+            "id": JOB_ID,
+            "token": "t",
+            "process": "p",
+            "arguments": "",
+            "launch": {"environment": {}, **process_spec},
+            "trigger": None,
+            "events": list(events),
+            "stop_in": None,
+            "interrupt_in": None,
+        }
+        self.log = b""
+        self.result = None
+        spool = Spool.create(self.directory.jobs, JOB_ID, "nonce")
+        return Job(spec, spool, self.directory, self.client)
 
-    def run(self, **launch):
-        """What it printed, or why it could not start."""
-        self.job(**launch).run()
+    def run(self, **job_fields):
+        """Returns what the job printed, or the reason why it could not start."""
+        self.make_job(**job_fields).run()
         return self.result.get("cannot_start") or self.log.decode().strip()
 
-    def package(self, entry, files):
-        with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+    def serve_file(self, content):
+        self.served_file = content
+        return {"blob": 1, "sha256": hashlib.sha256(content).hexdigest()}
+
+    def serve_package(self, entry, files):
+        content = io.BytesIO()
+        with zipfile.ZipFile(content, "w") as archive:
             for name, text in files.items():
                 member = zipfile.ZipInfo(name)
-                member.external_attr = (0o755 if text.startswith("#!") else 0o644) << 16
+                mode = 0o755 if text.startswith("#!") else 0o644
+                member.external_attr = mode << 16
                 archive.writestr(member, text)
-        self.file = content.getvalue()
-        return {"name": "p", "version": "1", "blob": 1, "sha256": hashlib.sha256(self.file).hexdigest(), "entry": entry}
+        return {"name": "p", "version": "1", "entry": entry, **self.serve_file(content.getvalue())}
 
 
 @pytest.fixture
-def bench(tmp_path):
+def harness(tmp_path):
     with web_server(None) as server:
-        yield Bench(server, tmp_path / "robot")
+        yield JobHarness(server, tmp_path / "robot")
 
 
 @pytest.mark.parametrize(
@@ -74,61 +104,119 @@ def bench(tmp_path):
         ("", {"other.py": ""}, "The entry main.py does not exist in version 1."),
     ],
 )
-def test_an_entry_is_run_as_its_kind_needs(bench, entry, files, expected):
-    assert bench.run(package=bench.package(entry, files)) == expected
+def test_the_command_depends_on_the_type_of_the_entry(harness, entry, files, expected):
+    assert harness.run(package=harness.serve_package(entry, files)) == expected
 
 
-def test_a_script_gets_the_environment_that_is_beside_it(bench, tmp_path):
-    (script := tmp_path / "run.py").write_text("import sys; print(sys.prefix)")
-    assert bench.run(script=str(script)) == str(bench.folder.path / "python")
+def test_a_script_uses_the_venv_next_to_it_if_there_is_one(harness, tmp_path):
+    script = tmp_path / "run.py"
+    script.write_text("import sys; print(sys.prefix)")
+    assert harness.run(script=str(script)) == str(harness.directory.path / "python")
+
     venv.create(tmp_path / ".venv", symlinks=True)
-    assert bench.run(script=str(script)) == str(tmp_path / ".venv")
+    assert harness.run(script=str(script)) == str(tmp_path / ".venv")
 
 
-def test_a_cached_package_is_fetched_again_only_if_it_has_changed(bench):
-    package = bench.package("", {"main.py": "print('whole')"})
-    assert bench.run(package=package) == bench.run(package=package) == "whole"
-    next(bench.folder.cache.glob("packages/*.zip")).write_bytes(b"tampered")
-    assert bench.run(package=package) == "whole"
-    assert sum("/files/" in request.path for request in bench.server.requests) == 2
+def test_a_cached_package_is_downloaded_again_only_if_it_has_changed(harness):
+    def count_downloads():
+        return sum("/files/" in request.path for request in harness.server.requests)
+
+    package = harness.serve_package("", {"main.py": "print('intact')"})
+    assert harness.run(package=package) == "intact"
+    assert harness.run(package=package) == "intact"
+    assert count_downloads() == 1
+
+    [archive] = harness.directory.cache.glob("packages/*.zip")
+    archive.write_bytes(b"tampered")
+    assert harness.run(package=package) == "intact"
+    assert count_downloads() == 2
+
+
+def test_the_event_file_has_the_local_paths_of_the_downloaded_files(harness):
+    remote_file = harness.serve_file(b"content")
+    event = {
+        "key": "k",
+        "kind": "mail",
+        "at": "2027-01-04T08:00:00+00:00",
+        "data": {"subject": "Invoice"},
+        "files": [
+            {"name": "a.pdf", "role": "", **remote_file},
+            {"name": "mail.eml", "role": "raw", **remote_file},
+        ],
+    }
+    output = harness.run(command=["sh", "-c", 'cat "$ORCHESTRATOR_EVENT_FILE"'], events=[event])
+
+    downloads = harness.directory.jobs / str(JOB_ID) / "files" / "1"
+    raw = str(downloads / "mail.eml")
+    assert json.loads(output)["events"] == [
+        {
+            **event,
+            "data": {"subject": "Invoice", "raw": raw},
+            "files": [{"name": "a.pdf", "path": str(downloads / "a.pdf")}],
+            "raw": raw,
+        }
+    ]
 
 
 @pytest.mark.parametrize(
-    "obstacle",
+    "response",
     [(404, {"message": "no route"}, {}), (429, {"detail": "Slow down"}, {}), (403, ["blocked"], {})],
     ids=str,
 )
-def test_a_proxys_no_does_not_cost_a_job_its_result(bench, obstacle):
-    bench.obstacles = [obstacle]
-    assert (bench.run(command=["true"]), bench.result["exit_code"]) == ("", 0)
+def test_the_result_is_sent_again_after_an_error_from_a_proxy(harness, response):
+    harness.error_responses = [response]
+    assert harness.run(command=["true"]) == ""
+    assert harness.result["exit_code"] == 0
+    assert harness.error_responses == []
 
 
-def test_a_result_that_is_refused_stays_for_the_next_start(bench):
-    bench.obstacles = [(401, {"detail": "The token is revoked."}, {})]
-    bench.job(command=["false"]).run()
-    assert [spool.result["exit_code"] for spool in Spool.left_in(bench.folder.jobs)] == [1]
+def test_a_refused_result_stays_in_the_spool(harness):
+    harness.error_responses = [(401, {"detail": "The token is revoked."}, {})]
+    harness.make_job(command=["false"]).run()
+    [spool] = Spool.find_all(harness.directory.jobs)
+    assert spool.read_result().result["exit_code"] == 1
 
 
-def test_a_job_that_waits_for_anothers_fetch_can_be_interrupted(bench, tmp_path):
+def test_a_spool_in_the_format_of_the_first_release_is_uploaded(harness):
+    directory = harness.directory.jobs / "12"
+    directory.mkdir(parents=True)
+    (directory / "nonce.json").write_text('"old-nonce"')
+    (directory / "0.log").write_text("old output")
+    result = {"exit_code": 3, "version": "", "was_asked_to_stop": False, "was_interrupted": False}
+    (directory / "result.json").write_text(json.dumps({**result, "ended_at": time.time() - 600}))
+
+    [spool] = Spool.find_all(harness.directory.jobs)
+    saved = spool.read_result()
+    Uploader(harness.client, spool).finish(saved.result, saved.ended_at)
+
+    assert harness.log == b"old output"
+    assert harness.result == {**result, "ended_ago": pytest.approx(600, abs=60)}
+    assert harness.server.requests[-1].headers["X-Job-Nonce"] == "old-nonce"
+    assert not directory.exists()
+
+
+def test_a_job_that_waits_for_the_git_cache_can_be_interrupted(harness, tmp_path):
     commit(tmp_path / "repository", main_py="")
-    source = {"url": str(tmp_path / "repository"), "ref": "", "entry": ""}
-    bench.run(git=source)
-    job = bench.job(git=source)
-    with FileLock(next(path for path in bench.folder.cache.glob("git/*") if path.is_dir()).with_suffix(".lock")):
+    git_spec = {"url": str(tmp_path / "repository"), "ref": "", "entry": ""}
+    harness.run(git=git_spec)
+    [cache] = [path for path in harness.directory.cache.glob("git/*") if path.is_dir()]
+
+    job = harness.make_job(git=git_spec)
+    with FileLock(cache.with_suffix(".lock")):
         threading.Thread(target=job.run, daemon=True).start()
         wait_for(job.workspace.event_file.exists)
         job.interrupt()
-        assert wait_for(lambda: bench.result)["was_interrupted"]
+        assert wait_for(lambda: harness.result)["was_interrupted"]
 
 
-def test_a_stop_file_that_cannot_be_made_does_not_end_the_robot(bench):
-    job = bench.job(command=["true"])
+def test_stop_does_not_raise_if_the_stop_file_cannot_be_created(harness):
+    job = harness.make_job(command=["true"])
     job.workspace.stop_file.symlink_to(job.workspace.stop_file)
     job.stop()
     job.run()
-    assert bench.result["exit_code"] == 0
+    assert harness.result["exit_code"] == 0
 
 
-def test_an_identity_that_a_power_cut_left_empty_is_made_anew(tmp_path):
+def test_an_instance_file_left_empty_by_a_power_cut_gets_a_new_id(tmp_path):
     (tmp_path / "instance").touch()
-    assert len(RobotFolder(tmp_path).open()) == 32
+    assert len(RobotDirectory(tmp_path).open()) == 32

@@ -1,4 +1,8 @@
+"""Tests the SDK against a mock server."""
+
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,48 +14,72 @@ from orchestrator.config.documents import check_data
 from tests.support.web import web_server
 
 SDK = Path(__file__).parents[2] / "worker" / "sdk"
-ITEM = {"id": 1, "reference": "", "data": {}, "tags": [], "status": "in_progress", "retries": 0, "files": []}
+ITEM = {
+    "id": 1,
+    "reference": "",
+    "data": {},
+    "tags": [],
+    "status": "in_progress",
+    "retries": 0,
+    "files": [],
+}
 
 
 @pytest.fixture
 def server(monkeypatch):
     with web_server(lambda request: {"item": ITEM, "status": "done", "value": "1"}) as server:
-        for name, value in {"URL": server.url, "JOB_TOKEN": "job_1_x", "JOB_ID": "1"}.items():
-            monkeypatch.setenv(f"ORCHESTRATOR_{name}", value)
+        monkeypatch.setenv("ORCHESTRATOR_URL", server.url)
+        monkeypatch.setenv("ORCHESTRATOR_JOB_TOKEN", "job_1_x")
+        monkeypatch.setenv("ORCHESTRATOR_JOB_ID", "1")
         yield server
 
 
-def test_it_uses_nothing_that_an_older_python_lacks(tmp_path, monkeypatch):
+def test_the_sdk_needs_only_the_standard_library():
+    # -S removes site-packages from the path, and -E ignores PYTHONPATH.
+    command = [sys.executable, "-S", "-E", "-c", "import robot_orchestrator_sdk.testing"]
+    result = subprocess.run(command, cwd=SDK, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+def test_the_sdk_passes_the_type_check_for_an_older_python(tmp_path, monkeypatch):
     monkeypatch.chdir(SDK)
-    # mypy knows no Python before 3.10. Ruff holds the syntax to 3.9.
-    options = ["--python-version=3.10", "--config-file=", f"--cache-dir={tmp_path}", "--no-namespace-packages"]
+    # Python 3.10 is the oldest that mypy supports. Ruff checks that the syntax is valid in 3.9.
+    options = [
+        "--python-version=3.10",
+        "--config-file=",
+        f"--cache-dir={tmp_path}",
+        "--no-namespace-packages",
+    ]
     report, _, status = mypy.run([*options, "robot_orchestrator_sdk"])
     assert status == 0, report
 
 
 @pytest.mark.parametrize("output", [{"page": "a\0b"}, ["half \ud83d"], {1, 2}, float("nan")], ids=ascii)
-def test_an_item_is_done_even_if_its_output_cannot_be_stored_as_it_is(server, output):
+def test_an_item_is_done_even_if_its_output_cannot_be_stored(server, output):
     with next(Job().items("q")) as item:
         item.output = output
-    check_data(sent := json.loads(server.requests[-1].body))
+    sent = json.loads(server.requests[-1].body)
+    check_data(sent)
     assert sent == {"ending": "done", "output": repr(output)}
 
 
-def test_an_output_that_only_spells_a_nul_is_left_as_it_is(server):
+def test_an_output_with_the_escape_sequence_for_nul_is_sent_unchanged(server):
     with next(Job().items("q")) as item:
         item.output = {"pattern": "\\u0000 😀"}
     assert json.loads(server.requests[-1].body)["output"] == {"pattern": "\\u0000 😀"}
 
 
-def test_a_proxys_rate_limit_is_waited_out(server):
+def test_a_call_is_retried_after_a_rate_limit(server):
     answers = [(429, b"Slow down", {}), {"value": "1"}]
     server.answer = lambda _: answers.pop(0)
     assert Job().asset("a") == "1"
 
 
 def test_a_file_over_the_limit_is_refused_without_being_sent(server, tmp_path, settings):
-    with (large := tmp_path / "video.mp4").open("wb") as file:
+    large_file = tmp_path / "video.mp4"
+    with large_file.open("wb") as file:
         file.truncate(settings.MAX_FILE_SIZE + 1)
     with pytest.raises(OrchestratorError, match="100 MB"):
-        Job().attach(large)
-    assert (server.requests, MAX_BODY) == ([], settings.MAX_FILE_SIZE)
+        Job().attach(large_file)
+    assert server.requests == []
+    assert MAX_BODY == settings.MAX_FILE_SIZE

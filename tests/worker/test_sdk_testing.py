@@ -1,3 +1,5 @@
+"""Tests `fake_job`, with which users test their own scripts."""
+
 from datetime import timedelta
 
 import pytest
@@ -5,7 +7,7 @@ from robot_orchestrator_sdk import BusinessError, Event, NotFound, OrchestratorE
 from robot_orchestrator_sdk.testing import fake_job
 
 
-def perform():
+def example_script():
     login = job.credential("erp")
     for item in job.items("invoices"):
         with item:
@@ -18,9 +20,11 @@ def perform():
     job.result = job.arguments
 
 
-def test_a_users_loop_can_be_tested_without_a_server():
-    with fake_job(arguments="x", credentials={"erp": ("bot", "pw")}, items={"invoices": [5, -1, 0, 99]}) as fake:
-        perform()
+def test_a_script_can_process_items_without_a_server():
+    credentials = {"erp": ("bot", "pw")}
+    items = {"invoices": [5, -1, 0, 99]}
+    with fake_job(arguments="x", credentials=credentials, items=items) as fake:
+        example_script()
     assert [(item.ending, item.output, item.error) for item in fake.queues["invoices"]] == [
         ("done", {"by": "bot", "share": 2}, ""),
         ("business_failure", None, "Negative"),
@@ -30,7 +34,7 @@ def test_a_users_loop_can_be_tested_without_a_server():
     assert fake.result == "x"
 
 
-def test_one_fake_job_leaves_nothing_to_the_next():
+def test_a_fake_job_keeps_no_state_from_the_previous_one():
     for number in (1, 2):
         item = {
             "id": number,
@@ -42,12 +46,16 @@ def test_one_fake_job_leaves_nothing_to_the_next():
             "files": [],
         }
         with fake_job(events=[Event(kind="queue", data={"item": item})]):
-            assert (job.item.id, job.result) == (number, None)
+            assert job.item.id == number
+            assert job.result is None
             job.result = "set"
 
 
-def test_what_is_missing_is_named():
+def test_the_error_for_a_missing_asset_names_the_asset():
     with fake_job(), pytest.raises(NotFound, match="erp"):
-        perform()
+        example_script()
+
+
+def test_the_error_outside_a_job_names_the_missing_variables():
     with pytest.raises(OrchestratorError, match="set ORCHESTRATOR_URL and ORCHESTRATOR_TOKEN"):
-        perform()
+        example_script()

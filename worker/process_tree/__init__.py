@@ -1,4 +1,7 @@
-"""A script with all that it starts, which ends as one: on request, at its own end, and if the robot dies."""
+"""Runs a program so that it can be killed together with every process that it has started.
+
+The whole tree is killed on request, when the program itself ends, and when the robot dies.
+"""
 
 import sys
 

@@ -1,4 +1,8 @@
-"""Each tree is held by a warden process. Wardens are reused, since starting one takes longer than a claim."""
+"""Runs each process tree under a helper process, the subreaper, on Linux and macOS.
+
+Subreapers are reused, because starting one takes longer than claiming a job.
+The messages between the robot and a subreaper are described in `subreaper`.
+"""
 
 import os
 import signal
@@ -13,65 +17,83 @@ from queue import Empty, SimpleQueue
 
 assert sys.platform != "win32"
 
+SUBREAPER_MODULE = "worker.process_tree.subreaper"
 
-class Warden:
+
+class Subreaper:
+    """A subreaper process, and the robot's connection to it."""
+
     def __init__(self) -> None:
-        self.line, theirs = Pipe()
-        with theirs:
+        self.connection, child_connection = Pipe()
+        with child_connection:
+            descriptor = child_connection.fileno()
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "worker.process_tree.subreaper", str(theirs.fileno())],
+                # Without -P, a worker.py in the current directory would replace our package.
+                [sys.executable, "-P", "-m", SUBREAPER_MODULE, str(descriptor)],
                 stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[descriptor],
                 start_new_session=True,
             )
 
-    def dismiss(self) -> None:
-        self.line.close()
+    def close(self) -> None:
+        self.connection.close()
         self.process.wait()
 
 
-_idle: SimpleQueue[Warden] = SimpleQueue()
+_idle_subreapers: SimpleQueue[Subreaper] = SimpleQueue()
 
 
 def warm_up() -> None:
-    _idle.put(Warden())
+    """Starts one subreaper in advance, so that the first job does not wait for it."""
+    _idle_subreapers.put(Subreaper())
 
 
-def _take_warden() -> Warden:
-    with suppress(Empty):
-        while (warden := _idle.get_nowait()).process.poll() is not None:
-            warden.dismiss()
-        return warden
-    return Warden()
+def _acquire_subreaper() -> Subreaper:
+    while True:
+        try:
+            subreaper = _idle_subreapers.get_nowait()
+        except Empty:
+            return Subreaper()
+        if subreaper.process.poll() is None:
+            return subreaper
+        subreaper.close()
 
 
 class ProcessTree:
-    def __init__(self, command: list[str], folder: Path, environment: dict[str, str], output: int) -> None:
-        self._warden, self._lock, self._has_ended = _take_warden(), threading.Lock(), False
-        self._warden.line.send((command, str(folder), environment))
-        send_handle(self._warden.line, output, self._warden.process.pid)
-        started = self._warden.line.recv()
-        if isinstance(started, Exception):
-            _idle.put(self._warden)
-            raise started
-        self._group: int = started
+    def __init__(self, command: list[str], directory: Path, environment: dict[str, str], output: int) -> None:
+        """Starts the command. `output` is the file descriptor for its stdout and stderr."""
+        self._subreaper = _acquire_subreaper()
+        self._lock = threading.Lock()
+        self._has_ended = False
+        connection = self._subreaper.connection
+        connection.send((command, str(directory), environment))
+        send_handle(connection, output, self._subreaper.process.pid)
+        pid_or_error = connection.recv()
+        if isinstance(pid_or_error, Exception):
+            _idle_subreapers.put(self._subreaper)
+            raise pid_or_error
+        self._process_group: int = pid_or_error
 
     def kill(self) -> None:
         with self._lock, suppress(OSError):
+            # After this tree has ended, its subreaper may already be running another job's script.
             if not self._has_ended:
-                self._warden.line.send(None)
+                self._subreaper.connection.send(None)
 
     def wait(self) -> int:
+        """Waits until the whole tree has ended, and returns the exit code of the command."""
         try:
-            exit_code, is_empty = self._warden.line.recv()
-        except (EOFError, OSError):  # The warden itself was killed.
+            exit_code, all_killed = self._subreaper.connection.recv()
+        except (EOFError, OSError):
+            # The subreaper itself was killed, so only the process group can still be found.
             with suppress(OSError):
-                os.killpg(self._group, signal.SIGKILL)
-            exit_code, is_empty = -signal.SIGKILL, False
+                os.killpg(self._process_group, signal.SIGKILL)
+            exit_code = -signal.SIGKILL
+            all_killed = False
         with self._lock:
             self._has_ended = True
-        if is_empty:
-            _idle.put(self._warden)
+        if all_killed:
+            _idle_subreapers.put(self._subreaper)
         else:
-            self._warden.dismiss()
+            self._subreaper.close()
         return int(exit_code)

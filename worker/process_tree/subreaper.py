@@ -1,4 +1,13 @@
-"""Runs one script at a time for the robot, and kills all that is left of it when either of them ends."""
+"""A helper process that runs one script at a time, and kills whatever the script leaves running.
+
+It is separate from the robot, so that it can also kill the script when the robot dies.
+The two exchange these messages for each script:
+
+1. The robot sends `(command, directory, environment)`, and then the output's file descriptor.
+2. The subreaper answers with the script's pid, or with the exception that prevented the start.
+3. The robot may send None to have the script killed.
+4. The subreaper sends `(exit_code, all_killed)` when the script has ended.
+"""
 
 import ctypes
 import os
@@ -15,72 +24,82 @@ import psutil
 assert sys.platform != "win32"
 
 PR_SET_CHILD_SUBREAPER = 36
-# On Linux orphans come to us. Elsewhere a detached child is known only if it was seen in time.
+# Linux makes the script's orphans children of this process. Other systems do not, so there a
+# detached process is killed only if a scan has seen it while its parent was still alive.
 ADOPTS_ORPHANS = sys.platform == "linux"
-LOOK_EVERY = 0.2
-KILL_PATIENCE = 5.0
+SCAN_INTERVAL = 0.2
+KILL_INTERVAL = 0.005
+KILL_TIMEOUT = 5.0
 
 
 class Script:
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self.process = process
-        self.seen: set[psutil.Process] = set()
+        self.descendants: set[psutil.Process] = set()
 
-    def reap(self) -> bool:
-        """Whether any child is left."""
-        try:
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if ended[0] == self.process.pid:
-                    self.process.returncode = os.waitstatus_to_exitcode(ended[1])
-        except ChildProcessError:
-            return False
-        return True
+    def reap_children(self) -> bool:
+        """Collects the children that have ended. Returns whether any child is still running."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if pid == 0:
+                return True
+            if pid == self.process.pid:
+                self.process.returncode = os.waitstatus_to_exitcode(status)
 
-    def look(self) -> None:
-        self.seen = {known for known in self.seen if known.is_running()}
-        for root in [psutil.Process(), *([] if ADOPTS_ORPHANS else self.seen)]:
+    def scan_descendants(self) -> None:
+        self.descendants = {process for process in self.descendants if process.is_running()}
+        roots = [psutil.Process()]
+        if not ADOPTS_ORPHANS:
+            roots.extend(self.descendants)
+        for root in roots:
             with suppress(psutil.Error):
-                self.seen.update(root.children(recursive=True))
+                self.descendants.update(root.children(recursive=True))
 
     def kill_all(self) -> bool:
-        """False if something outlasts it, as what runs under sudo does."""
-        deadline = time.monotonic() + KILL_PATIENCE
+        """Returns False if a process survives, for example because it runs under sudo."""
+        deadline = time.monotonic() + KILL_TIMEOUT
         with suppress(OSError):
             os.killpg(self.process.pid, signal.SIGKILL)
-        while self.reap() or self.seen:
-            self.look()
-            for process in self.seen:
+        while self.reap_children() or self.descendants:
+            self.scan_descendants()
+            for process in self.descendants:
                 with suppress(psutil.Error):
                     process.kill()
             if time.monotonic() > deadline:
                 return False
-            time.sleep(0.005)
+            time.sleep(KILL_INTERVAL)
         return True
 
 
-def watch(script: Script, robot: "Connection[object, object]", child_ended: int) -> None:
-    """Until the script ends, the robot asks for a kill, or the robot is gone."""
+def wait_for_script(script: Script, robot: "Connection[object, object]", signal_pipe: int) -> None:
+    """Returns when the script ends, the robot asks for a kill, or the robot dies."""
+    timeout = None if ADOPTS_ORPHANS else SCAN_INTERVAL
     while script.process.returncode is None:
-        ready = wait([robot, child_ended], None if ADOPTS_ORPHANS else LOOK_EVERY)
-        if child_ended in ready:
-            os.read(child_ended, 4096)
+        readable = wait([robot, signal_pipe], timeout)
+        if signal_pipe in readable:
+            os.read(signal_pipe, 4096)
         if not ADOPTS_ORPHANS:
-            script.look()
-        script.reap()
-        if robot in ready:
+            script.scan_descendants()
+        script.reap_children()
+        if robot in readable:
             return
 
 
-def serve(robot: "Connection[object, object]", child_ended: int) -> None:
+def serve(robot: "Connection[object, object]", signal_pipe: int) -> None:
     while True:
-        if not isinstance(order := robot.recv(), tuple):
-            continue  # A request to kill, which `watch` has acted on or which came too late.
-        command, folder, environment = order
+        request = robot.recv()
+        if not isinstance(request, tuple):
+            # This is a request to kill the previous script, which has already ended.
+            continue
+        command, directory, environment = request
         with open(recv_handle(robot), "wb") as output:  # noqa: PTH123
             try:
                 process = subprocess.Popen(
                     command,
-                    cwd=folder,
+                    cwd=directory,
                     env=environment,
                     stdin=subprocess.DEVNULL,
                     stdout=output,
@@ -93,23 +112,31 @@ def serve(robot: "Connection[object, object]", child_ended: int) -> None:
         script = Script(process)
         try:
             robot.send(process.pid)
-            watch(script, robot, child_ended)
+            wait_for_script(script, robot, signal_pipe)
         finally:
-            is_empty = script.kill_all()
-        robot.send((-signal.SIGKILL if process.returncode is None else process.returncode, is_empty))
+            all_killed = script.kill_all()
+        exit_code = -signal.SIGKILL if process.returncode is None else process.returncode
+        robot.send((exit_code, all_killed))
+
+
+def open_signal_pipe() -> int:
+    """Returns a file descriptor that becomes readable on a signal, such as when a child ends."""
+    read_end, write_end = os.pipe()
+    os.set_blocking(write_end, False)
+    signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
+    # The signals get an empty handler. SIG_IGN is not used, because scripts would inherit it.
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    return read_end
 
 
 def main() -> None:
     if ADOPTS_ORPHANS:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    child_ended, wake = os.pipe()
-    os.set_blocking(wake, False)
-    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    # Handled rather than ignored, since scripts would inherit the ignoring.
-    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda *_: None)
+    signal_pipe = open_signal_pipe()
+    # These errors mean that the robot has closed the connection or has died.
     with suppress(EOFError, ConnectionError):
-        serve(Connection(int(sys.argv[1])), child_ended)
+        serve(Connection(int(sys.argv[1])), signal_pipe)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,8 @@
-"""Each tree is a Job Object, which Windows kills when its handle closes, as it does if the robot dies."""
+"""Runs each process tree in a Windows Job Object.
+
+Windows kills the tree when the handle of its Job Object closes, which also happens when the
+robot dies.
+"""
 
 import ctypes
 import subprocess
@@ -17,10 +21,13 @@ EXTENDED_LIMIT_INFORMATION = 9
 PROCESS_SET_QUOTA_AND_TERMINATE = 0x0101
 
 kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
-kernel32.CreateJobObjectW.restype = kernel32.OpenProcess.restype = wintypes.HANDLE
+kernel32.CreateJobObjectW.restype = wintypes.HANDLE
+kernel32.OpenProcess.restype = wintypes.HANDLE
 
 
 class BasicLimits(ctypes.Structure):
+    """JOBOBJECT_BASIC_LIMIT_INFORMATION in the Windows API."""
+
     _fields_ = (
         ("user_time_limits", ctypes.c_int64 * 2),
         ("flags", wintypes.DWORD),
@@ -32,26 +39,53 @@ class BasicLimits(ctypes.Structure):
 
 
 class ExtendedLimits(ctypes.Structure):
-    _fields_ = (("basic", BasicLimits), ("io_counters", ctypes.c_uint64 * 6), ("memory", ctypes.c_size_t * 4))
+    """JOBOBJECT_EXTENDED_LIMIT_INFORMATION in the Windows API."""
+
+    _fields_ = (
+        ("basic", BasicLimits),
+        ("io_counters", ctypes.c_uint64 * 6),
+        ("memory", ctypes.c_size_t * 4),
+    )
 
 
-def _checked(result: int | None) -> int:
+def _check_result(result: int | None) -> int:
+    """Returns the result of a Windows API call, or raises its error if it failed."""
     if not result:
         raise ctypes.WinError(ctypes.get_last_error())
     return result
 
 
 def warm_up() -> None:
-    """A Job Object is made at once, so there is nothing to prepare."""
+    """Does nothing, because creating a Job Object takes no time."""
+
+
+def _create_job_object(pid: int) -> wintypes.HANDLE:
+    """Creates a Job Object that contains the process."""
+    job_object = wintypes.HANDLE(_check_result(kernel32.CreateJobObjectW(None, None)))
+    limits = ExtendedLimits(basic=BasicLimits(flags=KILL_ON_JOB_CLOSE))
+    _check_result(
+        kernel32.SetInformationJobObject(
+            job_object, EXTENDED_LIMIT_INFORMATION, ctypes.byref(limits), ctypes.sizeof(limits)
+        )
+    )
+    handle = _check_result(kernel32.OpenProcess(PROCESS_SET_QUOTA_AND_TERMINATE, False, pid))
+    process = wintypes.HANDLE(handle)
+    try:
+        _check_result(kernel32.AssignProcessToJobObject(job_object, process))
+    finally:
+        kernel32.CloseHandle(process)
+    return job_object
 
 
 class ProcessTree:
-    def __init__(self, command: list[str], folder: Path, environment: dict[str, str], output: int) -> None:
+    def __init__(self, command: list[str], directory: Path, environment: dict[str, str], output: int) -> None:
+        """Starts the command. `output` is the file descriptor for its stdout and stderr."""
         self._lock = threading.Lock()
-        # Suspended until it is in the job, or a child started at once would escape.
+        # The process is suspended until it is in the Job Object. Otherwise it could start a
+        # child that is outside of it.
         self._process = subprocess.Popen(
             command,
-            cwd=folder,
+            cwd=directory,
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=output,
@@ -59,33 +93,21 @@ class ProcessTree:
             creationflags=CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP,
         )
         try:
-            self._job: wintypes.HANDLE | None = self._enclose(self._process.pid)
+            self._job_object: wintypes.HANDLE | None = _create_job_object(self._process.pid)
             psutil.Process(self._process.pid).resume()
         except BaseException:
             self._process.kill()
             raise
 
-    @staticmethod
-    def _enclose(pid: int) -> wintypes.HANDLE:
-        job = wintypes.HANDLE(_checked(kernel32.CreateJobObjectW(None, None)))
-        limits = ExtendedLimits(basic=BasicLimits(flags=KILL_ON_JOB_CLOSE))
-        size = ctypes.sizeof(limits)
-        _checked(kernel32.SetInformationJobObject(job, EXTENDED_LIMIT_INFORMATION, ctypes.byref(limits), size))
-        process = wintypes.HANDLE(_checked(kernel32.OpenProcess(PROCESS_SET_QUOTA_AND_TERMINATE, False, pid)))
-        try:
-            _checked(kernel32.AssignProcessToJobObject(job, process))
-        finally:
-            kernel32.CloseHandle(process)
-        return job
-
     def kill(self) -> None:
         with self._lock:
-            if self._job:
-                kernel32.TerminateJobObject(self._job, 1)
-                kernel32.CloseHandle(self._job)
-                self._job = None
+            if self._job_object:
+                kernel32.TerminateJobObject(self._job_object, 1)
+                kernel32.CloseHandle(self._job_object)
+                self._job_object = None
 
     def wait(self) -> int:
+        """Waits for the command, kills what it has left running, and returns its exit code."""
         exit_code = self._process.wait()
         self.kill()
         return exit_code

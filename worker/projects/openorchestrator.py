@@ -1,26 +1,49 @@
-"""`style: openorchestrator`: a robot is started as OpenOrchestrator would start it."""
+"""Starts a process with `style: openorchestrator` the way OpenOrchestrator would start it."""
 
 from pathlib import Path
 from uuid import NAMESPACE_URL, UUID, uuid5
 
 from worker.errors import CannotStart
+from worker.protocol.jobs import ProcessSpec
 from worker.workspace import Workspace
 
-# Where OpenOrchestrator passes its connection string and its key. No secret goes on a command line here.
-PLACEHOLDERS = ("robot-orchestrator", "no-key-is-needed")
+# OpenOrchestrator passes its connection string and encryption key on the command line. The
+# compatibility package needs neither, so no secret appears there.
+CONNECTION_STRING_PLACEHOLDER = "robot-orchestrator"
+KEY_PLACEHOLDER = "no-key-is-needed"
 
 
-def first_main(folder: Path) -> str:
-    found = min(folder.rglob("main.py"), key=lambda path: (len(path.parts), path), default=None)
-    if found is None:
+def applies_to(process: ProcessSpec) -> bool:
+    # "openorchestrator" is the only style. An ordinary process has no such key.
+    return "style" in process
+
+
+def find_main(project: Path) -> str:
+    """Returns the relative path of the main.py that is nearest to the project's root."""
+    candidates = list(project.rglob("main.py"))
+    if not candidates:
         raise CannotStart("The project has no main.py.")
-    return found.relative_to(folder).as_posix()
+    nearest = min(candidates, key=lambda path: (len(path.parts), path))
+    return nearest.relative_to(project).as_posix()
 
 
-def arguments_for(workspace: Workspace) -> list[str]:
-    order = workspace.order
-    workspace.extend_path("PYTHONPATH", first=workspace.robot_folder.compat)
-    # The import may have had to give the process another name than its robot knows.
-    name = workspace.environment.get("OPENORCHESTRATOR_PROCESS_NAME", order["process"])
-    trigger_id = uuid5(NAMESPACE_URL, order["trigger"] or "")
-    return [name, *PLACEHOLDERS, order["arguments"], str(trigger_id), str(UUID(int=order["id"]))]
+def add_compatibility_package(workspace: Workspace) -> None:
+    """Makes `import OpenOrchestrator` find our package, even if the real one is installed."""
+    workspace.prepend_to_path("PYTHONPATH", workspace.robot_directory.compat)
+
+
+def build_arguments(workspace: Workspace) -> list[str]:
+    """Returns the arguments that `OrchestratorConnection.create_connection_from_args` reads."""
+    spec = workspace.spec
+    # The importer may have renamed the process. It stores the original name in this variable.
+    process_name = workspace.environment.get("OPENORCHESTRATOR_PROCESS_NAME", spec["process"])
+    trigger_id = uuid5(NAMESPACE_URL, spec["trigger"] or "")
+    job_id = UUID(int=spec["id"])
+    return [
+        process_name,
+        CONNECTION_STRING_PLACEHOLDER,
+        KEY_PLACEHOLDER,
+        spec["arguments"],
+        str(trigger_id),
+        str(job_id),
+    ]

@@ -1,74 +1,123 @@
-"""One Python environment for each set of requirements, built by uv and then reused."""
+"""Builds a virtual environment with uv for each set of requirements, and reuses it afterwards."""
 
 import hashlib
 import json
 import re
 import sys
 import tomllib
+from dataclasses import dataclass
 from pathlib import Path
 
 from uv import find_uv_bin
 
 from worker.errors import CannotStart
-from worker.paths import python_of, remove_tree
-from worker.workspace import Workspace, machine_environment
+from worker.paths import remove_directory, venv_python
+from worker.workspace import Workspace, inherited_environment
 
-# Requirements that point at other files of the project, which may change while they themselves do not.
+# This matches requirements that refer to other files of the project, such as `-r base.txt`.
 LOCAL_REFERENCE = re.compile(rb'^\s*(-[erc]|--(edit|req|con)|\.|[\w-]+/)|file:|"(path|workspace)":', re.MULTILINE)
 
 
-def environment_for(workspace: Workspace, entry: Path, version: str) -> Path | None:
-    """For the requirements that are nearest to the entry, if it has any."""
-    for project in (folder for folder in entry.parents if folder.is_relative_to(workspace.folder)):
-        if declared := _declared_in(project / "pyproject.toml"):
-            return _built(workspace, project, declared, version, from_pyproject=True)
-        if (listed := project / "requirements.txt").is_file():
-            return _built(workspace, project, listed.read_bytes(), version, from_pyproject=False)
+@dataclass
+class Requirements:
+    # The directory that contains the pyproject.toml or requirements.txt.
+    directory: Path
+    content: bytes
+    is_from_pyproject: bool
+
+
+def prepare_venv(workspace: Workspace, script: Path, version: str) -> Path | None:
+    """Returns the virtual environment for the script, or None if it has no requirements."""
+    requirements = _find_nearest_requirements(script, workspace.working_directory)
+    if requirements is None:
+        return None
+    key = _make_cache_key(requirements, workspace.spec["process"], version)
+    venv = workspace.robot_directory.cache / "environments" / key
+    venv.parent.mkdir(parents=True, exist_ok=True)
+    # The marker is written last, so that an interrupted build is not taken for a complete one.
+    built_marker = venv / "built"
+    with workspace.runner.lock_cache(venv):
+        if not built_marker.exists() or not venv_python(venv).exists():
+            workspace.runner.log.append_robot_message("Building the Python environment")
+            remove_directory(venv)
+            _build_venv(workspace, requirements, venv)
+            built_marker.touch()
+    return venv
+
+
+def _find_nearest_requirements(script: Path, project: Path) -> Requirements | None:
+    for directory in script.parents:
+        if not directory.is_relative_to(project):
+            break
+        dependencies = _read_dependencies(directory / "pyproject.toml")
+        if dependencies:
+            return Requirements(directory, dependencies, is_from_pyproject=True)
+        requirements_file = directory / "requirements.txt"
+        if requirements_file.is_file():
+            return Requirements(directory, requirements_file.read_bytes(), is_from_pyproject=False)
     return None
 
 
-def _declared_in(pyproject: Path) -> bytes:
-    """Only what bears on the environment, so that a new version number builds nothing."""
+def _read_dependencies(pyproject: Path) -> bytes | None:
+    """Returns only the settings that affect the virtual environment.
+
+    A change elsewhere in the file, such as a new version number, then causes no new build.
+    """
     if not pyproject.is_file():
-        return b""
+        return None
     try:
         content = tomllib.loads(pyproject.read_text("utf-8-sig"))
     except ValueError as error:
         raise CannotStart(f"pyproject.toml cannot be read: {error}.") from error
     project = content.get("project", {})
-    if not project or ("dependencies" not in project and pyproject.with_name("requirements.txt").exists()):
-        return b""
-    declared = [project.get("dependencies"), project.get("requires-python"), content.get("tool", {}).get("uv")]
-    return json.dumps(declared, default=str).encode()
+    if not project:
+        return None
+    if "dependencies" not in project and pyproject.with_name("requirements.txt").exists():
+        return None
+    uv_settings = content.get("tool", {}).get("uv")
+    settings = [project.get("dependencies"), project.get("requires-python"), uv_settings]
+    return json.dumps(settings, default=str).encode()
 
 
-def _built(workspace: Workspace, project: Path, declared: bytes, version: str, *, from_pyproject: bool) -> Path:
-    pins = [path.read_bytes() for name in ("uv.lock", ".python-version") if (path := project / name).is_file()]
-    source = json.dumps([workspace.order["process"], version]) if LOCAL_REFERENCE.search(declared) else ""
-    key = hashlib.sha256(repr([declared, pins, source, sys.version]).encode()).hexdigest()[:24]
-    target = workspace.robot_folder.cache / "environments" / key
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with workspace.runner.holding(target):
-        if not (target / "built").exists() or not python_of(target).exists():
-            workspace.runner.log.note("Building the Python environment")
-            remove_tree(target)
-            _build(workspace, project, target, from_pyproject=from_pyproject)
-            (target / "built").touch()
-    return target
+def _make_cache_key(requirements: Requirements, process_name: str, version: str) -> str:
+    pins = []
+    for name in ("uv.lock", ".python-version"):
+        path = requirements.directory / name
+        if path.is_file():
+            pins.append(path.read_bytes())
+    # Files that the requirements refer to can change while the requirements stay the same.
+    # In that case each version of the process gets its own virtual environment.
+    process_version = ""
+    if LOCAL_REFERENCE.search(requirements.content):
+        process_version = json.dumps([process_name, version])
+    inputs = [requirements.content, pins, process_version, sys.version]
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:24]
 
 
-def _build(workspace: Workspace, project: Path, target: Path, *, from_pyproject: bool) -> None:
-    environment = machine_environment() | workspace.order["launch"]["environment"]
-    environment |= {"UV_PROJECT_ENVIRONMENT": str(target), "NO_COLOR": "1"}
-    # Last on the path, so that uv downloads no Python while the robot's own will do.
-    environment["PATH"] = workspace.environment["PATH"]
-    steps = [["sync", "--no-install-project", "--no-dev", "--no-editable"]]
-    if not from_pyproject:
-        python = [] if (project / ".python-version").exists() else ["--python", sys.executable]
-        steps = [
-            ["venv", "--no-project", *python, str(target)],
-            ["pip", "install", "--no-editable", "--python", str(target), "--requirements", "requirements.txt"],
-        ]
-    for step in steps:
-        command = [find_uv_bin(), "--quiet", *step]
-        workspace.runner.tool(command, project, environment, failure="The Python environment cannot be built")
+def _build_venv(workspace: Workspace, requirements: Requirements, venv: Path) -> None:
+    environment = {
+        **inherited_environment(),
+        **workspace.process_spec["environment"],
+        "UV_PROJECT_ENVIRONMENT": str(venv),
+        "NO_COLOR": "1",
+        # The job's PATH ends with the robot's Python, so uv downloads another only if it must.
+        "PATH": workspace.environment["PATH"],
+    }
+    for arguments in _list_uv_commands(requirements, venv):
+        workspace.runner.run_tool(
+            [find_uv_bin(), "--quiet", *arguments],
+            requirements.directory,
+            environment,
+            error_message="The Python environment cannot be built",
+        )
+
+
+def _list_uv_commands(requirements: Requirements, venv: Path) -> list[list[str]]:
+    if requirements.is_from_pyproject:
+        return [["sync", "--no-install-project", "--no-dev", "--no-editable"]]
+    pins_python = (requirements.directory / ".python-version").exists()
+    python_option = [] if pins_python else ["--python", sys.executable]
+    return [
+        ["venv", "--no-project", *python_option, str(venv)],
+        ["pip", "install", "--no-editable", "--python", str(venv), "--requirements", "requirements.txt"],
+    ]

@@ -1,4 +1,4 @@
-"""What the server and the robots agree on about the broker."""
+"""The broker URLs, task names and Celery settings that the server and the robots share."""
 
 from pathlib import Path
 from typing import Any
@@ -6,39 +6,56 @@ from urllib.parse import quote, unquote
 
 from kombu import transport
 
-FOLDER_SCHEME = "folder"
+# The embedded broker keeps its messages in a directory. See `directory_transport`.
+EMBEDDED_SCHEME = "folder"
+
+# This task offers a job to a robot.
 RUN_JOB = "robot.run_job"
+# This task makes a robot send a heartbeat now, for example to learn of a stop request.
 CHECK_IN = "robot.check_in"
 
-transport.TRANSPORT_ALIASES[FOLDER_SCHEME] = "worker.protocol.directory_transport:Transport"
+WORKER_OPTIONS: dict[str, Any] = {
+    "pool_cls": "threads",
+    "without_gossip": True,
+    "without_mingle": True,
+}
+
+transport.TRANSPORT_ALIASES[EMBEDDED_SCHEME] = "worker.protocol.directory_transport:Transport"
 
 
-def folder_url(folder: Path) -> str:
-    return f"{FOLDER_SCHEME}://localhost/{quote(str(folder), safe='')}"
+def folder_url(directory: Path) -> str:
+    """Returns the URL of the embedded broker in this directory."""
+    return f"{EMBEDDED_SCHEME}://localhost/{quote(str(directory), safe='')}"
 
 
 def folder_of(url: str) -> Path | None:
-    scheme, _, rest = url.partition("://localhost/")
-    return Path(unquote(rest)) if scheme == FOLDER_SCHEME else None
+    """Returns the embedded broker's directory, or None if the URL is that of another broker."""
+    scheme, _, quoted_path = url.partition("://localhost/")
+    if scheme != EMBEDDED_SCHEME:
+        return None
+    return Path(unquote(quoted_path))
 
 
-def celery_settings(url: str) -> dict[str, Any]:
-    redis_options = {"ack_emulation": False, "socket_connect_timeout": 2, "socket_timeout": 5}
+def celery_settings(url: str) -> dict[str, object]:
     return {
-        # Not broker_url, which another project's CELERY_BROKER_URL would override.
+        # `broker_url` is not used, because another project's CELERY_BROKER_URL would override it.
         "broker_read_url": url,
         "broker_write_url": url,
-        "broker_transport_options": {"folder": folder} if (folder := folder_of(url)) else redis_options,
+        "broker_transport_options": _transport_options(url),
         "broker_connection_max_retries": None,
         "broker_connection_retry_on_startup": True,
         "broker_channel_error_retry": True,
         "task_ignore_result": True,
         "worker_enable_remote_control": False,
         "worker_hijack_root_logger": False,
-        # The server sends only what can start now, so there is nothing to hold back.
+        # Prefetching needs no limit, because the server sends only what can start now.
         "worker_prefetch_multiplier": 0,
         "worker_cancel_long_running_tasks_on_connection_loss": False,
     }
 
 
-WORKER_OPTIONS: dict[str, Any] = {"pool_cls": "threads", "without_gossip": True, "without_mingle": True}
+def _transport_options(url: str) -> dict[str, object]:
+    directory = folder_of(url)
+    if directory:
+        return {"folder": directory}
+    return {"ack_emulation": False, "socket_connect_timeout": 2, "socket_timeout": 5}

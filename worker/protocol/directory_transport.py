@@ -1,4 +1,11 @@
-"""The embedded broker: a folder for each queue, a file for each message."""
+"""The embedded broker: a kombu transport with a directory per queue and a file per message.
+
+kombu's own `filesystem://` transport is not used, because its readers can see half-written files.
+
+The only way to write a kombu transport is to override the hooks `_put`, `_get`, `_size` and
+`_purge` of `virtual.Channel`. No other module may use these underscore names.
+tests/worker/test_directory_transport.py fails if kombu changes them.
+"""
 
 import os
 import time
@@ -13,30 +20,24 @@ from kombu.utils import json
 
 
 class Channel(virtual.Channel):
+    """Every queue exists, even before it has a directory, so a passive declare always succeeds."""
+
+    # Unacknowledged messages are not put back. The server sends a lost message again.
     do_restore = False
 
-    def _folder(self, queue: str) -> Path:
-        client: Any = self.connection.client
-        return Path(client.transport_options["folder"], queue)
-
-    def _names(self, queue: str) -> list[str]:
-        try:
-            return sorted(name for name in os.listdir(self._folder(queue)) if name.endswith(".json"))  # noqa: PTH208
-        except FileNotFoundError:
-            return []
-
-    def _put(self, queue: str, message: Any, **_: Any) -> None:
-        folder = self._folder(queue)
-        folder.mkdir(parents=True, exist_ok=True)
-        # Written under another name first, so that no reader sees half of it.
-        draft = folder / f"{time.time_ns():020}-{uuid.uuid4().hex}.draft"
+    def _put(self, queue: str, message: object, **_: object) -> None:
+        directory = self._queue_directory(queue)
+        directory.mkdir(parents=True, exist_ok=True)
+        # The file is written under another name first, so that no reader sees half of it.
+        draft = directory / f"{time.time_ns():020}-{uuid.uuid4().hex}.draft"
         draft.write_text(json.dumps(message), "utf-8")
         draft.rename(draft.with_suffix(".json"))
 
-    def _get(self, queue: str, timeout: float | None = None) -> Any:
-        for name in self._names(queue):
-            path = self._folder(queue) / name
-            # Of two readers only one can remove it. A file cut short by a power cut is dropped.
+    def _get(self, queue: str, timeout: float | None = None) -> object:
+        for name in self._message_names(queue):
+            path = self._queue_directory(queue) / name
+            # If two readers read the same file, only the one that deletes it gets the message.
+            # A file that a power cut has left incomplete is dropped.
             with suppress(FileNotFoundError, PermissionError, ValueError):
                 content = path.read_bytes()
                 path.unlink()
@@ -44,16 +45,29 @@ class Channel(virtual.Channel):
         raise Empty
 
     def _size(self, queue: str) -> int:
-        return len(self._names(queue))
+        return len(self._message_names(queue))
 
     def _purge(self, queue: str) -> int:
-        names = self._names(queue)
+        names = self._message_names(queue)
         for name in names:
-            (self._folder(queue) / name).unlink(missing_ok=True)
+            (self._queue_directory(queue) / name).unlink(missing_ok=True)
         return len(names)
+
+    def _queue_directory(self, queue: str) -> Path:
+        client: Any = self.connection.client  # kombu's type stubs lack `transport_options`.
+        return Path(client.transport_options["folder"], queue)
+
+    def _message_names(self, queue: str) -> list[str]:
+        """Returns the file names of the queue's messages, oldest first."""
+        try:
+            names = os.listdir(self._queue_directory(queue))  # noqa: PTH208
+        except FileNotFoundError:
+            return []
+        return sorted(name for name in names if name.endswith(".json"))
 
 
 class Transport(virtual.Transport):
     Channel = Channel
     polling_interval = 0.05
-    driver_type = driver_name = "folder"
+    driver_type = "folder"
+    driver_name = "folder"

@@ -1,44 +1,121 @@
-"""What the server tells a robot about a job that it has claimed."""
+"""The JSON bodies that the server and a robot exchange about one job."""
 
-from typing import Any, NotRequired, TypedDict
+from datetime import datetime
+from typing import Literal, NotRequired, TypedDict
 
 
 class RemoteFile(TypedDict):
+    """A file that the robot downloads from `GET /jobs/{id}/files/{blob}`."""
+
     name: str
     blob: int
     sha256: str
 
 
+class RemoteEventFile(RemoteFile):
+    """A file that belongs to an event."""
+
+    # The role is empty for an ordinary file. Otherwise it is the key under which the script finds
+    # the file, such as "raw" for a whole mail.
+    role: str
+
+
+class EventSpec(TypedDict):
+    """An event that the job was started for."""
+
+    key: str
+    kind: str
+    # The server passes a datetime, which reaches the robot as an ISO 8601 string.
+    at: datetime | str
+    # The keys depend on the kind of trigger.
+    data: dict[str, object]
+    files: list[RemoteEventFile]
+
+
+class GitSpec(TypedDict):
+    """A project in a git repository."""
+
+    url: str
+    # A branch, tag or commit. An empty string means the default branch.
+    ref: str
+    # The file or module to run. An empty string means main.py.
+    entry: str
+    # The server adds the login when the job is claimed, and never stores it with the job.
+    username: NotRequired[str]
+    password: NotRequired[str]
+
+
+class PackageSpec(TypedDict):
+    """A project that was published to the server as a zip archive."""
+
+    name: str
+    version: str
+    # The file or module to run. An empty string means main.py.
+    entry: str
+    blob: int
+    sha256: str
+
+
+class DefaultItem(TypedDict):
+    """The trigger's `default_item`. The robot passes it to the script unchanged."""
+
+    reference: str
+    data: object
+    tags: NotRequired[list[str]]
+
+
 class ProcessSpec(TypedDict):
-    """A snapshot of the process. It has one of script, command, git and package."""
+    """The process as it was when the job was created.
+
+    It has exactly one of `script`, `command`, `git` and `package`.
+    """
 
     environment: dict[str, str]
-    style: NotRequired[str]
+    style: NotRequired[Literal["openorchestrator"]]
     script: NotRequired[str]
     command: NotRequired[list[str]]
-    git: NotRequired[dict[str, str]]
-    package: NotRequired[dict[str, Any]]
-    default_item: NotRequired[dict[str, Any]]
+    git: NotRequired[GitSpec]
+    package: NotRequired[PackageSpec]
+    default_item: NotRequired[DefaultItem]
 
 
 class JobSpec(TypedDict):
+    """The answer to `POST /jobs/{id}/claim`: everything that the robot needs to run the job."""
+
     id: int
+    # The script calls the API with this token.
     token: str
+    # The name of the process.
     process: str
     arguments: str
     launch: ProcessSpec
+    # The name of the trigger, or None if the job was started by hand.
     trigger: str | None
-    events: list[dict[str, Any]]
-    # Seconds from now rather than times, since the robot's clock may be wrong.
+    events: list[EventSpec]
+    # The time limits are seconds from now, because the robot's clock may be wrong.
     stop_in: float | None
     interrupt_in: float | None
 
 
-class Result(TypedDict, total=False):
-    exit_code: int | None
+class LogAnswer(TypedDict):
+    """The answer to `POST /jobs/{id}/log`."""
+
+    # The position in the log from which the robot must continue.
+    offset: int
+
+
+class JobResult(TypedDict, total=False):
+    """The body of `POST /jobs/{id}/result`."""
+
+    # A negative exit code is the signal that killed the script.
+    exit_code: int
     was_asked_to_stop: bool
     was_interrupted: bool
+    # The reason why the script never ran. The server may safely try such a job again.
     cannot_start: str
+    # The script may have run, but the robot does not know how it ended.
     was_lost: bool
+    # The git commit or package version that ran.
     version: str
-    ended_at: float
+    # The seconds since the job ended. This is not a time, because the robot's clock may be wrong.
+    ended_ago: float

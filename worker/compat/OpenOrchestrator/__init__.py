@@ -1,1 +1,5 @@
-"""A stand-in for the OpenOrchestrator package, on our SDK. It goes first on the path of a job of that style."""
+"""The compatibility package, which offers OpenOrchestrator's API on top of our SDK.
+
+The robot puts it first on the PYTHONPATH of a process that has `style: openorchestrator`.
+All public names are OpenOrchestrator's, so none of them may be renamed.
+"""

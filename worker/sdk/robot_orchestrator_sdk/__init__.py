@@ -1,8 +1,10 @@
-"""What a script uses to talk to Robot Orchestrator. It needs only the standard library.
+"""Lets a script talk to Robot Orchestrator. The SDK needs only the standard library of Python 3.9.
 
-from robot_orchestrator_sdk import job
+Example:
 
-login = job.credential("erp")
+    from robot_orchestrator_sdk import job
+
+    login = job.credential("erp")
 """
 
 from robot_orchestrator_sdk.current import Credential, Job
@@ -12,4 +14,14 @@ from robot_orchestrator_sdk.items import Item
 
 job = Job()
 
-__all__ = ["BusinessError", "Credential", "Event", "File", "Item", "Job", "NotFound", "OrchestratorError", "job"]
+__all__ = [
+    "BusinessError",
+    "Credential",
+    "Event",
+    "File",
+    "Item",
+    "Job",
+    "NotFound",
+    "OrchestratorError",
+    "job",
+]

@@ -1,4 +1,4 @@
-"""Where a job's data comes from and goes to. `testing` has a stand-in for it."""
+"""Reads and writes a job's data, through its environment variables and the server's API."""
 
 from __future__ import annotations
 
@@ -7,18 +7,20 @@ import os
 import tempfile
 import uuid
 from pathlib import Path
-from typing import Any
 
 from robot_orchestrator_sdk.connection import Connection
 from robot_orchestrator_sdk.events import Event, File, safe_file_name
+from robot_orchestrator_sdk.payloads import AttemptResult, EventFileContent, ItemFields, ItemFileFields
 
-MAX_ERROR = 20_000
+MAX_ERROR_LENGTH = 20_000
 
 
 class Backend:
+    """All input and output of `Job` and `Item` is here, so that `testing.FakeJob` can replace it."""
+
     def __init__(self) -> None:
         self.connection = Connection()
-        self._folder: Path | None = None
+        self._download_directory: Path | None = None
 
     def job_id(self) -> int | None:
         return int(os.environ.get("ORCHESTRATOR_JOB_ID", 0)) or None
@@ -30,9 +32,12 @@ class Backend:
         path = os.environ.get("ORCHESTRATOR_STOP_FILE")
         return path is not None and Path(path).exists()
 
-    def event_file(self) -> dict[str, Any]:
+    def event_file(self) -> EventFileContent:
         path = os.environ.get("ORCHESTRATOR_EVENT_FILE")
-        return json.loads(Path(path).read_text("utf-8")) if path else {}
+        if not path:
+            return {}
+        content: EventFileContent = json.loads(Path(path).read_text("utf-8"))
+        return content
 
     def events(self) -> list[Event]:
         return [Event.from_json(event) for event in self.event_file().get("events", [])]
@@ -44,38 +49,54 @@ class Backend:
         self.connection.call("PUT", "assets", name, "value", body=fields)
 
     def attach(self, name: str, content: bytes) -> None:
-        if job_id := self.job_id():
+        job_id = self.job_id()
+        if job_id:
             self.connection.call("PUT", "jobs", job_id, "files", name, body=content)
 
-    def set_result(self, result: Any) -> None:
-        if job_id := self.job_id():
+    def set_result(self, result: object) -> None:
+        job_id = self.job_id()
+        if job_id:
             self.connection.call("PUT", "jobs", job_id, "output", body={"output": result})
 
-    def add_items(self, queue: str, items: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        return list(self.connection.call("POST", "queues", queue, "items", body=items, headers=once())["items"])
+    def add_items(self, queue: str, items: list[dict[str, object]]) -> list[ItemFields]:
+        headers = new_idempotency_header()
+        answer = self.connection.call("POST", "queues", queue, "items", body=items, headers=headers)
+        return list(answer["items"])
 
-    def take(self, queue: str, tags: list[str]) -> dict[str, Any] | None:
-        item: dict[str, Any] | None = self.connection.call(
-            "POST", "queues", queue, "take", body={"tags": tags}, headers=once()
-        )["item"]
+    def take(self, queue: str, tags: list[str]) -> ItemFields | None:
+        headers = new_idempotency_header()
+        answer = self.connection.call("POST", "queues", queue, "take", body={"tags": tags}, headers=headers)
+        item: ItemFields | None = answer["item"]
         return item
 
-    def settle(self, item_id: int, result: dict[str, Any]) -> str:
+    def settle(self, item_id: int, result: AttemptResult) -> str:
+        """Returns the item's new status."""
         if "error" in result:
-            result["error"] = result["error"].replace("\0", "").encode(errors="replace").decode()[:MAX_ERROR]
-        return str(self.connection.call("POST", "items", item_id, "settle", body=result)["status"])
+            # The server rejects NUL and lone surrogates.
+            error = result["error"].replace("\0", "").encode(errors="replace").decode()
+            result["error"] = error[:MAX_ERROR_LENGTH]
+        answer = self.connection.call("POST", "items", item_id, "settle", body=result)
+        return str(answer["status"])
 
-    def item_file(self, item_id: int, file: dict[str, Any]) -> File:
-        # Beside the event file, so that it goes when the job does.
-        beside = os.environ.get("ORCHESTRATOR_EVENT_FILE")
-        self._folder = self._folder or Path(tempfile.mkdtemp(dir=Path(beside).parent if beside else None))
-        path = self._folder / str(file["id"]) / safe_file_name(file["name"])
+    def item_file(self, item_id: int, file: ItemFileFields) -> File:
+        """Downloads one of an item's files, unless it has been downloaded before."""
+        if self._download_directory is None:
+            self._download_directory = _make_download_directory()
+        path = self._download_directory / str(file["id"]) / safe_file_name(file["name"])
         if not path.exists():
             path.parent.mkdir(exist_ok=True)
-            path.write_bytes(self.connection.call("GET", "items", item_id, "files", file["id"], as_bytes=True))
+            content = self.connection.call("GET", "items", item_id, "files", file["id"], as_bytes=True)
+            path.write_bytes(content)
         return File(file["name"], path)
 
 
-def once() -> dict[str, str]:
-    """Lets the server tell a repeated request from a new one."""
+def _make_download_directory() -> Path:
+    # In a job it is next to the event file, so that the robot removes it when the job ends.
+    event_file = os.environ.get("ORCHESTRATOR_EVENT_FILE")
+    parent = Path(event_file).parent if event_file else None
+    return Path(tempfile.mkdtemp(dir=parent))
+
+
+def new_idempotency_header() -> dict[str, str]:
+    """Returns a header by which the server can tell a repeated request from a new one."""
     return {"Idempotency-Key": uuid.uuid4().hex}

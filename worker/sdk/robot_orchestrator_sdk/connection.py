@@ -1,4 +1,4 @@
-"""Calls to the API that ride out a restart of the server. Each of them is safe to repeat."""
+"""Calls the server's API, and retries while the server restarts. Every call is safe to repeat."""
 
 from __future__ import annotations
 
@@ -18,14 +18,19 @@ from uuid import UUID
 from robot_orchestrator_sdk.errors import NotFound, OrchestratorError
 
 MAX_BODY = 100 * 2**20
-NOT_NOW = {408, 429}  # from a proxy
-PATIENCE_IN_A_JOB = 3600.0
-PATIENCE_IN_AN_EDITOR = 5.0
+# A proxy sends these statuses (timeout, too many requests) when a later attempt may succeed.
+RETRY_STATUSES = {408, 429}
+REQUEST_TIMEOUT = 90.0
+# A job waits for the server to come back. A developer who runs a script by hand should not have to.
+RETRY_TIMEOUT_IN_JOB = 3600.0
+RETRY_TIMEOUT_OUTSIDE_JOB = 5.0
+MAX_RETRY_DELAY = 3.0
 
 
-def _plain(value: Any) -> str:
+def _serialize(value: object) -> str:
     if isinstance(value, datetime):
-        return (value if value.tzinfo else value.astimezone()).isoformat()
+        aware = value if value.tzinfo else value.astimezone()
+        return aware.isoformat()
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, (Decimal, PurePath, UUID)):
@@ -33,20 +38,24 @@ def _plain(value: Any) -> str:
     raise TypeError(f"A {type(value).__name__} cannot be stored as JSON.")
 
 
-def to_json(value: Any) -> bytes:
-    return json.dumps(value, default=_plain, allow_nan=False).encode()
+def to_json(value: object) -> bytes:
+    return json.dumps(value, default=_serialize, allow_nan=False).encode()
 
 
-def is_storable(value: Any) -> bool:
-    """The server takes JSON without NUL and without halves of characters."""
+def is_storable(value: object) -> bool:
+    """Whether the server accepts the value: it must be JSON without NUL or lone surrogates."""
     try:
-        text = json.dumps(json.loads(to_json(value)), ensure_ascii=False).encode()
+        # `encode` raises a ValueError for a lone surrogate.
+        content = json.dumps(json.loads(to_json(value)), ensure_ascii=False).encode()
     except (TypeError, ValueError):
         return False
-    return b"\\u0000" not in text.replace(b"\\\\", b"")
+    # Escaped backslashes are removed first, because a backslash followed by "u0000" is not a NUL.
+    return b"\\u0000" not in content.replace(b"\\\\", b"")
 
 
 class Connection(threading.local):
+    """Keeps one HTTP connection open for each thread."""
+
     _http: http.client.HTTPConnection | None = None
     _pid = 0
 
@@ -54,58 +63,99 @@ class Connection(threading.local):
         self,
         method: str,
         *path: object,
-        body: Any = None,
+        body: object = None,
         headers: dict[str, str] | None = None,
         as_bytes: bool = False,
-        **query: Any,
+        **query: object,
     ) -> Any:
-        url, job_token = os.environ.get("ORCHESTRATOR_URL"), os.environ.get("ORCHESTRATOR_JOB_TOKEN")
-        if not (url and (token := job_token or os.environ.get("ORCHESTRATOR_TOKEN"))):
+        """Calls `/api/v1/<path>` and returns the parsed JSON, or the bytes if `as_bytes` is set."""
+        url = os.environ.get("ORCHESTRATOR_URL")
+        job_token = os.environ.get("ORCHESTRATOR_JOB_TOKEN")
+        token = job_token or os.environ.get("ORCHESTRATOR_TOKEN")
+        if not url or not token:
             raise OrchestratorError("Outside a job, set ORCHESTRATOR_URL and ORCHESTRATOR_TOKEN.")
-        query = {"folder": None if job_token else os.environ.get("ORCHESTRATOR_FOLDER"), **query}
-        target = "/".join([urlsplit(url).path.rstrip("/"), "api/v1", *(quote(str(part), safe="") for part in path)])
-        target += "?" + urlencode({name: value for name, value in query.items() if value is not None}, doseq=True)
-        content = body if body is None or isinstance(body, bytes) else to_json(body)
-        if content and len(content) > MAX_BODY:  # The server would hang up, which looks like an outage.
-            raise OrchestratorError(f"It is larger than {MAX_BODY // 2**20} MB.")
-        kind = "application/octet-stream" if isinstance(body, bytes) else "application/json"
-        headers = {"Authorization": f"Bearer {token}", "Content-Type": kind, **(headers or {})}
+        # A job's token already determines the folder.
+        folder = None if job_token else os.environ.get("ORCHESTRATOR_FOLDER")
+        target = _build_target(url, path, {"folder": folder, **query})
+        content, content_type = _encode_body(body)
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": content_type, **(headers or {})}
 
-        deadline = time.monotonic() + (PATIENCE_IN_A_JOB if job_token else PATIENCE_IN_AN_EDITOR)
+        timeout = RETRY_TIMEOUT_IN_JOB if job_token else RETRY_TIMEOUT_OUTSIDE_JOB
+        deadline = time.monotonic() + timeout
+        # The first retry is immediate, because the server may only have closed an idle connection.
         delay = 0.0
         while True:
             try:
-                status, answer = self._exchange(url, method, target, content, headers)
-                if status < 500 and status not in NOT_NOW:
-                    return answer if as_bytes and status < 300 else _read(status, answer)
-                problem = f"it answers {status}"
+                status, answer = self._send(url, method, target, content, headers)
+                if status < 500 and status not in RETRY_STATUSES:
+                    return _parse_answer(status, answer, as_bytes=as_bytes)
+                problem = f"the answer has status {status}"
             except ssl.SSLCertVerificationError as error:
                 raise OrchestratorError(f"The certificate of {url} is not trusted: {error}") from None
             except (OSError, http.client.HTTPException) as error:
-                self._http, problem = None, str(error)
+                self._http = None
+                problem = str(error)
             if time.monotonic() > deadline:
-                raise OrchestratorError(f"The server at {url} is out of reach: {problem}")
+                raise OrchestratorError(f"The server at {url} cannot be reached: {problem}")
             time.sleep(delay)
-            delay = min(2 * delay + 0.1, 3)
+            # This cannot use `worker.backoff`, because scripts have only the SDK on their path.
+            delay = min(2 * delay + 0.1, MAX_RETRY_DELAY)
 
-    def _exchange(
+    def _send(
         self, url: str, method: str, target: str, content: bytes | None, headers: dict[str, str]
     ) -> tuple[int, bytes]:
-        if self._http is None or self._pid != os.getpid():  # A forked child must not share the socket.
-            address = urlsplit(url)
-            kind = http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
-            self._http, self._pid = kind(address.netloc, timeout=90), os.getpid()
+        # A forked child opens its own connection, because it must not share the parent's socket.
+        if self._http is None or self._pid != os.getpid():
+            self._http = _open_connection(url)
+            self._pid = os.getpid()
         self._http.request(method, target, content, headers)
         response = self._http.getresponse()
-        # A job that was thought lost is told to wait until its robot has vouched for it.
-        return 503 if response.getheader("Retry-After") else response.status, response.read()
+        # The server sends Retry-After to a job that it has marked as lost. The job must wait
+        # until its robot's next heartbeat, so this is treated like an outage.
+        status = 503 if response.getheader("Retry-After") else response.status
+        return status, response.read()
 
 
-def _read(status: int, answer: bytes) -> Any:
+def _open_connection(url: str) -> http.client.HTTPConnection:
+    address = urlsplit(url)
+    if address.scheme == "https":
+        return http.client.HTTPSConnection(address.netloc, timeout=REQUEST_TIMEOUT)
+    return http.client.HTTPConnection(address.netloc, timeout=REQUEST_TIMEOUT)
+
+
+def _build_target(url: str, path: tuple[object, ...], query: dict[str, object]) -> str:
+    """Returns the path and the query string of a request."""
+    prefix = urlsplit(url).path.rstrip("/")
+    segments = [quote(str(segment), safe="") for segment in path]
+    parameters = {name: value for name, value in query.items() if value is not None}
+    return "/".join([prefix, "api/v1", *segments]) + "?" + urlencode(parameters, doseq=True)
+
+
+def _encode_body(body: object) -> tuple[bytes | None, str]:
+    """Returns the content and its content type."""
+    if body is None:
+        return None, "application/json"
+    if isinstance(body, bytes):
+        content = body
+        content_type = "application/octet-stream"
+    else:
+        content = to_json(body)
+        content_type = "application/json"
+    # The server would close the connection, and the SDK would mistake that for an outage.
+    if len(content) > MAX_BODY:
+        raise OrchestratorError(f"The file or data is larger than the limit of {MAX_BODY // 2**20} MB.")
+    return content, content_type
+
+
+def _parse_answer(status: int, answer: bytes, *, as_bytes: bool) -> object:
     if status < 300:
+        if as_bytes:
+            return answer
         return json.loads(answer) if answer else None
     try:
         detail = json.loads(answer)["detail"]
     except (ValueError, KeyError):
-        detail = f"The server answers {status}."
-    raise NotFound(detail) if status == 404 else OrchestratorError(detail)
+        detail = f"The server answered with status {status}."
+    if status == 404:
+        raise NotFound(detail)
+    raise OrchestratorError(detail)

@@ -1,3 +1,5 @@
+"""The job that the script runs as, which scripts import as `job`."""
+
 from __future__ import annotations
 
 import os
@@ -18,11 +20,14 @@ class Credential:
 
 
 class Job:
-    """The job that this script runs as. Outside a job it has no id, and no page for files or a result."""
+    """The job that this script runs as.
+
+    Outside a job, `id` is None, and attached files and the result are not sent to the server.
+    """
 
     def __init__(self, backend: Backend | None = None) -> None:
         self._backend = backend or Backend()
-        self._result: Any = None
+        self._result: object = None
         self._item: Item | None = None
 
     @property
@@ -35,6 +40,7 @@ class Job:
 
     @property
     def trigger(self) -> str | None:
+        """The name of the trigger, or None if the job was started by hand."""
         return self._backend.event_file().get("trigger")
 
     @property
@@ -43,14 +49,20 @@ class Job:
 
     @property
     def event(self) -> Event | None:
-        """The first event. Only a batch of mails has more."""
-        return next(iter(self.events), None)
+        """The first event. Only a job for a batch of mails has more than one."""
+        events = self.events
+        return events[0] if events else None
 
     @property
     def files(self) -> list[File]:
-        return [file for event in self.events for file in event.files]
+        """The files of all the job's events."""
+        files = []
+        for event in self.events:
+            files.extend(event.files)
+        return files
 
     def should_stop(self) -> bool:
+        """Whether the job has been asked to stop."""
         return self._backend.should_stop()
 
     def asset(self, name: str) -> str:
@@ -68,45 +80,65 @@ class Job:
 
     @property
     def default_item(self) -> dict[str, Any] | None:
-        """The trigger's `default_item`, with `reference` and `data`. Changing this copy changes nothing."""
+        """A copy of the trigger's `default_item`, with the keys `reference` and `data`."""
         return self._backend.event_file().get("default_item")
 
     def items(self, queue: str | None = None, *, tags: Sequence[str] = ()) -> Iterator[Item]:
-        """Takes items until none is left or a stop is requested. By default from the trigger's queue.
+        """Takes items until none is left or the job is asked to stop.
 
-        If the trigger took an item for this job, that one comes first.
+        `queue` defaults to the trigger's queue. If the trigger took an item for this job, that
+        item comes first.
         """
-        watched = self.event.data if self.event else {}
-        if (queue := queue or watched.get("queue")) is None:
-            raise ValueError("Name the queue: this job was not started by one.")
-        if queue == watched.get("queue") and self.item and self.item.status == "in_progress":
+        event = self.event
+        trigger_queue = event.data.get("queue") if event else None
+        queue = queue or trigger_queue
+        if queue is None:
+            raise ValueError("This job was not started by a queue trigger. Pass the name of a queue.")
+        if queue == trigger_queue and self.item and self.item.status == "in_progress":
             yield self.item
-        while not self.should_stop() and (fields := self._backend.take(queue, list(tags))):
+        while not self.should_stop():
+            fields = self._backend.take(queue, list(tags))
+            if not fields:
+                return
             yield Item(fields, self._backend)
 
     @property
     def item(self) -> Item | None:
-        """The item that the trigger took for this job, with `item_status: in_progress`."""
-        if self._item is None and self.event and self.event.kind == "queue":
-            fields = self.event.data.get("item")
-            self._item = Item(fields, self._backend) if fields and fields["status"] == "in_progress" else None
+        """The item that a trigger with `item_status: in_progress` took for this job."""
+        if self._item is not None:
+            return self._item
+        event = self.event
+        if event and event.kind == "queue":
+            fields = event.data.get("item")
+            if fields and fields["status"] == "in_progress":
+                self._item = Item(fields, self._backend)
         return self._item
 
-    def add_item(self, queue: str, data: Any = None, **fields: Any) -> Item | None:
-        """With reference, tags, priority, not_before and deadline. None if the reference is a duplicate."""
-        return next(iter(self.add_items(queue, [{"data": {} if data is None else data, **fields}])), None)
+    def add_item(self, queue: str, data: object = None, **fields: object) -> Item | None:
+        """Adds one item and returns it, or returns None if its reference is a duplicate.
+
+        The optional fields are `reference`, `tags`, `priority`, `not_before` and `deadline`.
+        """
+        if data is None:
+            data = {}
+        added = self.add_items(queue, [{"data": data, **fields}])
+        return added[0] if added else None
 
     def add_items(self, queue: str, items: Iterable[dict[str, Any]]) -> list[Item]:
-        """All or nothing, less duplicates. Each has `data`, and may have the fields of `add_item`."""
-        return [Item(fields, self._backend) for fields in self._backend.add_items(queue, list(items))]
+        """Adds the items and returns them. Duplicates are skipped. If one is invalid, none is added.
+
+        Each item is a dict with `data` and any of the optional fields of `add_item`.
+        """
+        added = self._backend.add_items(queue, list(items))
+        return [Item(fields, self._backend) for fields in added]
 
     def attach(self, path: str | os.PathLike[str], name: str | None = None) -> None:
-        """Shows the file on the job's page, in place of any other of the same name."""
+        """Shows the file on the job's page. It replaces an earlier file of the same name."""
         self._backend.attach(name or Path(path).name, Path(path).read_bytes())
 
     @property
     def result(self) -> Any:
-        """Anything that JSON can hold. Assigning it stores it as the job's output."""
+        """Assign any JSON value to this property to store it as the job's output."""
         return self._result
 
     @result.setter

@@ -1,10 +1,13 @@
+"""The exceptions of the SDK."""
+
+
 class OrchestratorError(Exception):
-    """The server refused, or stayed out of reach."""
+    """The server refused a call, or could not be reached in time."""
 
 
 class NotFound(OrchestratorError, LookupError):
-    """The job's folder has nothing of that name."""
+    """The job's folder has no asset, queue or other object of that name."""
 
 
 class BusinessError(Exception):
-    """Raise it inside `with item:` when the item itself is wrong, so that trying again would not help."""
+    """Raise this inside `with item:` if the item itself is wrong, so that a retry would not help."""

@@ -1,3 +1,5 @@
+"""The events that a job was started for, and their files."""
+
 from __future__ import annotations
 
 import re
@@ -6,26 +8,38 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)\s*(\.|$)", re.IGNORECASE)  # on Windows
+from robot_orchestrator_sdk.payloads import EventFields
+
+# Windows reserves these file names for devices.
+_DEVICE_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)\s*(\.|$)", re.IGNORECASE)
+_MAX_STEM_BYTES = 100
+_MAX_EXTENSION_LENGTH = 20
 
 
 def safe_file_name(name: str) -> str:
-    """On every system, with its ending kept so that programs know the kind."""
+    """Returns a file name that is valid on every system.
+
+    The extension is kept, because programs recognize the type of a file by it.
+    """
     cleaned = re.sub(r'[\x00-\x1f\x7f<>:"/\\|?*]', "_", name).strip(" .")
-    stem, ending = Path(cleaned).stem, Path(cleaned).suffix[:20]
-    short = stem.encode()[:100].decode(errors="ignore") + ending
-    return f"file{short}" if not short or _DEVICE.match(short) else short
+    stem = Path(cleaned).stem.encode()[:_MAX_STEM_BYTES].decode(errors="ignore")
+    extension = Path(cleaned).suffix[:_MAX_EXTENSION_LENGTH]
+    shortened = stem + extension
+    if not shortened or _DEVICE_NAME.match(shortened):
+        return f"file{shortened}"
+    return shortened
 
 
 @dataclass
 class File:
-    name: str  # as its sender wrote it: never use it as a path
+    # The sender chose this name, so never use it as a path.
+    name: str
     path: Path
 
 
 @dataclass
 class Event:
-    """What made the trigger fire."""
+    """Something that made the trigger fire, such as a mail or a scheduled time."""
 
     key: str = ""
     kind: str = ""
@@ -34,6 +48,7 @@ class Event:
     files: list[File] = field(default_factory=list)
 
     @classmethod
-    def from_json(cls, event: dict[str, Any]) -> Event:
+    def from_json(cls, event: EventFields) -> Event:
         files = [File(file["name"], Path(file["path"])) for file in event["files"]]
-        return cls(event["key"], event["kind"], datetime.fromisoformat(event["at"]), event["data"], files)
+        at = datetime.fromisoformat(event["at"])
+        return cls(event["key"], event["kind"], at, event["data"], files)

@@ -1,3 +1,5 @@
+"""A queue item, and the ways in which a script can settle it."""
+
 from __future__ import annotations
 
 import traceback
@@ -9,12 +11,13 @@ from robot_orchestrator_sdk.backend import Backend
 from robot_orchestrator_sdk.connection import is_storable
 from robot_orchestrator_sdk.errors import BusinessError
 from robot_orchestrator_sdk.events import File
+from robot_orchestrator_sdk.payloads import AttemptResult, ItemFields
 
 
 class Item:
-    """One piece of work. `with item:` settles it: as done, or as failed if the block raises."""
+    """A queue item. `with item:` settles it as done, or as failed if the block raises."""
 
-    def __init__(self, fields: dict[str, Any], backend: Backend) -> None:
+    def __init__(self, fields: ItemFields, backend: Backend) -> None:
         self.id: int = fields["id"]
         self.reference: str = fields["reference"]
         self.data: Any = fields["data"]
@@ -22,7 +25,7 @@ class Item:
         self.status: str = fields["status"]
         self.retries: int = fields["retries"]
         self.output: Any = None
-        self._files: list[dict[str, Any]] = fields["files"]
+        self._files = fields["files"]
         self._backend = backend
 
     def __repr__(self) -> str:
@@ -30,42 +33,51 @@ class Item:
 
     @property
     def files(self) -> list[File]:
-        """Those of the mail or file that it came from, fetched on first use."""
+        """The files of the event that created this item. They are downloaded on first use."""
         return [self._backend.item_file(self.id, file) for file in self._files if not file["role"]]
 
     @property
     def raw(self) -> File | None:
-        """The whole mail that it came from."""
-        return next((self._backend.item_file(self.id, file) for file in self._files if file["role"] == "raw"), None)
+        """The whole mail that this item was created from, if there is one."""
+        for file in self._files:
+            if file["role"] == "raw":
+                return self._backend.item_file(self.id, file)
+        return None
 
     def done(self) -> None:
-        self._settle("done")
+        self._settle({"ending": "done"})
 
     def fail(self, error: str, *, business: bool = False) -> None:
-        """A business failure is final. Any other is retried as the queue allows."""
-        self._settle("business_failure" if business else "system_failure", error=error)
+        """A business failure is final. Any other failure is retried as often as the queue allows."""
+        ending = "business_failure" if business else "system_failure"
+        self._settle({"ending": ending, "error": error})
 
     def defer(self, until: datetime | timedelta) -> None:
-        """Puts it back for later, at no cost in retries."""
-        moment = datetime.now(timezone.utc) + until if isinstance(until, timedelta) else until.astimezone()
-        self._settle("deferred", not_before=moment.isoformat())
+        """Puts the item back in the queue until later. This does not count as a retry."""
+        not_before = datetime.now(timezone.utc) + until if isinstance(until, timedelta) else until.astimezone()
+        self._settle({"ending": "deferred", "not_before": not_before.isoformat()})
 
-    def _settle(self, ending: str, **result: str) -> None:
-        if not is_storable(self.output):  # The work is done, which matters more than the form of its output.
+    def _settle(self, result: AttemptResult) -> None:
+        # The work has been done, so an output that the server would reject must not fail the call.
+        if not is_storable(self.output):
             self.output = repr(self.output)
-        self.status = self._backend.settle(self.id, {"ending": ending, "output": self.output, **result})
+        result["output"] = self.output
+        self.status = self._backend.settle(self.id, result)
 
     def __enter__(self) -> Item:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> bool:
-        if self.status != "in_progress" or not (error is None or isinstance(error, Exception)):
-            return False
+        if self.status != "in_progress":
+            return False  # The block has already settled the item.
         if error is None:
             self.done()
         elif isinstance(error, BusinessError):
             self.fail(str(error), business=True)
-        else:
+        elif isinstance(error, Exception):
             traceback.print_exception(type(error), error, trace)
             self.fail(f"{type(error).__name__}: {error}")
-        return True  # One bad item does not end the loop.
+        else:
+            return False  # SystemExit and KeyboardInterrupt must still end the script.
+        # Suppress the exception, so that one bad item does not end the script's loop.
+        return True

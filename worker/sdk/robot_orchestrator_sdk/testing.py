@@ -1,8 +1,10 @@
-"""For your own tests: runs a script's code against a job that exists only in memory.
+"""Lets your own tests run a script against a job that exists only in memory.
 
-with fake_job(credentials={"erp": ("bot", "secret")}, items={"invoices": [{"amount": 5}]}) as fake:
-    main()
-assert fake.queues["invoices"][0].status == "done"
+Example:
+
+    with fake_job(items={"invoices": [{"amount": 5}]}) as fake:
+        main()
+    assert fake.queues["invoices"][0].status == "done"
 """
 
 from __future__ import annotations
@@ -12,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from robot_orchestrator_sdk import Job, job
@@ -20,8 +22,9 @@ from robot_orchestrator_sdk.backend import Backend
 from robot_orchestrator_sdk.connection import to_json
 from robot_orchestrator_sdk.errors import NotFound
 from robot_orchestrator_sdk.events import Event, File
+from robot_orchestrator_sdk.payloads import AttemptResult, EventFileContent, ItemFields, ItemFileFields
 
-_ids = count(1)
+_item_ids = count(1)
 
 
 @dataclass
@@ -34,14 +37,16 @@ class FakeItem:
     ending: str = ""
     output: Any = None
     error: str = ""
-    id: int = field(default_factory=lambda: next(_ids))
+    id: int = field(default_factory=lambda: next(_item_ids))
 
 
 class FakeJob(Backend):
-    """What the script has done can be read from `assets`, `queues`, `files` and `result`."""
+    """Records what the script does in `assets`, `queues`, `files` and `result`."""
 
     def __init__(self, arguments: str, events: list[Event], default_item: dict[str, Any] | None) -> None:
-        self._arguments, self._events, self._default_item = arguments, events, default_item
+        self._arguments = arguments
+        self._events = events
+        self._default_item = default_item
         self.assets: dict[str, dict[str, str]] = {}
         self.queues: dict[str, list[FakeItem]] = defaultdict(list)
         self.files: dict[str, bytes] = {}
@@ -60,7 +65,7 @@ class FakeJob(Backend):
     def events(self) -> list[Event]:
         return self._events
 
-    def event_file(self) -> dict[str, Any]:
+    def event_file(self) -> EventFileContent:
         return {"trigger": "test" if self._events else None, "default_item": self._default_item}
 
     def read_asset(self, name: str) -> dict[str, str]:
@@ -74,33 +79,54 @@ class FakeJob(Backend):
     def attach(self, name: str, content: bytes) -> None:
         self.files[name] = content
 
-    def set_result(self, result: Any) -> None:
+    def set_result(self, result: object) -> None:
         self.result = json.loads(to_json(result))
 
-    def add_items(self, queue: str, items: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        added = [FakeItem(i.get("data"), i.get("reference", ""), i.get("tags", [])) for i in json.loads(to_json(items))]
+    def add_items(self, queue: str, items: list[dict[str, object]]) -> list[ItemFields]:
+        added = []
+        # The items go through JSON, as they would on their way to the server.
+        for fields in json.loads(to_json(items)):
+            added.append(FakeItem(fields.get("data"), fields.get("reference", ""), fields.get("tags", [])))
         self.queues[queue] += added
-        return [_fields(item) for item in added]
+        return [_serialize_item(item) for item in added]
 
-    def take(self, queue: str, tags: list[str]) -> dict[str, Any] | None:
+    def take(self, queue: str, tags: list[str]) -> ItemFields | None:
         for item in self.queues[queue]:
+            # A deferred item is new again but has an ending. Taking it would loop forever.
             if item.status == "new" and not item.ending and set(tags) <= set(item.tags):
                 item.status = "in_progress"
-                return _fields(item)
+                return _serialize_item(item)
         return None
 
-    def settle(self, item_id: int, result: dict[str, Any]) -> str:
-        item = next(item for items in self.queues.values() for item in items if item.id == item_id)
-        item.ending, item.output, item.error = result["ending"], result["output"], result.get("error", "")
+    def settle(self, item_id: int, result: AttemptResult) -> str:
+        all_items = chain.from_iterable(self.queues.values())
+        item = next(item for item in all_items if item.id == item_id)
+        item.ending = result["ending"]
+        item.output = result["output"]
+        item.error = result.get("error", "")
         item.status = {"done": "done", "deferred": "new"}.get(item.ending, "failed")
         return item.status
 
-    def item_file(self, item_id: int, file: dict[str, Any]) -> File:
+    def item_file(self, item_id: int, file: ItemFileFields) -> File:
         return File(file["name"], file["path"])
 
 
-def _fields(item: FakeItem) -> dict[str, Any]:
-    return {**vars(item), "retries": 0, "files": [{**vars(file), "role": ""} for file in item.files]}
+def _serialize_item(item: FakeItem) -> ItemFields:
+    return {
+        "id": item.id,
+        "reference": item.reference,
+        "data": item.data,
+        "tags": item.tags,
+        "status": item.status,
+        "retries": 0,
+        "files": [{"name": file.name, "path": file.path, "role": ""} for file in item.files],
+    }
+
+
+def _as_fake_item(item_or_data: object) -> FakeItem:
+    if isinstance(item_or_data, FakeItem):
+        return item_or_data
+    return FakeItem(item_or_data)
 
 
 @contextmanager
@@ -109,19 +135,25 @@ def fake_job(
     arguments: str = "",
     assets: Mapping[str, str] | None = None,
     credentials: Mapping[str, tuple[str, str]] | None = None,
-    items: Mapping[str, Iterable[Any]] | None = None,
+    items: Mapping[str, Iterable[object]] | None = None,
     events: Iterable[Event] = (),
     default_item: dict[str, Any] | None = None,
 ) -> Iterator[FakeJob]:
-    """Each of `items` is a FakeItem, or just its data."""
+    """Makes `job` use a FakeJob inside the `with` block.
+
+    `items` maps the name of a queue to its items. Each is a FakeItem, or only the item's data.
+    """
     fake = FakeJob(arguments, list(events), default_item)
-    fake.assets.update({name: {"value": value} for name, value in (assets or {}).items()})
-    fake.assets.update({name: {"username": u, "password": p} for name, (u, p) in (credentials or {}).items()})
+    for name, value in (assets or {}).items():
+        fake.assets[name] = {"value": value}
+    for name, (username, password) in (credentials or {}).items():
+        fake.assets[name] = {"username": username, "password": password}
     for queue, entries in (items or {}).items():
-        fake.queues[queue] = [entry if isinstance(entry, FakeItem) else FakeItem(entry) for entry in entries]
-    real = vars(job).copy()
-    vars(job).update(vars(Job(fake)))  # In place, since scripts have imported it.
+        fake.queues[queue] = [_as_fake_item(entry) for entry in entries]
+    # The `job` object is changed in place, because scripts have already imported it.
+    original_attributes = vars(job).copy()
+    vars(job).update(vars(Job(fake)))
     try:
         yield fake
     finally:
-        vars(job).update(real)
+        vars(job).update(original_attributes)

@@ -1,3 +1,5 @@
+"""The objects in which OpenOrchestrator returns constants and credentials."""
+
 from dataclasses import dataclass, field
 
 

@@ -1,3 +1,5 @@
+"""OpenOrchestrator's queue element, which is a queue item in Robot Orchestrator."""
+
 from __future__ import annotations
 
 import enum

@@ -1,4 +1,7 @@
-"""Robots call these by keyword, so the names of the parameters are OpenOrchestrator's."""
+"""OpenOrchestrator's `OrchestratorConnection`, implemented with calls to our API.
+
+Scripts pass arguments by keyword, so the parameters must keep OpenOrchestrator's names.
+"""
 
 from __future__ import annotations
 
@@ -6,56 +9,88 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal, TypedDict
 from uuid import UUID
 
 from robot_orchestrator_sdk import NotFound, job
-from robot_orchestrator_sdk.backend import Backend, once
+from robot_orchestrator_sdk.backend import Backend, new_idempotency_header
 
 from OpenOrchestrator.database.constants import Constant, Credential
 from OpenOrchestrator.database.queues import QueueElement, QueueStatus
 
 __all__ = ["Constant", "Credential", "OrchestratorConnection", "QueueElement", "QueueStatus"]
 
-LONGEST_MESSAGE = 8000
+MAX_MESSAGE_LENGTH = 8000
 
 _backend = Backend()
 
 
-def _call(operation: str, **body: Any) -> Any:
+class _ElementFields(TypedDict):
+    """A queue element as the server sends it."""
+
+    id: str
+    status: str
+    data: str | None
+    reference: str | None
+    created_date: str | None
+    start_date: str | None
+    end_date: str | None
+    message: str | None
+    created_by: str | None
+
+
+def _call_server(operation: str, **body: object) -> Any:
+    headers = new_idempotency_header()
     try:
-        return _backend.connection.call("POST", "openorchestrator", operation, body=body, headers=once())
+        return _backend.connection.call("POST", "openorchestrator", operation, body=body, headers=headers)
     except NotFound:
         raise ValueError("No queue element with the given id was found.") from None
 
 
-def _cut(message: object) -> str:
-    text, half = str(message).replace("\0", ""), LONGEST_MESSAGE // 2
-    return text if len(text) <= LONGEST_MESSAGE else text[:half] + text[-half:]
+def _truncate(message: object) -> str:
+    """Drops the middle of a long message, and any NUL, which the server rejects."""
+    text = str(message).replace("\0", "")
+    if len(text) <= MAX_MESSAGE_LENGTH:
+        return text
+    half = MAX_MESSAGE_LENGTH // 2
+    return text[:half] + text[-half:]
 
 
-def _element(fields: dict[str, Any], queue_name: str) -> QueueElement:
-    for name in ("created_date", "start_date", "end_date"):
-        fields[name] = fields[name] and datetime.fromisoformat(fields[name]).astimezone().replace(tzinfo=None)
+def _parse_time(text: str | None) -> datetime | None:
+    """Returns a naive local time, as OpenOrchestrator does."""
+    if not text:
+        return None
+    return datetime.fromisoformat(text).astimezone().replace(tzinfo=None)
+
+
+def _parse_element(fields: _ElementFields, queue_name: str) -> QueueElement:
     return QueueElement(
-        **{
-            **fields,
-            "id": UUID(fields["id"]),
-            "status": QueueStatus[fields["status"].upper()],
-            "queue_name": queue_name,
-        }
+        id=UUID(fields["id"]),
+        queue_name=queue_name,
+        status=QueueStatus[fields["status"].upper()],
+        data=fields["data"],
+        reference=fields["reference"],
+        created_date=_parse_time(fields["created_date"]),
+        start_date=_parse_time(fields["start_date"]),
+        end_date=_parse_time(fields["end_date"]),
+        message=fields["message"],
+        created_by=fields["created_by"],
     )
 
 
-def _asset(name: str, kind: str) -> tuple[str, dict[str, str]]:
-    """A constant and a credential may share a name there, and then the import has marked one of them."""
-    plain = " ".join(name.replace("/", "-").split()).strip(".")
-    for candidate in (f"{plain} ({kind})", plain):
+def _find_asset(name: str, asset_type: Literal["constant", "credential"]) -> tuple[str, dict[str, str]]:
+    """Returns the name and the fields of the asset for a constant or a credential."""
+    # The importer changes names in the same way, to make them valid in Robot Orchestrator.
+    valid_name = " ".join(name.replace("/", "-").split()).strip(".")
+    # In OpenOrchestrator a constant and a credential may have the same name. The importer then
+    # adds the type to the name of one of them.
+    for asset_name in (f"{valid_name} ({asset_type})", valid_name):
         with suppress(NotFound):
-            asset = _backend.read_asset(candidate)
-            if bool(asset["username"] or asset["password"]) == (kind == "credential"):
-                return candidate, asset
-    raise ValueError(f"No {kind} with name '{name}' was found.")
+            asset = _backend.read_asset(asset_name)
+            actual_type = "credential" if asset["username"] or asset["password"] else "constant"
+            if actual_type == asset_type:
+                return asset_name, asset
+    raise ValueError(f"No {asset_type} with name '{name}' was found.")
 
 
 class OrchestratorConnection:
@@ -68,8 +103,10 @@ class OrchestratorConnection:
         trigger_id: str | None = None,
         job_id: str | None = None,
     ) -> None:
-        self.process_name, self.process_arguments = process_name, process_arguments
-        self.trigger_id, self.job_id = trigger_id, job_id
+        self.process_name = process_name
+        self.process_arguments = process_arguments
+        self.trigger_id = trigger_id
+        self.job_id = job_id
 
     def __repr__(self) -> str:
         return f"OrchestratorConnection - Process name: {self.process_name}"
@@ -88,28 +125,34 @@ class OrchestratorConnection:
         self._log("ERROR", message)
 
     def _log(self, level: str, message: str) -> None:
-        sys.stderr.write(f"[{level}] {_cut(message)}\n")
+        sys.stderr.write(f"[{level}] {_truncate(message)}\n")
 
     def get_constant(self, constant_name: str) -> Constant:
-        return Constant(constant_name, _asset(constant_name, "constant")[1]["value"])
+        _, asset = _find_asset(constant_name, "constant")
+        return Constant(constant_name, asset["value"])
 
     def get_credential(self, credential_name: str) -> Credential:
-        _, asset = _asset(credential_name, "credential")
+        _, asset = _find_asset(credential_name, "credential")
         return Credential(credential_name, asset["username"], asset["password"])
 
     def update_constant(self, constant_name: str, new_value: str) -> None:
-        job.set_asset(_asset(constant_name, "constant")[0], str(new_value))
+        asset_name, _ = _find_asset(constant_name, "constant")
+        job.set_asset(asset_name, str(new_value))
 
     def update_credential(self, credential_name: str, new_username: str, new_password: str) -> None:
-        job.set_credential(_asset(credential_name, "credential")[0], new_username, new_password)
+        asset_name, _ = _find_asset(credential_name, "credential")
+        job.set_credential(asset_name, new_username, new_password)
 
     def create_queue_element(
-        self, queue_name: str, reference: str | None = None, data: str | None = None, created_by: str | None = None
+        self,
+        queue_name: str,
+        reference: str | None = None,
+        data: str | None = None,
+        created_by: str | None = None,
     ) -> QueueElement:
-        return _element(
-            _call("create", queue=queue_name, elements=[[reference, data]], created_by=created_by)["element"],
-            queue_name,
-        )
+        elements = [[reference, data]]
+        answer = _call_server("create", queue=queue_name, elements=elements, created_by=created_by)
+        return _parse_element(answer["element"], queue_name)
 
     def bulk_create_queue_elements(
         self,
@@ -118,28 +161,27 @@ class OrchestratorConnection:
         data: Sequence[str | None],
         created_by: str | None = None,
     ) -> None:
-        if not references or not data:
-            raise ValueError(f"No {'data' if references else 'reference'} strings were given.")
+        if not references:
+            raise ValueError("No reference strings were given.")
+        if not data:
+            raise ValueError("No data strings were given.")
         if len(references) != len(data):
             raise ValueError(
                 f"The number of references and data strings don't match: {len(references)} != {len(data)}."
             )
-        _call(
-            "create",
-            queue=queue_name,
-            elements=[[reference, data[at]] for at, reference in enumerate(references)],
-            created_by=created_by,
-        )
+        elements = [[reference, data[index]] for index, reference in enumerate(references)]
+        _call_server("create", queue=queue_name, elements=elements, created_by=created_by)
 
     def get_next_queue_element(
         self, queue_name: str, reference: str | None = None, set_status: bool = True
     ) -> QueueElement | None:
-        found = (
-            None
-            if job.should_stop()
-            else _call("next", queue=queue_name, reference=reference, take=set_status)["element"]
-        )
-        return _element(found, queue_name) if found else None
+        # These scripts know nothing of stop requests, but they do end when their queue is empty.
+        if job.should_stop():
+            return None
+        answer = _call_server("next", queue=queue_name, reference=reference, take=set_status)
+        if not answer["element"]:
+            return None
+        return _parse_element(answer["element"], queue_name)
 
     def get_queue_elements(
         self,
@@ -151,18 +193,28 @@ class OrchestratorConnection:
         from_date: datetime | None = None,
         to_date: datetime | None = None,
     ) -> tuple[QueueElement, ...]:
-        filters = {"reference": reference, "status": status and status.name.lower(), "start": from_date, "end": to_date}
-        found = _call("list", queue=queue_name, offset=offset or 0, limit=limit or None, **filters)["elements"]
-        return tuple(_element(fields, queue_name) for fields in found)
+        answer = _call_server(
+            "list",
+            queue=queue_name,
+            offset=offset or 0,
+            limit=limit or None,
+            reference=reference,
+            status=status.name.lower() if status else None,
+            start=from_date,
+            end=to_date,
+        )
+        return tuple(_parse_element(fields, queue_name) for fields in answer["elements"])
 
     def set_queue_element_status(self, element_id: str | UUID, status: QueueStatus, message: str | None = None) -> None:
-        _call("set-status", id=UUID(str(element_id)), status=status.name.lower(), message=message and _cut(message))
+        if message:
+            message = _truncate(message)
+        _call_server("set-status", id=UUID(str(element_id)), status=status.name.lower(), message=message)
 
     def delete_queue_element(self, element_id: str | UUID) -> None:
-        _call("delete", id=UUID(str(element_id)))
+        _call_server("delete", id=UUID(str(element_id)))
 
     def is_trigger_pausing(self) -> bool:
-        return job.should_stop() or bool(_call("trigger", pause=False)["is_paused"])
+        return job.should_stop() or bool(_call_server("trigger", pause=False)["is_paused"])
 
     def pause_my_trigger(self) -> None:
-        _call("trigger", pause=True)
+        _call_server("trigger", pause=True)

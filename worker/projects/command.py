@@ -1,0 +1,103 @@
+"""Builds the command line for a job from its process's script, command, repository or package."""
+
+import sys
+from pathlib import Path
+
+from worker.errors import CannotStart
+from worker.paths import venv_python
+from worker.projects import git, openorchestrator, package, requirements
+from worker.workspace import Workspace
+
+POWERSHELL_OPTIONS = ["-NoProfile", "-NonInteractive", "-ExecutionPolicy", "Bypass", "-File"]
+
+
+def prepare_command(workspace: Workspace) -> tuple[list[str], str]:
+    """Fetches the code if necessary. Returns the command, and the commit or version that it runs."""
+    process = workspace.process_spec
+    # This lets a command find `python` even if the machine has none on its PATH.
+    workspace.append_to_path("PATH", workspace.robot_directory.default_python.parent)
+
+    version = ""
+    if "command" in process:
+        command = process["command"]
+    elif "script" in process:
+        command = _prepare_script(workspace, process["script"])
+    elif "git" in process:
+        version = git.check_out(workspace, process["git"])
+        command = _prepare_entry(workspace, process["git"]["entry"], version)
+    else:
+        version = package.unpack(workspace, process["package"])
+        command = _prepare_entry(workspace, process["package"]["entry"], version)
+
+    if openorchestrator.applies_to(process):
+        openorchestrator.add_compatibility_package(workspace)
+        command = command + openorchestrator.build_arguments(workspace)
+    return command, version
+
+
+def _prepare_script(workspace: Workspace, path: str) -> list[str]:
+    """Returns the command for a script that is already on the robot."""
+    script = Path(path).expanduser().absolute()
+    if not script.is_file():
+        raise CannotStart(f"The script {script} does not exist on the robot.")
+    own_python = venv_python(script.parent / ".venv")
+    if own_python.exists() and not openorchestrator.applies_to(workspace.process_spec):
+        return _build_file_command(script, own_python)
+    return _build_file_command(script, workspace.robot_directory.default_python)
+
+
+def _prepare_entry(workspace: Workspace, entry: str, version: str) -> list[str]:
+    """Returns the command for a file or module of the project in the working directory."""
+    project = workspace.working_directory
+    python = workspace.robot_directory.default_python
+    is_openorchestrator = openorchestrator.applies_to(workspace.process_spec)
+    if not entry:
+        entry = openorchestrator.find_main(project) if is_openorchestrator else "main.py"
+
+    import_roots = [root for root in (project, project / "src") if root.is_dir()]
+    is_file = (project / entry).is_file()
+    script = project / entry if is_file else _find_module(entry, import_roots)
+    if script is None:
+        raise CannotStart(f"The entry {entry} does not exist in version {version}.")
+    if is_openorchestrator and is_file:
+        # The main.py of an OpenOrchestrator robot builds its own virtual environment.
+        return _build_file_command(script, python)
+
+    venv = requirements.prepare_venv(workspace, script, version)
+    if venv:
+        python = venv_python(venv)
+        workspace.prepend_to_path("PATH", python.parent)
+        workspace.environment["VIRTUAL_ENV"] = str(venv)
+    for root in import_roots:
+        workspace.append_to_path("PYTHONPATH", root)
+    if is_file:
+        return _build_file_command(script, python)
+    return [str(python), "-m", entry]
+
+
+def _find_module(name: str, import_roots: list[Path]) -> Path | None:
+    """Returns the file that `python -m name` would run."""
+    segments = name.split(".")
+    if not all(segment.isidentifier() for segment in segments):
+        return None
+    for root in import_roots:
+        module = root.joinpath(*segments)
+        for file in (module / "__main__.py", module.with_suffix(".py")):
+            if file.is_file():
+                return file
+    return None
+
+
+def _build_file_command(script: Path, python: Path) -> list[str]:
+    """Chooses the interpreter by the file's extension. Any other file is run as a program."""
+    extension = script.suffix.lower()
+    if extension in {".bat", ".cmd"} and sys.platform != "win32":
+        raise CannotStart(f"{script.name} needs a Windows robot.")
+    powershell = "powershell" if sys.platform == "win32" else "pwsh"
+    interpreters = {
+        ".py": [str(python)],
+        ".robot": [str(python), "-m", "robot"],
+        ".ps1": [powershell, *POWERSHELL_OPTIONS],
+        ".sh": ["bash"],
+    }
+    return [*interpreters.get(extension, []), str(script)]

@@ -1,0 +1,4 @@
+"""How much of a long job log is kept. The robot and the server both drop the middle."""
+
+LOG_HEAD_SIZE = 2 * 1024 * 1024
+LOG_TAIL_SIZE = 2 * 1024 * 1024

@@ -1,0 +1,60 @@
+"""The JSON bodies with which a robot connects to the server and stays connected."""
+
+from typing import NotRequired, TypedDict
+
+
+class Identity(TypedDict):
+    """The answer to `GET /identity`: the robot that the token belongs to."""
+
+    uid: str
+    name: str
+
+
+class Hello(TypedDict):
+    """The body of `POST /hello`, which a robot sends once when it starts."""
+
+    host: str
+    system: str
+    version: str
+    # The jobs that are still in the robot's spool. The server marks its other running jobs as lost.
+    jobs: list[int]
+
+
+class Heartbeat(TypedDict):
+    """The body of `POST /heartbeat`."""
+
+    # The jobs that the robot is running or uploading.
+    jobs: list[int]
+    # Whether the robot is connected to the broker.
+    listening: bool
+    # Whether the robot is shutting down and takes no more jobs.
+    leaving: bool
+
+
+class ConnectionSettings(TypedDict):
+    """The settings that the server sends with its answer to every hello and heartbeat."""
+
+    # The Celery queues to consume: first the robot's own, then those of its groups.
+    queues: list[str]
+    # The number of seconds between two heartbeats.
+    heartbeat_every: float
+
+
+class BrokerLogin(TypedDict):
+    """How a robot connects to the broker."""
+
+    broker_url: str
+    # The embedded broker sends the name of a file in its directory. A robot that cannot see
+    # this file is on another machine, or runs as another user.
+    broker_proof: NotRequired[str]
+
+
+class HelloAnswer(ConnectionSettings, BrokerLogin):
+    """The answer to `POST /hello`."""
+
+
+class HeartbeatAnswer(ConnectionSettings):
+    """The answer to `POST /heartbeat`, with the ids of the jobs to stop or interrupt."""
+
+    stop: list[int]
+    interrupt: list[int]
