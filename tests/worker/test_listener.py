@@ -1,0 +1,51 @@
+"""Tests the robot's Celery worker, and the methods of Celery's consumer that it depends on."""
+
+import subprocess
+import sys
+
+# This runs in its own process, because a listener makes its Celery app the default one,
+# and because it cannot be stopped.
+CHANGE_QUEUES = """
+import os, queue, sys, threading
+from pathlib import Path
+from celery import Celery
+from worker.listener import Listener
+from worker.protocol.broker import RUN_JOB, celery_settings, folder_url
+
+broker = Path(sys.argv[1])
+url = folder_url(broker)
+server = Celery("server", fixups=[], set_as_current=False)
+server.conf.update(celery_settings(url))
+offers = queue.SimpleQueue()
+ready = threading.Event()
+
+def offer_and_receive(job_id, queue_name):
+    server.send_task(RUN_JOB, [job_id], queue=queue_name)
+    return offers.get(timeout=30)
+
+listener = Listener("a", url, ["own", "old"], on_offer=offers.put, request_heartbeat=ready.set)
+assert not listener.is_connected
+listener.start()
+assert ready.wait(30)
+assert listener.is_connected
+assert offer_and_receive(1, "old") == 1
+
+listener.set_queues(["own", "new"])
+assert offer_and_receive(2, "new") == 2
+
+server.send_task(RUN_JOB, [3], queue="old")
+assert offer_and_receive(4, "own") == 4
+assert offer_and_receive(5, "new") == 5
+assert len(list(broker.glob("old/*.json"))) == 1
+os._exit(0)
+"""
+
+
+def test_a_running_listener_can_add_and_remove_queues(tmp_path):
+    result = subprocess.run(
+        [sys.executable, "-c", CHANGE_QUEUES, str(tmp_path)],
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert result.returncode == 0, result.stderr
