@@ -1,0 +1,79 @@
+"""Uploads a job's log and result from the spool, and retries while the server is unreachable."""
+
+import logging
+import threading
+import time
+from http import HTTPStatus
+
+from worker.client import Client
+from worker.errors import Refused, Unreachable
+from worker.protocol.jobs import JobResult
+from worker.spool import Spool
+
+logger = logging.getLogger(__name__)
+
+UPLOAD_INTERVAL = 0.3
+DELAY_AFTER_ERROR = 1.5
+
+
+class Uploader:
+    def __init__(self, client: Client, spool: Spool) -> None:
+        self._client = client
+        self._spool = spool
+        self._job_id = spool.job_id
+        self._nonce = spool.read_nonce()
+        # The server has confirmed the log up to this position.
+        self._offset = 0
+        self._job_ended = threading.Event()
+        self._log_lock = threading.Lock()
+
+    def start_streaming(self) -> None:
+        """Uploads the log in the background while the job runs."""
+        threading.Thread(target=self._stream_log, name=f"log-{self._job_id}", daemon=True).start()
+
+    def finish(self, result: JobResult, ended_at: float | None = None) -> None:
+        """Uploads the rest of the log and the result, and then removes the spool."""
+        self._job_ended.set()
+        try:
+            self._client.retry(lambda: self._send_log(is_complete=True))
+            self._client.retry(lambda: self._send_result(result, ended_at))
+        except (Unreachable, Refused) as error:
+            # If the server does not know the job, a later attempt would fail too.
+            is_unknown_job = isinstance(error, Refused) and error.status == HTTPStatus.NOT_FOUND
+            if not is_unknown_job:
+                logger.warning("Job %s will be reported when the robot next starts: %s", self._job_id, error)
+                return
+        self._spool.remove()
+
+    def _stream_log(self) -> None:
+        size_at_last_upload = 0
+        while not self._job_ended.wait(UPLOAD_INTERVAL):
+            size = self._spool.log.size
+            if size <= size_at_last_upload:
+                continue
+            try:
+                self._send_log(is_complete=False)
+                size_at_last_upload = size
+            except (Unreachable, Refused):
+                self._job_ended.wait(DELAY_AFTER_ERROR)
+
+    def _send_log(self, *, is_complete: bool) -> None:
+        with self._log_lock:
+            while True:
+                chunk = self._spool.log.read(self._offset)
+                if not chunk.content:
+                    return
+                # A chunk may end in the first half of a secret, which cannot be masked yet.
+                # The server leaves such an end for the next call, unless the chunk is final.
+                # The head of a long log is final too, because what followed it has been dropped.
+                final = is_complete or not chunk.is_last
+                self._offset = self._client.send_log(
+                    self._job_id, self._nonce, chunk.offset, chunk.content, final=final
+                )
+                if chunk.is_last:
+                    return
+
+    def _send_result(self, result: JobResult, ended_at: float | None) -> None:
+        body = result.copy()
+        body["ended_ago"] = 0.0 if ended_at is None else max(0.0, time.time() - ended_at)
+        self._client.send_result(self._job_id, self._nonce, body)
