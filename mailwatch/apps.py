@@ -7,8 +7,8 @@ class MailwatchConfig(AppConfig):
     name = "mailwatch"
 
     def ready(self) -> None:
+        from mailwatch.editing import MailboxRules
         from mailwatch.models import Mailbox
-        from mailwatch.rules import MailboxRules
         from orchestrator.editing import registry
 
         registry.register("mailboxes", Mailbox, MailboxRules())

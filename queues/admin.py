@@ -23,8 +23,8 @@ from orchestrator.console.scoped import Facts, Panel, ScopedAdmin, ScopedFilter
 from orchestrator.console.widgets import TextInput, options_of
 from orchestrator.tables.writing import write_table
 from queues import adding, settling, tables
+from queues.editing import item_counts
 from queues.models import STUCK, Attempt, AttemptResult, Item, ItemStatus, Queue
-from queues.rules import item_counts
 
 
 def item_panel(title: str, items: QuerySet[Item], more_url: str = "") -> Panel:

@@ -6,7 +6,7 @@ class QueuesConfig(AppConfig):
 
     def ready(self) -> None:
         from orchestrator.editing import registry
+        from queues.editing import QueueRules
         from queues.models import Queue
-        from queues.rules import QueueRules
 
         registry.register("queues", Queue, QueueRules())

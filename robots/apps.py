@@ -7,8 +7,8 @@ class RobotsConfig(AppConfig):
     def ready(self) -> None:
         from orchestrator.editing import registry
         from orchestrator.editing.rules import register_rules
+        from robots.editing import MaintenancePeriodRules, ProcessRules, RobotRules
         from robots.models import Asset, Group, MaintenancePeriod, Process, Robot
-        from robots.rules import MaintenancePeriodRules, ProcessRules, RobotRules
 
         registry.register("groups", Group)
         registry.register("robots", Robot, RobotRules())

@@ -12,7 +12,7 @@ from orchestrator.celery import wake
 from orchestrator.db.locks import exclusive
 from robots.fleet import Fleet
 from robots.models import Job, RobotState, Status
-from worker.protocol.broker import CHECK_IN, RUN_JOB
+from worker.protocol.broker import CHECK_IN_TASK, RUN_JOB_TASK
 
 PAGE = 20
 GROUP_OFFER_TIMEOUT = timedelta(seconds=1)
@@ -42,12 +42,12 @@ def send_offer(job: Job) -> None:
         group_queue(job.target_group) if job.target_group and job.offered_to_group else robot_queue(job.offered_to_id)
     )
     limits = {"soft_time_limit": seconds_until(job.stop_at), "time_limit": seconds_until(job.interrupt_at)}
-    transaction.on_commit(partial(wake, RUN_JOB, job.pk, queue=queue, shadow=job.process_name, **limits))
+    transaction.on_commit(partial(wake, RUN_JOB_TASK, job.pk, queue=queue, shadow=job.process_name, **limits))
 
 
 def ask_to_check_in(robot_id: int) -> None:
     """Spares the wait for the robot's next heartbeat."""
-    transaction.on_commit(partial(wake, CHECK_IN, queue=robot_queue(robot_id)))
+    transaction.on_commit(partial(wake, CHECK_IN_TASK, queue=robot_queue(robot_id)))
 
 
 class Dispatcher:

@@ -10,7 +10,7 @@ from orchestrator.text.strings import make_storable
 from orchestrator.vault.masking import Masker
 from robots.models import Asset, Job, LogChunk
 from robots.tokens import job_token
-from worker.spool import HEAD, TAIL
+from worker.protocol.logs import LOG_HEAD_SIZE, LOG_TAIL_SIZE
 
 MIN_SECRET_LENGTH = 4  # Masking a shorter secret would reveal it, by what is missing from ordinary words.
 LAST_LINES = 15
@@ -36,8 +36,8 @@ def append(job: Job, nonce: str, offset: int, content: bytes, *, final: bool) ->
         return stored
     end = start + len(content)
     LogChunk.objects.create(job=job, start=start, end=end, content=masker.mask_bytes(content))
-    if end > HEAD + TAIL:
-        job.log_chunks.filter(start__gte=HEAD, end__lt=end - TAIL).delete()
+    if end > LOG_HEAD_SIZE + LOG_TAIL_SIZE:
+        job.log_chunks.filter(start__gte=LOG_HEAD_SIZE, end__lt=end - LOG_TAIL_SIZE).delete()
     return end
 
 

@@ -7,9 +7,9 @@ class TriggersConfig(AppConfig):
     def ready(self) -> None:
         from orchestrator.editing import registry
         from triggers import kinds
-        from triggers.calendars.rules import CalendarRules
-        from triggers.engine.rules import TriggerRules
-        from triggers.maintenance.rules import MaintenanceRules
+        from triggers.calendars.editing import CalendarRules
+        from triggers.engine.editing import TriggerRules
+        from triggers.maintenance.editing import MaintenanceRules
         from triggers.models import Calendar, Maintenance, Trigger
 
         registry.register("calendars", Calendar, CalendarRules())

@@ -7,7 +7,7 @@ from typing import Any
 from celery import Celery
 from kombu import Exchange, Queue
 
-from worker.protocol.broker import CHECK_IN, RUN_JOB, WORKER_OPTIONS, celery_settings, folder_of
+from worker.protocol.broker import CHECK_IN_TASK, RUN_JOB_TASK, WORKER_OPTIONS, celery_settings, folder_of
 
 # The pool creates threads only when it needs them. It must allow more threads than the robot
 # has slots, or a stop request would have to wait until a job ends.
@@ -48,11 +48,11 @@ class Listener:
             task_default_queue=queues[0],
         )
 
-        @self._app.task(name=RUN_JOB, shared=False)
+        @self._app.task(name=RUN_JOB_TASK, shared=False)
         def run_job(job_id: int) -> None:
             on_offer(job_id)
 
-        @self._app.task(name=CHECK_IN, shared=False)
+        @self._app.task(name=CHECK_IN_TASK, shared=False)
         def check_in() -> None:
             request_heartbeat()
 

@@ -27,10 +27,6 @@ RESULT_FILE = "result.json"
 # LOG_HEAD_SIZE and LOG_TAIL_SIZE must be multiples of this.
 SEGMENT_SIZE = 256 * 1024
 
-# robots/logs.py imports the limits under these names.
-HEAD = LOG_HEAD_SIZE
-TAIL = LOG_TAIL_SIZE
-
 
 class LogChunk(NamedTuple):
     offset: int

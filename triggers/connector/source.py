@@ -3,9 +3,9 @@ from datetime import datetime
 from pydantic import JsonValue
 
 from orchestrator.editing import registry
+from triggers.connector.editing import ConnectionRules
 from triggers.connector.models import Connection, ConnectorTrigger, Snapshot
 from triggers.connector.polling import BATCH_SIZE, ObjectPoll
-from triggers.connector.rules import ConnectionRules
 from triggers.engine import sources
 from triggers.engine.shapes import PolledSource
 

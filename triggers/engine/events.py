@@ -100,6 +100,9 @@ class Event(models.Model):
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="events")  # Its latest attempt.
     item = models.ForeignKey(Item, models.SET_NULL, null=True, related_name="events")
 
+    # This is not stored. A new firing that is on time is checked against its own instant, not the present.
+    is_on_time = False
+
     objects = EventQuerySet.as_manager()
 
     class Meta:
@@ -117,11 +120,6 @@ class Event(models.Model):
                 name="only_waiting_and_failed_events_want_a_job",
             ),
         ]
-
-    def __init__(self, *args: object, is_on_time: bool = False, **kwargs: object) -> None:
-        super().__init__(*args, **kwargs)
-        # This is not stored. A new firing that is on time is checked against its own instant, not the present.
-        self.is_on_time = is_on_time
 
     def __str__(self) -> str:
         return f"Event {self.pk} of {self.trigger_name}"

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime
-from typing import Any
 
 from robots.models import Job
 from triggers.engine.events import EventFile
 from triggers.engine.models import Trigger, trigger_id_of
+from worker.protocol.jobs import EventSpec, RemoteEventFile
 
 
 def trigger_of(origin: str) -> Trigger | None:
@@ -30,7 +30,7 @@ def why_closed(origins: Collection[str], now: datetime) -> dict[str, str]:
     return reasons
 
 
-def serialize_events(job: Job) -> list[dict[str, Any]]:
+def serialize_events(job: Job) -> list[EventSpec]:
     """The job's events as its robot gets them."""
     if not job.origin:
         return []
@@ -39,10 +39,10 @@ def serialize_events(job: Job) -> list[dict[str, Any]]:
     with_data = [event for event in events if event.data]
     for file in EventFile.objects.filter(event__in=with_data).select_related("blob").order_by("pk"):
         files[file.event_id].append(
-            {"name": file.name, "role": file.role, "blob": file.blob_id, "sha256": file.blob.sha256}
+            RemoteEventFile(name=file.name, role=file.role, blob=file.blob_id, sha256=file.blob.sha256)
         )
     return [
-        {"key": event.key, "kind": event.kind, "at": event.at, "data": event.data, "files": files[event.pk]}
+        EventSpec(key=event.key, kind=event.kind, at=event.at, data=event.data, files=files[event.pk])
         for event in events
     ]
 

@@ -221,7 +221,7 @@ class Trigger(WithOpeningHours):
             return f"The trigger ended at {format_datetime(self.ends_at, self.zone)}."
         return ""
 
-    def build_event(self, key: str, at: datetime, *, is_on_time: bool = False, **fields: object) -> Event:
+    def build_event(self, key: str, at: datetime, **fields: object) -> Event:
         """Returns an unsaved event. A key that is too long is shortened, and stays unique through its digest."""
         if len(key) > MAX_KEY:
             key = f"{key[: MAX_KEY - 65]}~{hashlib.sha256(key.encode()).hexdigest()}"
@@ -232,7 +232,6 @@ class Trigger(WithOpeningHours):
             trigger_id=self.pk,
             trigger_name=self.name,
             folder_id=self.folder_id,
-            is_on_time=is_on_time,
             **fields,
         )
 

@@ -8,6 +8,7 @@ from typing import TypedDict
 from django.db import models
 from django.db.models import Case, Exists, Expression, F, OuterRef, Q, Value, When
 from django.db.models.functions import Cast, Concat
+from django.db.models.lookups import In
 from django.utils import timezone
 
 from orchestrator.editing import registry
@@ -57,13 +58,14 @@ def with_status(triggers: models.QuerySet[T]) -> models.QuerySet[T]:
     status = Case(
         When(enabled=False, then=Value(TriggerStatus.PAUSED)),
         When(HAS_FAILED, then=Value(TriggerStatus.FAILED)),
-        When(origin_key__in=busy_origins, then=Value(TriggerStatus.RUNNING)),
+        When(In(origin_of(F("pk")), busy_origins), then=Value(TriggerStatus.RUNNING)),
         When(is_over_condition(), then=Value(TriggerStatus.COMPLETED)),
         When(Q(timer__is_exhausted=True) & ~has_open_events, then=Value(TriggerStatus.COMPLETED)),
         default=Value(TriggerStatus.IDLE),
         output_field=models.CharField(),
     )
-    annotated: models.QuerySet[T] = triggers.alias(origin_key=origin_of(F("pk"))).annotate(status=status)  # type: ignore[no-redef]
+    annotations = {"status": status}
+    annotated: models.QuerySet[T] = triggers.annotate(**annotations)
     return annotated
 
 

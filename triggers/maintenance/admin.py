@@ -10,8 +10,8 @@ from orchestrator.console.scoped import Facts, Panel
 from robots.admin.maintenance import scope_in_words
 from robots.models import MaintenancePeriod
 from triggers.console.kind import HOURS
+from triggers.maintenance.editing import summarize
 from triggers.maintenance.models import Maintenance
-from triggers.maintenance.rules import summarize
 from triggers.schedule.admin import ScheduledAdmin
 
 

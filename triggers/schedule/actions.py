@@ -75,7 +75,7 @@ def _backfill(trigger: ScheduleTrigger, start: datetime, end: datetime) -> int:
     taken = _have_had_their_turn(trigger, start, end)
     reason = trigger.why_new_event_waits()
     fields = {"due_at": now, "is_durable": True, "note": "It is part of a backfill.", "failed_attempts": 0}
-    events = [build_firing(trigger, at, **fields) for at in instants if at not in taken]
+    events = [build_firing(trigger, at, is_on_time=False, **fields) for at in instants if at not in taken]
     for event in events:
         event.move_to(Outcome.WAITING, reason)
     for first in range(0, len(events), BATCH_SIZE):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
+from typing import Any
 
 from orchestrator.text.words import pluralize
 from orchestrator.times.notation import format_datetime
@@ -20,10 +21,12 @@ POLICIES: dict[str, str] = {
 }
 
 
-def build_firing(trigger: ScheduleTrigger, due: datetime, **fields: object) -> Event:
+def build_firing(trigger: ScheduleTrigger, due: datetime, *, is_on_time: bool = False, **fields: object) -> Event:
     generation = trigger.progress.generation
     key = due.astimezone(UTC).isoformat() + (f"#{generation}" if generation else "")
-    return trigger.build_event(key, due, **fields)
+    event = trigger.build_event(key, due, **fields)
+    event.is_on_time = is_on_time
+    return event
 
 
 def _without(ranges: Iterator[FiringRange], moved: datetime | None) -> Iterator[FiringRange]:
@@ -79,7 +82,7 @@ def _misfires(trigger: ScheduleTrigger, late: list[FiringRange]) -> Iterator[Eve
     if runs_one:
         late = [part for firing_range in late if (part := firing_range.between(0, latest.timestamp() - 1))]
     policy = POLICIES[trigger.missed]
-    skipped = {"outcome": Outcome.SKIPPED, "is_misfire": True}
+    skipped: dict[str, Any] = {"outcome": Outcome.SKIPPED, "is_misfire": True}
     if (count := sum(map(len, late))) > MAX_MISFIRES_LISTED:
         first, last = late[0][0], late[-1][-1]
         span = " to ".join(format_datetime(at, trigger.zone) for at in (first, last))

@@ -10,9 +10,9 @@ from kombu import transport
 EMBEDDED_SCHEME = "folder"
 
 # This task offers a job to a robot.
-RUN_JOB = "robot.run_job"
+RUN_JOB_TASK = "robot.run_job"
 # This task makes a robot send a heartbeat now, for example to learn of a stop request.
-CHECK_IN = "robot.check_in"
+CHECK_IN_TASK = "robot.check_in"
 
 WORKER_OPTIONS: dict[str, Any] = {
     "pool_cls": "threads",

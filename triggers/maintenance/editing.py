@@ -6,8 +6,8 @@ from django.utils import timezone
 
 from orchestrator.access.caller import Caller
 from orchestrator.times.notation import format_duration
+from robots.editing import MaintenanceScopeRules
 from robots.models import MaintenancePeriod
-from robots.rules import MaintenanceScopeRules
 from triggers.maintenance import periods
 from triggers.maintenance.models import Maintenance
 

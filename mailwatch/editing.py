@@ -1,7 +1,7 @@
 from mailwatch.models import Mailbox, MailTrigger
 from orchestrator.access.caller import Caller
 from orchestrator.editing.rules import rules_for
-from triggers.polling.rules import PolledRules
+from triggers.polling.editing import PolledRules
 
 
 class MailboxRules(PolledRules[Mailbox]):

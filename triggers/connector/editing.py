@@ -2,7 +2,7 @@ from django.core.exceptions import ValidationError
 
 from orchestrator.access.caller import Caller
 from triggers.connector.models import Connection
-from triggers.polling.rules import PolledRules
+from triggers.polling.editing import PolledRules
 
 
 class ConnectionRules(PolledRules[Connection]):
