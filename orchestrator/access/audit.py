@@ -1,25 +1,30 @@
-"""Who changed what. Changes come from the exported form of an object, which holds no secret."""
+"""Writes to the audit log who changed what."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from auditlog.models import LogEntry
 from django.db.models import Model
 
 from orchestrator.access.caller import Caller, folder_id_of
 
-Changes = Mapping[str, tuple[Any, Any]]
+# This maps each changed field to its old and its new value. The values must contain no secret.
+Changes = Mapping[str, tuple[object, object]]
 
-_ACTIONS = {"created": LogEntry.Action.CREATE, "deleted": LogEntry.Action.DELETE, "read": LogEntry.Action.ACCESS}
+_ACTIONS_BY_VERB = {
+    "created": LogEntry.Action.CREATE,
+    "deleted": LogEntry.Action.DELETE,
+    "read": LogEntry.Action.ACCESS,
+}
 
 
 def record(caller: Caller, verb: str, subject: Model, changes: Changes | None = None) -> None:
-    in_folder = hasattr(subject, "folder_id") or hasattr(subject, "folder_path")
+    has_folder = hasattr(subject, "folder_id") or hasattr(subject, "folder_path")
+    folder_id = folder_id_of(subject) if has_folder else None
     LogEntry.objects.log_create(
         subject,
         force_log=True,
         actor=caller.user,
-        action=_ACTIONS.get(verb, LogEntry.Action.UPDATE),
+        action=_ACTIONS_BY_VERB.get(verb, LogEntry.Action.UPDATE),
         changes=dict(changes or {}),
-        additional_data={"verb": verb, "by": caller.name, "folder": folder_id_of(subject) if in_folder else None},
+        additional_data={"verb": verb, "by": caller.name, "folder": folder_id},
     )

@@ -1,8 +1,8 @@
-"""Who is asking, and the one function that limits what they get."""
+"""Identifies who makes a request, and limits what they may see and do."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
@@ -17,31 +17,35 @@ M = TypeVar("M", bound=Model)
 
 @dataclass
 class Caller:
+    """A user, a robot, a job or the command line."""
+
     name: str
     user: User | None = None
     is_administrator: bool = False
+    # A queue or an asset is looked up in this folder if the request names no other.
     home_folder_id: int = DEFAULT_FOLDER_ID
-    is_suspended: bool = False  # as a lost job is, until its robot is heard from
+    # A lost job is suspended: most routes refuse its token until its robot is back.
+    is_suspended: bool = False
 
     @classmethod
     def for_user(cls, user: User) -> "Caller":
-        return cls(user.get_username(), user, user.is_superuser)
+        return cls(user.get_username(), user, is_administrator=user.is_superuser)
 
     @classmethod
     def command_line(cls) -> "Caller":
-        """Whoever can run commands against the database can do anything to it."""
+        """The command line is an administrator, because it has full access to the database anyway."""
         return cls("the command line", is_administrator=True)
 
     @cached_property
     def roles(self) -> list[tuple[int, int]]:
-        """Each as a folder and a role in it."""
+        """The pairs of folder id and role that the user has, directly or through a user group."""
         if self.user is None:
             return []
         memberships = Membership.objects.filter(Q(user=self.user) | Q(group__user=self.user))
         return list(memberships.values_list("folder", "role"))
 
     def folders_with(self, role: Role) -> list[int]:
-        return [folder_id for folder_id, held in self.roles if Role(held).includes(role)]
+        return [folder_id for folder_id, own_role in self.roles if Role(own_role).includes(role)]
 
     def may(self, role: Role, folder_id: int) -> bool:
         return self.is_administrator or folder_id in self.folders_with(role)
@@ -54,35 +58,45 @@ class Caller:
             raise PermissionDenied(f"This needs the role {role.name.lower()} in its folder.")
 
     def restrict(self, rows: QuerySet[M], role: Role = Role.VIEWER, *, shared: bool = True) -> QuerySet[M]:
-        """The rows on which the caller has `role`. Every page, list, dropdown and export starts here.
+        """Returns the rows on which the caller has `role`. Every page, list and export must use it.
 
-        A model names the way to its folder in `folder_path`, and in `owner_path` to a user who may see
-        the row whatever their role. What is shared with a folder can be seen from it, but not changed.
+        A model without a `folder` field sets `folder_path` to the lookup that leads to its folder.
+        It may set `owner_path` to the lookup of a user who can see the row without any role.
+        The members of a folder can see what is shared with that folder, but cannot change it.
         """
         if self.is_administrator:
             return rows
         model = rows.model
-        folders = self.folders_with(role)
-        allowed = Q(**{f"{getattr(model, 'folder_path', 'folder')}__in": folders})
-        if role == Role.VIEWER and shared and issubclass(model, Shareable):
-            allowed |= Q(pk__in=model._base_manager.filter(shared_with__in=folders).values("pk"))
-        if role == Role.VIEWER and self.user and (owner_path := getattr(model, "owner_path", None)):
-            allowed |= Q(**{owner_path: self.user})
+        folder_ids = self.folders_with(role)
+        folder_path = getattr(model, "folder_path", "folder")
+        allowed = Q(**{f"{folder_path}__in": folder_ids})
+        if role == Role.VIEWER:
+            if shared and issubclass(model, Shareable):
+                shared_rows = model._base_manager.filter(shared_with__in=folder_ids)
+                allowed |= Q(pk__in=shared_rows.values("pk"))
+            owner_path = getattr(model, "owner_path", None)
+            if self.user and owner_path:
+                allowed |= Q(**{owner_path: self.user})
         return rows.filter(allowed)
 
 
-def folder_id_of(row: Any) -> int:
+def folder_id_of(row: Model) -> int:
+    """Returns the id of the row's folder, following the model's `folder_path` if it has one."""
     if isinstance(row, Folder):
         return row.pk
-    for step in getattr(row, "folder_path", "folder").split("__")[:-1]:
-        row = getattr(row, step)
-    return int(row.folder_id)
+    *relations, _ = getattr(row, "folder_path", "folder").split("__")
+    for relation in relations:
+        row = getattr(row, relation)
+    return int(row.serializable_value("folder"))
 
 
 def caller_of(request: HttpRequest) -> Caller:
-    """The holder of the token in the API, and the user who is logged in elsewhere."""
-    if not isinstance(getattr(request, "auth", None), Caller):
+    """Returns the owner of the token for an API request, and the logged-in user for a page."""
+    # Ninja stores the result of authentication in `request.auth`. Pages use the same attribute,
+    # so that the roles are read only once for each request.
+    caller = getattr(request, "auth", None)
+    if not isinstance(caller, Caller):
         user = request.user
-        vars(request)["auth"] = Caller.for_user(user) if isinstance(user, User) else Caller("nobody")
-    caller: Caller = vars(request)["auth"]
+        caller = Caller.for_user(user) if isinstance(user, User) else Caller("nobody")
+        vars(request)["auth"] = caller
     return caller

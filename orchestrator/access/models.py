@@ -1,7 +1,9 @@
+"""The models for access control: folders, roles, single sign-on identities and API tokens."""
+
 import hashlib
 import secrets
 from datetime import datetime
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
@@ -9,7 +11,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from orchestrator.config.fields import MappingField, whole_number
+from orchestrator.config.fields import MappingField, parse_whole_number
 from orchestrator.config.models import DEFAULT_FOLDER_ID, ConfigModel
 
 DEFAULT_FOLDER_NAME = "Default"
@@ -22,15 +24,20 @@ class Role(models.IntegerChoices):
     EDITOR = 4, "editor: also creates, changes and deletes"
 
     def includes(self, other: "Role") -> bool:
-        """Each may do all that the ones before it may, except that a viewer starts nothing."""
-        return self >= other and (self, other) != (Role.VIEWER, Role.LAUNCHER)
+        """A role includes the lower ones, except that a viewer may not start processes."""
+        if self == Role.VIEWER and other == Role.LAUNCHER:
+            return False
+        return self >= other
 
 
 class Folder(ConfigModel):
+    """An access folder. A role applies to everything in one folder."""
+
     runtime_caps = MappingField(
-        item=whole_number, help_text="How many jobs of a runtime may run at once, one on each line: unattended=2."
+        item=parse_whole_number, help_text="How many jobs of a runtime may run at once, one on each line: unattended=2."
     )
 
+    # `Caller.restrict` reads this. A folder is its own folder.
     folder_path = "pk"
 
     def clean(self) -> None:
@@ -44,6 +51,8 @@ class Folder(ConfigModel):
 
 
 class Membership(models.Model):
+    """Gives a user or a user group a role in a folder."""
+
     folder = models.ForeignKey(Folder, models.CASCADE, related_name="memberships")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True)
     group = models.ForeignKey("auth.Group", models.CASCADE, null=True, blank=True, verbose_name="user group")
@@ -66,21 +75,25 @@ class Membership(models.Model):
 
 
 class Identity(models.Model):
-    """Who a user is at the provider of single sign-on."""
+    """Links a user to their account at the single sign-on provider."""
 
     user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="identity")
-    subject = models.CharField(max_length=64, unique=True)  # a digest of the issuer and its id for the user
+    # This is the digest of the issuer and of the id that the issuer has for the user.
+    subject = models.CharField(max_length=64, unique=True)
 
     def __str__(self) -> str:
         return self.subject
 
 
 def digest(secret: str) -> str:
-    # A token is 256 random bits, so a slow hash would add nothing.
+    """Returns the SHA-256 in hex. A token has 256 random bits, so it needs no slow password hash."""
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
 class Token(models.Model):
+    """An API token. Only the digest of its secret is stored."""
+
+    # The secret starts with this, so that `caller_for` knows where to look it up.
     prefix: ClassVar[str]
 
     digest = models.CharField(max_length=64, unique=True, editable=False)
@@ -93,15 +106,15 @@ class Token(models.Model):
         abstract = True
 
     @classmethod
-    def issue(cls, **fields: Any) -> tuple[Self, str]:
-        """The token, and its secret, which cannot be had again."""
+    def issue(cls, **fields: object) -> tuple[Self, str]:
+        """Creates a token, and returns it with its secret. The secret cannot be read again later."""
         secret = f"{cls.prefix}_{secrets.token_urlsafe(32)}"
         return cls._default_manager.create(digest=digest(secret), **fields), secret
 
     @classmethod
     def valid(cls, now: datetime | None = None) -> models.QuerySet[Self]:
-        in_time = Q(expires_at=None) | Q(expires_at__gt=now or timezone.now())
-        return cls._default_manager.filter(in_time, revoked_at=None)
+        not_expired = Q(expires_at=None) | Q(expires_at__gt=now or timezone.now())
+        return cls._default_manager.filter(not_expired, revoked_at=None)
 
     def revoke(self) -> None:
         self.revoked_at = self.revoked_at or timezone.now()

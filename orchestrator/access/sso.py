@@ -1,6 +1,10 @@
-"""Single sign-on through OpenID Connect. The provider's groups are user groups here, which have the roles."""
+"""Logs users in through OpenID Connect.
+
+A group at the provider maps to the user group of the same name, and that user group has the roles.
+"""
 
 import logging
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -11,7 +15,7 @@ from django.contrib import messages
 from django.contrib.auth.models import Group, User
 from django.core.exceptions import SuspiciousOperation
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import path
 from mozilla_django_oidc import auth, views
@@ -21,92 +25,122 @@ from orchestrator.access.models import Identity, digest
 
 logger = logging.getLogger(__name__)
 
-DISCOVERED = {
+# The library expects these as Django settings. They are read from the provider's discovery document.
+DISCOVERED_SETTINGS = {
     "OIDC_OP_AUTHORIZATION_ENDPOINT": "authorization_endpoint",
     "OIDC_OP_TOKEN_ENDPOINT": "token_endpoint",
     "OIDC_OP_USER_ENDPOINT": "userinfo_endpoint",
     "OIDC_OP_JWKS_ENDPOINT": "jwks_uri",
 }
 PROVIDER_ERRORS = (httpx.HTTPError, OSError, KeyError, ValueError, jwt.PyJWTError, SuspiciousOperation)
+# Django allows 150 characters. The rest is left for the suffix that makes a name unique.
+MAX_USERNAME_LENGTH = 140
+MAX_EMAIL_LENGTH = 254
+
+View = Callable[[HttpRequest], HttpResponseBase]
 
 
 @cache
-def _provider() -> Any:
+def _discovery_document() -> dict[str, object]:
     url = f"{settings.OIDC_ISSUER.rstrip('/')}/.well-known/openid-configuration"
-    return httpx.get(url, timeout=settings.OIDC_TIMEOUT).raise_for_status().json()
+    response = httpx.get(url, timeout=settings.OIDC_TIMEOUT).raise_for_status()
+    document: dict[str, object] = response.json()
+    return document
 
 
 class Backend(auth.OIDCAuthenticationBackend):
     def __init__(self) -> None:
-        """Django makes one for every request, and those must work while the provider is down."""
+        # The library's __init__ would ask the provider for its endpoints, so `authenticate` calls it.
+        # Django creates a backend for every request, and requests must work while the provider is down.
         self.UserModel = User
 
     @staticmethod
-    def get_settings(name: str, *default: Any) -> Any:
-        return _provider()[DISCOVERED[name]] if name in DISCOVERED else import_from_settings(name, *default)
+    def get_settings(name: str, *default: object) -> object:
+        if name in DISCOVERED_SETTINGS:
+            return _discovery_document()[DISCOVERED_SETTINGS[name]]
+        return import_from_settings(name, *default)
 
-    def authenticate(self, request: HttpRequest | None, **given: Any) -> Any:  # type: ignore[override]
-        if "nonce" not in given:  # a login by password
+    def authenticate(self, request: HttpRequest | None, **credentials: object) -> User | None:  # type: ignore[override]
+        # Django also calls this for a login by password, which has no nonce.
+        if "nonce" not in credentials:
             return None
         super().__init__()  # type: ignore[no-untyped-call]
-        return super().authenticate(request, **given)  # type: ignore[no-untyped-call]
+        user: User | None = super().authenticate(request, **credentials)  # type: ignore[no-untyped-call]
+        return user
 
     def get_or_create_user(self, access_token: str, id_token: str, payload: dict[str, Any]) -> User | None:
-        audience = [payload["aud"]] if isinstance(payload["aud"], str) else payload["aud"]
-        if payload["iss"] != _provider()["issuer"] or settings.OIDC_RP_CLIENT_ID not in audience:
+        is_right_issuer = payload["iss"] == _discovery_document()["issuer"]
+        if not is_right_issuer or settings.OIDC_RP_CLIENT_ID not in _as_list(payload["aud"]):
             raise SuspiciousOperation("The token is from another issuer, or for another client.")
-        about = self.get_userinfo(access_token, id_token, payload)  # type: ignore[no-untyped-call]
-        return _user_for(about | payload)
+        user_info = self.get_userinfo(access_token, id_token, payload)  # type: ignore[no-untyped-call]
+        return _sync_user(user_info | payload)
+
+
+def _as_list(claim: str | list[str]) -> list[str]:
+    """A provider may send a claim that has only one value as a string."""
+    return [claim] if isinstance(claim, str) else claim
 
 
 @transaction.atomic
-def _user_for(claims: dict[str, Any]) -> User | None:
-    """By `sub` alone. A name or address can be changed at the provider, to somebody else's here."""
-    claimed = claims.get(settings.OIDC_GROUPS_CLAIM) or []
-    names = [claimed] if isinstance(claimed, str) else claimed
-    groups = Group.objects.filter(name__in=names)
-    is_administrator = bool(settings.OIDC_ADMIN_GROUP) and settings.OIDC_ADMIN_GROUP in names
+def _sync_user(claims: Mapping[str, Any]) -> User | None:
+    """Creates or updates the user. Returns None if they are in no group that gives access."""
+    group_names = _as_list(claims.get(settings.OIDC_GROUPS_CLAIM) or [])
+    groups = Group.objects.filter(name__in=group_names)
+    is_administrator = bool(settings.OIDC_ADMIN_GROUP) and settings.OIDC_ADMIN_GROUP in group_names
+    has_access = bool(groups) or is_administrator
+    # Only `sub` identifies the user. At the provider, users can change their name or address to
+    # that of somebody else on this server.
     subject = digest(f"{claims['iss']} {claims['sub']}")
     user = User.objects.filter(identity__subject=subject).first()
     if user is None:
-        if not (groups or is_administrator):
+        if not has_access:
             return None
-        name = str(claims.get("preferred_username") or claims.get("email") or claims["sub"])[:140]
-        is_taken = name == "admin" or User.objects.filter(username__iexact=name).exists()
-        user = User.objects.create_user(f"{name}-{subject[:8]}" if is_taken else name)
-        Identity.objects.create(user=user, subject=subject)
-    user.email, user.is_superuser = str(claims.get("email") or "")[:254], is_administrator
+        user = _create_user(claims, subject)
+    # A user who has lost access is updated too, so that their API tokens lose their rights.
+    user.email = str(claims.get("email") or "")[:MAX_EMAIL_LENGTH]
+    user.is_superuser = is_administrator
     user.save()
     user.groups.set(groups)
-    return user if groups or is_administrator else None
+    return user if has_access else None
 
 
-def _refuse(request: HttpRequest, reason: str) -> HttpResponse:
-    messages.error(request, reason)
+def _create_user(claims: Mapping[str, object], subject: str) -> User:
+    name = str(claims.get("preferred_username") or claims.get("email") or claims["sub"])
+    name = name[:MAX_USERNAME_LENGTH]
+    if name == "admin" or User.objects.filter(username__iexact=name).exists():
+        name = f"{name}-{subject[:8]}"
+    user = User.objects.create_user(name)
+    Identity.objects.create(user=user, subject=subject)
+    return user
+
+
+def _redirect_to_login(request: HttpRequest, message: str) -> HttpResponse:
+    messages.error(request, message)
     return redirect("admin:login")
 
 
-class Start(views.OIDCAuthenticationRequestView):
+class StartView(views.OIDCAuthenticationRequestView):
     get_settings = staticmethod(Backend.get_settings)
 
 
-class Callback(views.OIDCAuthenticationCallbackView):
+class CallbackView(views.OIDCAuthenticationCallbackView):
     def login_failure(self) -> HttpResponse:
-        return _refuse(self.request, "Single sign-on did not let you in. You may be in no group that is known here.")
+        message = "Single sign-on did not let you in. You may be in no group that has access here."
+        return _redirect_to_login(self.request, message)
 
 
-def _guarded(view: Any) -> Any:
-    def answer(request: HttpRequest) -> Any:
+def _catch_provider_errors(view: View) -> View:
+    def wrapper(request: HttpRequest) -> HttpResponseBase:
         try:
             return view(request)
         except PROVIDER_ERRORS as error:
             logger.warning("Single sign-on failed: %r", error)
-            return _refuse(request, "Single sign-on failed. The server's log has the cause.")
+            return _redirect_to_login(request, "Single sign-on failed. The server's log has the cause.")
 
-    return answer
+    return wrapper
 
 
 urlpatterns = [
-    path("sso/start", _guarded(Start.as_view()), name="oidc_authentication_init"),
-    path("sso/callback", _guarded(Callback.as_view()), name="oidc_authentication_callback"),
+    path("sso/start", _catch_provider_errors(StartView.as_view()), name="oidc_authentication_init"),
+    path("sso/callback", _catch_provider_errors(CallbackView.as_view()), name="oidc_authentication_callback"),
 ]

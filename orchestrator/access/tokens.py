@@ -1,3 +1,7 @@
+"""Finds the caller that an API token belongs to."""
+
+from collections.abc import Callable
+
 from django.conf import settings
 from django.utils.module_loading import import_string
 
@@ -6,10 +10,16 @@ from orchestrator.access.models import UserToken, digest
 
 
 def caller_for(secret: str) -> Caller | None:
-    reader = settings.TOKEN_READERS.get(secret.partition("_")[0])
-    return import_string(reader)(secret) if reader else None
+    """Passes the token to the function that `settings.TOKEN_READERS` names for its prefix."""
+    prefix = secret.partition("_")[0]
+    reader_path = settings.TOKEN_READERS.get(prefix)
+    if not reader_path:
+        return None
+    reader: Callable[[str], Caller | None] = import_string(reader_path)
+    return reader(secret)
 
 
 def user_caller(secret: str) -> Caller | None:
-    token = UserToken.valid().filter(digest=digest(secret), user__is_active=True).select_related("user").first()
+    tokens = UserToken.valid().filter(digest=digest(secret), user__is_active=True)
+    token = tokens.select_related("user").first()
     return Caller.for_user(token.user) if token else None

@@ -1,3 +1,5 @@
+"""Authenticates an API request by its bearer token."""
+
 from django.http import HttpRequest
 from ninja.errors import AuthenticationError
 from ninja.security import HttpBearer
@@ -7,7 +9,7 @@ from orchestrator.access.tokens import caller_for
 
 
 class Suspended(AuthenticationError):
-    """The token does not work now, but may again."""
+    """The token is refused now, but may work again later. See `Caller.is_suspended`."""
 
 
 class Bearer(HttpBearer):

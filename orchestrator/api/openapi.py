@@ -1,6 +1,4 @@
-"""Describes a configured list's fields for OpenAPI, from its models."""
-
-from typing import Any
+"""Builds the OpenAPI description of a request body from the fields of a list's models."""
 
 from django.db import models
 
@@ -9,32 +7,47 @@ from orchestrator.config.paths import AnyField, fields_by_path
 from orchestrator.editing.registry import ConfigList
 from orchestrator.vault.fields import SecretField
 
-_TEXTS = {"type": "array", "items": {"type": "string"}}
-_TYPES: list[tuple[Any, dict[str, Any]]] = [
-    (SecretField, {"type": "string", "writeOnly": True}),
-    (ListField | models.ManyToManyField, _TEXTS),
-    (MappingField, {"type": "object"}),
-    (models.JSONField, {}),
-    (PriorityField | OrdinalField, {"type": ["string", "integer"]}),
-    (models.BooleanField, {"type": "boolean"}),
-    (models.IntegerField, {"type": "integer"}),
-]
+Schema = dict[str, object]
 
 
-def _schema(field: AnyField) -> dict[str, Any]:
-    schema = next((schema for kind, schema in _TYPES if isinstance(field, kind)), {"type": "string"})
-    choices = {"enum": [value for value, _ in field.flatchoices]} if field.choices else {}
-    return schema | choices | {"description": str(field.help_text)}
-
-
-def request_body(config_list: ConfigList) -> dict[str, Any]:
-    properties: dict[str, Any] = {}
+def request_body(config_list: ConfigList) -> Schema:
+    """Returns the `openapi_extra` for a route that takes an entry of this list."""
+    properties: dict[str, Schema] = {}
+    sections: dict[str, dict[str, Schema]] = {}
     for model in config_list.models:
         for path, field in fields_by_path(model).items():
             section, _, key = path.rpartition(".")
-            holder = properties
             if section:
-                holder = properties.setdefault(section, {"type": "object", "properties": {}})["properties"]
-            holder[key] = _schema(field)
+                sections.setdefault(section, {})[key] = _field_schema(field)
+                properties[section] = {"type": "object", "properties": sections[section]}
+            else:
+                properties[key] = _field_schema(field)
     schema = {"type": "object", "properties": properties}
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+def _field_schema(field: AnyField) -> Schema:
+    schema = _type_schema(field)
+    if field.choices:
+        schema["enum"] = [value for value, _ in field.flatchoices]
+    schema["description"] = str(field.help_text)
+    return schema
+
+
+def _type_schema(field: AnyField) -> Schema:
+    # The order matters, because the project's fields are subclasses of Django's.
+    if isinstance(field, SecretField):
+        return {"type": "string", "writeOnly": True}
+    if isinstance(field, ListField | models.ManyToManyField):
+        return {"type": "array", "items": {"type": "string"}}
+    if isinstance(field, MappingField):
+        return {"type": "object"}
+    if isinstance(field, models.JSONField):
+        return {}
+    if isinstance(field, PriorityField | OrdinalField):
+        return {"type": ["string", "integer"]}
+    if isinstance(field, models.BooleanField):
+        return {"type": "boolean"}
+    if isinstance(field, models.IntegerField):
+        return {"type": "integer"}
+    return {"type": "string"}

@@ -1,4 +1,4 @@
-"""What all routes do with a request: read its JSON, find its object, page its list."""
+"""Helpers with which a route reads the request's JSON, finds its object and pages a list."""
 
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeVar
@@ -8,7 +8,7 @@ from django.core.exceptions import RequestDataTooBig, ValidationError
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest
 from ninja import Schema
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, JsonValue
 
 from orchestrator.access.caller import caller_of, folder_id_of
 from orchestrator.access.models import Role
@@ -19,9 +19,12 @@ from orchestrator.config.models import NamedPerFolder
 
 M = TypeVar("M", bound=Model)
 Json = dict[str, Any]
+# A larger number would overflow the database's integer type.
 Id = Annotated[int, Field(ge=0, lt=2**63)]
 
 
+# The base of request bodies. It refuses unknown fields, so that a misspelled one is noticed.
+# This is not a docstring, because pydantic would copy that into the OpenAPI description.
 class Body(Schema):
     model_config = ConfigDict(extra="forbid")
 
@@ -31,11 +34,12 @@ class Paging(Schema):
     offset: int = Field(0, ge=0, lt=2**31)
 
 
-def read_json(request: HttpRequest) -> Any:
+def read_json(request: HttpRequest) -> JsonValue:
     try:
-        data = parse_json(request.body)
+        data: JsonValue = parse_json(request.body)
     except RequestDataTooBig:
-        raise RequestDataTooBig(f"The body is over {settings.DATA_UPLOAD_MAX_MEMORY_SIZE // 2**20} MB.") from None
+        megabytes = settings.DATA_UPLOAD_MAX_MEMORY_SIZE // 2**20
+        raise RequestDataTooBig(f"The body is over {megabytes} MB.") from None
     except (ValueError, RecursionError) as error:
         raise ValidationError(f"The body is not JSON: {error}.") from None
     check_data(data)
@@ -43,33 +47,42 @@ def read_json(request: HttpRequest) -> Any:
 
 
 def read_object(request: HttpRequest) -> Json:
-    if not isinstance(data := read_json(request), dict):
+    data = read_json(request)
+    if not isinstance(data, dict):
         raise ValidationError("The body must be a JSON object.")
     return data
 
 
 def page(
-    rows: QuerySet[M], paging: Paging, show: Callable[[Sequence[M]], list[Json]], newest_first: Sequence[str] = ("-pk",)
+    rows: QuerySet[M],
+    paging: Paging,
+    serialize: Callable[[Sequence[M]], list[Json]],
+    newest_first: Sequence[str] = ("-pk",),
 ) -> Json:
-    newest = list(rows.order_by(*newest_first)[paging.offset : paging.offset + paging.limit])
-    return {"items": show(newest), "count": rows.count()}
+    """Returns one page of the rows and their total count. `newest_first` is the ordering."""
+    end = paging.offset + paging.limit
+    rows_on_page = list(rows.order_by(*newest_first)[paging.offset : end])
+    return {"items": serialize(rows_on_page), "count": rows.count()}
 
 
-def fetch(request: HttpRequest, rows: QuerySet[M], role: Role, **lookup: Any) -> M:
-    """404 for what the caller cannot see, and 403 for what they can see but lack `role` for."""
+def fetch(request: HttpRequest, rows: QuerySet[M], role: Role, **lookup: object) -> M:
+    """Finds one row. Answers 404 if the caller cannot see it, and 403 if they only lack `role`."""
     caller = caller_of(request)
-    found = caller.restrict(rows).filter(**lookup).first()
-    if found is None and role == Role.LAUNCHER:
-        found = caller.restrict(rows, role).filter(**lookup).first()
-    if found is None:
-        raise Http404(f"There is no {rows.model._meta.verbose_name} {next(iter(lookup.values()))!r}.")
+    row = caller.restrict(rows).filter(**lookup).first()
+    if row is None and role == Role.LAUNCHER:
+        # A launcher may start a process without being a viewer of its folder.
+        row = caller.restrict(rows, role).filter(**lookup).first()
+    if row is None:
+        name_or_id = next(iter(lookup.values()))
+        raise Http404(f"There is no {rows.model._meta.verbose_name} {name_or_id!r}.")
     if role != Role.VIEWER:
-        caller.require(role, folder_id_of(found))
-    return found
+        caller.require(role, folder_id_of(row))
+    return row
 
 
 def fetch_named(request: HttpRequest, rows: QuerySet[M], role: Role, name: str, folder: str = "") -> M:
-    lookup: Json = {"name": clean_name(name)}
+    """Finds one row by name. Where names are unique per folder, the default is the caller's folder."""
+    lookup: dict[str, object] = {"name": clean_name(name)}
     if folder:
         lookup["folder__name"] = clean_name(folder)
     elif issubclass(rows.model, NamedPerFolder):

@@ -1,4 +1,4 @@
-"""The API: its authentication, its JSON, and how it says no."""
+"""Creates the API from the routers of all apps, and turns exceptions into error responses."""
 
 import json
 import logging
@@ -30,13 +30,17 @@ class Renderer(JSONRenderer):
 
 
 class CheckingParser(Parser):
+    """Applies the limits of `read_json` to the bodies that Ninja parses itself."""
+
     def parse_body(self, request: HttpRequest) -> Any:
         return read_json(request)
 
 
-class OfflinePage(Swagger):
-    def render_page(self, request: HttpRequest, api: NinjaAPI, **kwargs: Any) -> HttpResponse:
-        options = self.settings | {"url": self.get_openapi_url(api, kwargs)}
+class OfflineSwagger(Swagger):
+    """Renders the API's documentation page without loading anything from the internet."""
+
+    def render_page(self, request: HttpRequest, api: NinjaAPI, **path_parameters: object) -> HttpResponse:
+        options = self.settings | {"url": self.get_openapi_url(api, path_parameters)}
         return render(request, "console/api.html", {"title": api.title, "options": options})
 
 
@@ -45,7 +49,7 @@ api = NinjaAPI(
     version=VERSION,
     urls_namespace="api",
     auth=Bearer(),
-    docs=OfflinePage(),
+    docs=OfflineSwagger(),
     renderer=Renderer(),
     parser=CheckingParser(),
 )
@@ -55,39 +59,48 @@ for config_list in registry.in_order():
     api.add_router("", crud.router_for(config_list))
 
 
-def refuse(request: HttpRequest, status: int, detail: str, **more: Any) -> HttpResponse:
-    return api.create_response(request, {"detail": detail, **more}, status=status)
+def _error_response(request: HttpRequest, status: int, detail: str, **extra: object) -> HttpResponse:
+    return api.create_response(request, {"detail": detail, **extra}, status=status)
 
 
 @api.exception_handler(ValidationError)
-def _invalid(request: HttpRequest, error: Any) -> HttpResponse:
-    # It refers to itself, and would keep a refused body in memory until the next full collection.
-    error.__traceback__ = error.__context__ = None
-    by_field = error.message_dict if hasattr(error, "error_dict") else {}
-    by_field.pop(NON_FIELD_ERRORS, None)
+def _handle_validation_error(request: HttpRequest, error: ValidationError) -> HttpResponse:
+    # A ValidationError refers to itself, so only a full garbage collection frees it. Until then,
+    # its traceback would keep the refused body in memory.
+    error.__traceback__ = None
+    error.__context__ = None
+    errors_by_field = error.message_dict if hasattr(error, "error_dict") else {}
+    errors_by_field.pop(NON_FIELD_ERRORS, None)
     status = 409 if getattr(error, "code", None) == "conflict" else 422
-    return refuse(request, status, " ".join(error_messages(error)), errors=by_field)
+    return _error_response(request, status, " ".join(error_messages(error)), errors=errors_by_field)
 
 
 @api.exception_handler(errors.ValidationError)
-def _malformed(request: HttpRequest, error: Any) -> HttpResponse:
-    # A location is (part of the request, argument of the view, field, ...).
-    paths = [e["loc"][2:] or e["loc"][:1] if e["loc"][0] == "body" else e["loc"][-1:] for e in error.errors]
-    by_field = {".".join(map(str, path)): f"{e['msg']}." for path, e in zip(paths, error.errors, strict=True)}
-    return _invalid(request, ValidationError(by_field))
+def _handle_schema_error(request: HttpRequest, error: errors.ValidationError) -> HttpResponse:
+    errors_by_field = {_field_path(detail["loc"]): f"{detail['msg']}." for detail in error.errors}
+    return _handle_validation_error(request, ValidationError(errors_by_field))
+
+
+def _field_path(location: tuple[str | int, ...]) -> str:
+    """Converts Ninja's location of an error to the name that the client used."""
+    if location[0] != "body":
+        return str(location[-1])
+    # In a body, the location is ("body", the argument of the view, field, ...).
+    path = location[2:] or location[:1]
+    return ".".join(map(str, path))
 
 
 @api.exception_handler(errors.HttpError)
-def _http_error(request: HttpRequest, error: Any) -> HttpResponse:
-    # Ninja wraps whatever the parser raises in a bare "Cannot parse request body".
+def _handle_http_error(request: HttpRequest, error: errors.HttpError) -> HttpResponse:
+    # Ninja replaces the parser's error with "Cannot parse request body", which hides the cause.
     if isinstance(error.__cause__, ValidationError | RequestDataTooBig):
         return api.on_exception(request, error.__cause__)
-    return refuse(request, error.status_code, str(error))
+    return _error_response(request, error.status_code, str(error))
 
 
 @api.exception_handler(errors.AuthenticationError)
-def _unauthenticated(request: HttpRequest, error: Any) -> HttpResponse:
-    response = refuse(request, 401, "The token is missing, wrong, expired or revoked.")
+def _handle_authentication_error(request: HttpRequest, error: errors.AuthenticationError) -> HttpResponse:
+    response = _error_response(request, 401, "The token is missing, wrong, expired or revoked.")
     response["WWW-Authenticate"] = "Bearer"
     if isinstance(error, Suspended):
         response["Retry-After"] = 1
@@ -95,31 +108,31 @@ def _unauthenticated(request: HttpRequest, error: Any) -> HttpResponse:
 
 
 @api.exception_handler(PermissionDenied)
-def _forbidden(request: HttpRequest, error: Any) -> HttpResponse:
-    return refuse(request, 403, str(error))
+def _handle_permission_denied(request: HttpRequest, error: PermissionDenied) -> HttpResponse:
+    return _error_response(request, 403, str(error))
 
 
 @api.exception_handler(Http404)
-def _missing(request: HttpRequest, error: Any) -> HttpResponse:
-    return refuse(request, 404, str(error))
+def _handle_not_found(request: HttpRequest, error: Http404) -> HttpResponse:
+    return _error_response(request, 404, str(error))
 
 
 @api.exception_handler(RequestDataTooBig)
-def _too_large(request: HttpRequest, error: Any) -> HttpResponse:
-    return refuse(request, 413, str(error))
+def _handle_too_large(request: HttpRequest, error: RequestDataTooBig) -> HttpResponse:
+    return _error_response(request, 413, str(error))
 
 
 @api.exception_handler(IntegrityError)
-def _raced(request: HttpRequest, error: Any) -> HttpResponse:
-    return refuse(request, 409, "Another request changed the same thing at the same time. Try again.")
+def _handle_integrity_error(request: HttpRequest, error: IntegrityError) -> HttpResponse:
+    return _error_response(request, 409, "Another request changed the same thing at the same time. Try again.")
 
 
 @api.exception_handler(OperationalError)
-def _unavailable(request: HttpRequest, error: Any) -> HttpResponse:
+def _handle_database_outage(request: HttpRequest, error: OperationalError) -> HttpResponse:
     logger.warning("%s failed", request.path, exc_info=error)
-    return refuse(request, 503, "The database cannot be used just now. Try again.")
+    return _error_response(request, 503, "The database cannot be used just now. Try again.")
 
 
 @api.exception_handler(LockTimeout)
-def _busy(request: HttpRequest, error: Any) -> HttpResponse:
-    return refuse(request, 503, error.message)
+def _handle_lock_timeout(request: HttpRequest, error: LockTimeout) -> HttpResponse:
+    return _error_response(request, 503, str(error.message))

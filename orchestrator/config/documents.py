@@ -1,14 +1,15 @@
-"""YAML in and out."""
+"""Reads and writes YAML documents."""
 
 import io
 import re
-from typing import Any, Self
+from typing import Any
 
 from django.core.exceptions import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import ScalarNode
+from ruamel.yaml.nodes import Node, ScalarNode
+from ruamel.yaml.representer import BaseRepresenter
 
 from orchestrator.text.strings import check_storable, decode
 
@@ -16,35 +17,41 @@ MAX_BYTES = 20 * 2**20
 MAX_VALUES = 2_000_000
 MAX_DEPTH = 32
 
+_YAML_1_1_BOOLEANS = {"y", "n", "yes", "no", "on", "off"}
+
 
 class Scalar(str):
-    """A number, date or switch as it was typed, since only its field knows if 1.10 or 007 is text."""
+    """The original text of a YAML number, date or boolean.
 
-    value: Any
+    Only the field that receives it knows whether 1.10 or 007 is text or a number.
+    """
 
-    @classmethod
-    def of(cls, text: str, value: Any) -> Self:
-        scalar = cls(text)
-        scalar.value = value
-        return scalar
+    # What the text means in free-form data, where there is no field to decide.
+    value: object
 
 
 class _Constructor(SafeConstructor):
-    def keep_as_typed(self, node: ScalarNode) -> Scalar:
-        kind = str(node.tag).rpartition(":")[2]
-        # With a zero in front it is a code, such as an account number.
-        is_json = kind in {"bool", "int", "float"} and not re.fullmatch(r"0\d+", node.value)
-        return Scalar.of(node.value, getattr(self, f"construct_yaml_{kind}")(node) if is_json else node.value)
+    def construct_original_text(self, node: ScalarNode) -> Scalar:
+        scalar = Scalar(node.value)
+        yaml_type = str(node.tag).rpartition(":")[2]
+        # Digits with a leading zero are a code, such as an account number, and stay text.
+        if yaml_type in {"bool", "int", "float"} and not re.fullmatch(r"0\d+", node.value):
+            scalar.value = getattr(self, f"construct_yaml_{yaml_type}")(node)
+        else:
+            scalar.value = node.value
+        return scalar
 
-    def check_mapping_key(self, node: Any, key_node: Any, mapping: Any, key: Any, value: Any) -> bool:
+    def check_mapping_key(
+        self, node: Node, key_node: Node, mapping: dict[object, object], key: object, value: object
+    ) -> bool:
         # The library's own message quotes both values, and they may be passwords.
         if key in mapping:
             raise ValidationError(f"line {key_node.start_mark.line + 1}: {key} is given twice.")
         return True
 
 
-for _kind in ("bool", "int", "float", "timestamp", "value"):
-    _Constructor.add_constructor(f"tag:yaml.org,2002:{_kind}", _Constructor.keep_as_typed)
+for _yaml_type in ("bool", "int", "float", "timestamp", "value"):
+    _Constructor.add_constructor(f"tag:yaml.org,2002:{_yaml_type}", _Constructor.construct_original_text)
 
 
 def load(content: bytes, encoding: str = "") -> Any:
@@ -53,7 +60,8 @@ def load(content: bytes, encoding: str = "") -> Any:
     return parse(decode(content, encoding))
 
 
-def parse(text: str) -> Any:
+def parse(text: str) -> object:
+    """Parses YAML. Numbers, dates and booleans come back as `Scalar`."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
     yaml.max_depth = MAX_DEPTH
@@ -61,14 +69,7 @@ def parse(text: str) -> Any:
         document = yaml.load(text)
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        problem = str(error.problem)
-        if "alias" in f"{problem} {error.context}":
-            problem = "a value that starts with * needs quotes around it"
-        elif "'\\t'" in problem:
-            problem = "indent with spaces, not tabs"
-        elif blank := re.search("^\xa0|[:-]\xa0", text, re.MULTILINE):  # The parser stumbles only further down.
-            line = text.count("\n", 0, blank.start()) + 1
-            problem += f". Line {line} has a no-break space, as in text from a web page. Type a space there"
+        problem = _explain_syntax_error(error, text)
         raise ValidationError(f"line {mark.line + 1}: this is not valid YAML: {problem}.") from None
     except (YAMLError, ValueError, TypeError, KeyError, AssertionError):
         raise ValidationError("This is not valid YAML.") from None
@@ -76,49 +77,71 @@ def parse(text: str) -> Any:
     return document
 
 
-def check_data(data: Any) -> None:
-    """Refuses what aliases blow up, what nests without end, and text that no database takes."""
-    level, seen = [data], 0
+def _explain_syntax_error(error: MarkedYAMLError, text: str) -> str:
+    """Replaces the parser's message with advice for the most common mistakes."""
+    problem = str(error.problem)
+    if "alias" in f"{problem} {error.context}":
+        return "a value that starts with * needs quotes around it"
+    if "'\\t'" in problem:
+        return "indent with spaces, not tabs"
+    # The parser reports a later line than the one that has the no-break space.
+    no_break_space = re.search("^\xa0|[:-]\xa0", text, re.MULTILINE)
+    if no_break_space:
+        line = text.count("\n", 0, no_break_space.start()) + 1
+        return f"{problem}. Line {line} has a no-break space, as in text from a web page. Type a space there"
+    return problem
+
+
+def check_data(data: object) -> None:
+    """Refuses data that is too large or too deep, or has text that the database cannot store.
+
+    With aliases, a small YAML file can expand to billions of values or contain itself.
+    """
+    level = [data]
+    value_count = 0
     for _ in range(MAX_DEPTH):
-        deeper: list[Any] = []
+        next_level: list[object] = []
         for value in level:
             if isinstance(value, str):
                 check_storable(value)
             elif isinstance(value, dict):
-                deeper += [*value, *value.values()]
+                next_level += [*value, *value.values()]
             elif isinstance(value, list):
-                deeper += value
-            if seen + len(deeper) > MAX_VALUES:
-                raise ValidationError(f"It holds more than {MAX_VALUES:,} values.")
-        if not deeper:
+                next_level += value
+            if value_count + len(next_level) > MAX_VALUES:
+                raise ValidationError(f"The data has more than {MAX_VALUES:,} values.")
+        if not next_level:
             return
-        level, seen = deeper, seen + len(deeper)
-    raise ValidationError(f"It is nested more than {MAX_DEPTH} levels deep.")
+        value_count += len(next_level)
+        level = next_level
+    raise ValidationError(f"The data is nested more than {MAX_DEPTH} levels deep.")
 
 
-def as_json(value: Any) -> Any:
-    """Free-form data, with numbers and switches as YAML means them."""
+def as_json(value: object) -> object:
+    """Replaces each `Scalar` in free-form data with the number or boolean that it stands for."""
     if isinstance(value, dict):
         return {str(key): as_json(item) for key, item in value.items()}
     if isinstance(value, list):
         return [as_json(item) for item in value]
-    return value.value if isinstance(value, Scalar) else value
+    if isinstance(value, Scalar):
+        return value.value
+    return value
 
 
-def dump(document: Any) -> str:
+def dump(document: object) -> str:
     yaml = YAML(typ="safe", pure=True)
     yaml.default_flow_style = False
     yaml.width = 4096
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.representer.ignore_aliases = lambda _: True
+    yaml.representer.add_representer(str, _represent_text)
+    output = io.StringIO()
+    yaml.dump(document, output)
+    return output.getvalue().removesuffix("...\n")
+
+
+def _represent_text(representer: BaseRepresenter, text: str) -> ScalarNode:
     # Many tools still read YAML 1.1, where an unquoted 18:30 is a number and NO is false.
-    yaml.representer.add_representer(str, _quoted_if_doubtful)
-    text = io.StringIO()
-    yaml.dump(document, text)
-    return text.getvalue().removesuffix("...\n")
-
-
-def _quoted_if_doubtful(representer: Any, text: str) -> Any:
-    doubtful = text[:1].isdigit() or text.lower() in {"y", "n", "yes", "no", "on", "off"}
-    return representer.represent_scalar("tag:yaml.org,2002:str", text, style='"' if doubtful else None)
+    needs_quotes = text[:1].isdigit() or text.lower() in _YAML_1_1_BOOLEANS
+    return representer.represent_scalar("tag:yaml.org,2002:str", text, style='"' if needs_quotes else None)

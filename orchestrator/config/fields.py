@@ -1,8 +1,8 @@
-"""Model fields that read what people type, the same way in a form, a file and the API."""
+"""Model fields that parse what people type, the same way in a form, a file and the API."""
 
 import csv
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime, time, timedelta
 from typing import Any
 
@@ -11,14 +11,12 @@ from django.db import models
 
 from orchestrator.times import notation
 
+# "medium" comes last, so that 2 is written as "normal".
 PRIORITIES = {"low": 1, "normal": 2, "high": 3, "medium": 2}
 
 
-def _with_defaults(given: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-    return defaults | given
-
-
-def one_text(raw: Any) -> str:
+def scalar_as_text(raw: object) -> str:
+    """Converts one value of a file or a request to text. Refuses a list or a mapping."""
     if isinstance(raw, bool):
         return str(raw).lower()
     if not isinstance(raw, str | int | float):
@@ -26,32 +24,45 @@ def one_text(raw: Any) -> str:
     return str(raw)
 
 
-class NotationField:
-    """A field with a notation of its own: `parse` reads text, `write` gives what `parse` reads back."""
-
-    multiline = False
-
-    def read(self, raw: Any) -> Any:
-        """From the plain data of a file or a request."""
-        return self.parse(one_text(raw))
-
-    def parse(self, text: str) -> Any:
-        raise NotImplementedError
-
-    def write(self, value: Any) -> Any:
-        return value
-
-    def as_text(self, value: Any) -> str:
-        return "" if value is None else str(self.write(value))
-
-
 def clean_name(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
 
 
+def parse_whole_number(text: str) -> int:
+    if not text.strip().isdecimal() or len(text) > 9:
+        raise ValidationError(f"{text!r} is not a whole number.")
+    return int(text)
+
+
+class NotationField:
+    """A mixin for a model field that has its own text notation, such as 1h30m for a duration."""
+
+    # If this is true, a form shows the field as a text area.
+    multiline = False
+
+    def read(self, raw: object) -> object:
+        """Converts the data of a file or a request to the field's value."""
+        return self.parse(scalar_as_text(raw))
+
+    def parse(self, text: str) -> object:
+        """Converts text to the field's value."""
+        raise NotImplementedError
+
+    def write(self, value: Any) -> object:
+        """Converts the field's value to data that `read` accepts."""
+        return value
+
+    def as_text(self, value: Any) -> str:
+        """Converts the field's value to text that `parse` accepts."""
+        return "" if value is None else str(self.write(value))
+
+
 class NameField(NotationField, models.CharField[str, str]):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **_with_defaults(kwargs, {"max_length": 200}))
+    """A name that can be used as one segment of a URL path."""
+
+    def __init__(self, verbose_name: str | None = None, **options: Any) -> None:
+        options.setdefault("max_length", 200)
+        super().__init__(verbose_name, **options)
 
     def parse(self, text: str) -> str:
         name = clean_name(text)
@@ -63,16 +74,19 @@ class NameField(NotationField, models.CharField[str, str]):
 
 
 class DurationField(NotationField, models.DurationField[Any, Any]):
-    def __init__(self, *args: Any, shortest: str = "1s", longest: str = "3660d", **kwargs: Any) -> None:
-        self.shortest, self.longest = shortest, longest
-        super().__init__(*args, **kwargs)
+    def __init__(
+        self, verbose_name: str | None = None, *, shortest: str = "1s", longest: str = "3660d", **options: Any
+    ) -> None:
+        self.shortest = shortest
+        self.longest = longest
+        super().__init__(verbose_name, **options)
 
     def parse(self, text: str) -> timedelta:
         duration = notation.parse_duration(text)
         if duration < notation.parse_duration(self.shortest):
-            raise ValidationError(f"It must be at least {self.shortest}.")
+            raise ValidationError(f"The duration must be at least {self.shortest}.")
         if duration > notation.parse_duration(self.longest):
-            raise ValidationError(f"It must be at most {self.longest}.")
+            raise ValidationError(f"The duration must be at most {self.longest}.")
         return duration
 
     def write(self, value: timedelta) -> str:
@@ -88,11 +102,11 @@ class TimeOfDayField(NotationField, models.TimeField[Any, Any]):
 
 
 class DateTimeField(NotationField, models.DateTimeField[Any, Any]):
-    """Typed without an offset, it stays naive until its model's `clean_fields` reads it in its own zone."""
+    """A value without an offset stays naive until `ConfigModel.clean_fields` applies the time zone."""
 
-    def __init__(self, *args: Any, default_time: time = time.min, **kwargs: Any) -> None:
+    def __init__(self, verbose_name: str | None = None, *, default_time: time = time.min, **options: Any) -> None:
         self.default_time = default_time
-        super().__init__(*args, **kwargs)
+        super().__init__(verbose_name, **options)
 
     def parse(self, text: str) -> datetime:
         return notation.parse_datetime(text, default_time=self.default_time)
@@ -102,16 +116,18 @@ class DateTimeField(NotationField, models.DateTimeField[Any, Any]):
 
 
 class TimezoneField(NotationField, models.CharField[str, str]):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **_with_defaults(kwargs, {"max_length": 64}))
+    def __init__(self, verbose_name: str | None = None, **options: Any) -> None:
+        options.setdefault("max_length", 64)
+        super().__init__(verbose_name, **options)
 
     def parse(self, text: str) -> str:
         return notation.parse_zone_name(text)
 
 
 class PriorityField(NotationField, models.IntegerField[int, int]):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **_with_defaults(kwargs, {"default": PRIORITIES["normal"]}))
+    def __init__(self, verbose_name: str | None = None, **options: Any) -> None:
+        options.setdefault("default", PRIORITIES["normal"])
+        super().__init__(verbose_name, **options)
 
     def parse(self, text: str) -> int:
         try:
@@ -123,62 +139,85 @@ class PriorityField(NotationField, models.IntegerField[int, int]):
         return priority
 
     def write(self, value: int) -> str | int:
-        return next((word for word, number in PRIORITIES.items() if number == value), value)
+        for word, number in PRIORITIES.items():
+            if number == value:
+                return word
+        return value
 
 
-class OrdinalField(NotationField, models.SmallIntegerField[Any, Any]):
-    """The N-th of something, or `last`, which is stored as -1."""
+class OrdinalField(NotationField, models.SmallIntegerField[int | None, int | None]):
+    """A position such as the day of a month. The word `last` is stored as -1."""
 
-    def __init__(self, *args: Any, highest: int = 31, **kwargs: Any) -> None:
+    def __init__(self, verbose_name: str | None = None, *, highest: int = 31, **options: Any) -> None:
         self.highest = highest
-        super().__init__(*args, **kwargs)
+        super().__init__(verbose_name, **options)
 
     def parse(self, text: str) -> int:
-        typed = text.strip().lower()
-        if typed in {"last", "-1"}:
+        word = text.strip().lower()
+        if word in {"last", "-1"}:
             return -1
-        if typed.isdecimal() and len(typed) < 4 and 1 <= int(typed) <= self.highest:
-            return int(typed)
+        if word.isdecimal() and len(word) < 4 and 1 <= int(word) <= self.highest:
+            return int(word)
         raise ValidationError(f"{text!r} is neither a number from 1 to {self.highest} nor last.")
 
     def write(self, value: int) -> str | int:
         return "last" if value == -1 else value
 
 
-class ListField(NotationField, models.JSONField[Any, Any]):
-    """A set of short texts in the order given. As one text, they are separated by commas, as in CSV."""
+class ListField(NotationField, models.JSONField[list[str], list[str]]):
+    """An ordered list of short texts without duplicates. As text, it is written like a CSV row.
+
+    `item` checks and normalizes each text.
+    """
 
     def __init__(
-        self, *args: Any, item: Callable[[str], str] = clean_name, multiline: bool = False, **kwargs: Any
+        self,
+        verbose_name: str | None = None,
+        *,
+        item: Callable[[str], str] = clean_name,
+        multiline: bool = False,
+        **options: Any,
     ) -> None:
         self.multiline = self.multiline or multiline
-        self.item = item
-        super().__init__(*args, **_with_defaults(kwargs, {"default": list, "blank": True}))
+        self.parse_item = item
+        options.setdefault("default", list)
+        options.setdefault("blank", True)
+        super().__init__(verbose_name, **options)
 
-    def read(self, raw: Any) -> Any:
-        return self.parse_items([one_text(item) for item in raw]) if isinstance(raw, list) else super().read(raw)
+    def read(self, raw: object) -> list[str]:
+        if isinstance(raw, list):
+            return self.parse_items([scalar_as_text(item) for item in raw])
+        return self.parse(scalar_as_text(raw))
 
     def parse(self, text: str) -> list[str]:
+        items: list[str] = []
         try:
-            return self.parse_items(
-                [item for line in csv.reader(text.splitlines(), skipinitialspace=True) for item in line]
-            )
+            for row in csv.reader(text.splitlines(), skipinitialspace=True):
+                items += row
         except csv.Error as error:
-            raise ValidationError(f"It cannot be read as a list: {error}.") from None
+            raise ValidationError(f"The text cannot be read as a list: {error}.") from None
+        return self.parse_items(items)
 
     def parse_items(self, items: list[str]) -> list[str]:
-        return list(dict.fromkeys(self.item(item) for item in items if item.strip()))
+        parsed = [self.parse_item(item) for item in items if item.strip()]
+        return list(dict.fromkeys(parsed))
 
     def as_text(self, value: list[str] | None) -> str:
+        items = value or []
         if self.multiline:
-            return "\n".join(value or [])
-        return ", ".join(
-            '"{}"'.format(item.replace('"', '""')) if set(item) & {",", '"'} else item for item in value or []
-        )
+            return "\n".join(items)
+        return ", ".join(_quote_for_csv(item) for item in items)
+
+
+def _quote_for_csv(text: str) -> str:
+    if "," not in text and '"' not in text:
+        return text
+    escaped = text.replace('"', '""')
+    return f'"{escaped}"'
 
 
 class ArgumentListField(ListField):
-    """A program and its arguments, exactly as given. As one text, there is one on each line."""
+    """A program and its arguments, stored unchanged. As text, each one has its own line."""
 
     multiline = True
 
@@ -190,35 +229,36 @@ class ArgumentListField(ListField):
 
 
 class MappingField(NotationField, models.JSONField[Any, Any]):
-    """Names with a value each. As one text, there is one NAME=value on each line."""
+    """A mapping from names to values. As text, it has one NAME=value on each line.
+
+    `item` converts each value from text.
+    """
 
     multiline = True
 
-    def __init__(self, *args: Any, item: Callable[[str], Any] = str, **kwargs: Any) -> None:
-        self.item = item
-        super().__init__(*args, **_with_defaults(kwargs, {"default": dict, "blank": True}))
+    def __init__(self, verbose_name: str | None = None, *, item: Callable[[str], object] = str, **options: Any) -> None:
+        self.parse_item = item
+        options.setdefault("default", dict)
+        options.setdefault("blank", True)
+        super().__init__(verbose_name, **options)
 
-    def read(self, raw: Any) -> Any:
+    def read(self, raw: object) -> dict[str, object]:
         if isinstance(raw, dict):
-            return self.parse_pairs({one_text(name): one_text(value) for name, value in raw.items()})
-        return super().read(raw)
+            pairs = {scalar_as_text(name): scalar_as_text(value) for name, value in raw.items()}
+            return self._parse_pairs(pairs)
+        return self.parse(scalar_as_text(raw))
 
-    def parse(self, text: str) -> dict[str, Any]:
+    def parse(self, text: str) -> dict[str, object]:
         lines = [line for line in text.splitlines() if line.strip()]
         if not all("=" in line for line in lines):
             raise ValidationError("Write one NAME=value on each line.")
-        return self.parse_pairs(dict(line.split("=", 1) for line in lines))
+        return self._parse_pairs(dict(line.split("=", 1) for line in lines))
 
-    def parse_pairs(self, pairs: dict[str, str]) -> dict[str, Any]:
+    def _parse_pairs(self, pairs: dict[str, str]) -> dict[str, object]:
         if any("=" in name or not name.strip() for name in pairs):
             raise ValidationError("A name cannot be empty or contain =.")
-        return {name.strip(): self.item(value) for name, value in sorted(pairs.items())}
+        return {name.strip(): self.parse_item(value) for name, value in sorted(pairs.items())}
 
-    def as_text(self, value: dict[str, Any] | None) -> str:
-        return "\n".join(f"{name}={item}" for name, item in (value or {}).items())
-
-
-def whole_number(text: str) -> int:
-    if not text.strip().isdecimal() or len(text) > 9:
-        raise ValidationError(f"{text!r} is not a whole number.")
-    return int(text)
+    def as_text(self, value: Mapping[str, object] | None) -> str:
+        pairs = value or {}
+        return "\n".join(f"{name}={item}" for name, item in pairs.items())

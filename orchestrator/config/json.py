@@ -1,8 +1,9 @@
+"""Reads JSON from requests, and writes it the way the API does."""
+
 import json
 import math
 import re
 from datetime import datetime
-from itertools import islice
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -10,34 +11,46 @@ from django.core.serializers.json import DjangoJSONEncoder
 
 from orchestrator.config.documents import MAX_VALUES
 
-_TEXT_OR_OPENER = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[{])', re.DOTALL)
+# Matches a whole string, or an opening bracket outside a string. Only the bracket is captured.
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[{])', re.DOTALL)
 
 
 class Encoder(DjangoJSONEncoder):
-    def default(self, o: Any) -> Any:
-        return o.isoformat(timespec="microseconds") if isinstance(o, datetime) else super().default(o)
+    """Keeps the microseconds of a datetime, which Django's encoder cuts to milliseconds."""
+
+    def default(self, o: object) -> object:
+        if isinstance(o, datetime):
+            return o.isoformat(timespec="microseconds")
+        return super().default(o)
 
 
-def as_plain_json(value: Any) -> Any:
-    """With times, decimals and ids spelled as the API spells them."""
+def as_plain_json(value: object) -> Any:
+    """Converts the datetimes, decimals and UUIDs in `value` to the text that the API uses."""
     return json.loads(json.dumps(value, cls=Encoder))
 
 
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
+def parse_json(content: bytes | str) -> Any:
+    """Parses JSON, and refuses NaN and infinity, which the database cannot store."""
+    if isinstance(content, bytes):
+        _check_container_count(content)
+    return json.loads(content, parse_constant=_parse_finite_float, parse_float=_parse_finite_float)
+
+
+def _parse_finite_float(text: str) -> float:
+    number = float(text)
+    if not math.isfinite(number):
         raise ValueError(f"{text} is not a finite number")
     return number
 
 
-def _refuse_swarm(content: bytes) -> None:
-    """Before parsing, since an empty object of 3 bytes takes 70 in memory."""
-    if content.count(b"{") + content.count(b"[") > MAX_VALUES:
-        openers = (match for match in _TEXT_OR_OPENER.finditer(content) if match.lastindex)
-        if any(islice(openers, MAX_VALUES, None)):
-            raise ValidationError(f"It holds more than {MAX_VALUES:,} objects and lists.")
-
-
-def parse_json(content: bytes | str) -> Any:
-    if isinstance(content, bytes):
-        _refuse_swarm(content)
-    return json.loads(content, parse_constant=_finite, parse_float=_finite)
+def _check_container_count(content: bytes) -> None:
+    """Counts objects and lists before parsing, because 3 bytes of "{}," take 70 bytes in memory."""
+    # This count is fast, but it includes the brackets inside strings.
+    if content.count(b"{") + content.count(b"[") <= MAX_VALUES:
+        return
+    count = 0
+    for match in _STRING_OR_BRACKET.finditer(content):
+        if match.lastindex:
+            count += 1
+            if count > MAX_VALUES:
+                raise ValidationError(f"The data has more than {MAX_VALUES:,} objects and lists.")

@@ -1,4 +1,4 @@
-"""The base of everything that users configure."""
+"""The abstract base models of everything that users configure."""
 
 from collections.abc import Collection, Iterator
 from datetime import tzinfo
@@ -17,16 +17,18 @@ DEFAULT_FOLDER_ID = 1
 
 
 class ConfigModel(models.Model):
-    """Each editable field is at once a field of the admin's form, the API, YAML and CSV."""
+    """A model whose editable fields appear in the admin's form, the API, YAML and CSV alike."""
 
     name = NameField(unique=True)
     description = models.TextField(blank=True)
 
-    # Fields that are written under a key of their own: `git: {url: ...}` is the field `git_url`.
+    # A section groups fields under one key. For example, `git: {url: ...}` sets the field `git_url`.
     sections: ClassVar[dict[str, tuple[str, ...]]] = {}
-    # Ways to say one thing, of which only one may be used. A section's name stands for its fields.
+    # Each tuple lists fields or sections of which only one may be set.
     alternatives: ClassVar[tuple[tuple[str, ...], ...]] = ()
-    written_as: ClassVar[dict[str, str]] = {}  # where a field cannot have the name that users know it by
+    # This maps a field to its key in files and the API, if the field cannot have that name.
+    written_as: ClassVar[dict[str, str]] = {}
+    # Only an administrator may change these fields.
     administrators_only: ClassVar[tuple[str, ...]] = ()
 
     class Meta:
@@ -40,88 +42,123 @@ class ConfigModel(models.Model):
 
     @cached_property
     def pending_links(self) -> dict[str, list[Any]]:
-        """Many-to-many values about to be saved, which Django would keep from `clean`."""
+        """The many-to-many values that are about to be saved, by field name.
+
+        Django sets such values only after `save`, which is too late for `clean` to check them.
+        """
         return {}
 
     @cached_property
     def shown_once(self) -> dict[str, str]:
-        """Secrets that were made for the user just now, by their path."""
+        """The secrets that this change has generated, by path. The user sees them only once."""
         return {}
 
     @cached_property
     def secrets_given(self) -> set[str]:
-        """The secret fields that this change has a value for, even if it is the stored one."""
+        """The secret fields that the user has entered in this change, even with the stored value."""
         return set()
 
     def require_secrets_again(self, stored: Self, *secrets: str) -> None:
-        """For a change that would send a stored secret somewhere new, which only its owner may do."""
+        """Refuses the change if it reuses a stored secret that the user has not entered again.
+
+        Call this when an address changes. Otherwise an editor who does not know the secret could
+        have it sent to their own server.
+        """
         for name in secrets:
-            if getattr(self, name) and getattr(self, name) == getattr(stored, name) and name not in self.secrets_given:
-                raise ValidationError({name: "Give it again, since it would now be sent somewhere else."})
+            secret = getattr(self, name)
+            if secret and secret == getattr(stored, name) and name not in self.secrets_given:
+                raise ValidationError({name: "Enter this secret again, because it would now be sent somewhere else."})
 
     def reveals(self, name: str) -> bool:
-        """Whether a secret field holds no secret in this object."""
+        """Returns whether a secret field may be shown, because its value here is not secret."""
         return False
 
     def linked(self, field: str) -> list[Any]:
+        """Returns the objects of a many-to-many field, as they will be after saving."""
         if field in self.pending_links:
             return self.pending_links[field]
-        return [] if self._state.adding else list(getattr(self, field).all())
+        if self._state.adding:
+            return []
+        return list(getattr(self, field).all())
 
     def stored(self) -> Self | None:
-        return None if self._state.adding else type(self)._base_manager.filter(pk=self.pk).first()
+        """Reads this object again from the database. Returns None if it is new."""
+        if self._state.adding:
+            return None
+        return type(self)._base_manager.filter(pk=self.pk).first()
 
     @property
     def zone(self) -> tzinfo:
+        """The time zone in which this object's dates and times are read and shown."""
         return timezone.get_current_timezone()
 
     @classmethod
-    def fields_of(cls, choice: str) -> tuple[str, ...]:
-        return cls.sections.get(choice, (choice,))
+    def _field_names(cls, field_or_section: str) -> tuple[str, ...]:
+        return cls.sections.get(field_or_section, (field_or_section,))
 
-    def has(self, choice: str) -> bool:
-        many = {field.name for field in self._meta.many_to_many}
-        return any(
-            self.linked(name) if name in many else self.serializable_value(name) for name in self.fields_of(choice)
-        )
+    def has(self, field_or_section: str) -> bool:
+        """Returns whether the field, or any field of the section, has a value."""
+        many_to_many = {field.name for field in self._meta.many_to_many}
+        for name in self._field_names(field_or_section):
+            value = self.linked(name) if name in many_to_many else self.serializable_value(name)
+            if value:
+                return True
+        return False
 
     def superseded_by(self, given: Collection[str]) -> Iterator[str]:
-        """Fields that go back to their default when a file sets `given`, though it leaves them out."""
-        for choices in self.alternatives:
-            chosen = [c for c in choices if self.has(c) and any(name in given for name in self.fields_of(c))]
-            if chosen:
-                yield from (name for c in choices if c not in chosen for name in self.fields_of(c))
+        """Yields the fields to reset when an entry sets the fields in `given`.
+
+        This lets a file switch from one alternative to another without clearing the first.
+        """
+        for alternatives in self.alternatives:
+            chosen = []
+            for alternative in alternatives:
+                is_in_entry = any(name in given for name in self._field_names(alternative))
+                if is_in_entry and self.has(alternative):
+                    chosen.append(alternative)
+            if not chosen:
+                continue
+            for alternative in alternatives:
+                if alternative not in chosen:
+                    yield from self._field_names(alternative)
 
     def clean_fields(self, exclude: Collection[str] | None = None) -> None:
         for field in self._meta.fields:
-            if isinstance(field, DateTimeField) and (moment := getattr(self, field.name)):
+            if not isinstance(field, DateTimeField):
+                continue
+            moment = getattr(self, field.name)
+            if moment:
                 setattr(self, field.name, notation.in_zone(moment, self.zone))
         super().clean_fields(exclude)
 
     def clean(self) -> None:
-        for choices in self.alternatives:
-            if len(chosen := [choice for choice in choices if self.has(choice)]) > 1:
-                raise ValidationError({self.fields_of(chosen[1])[0]: f"Give only one of {' and '.join(chosen)}."})
+        for alternatives in self.alternatives:
+            chosen = [alternative for alternative in alternatives if self.has(alternative)]
+            if len(chosen) > 1:
+                field_name = self._field_names(chosen[1])[0]
+                raise ValidationError({field_name: f"Give only one of {' and '.join(chosen)}."})
 
     def specific(self) -> Self:
-        """The same object as an instance of its own kind, where its list has several."""
+        """Returns this object as an instance of its subclass, such as a trigger's kind."""
         return self
 
     @property
     def is_built_in(self) -> bool:
-        """Made by the server itself, so that `--prune` leaves it."""
+        """Whether the server created this object itself. `apply --prune` does not delete it."""
         return False
 
     def active_work(self) -> str:
-        """Work under way that would outlive it, such as "2 active jobs"."""
+        """Describes the work that would go on after deleting this, such as "2 active jobs"."""
         return ""
 
     def waiting_work(self) -> str:
-        """Work that would be dropped with it, such as "3 waiting events"."""
+        """Describes the work that deleting this would drop, such as "3 waiting events"."""
         return ""
 
 
 class InFolder(ConfigModel):
+    """An object that belongs to an access folder."""
+
     folder = models.ForeignKey(
         "orchestrator.Folder",
         models.PROTECT,
@@ -130,31 +167,41 @@ class InFolder(ConfigModel):
         help_text="The access folder: its members may see and change this.",
     )
 
-    # Whether what it refers to cannot be deleted or moved away. A record of the past says no.
+    # If this is true, an object that this one refers to cannot be deleted or moved out of reach.
+    # A model that only records history sets it to false.
     protects_references: ClassVar[bool] = True
 
     class Meta:
         abstract = True
 
     def usable_from(self, folder_id: int) -> bool:
+        """Returns whether an object in that folder may refer to this one."""
         return folder_id == self.folder_id
 
     def clean(self) -> None:
         super().clean()
-        for name, target in self._references():
+        for field_name, target in self._references():
             if not target.usable_from(self.folder_id):
-                kind = target._meta.verbose_name
-                raise ValidationError({name: f"The {kind} {target.name!r} belongs to another folder."})
+                noun = target._meta.verbose_name
+                raise ValidationError({field_name: f"The {noun} {target.name!r} belongs to another folder."})
 
     def _references(self) -> Iterator[tuple[str, "InFolder"]]:
+        """Yields the field name and the target of each reference to an object in a folder."""
         for field in (*self._meta.fields, *self._meta.many_to_many):
+            if not field.editable or field.auto_created:
+                continue
             model = field.related_model
-            if field.editable and not field.auto_created and isinstance(model, type) and issubclass(model, InFolder):
-                targets = self.linked(field.name) if field.many_to_many else [getattr(self, field.name, None)]
-                yield from ((field.name, target) for target in targets if target)
+            if not (isinstance(model, type) and issubclass(model, InFolder)):
+                continue
+            targets = self.linked(field.name) if field.many_to_many else [getattr(self, field.name, None)]
+            for target in targets:
+                if target:
+                    yield field.name, target
 
 
 class Shareable(InFolder):
+    """An object that other folders may be allowed to use."""
+
     shared_with = models.ManyToManyField(
         "orchestrator.Folder", blank=True, related_name="+", help_text="Other folders that may use it."
     )
@@ -163,10 +210,14 @@ class Shareable(InFolder):
         abstract = True
 
     def usable_from(self, folder_id: int) -> bool:
-        return folder_id == self.folder_id or folder_id in {folder.pk for folder in self.linked("shared_with")}
+        if folder_id == self.folder_id:
+            return True
+        return any(folder.pk == folder_id for folder in self.linked("shared_with"))
 
 
 class NamedPerFolder(InFolder):
+    """An object whose name is unique only within its folder."""
+
     name = NameField()
 
     class Meta:

@@ -1,4 +1,4 @@
-"""One field's value, from and to the plain data of a file or a request."""
+"""Converts one field's value from and to the data of a file or a request."""
 
 import json
 import os
@@ -8,68 +8,81 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from orchestrator.config import documents
-from orchestrator.config.fields import DateTimeField, NotationField, one_text
+from orchestrator.config.fields import DateTimeField, NotationField, scalar_as_text
 from orchestrator.config.models import ConfigModel
 from orchestrator.config.paths import AnyField
 from orchestrator.text.words import parse_switch
 from orchestrator.vault.fields import SecretField
 
-EMPTY: tuple[Any, ...] = (None, "", [], {})
+# These values mean that a field is not set. Zero and False are real values.
+EMPTY: tuple[object, ...] = (None, "", [], {})
 
 
-def read(field: AnyField, raw: Any) -> Any:
-    """Nothing, or empty text, is the field's default."""
+def read(field: AnyField, raw: object) -> Any:
+    """Converts `raw` to a value of the field. None and empty text give the field's default."""
     if raw is None or raw == "":
         return field.get_default()
     if isinstance(field, NotationField):
         return field.read(raw)
     if isinstance(field, models.JSONField):
-        return field.get_default() if (data := _read_free_form(raw)) is None else data
+        data = _read_free_form(raw)
+        return field.get_default() if data is None else data
     if isinstance(field, models.BooleanField):
-        return parse_switch(one_text(raw))
+        return parse_switch(scalar_as_text(raw))
     if field.choices:
-        return _read_choice(field, one_text(raw))
-    return field.to_python(one_text(raw))
+        return _read_choice(field, scalar_as_text(raw))
+    return field.to_python(scalar_as_text(raw))
 
 
-def _read_free_form(raw: Any) -> Any:
-    data = documents.as_json(documents.parse(raw) if type(raw) is str else raw)
+def _read_free_form(raw: object) -> object:
+    # Text from a form or a spreadsheet cell is YAML. A `Scalar` is a str too, but is already parsed.
+    if type(raw) is str:
+        raw = documents.parse(raw)
+    data = documents.as_json(raw)
     try:
         json.dumps(data, allow_nan=False)
     except (TypeError, ValueError):
-        raise ValidationError("It holds a value that JSON cannot express.") from None
+        raise ValidationError("The data has a value that JSON cannot express.") from None
     return data
 
 
 def _read_choice(field: AnyField, text: str) -> str:
     choices = [str(value) for value, _ in field.flatchoices]
-    if (choice := text.strip().lower()) not in choices:
+    choice = text.strip().lower()
+    if choice not in choices:
         raise ValidationError(f"{text!r} is not one of {', '.join(choices)}.")
     return choice
 
 
-def read_secret(raw: Any, *, environment: bool) -> str:
-    if not (isinstance(raw, dict) and list(raw) == ["env"]):
-        return "" if raw is None else one_text(raw)
-    if not environment:
+def read_secret(raw: object, *, resolves_environment: bool) -> str:
+    """Reads a secret that is given as text, or as {env: NAME}."""
+    if raw is None:
+        return ""
+    if not isinstance(raw, dict) or list(raw) != ["env"]:
+        return scalar_as_text(raw)
+    if not resolves_environment:
         raise ValidationError("Only the command line resolves {env: NAME}. Give the secret itself.")
-    if not (secret := os.environ.get(one_text(raw["env"]))):
+    secret = os.environ.get(scalar_as_text(raw["env"]))
+    if not secret:
         raise ValidationError(f"The environment variable {raw['env']} is not set.")
     return secret
 
 
-def write(owner: ConfigModel, field: AnyField) -> Any:
-    if isinstance(field, SecretField) and not owner.reveals(field.name):
-        raise TypeError("A secret is never written out.")
+def write(subject: ConfigModel, field: AnyField) -> object:
+    """Returns the field's value as files and the API show it. A reference becomes a name."""
+    if isinstance(field, SecretField) and not subject.reveals(field.name):
+        raise TypeError(f"The secret field {field.name} must not be serialized.")
     if field.many_to_many:
-        return sorted(target.name for target in owner.linked(field.name))
-    value = getattr(owner, field.name, None)
+        return sorted(target.name for target in subject.linked(field.name))
+    value = getattr(subject, field.name, None)
     if value is None:
         return None
     if field.is_relation:
         return value.name
     if isinstance(field, DateTimeField):
-        value = value.astimezone(owner.zone)
+        value = value.astimezone(subject.zone)
     if isinstance(value, models.Choices):
         value = value.value
-    return field.write(value) if isinstance(field, NotationField) else value
+    if isinstance(field, NotationField):
+        return field.write(value)
+    return value

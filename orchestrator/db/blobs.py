@@ -1,4 +1,4 @@
-"""Files are kept in the database, so that several servers need no shared disk and one backup has all."""
+"""Stores files in the database, so that servers need no shared disk and a backup includes them."""
 
 import hashlib
 import io
@@ -21,7 +21,7 @@ class Readable(Protocol):
 
 
 class Blob(models.Model):
-    """Stored in parts, so that memory stays flat whatever the size."""
+    """A file's content. It is stored in parts, so that a large file never has to fit in memory."""
 
     size = models.BigIntegerField(default=0)
     sha256 = models.CharField(max_length=64)
@@ -34,19 +34,22 @@ class Blob(models.Model):
     @transaction.atomic
     def store(cls, content: Readable | bytes) -> Self:
         stream = io.BytesIO(content) if isinstance(content, bytes) else content
-        blob, digest = cls.objects.create(), hashlib.sha256()
+        blob = cls.objects.create()
+        checksum = hashlib.sha256()
         for part in iter(partial(stream.read, PART_SIZE), b""):
             blob.size += len(part)
             if blob.size > settings.MAX_FILE_SIZE:
                 raise RequestDataTooBig(f"The file is larger than {settings.MAX_FILE_SIZE // 2**20} MB.")
-            digest.update(part)
+            checksum.update(part)
             BlobPart.objects.create(blob=blob, content=part)
-        blob.sha256 = digest.hexdigest()
+        blob.sha256 = checksum.hexdigest()
         blob.save()
         return blob
 
     def chunks(self) -> Iterator[bytes]:
-        for part_id in list(self.parts.order_by("pk").values_list("pk", flat=True)):
+        # Each part has its own query, so that no cursor stays open during a slow download.
+        part_ids = list(self.parts.order_by("pk").values_list("pk", flat=True))
+        for part_id in part_ids:
             yield bytes(BlobPart.objects.get(pk=part_id).content)
 
     def download(self, name: str) -> StreamingHttpResponse:
@@ -62,8 +65,9 @@ class BlobPart(models.Model):
 
 
 def download(chunks: Iterable[bytes], name: str, size: int) -> StreamingHttpResponse:
-    # Never a type that a browser would run: the content is a user's.
+    # The content comes from a user, so it must never get a type that a browser would run.
     response = StreamingHttpResponse(chunks, content_type="application/octet-stream")
-    response["Content-Disposition"] = content_disposition_header(True, " ".join(name.split())) or "attachment"
+    one_line_name = " ".join(name.split())
+    response["Content-Disposition"] = content_disposition_header(True, one_line_name) or "attachment"
     response["Content-Length"] = size
     return response

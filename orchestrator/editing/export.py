@@ -1,6 +1,6 @@
-from typing import Any
+"""Exports the configuration as a document that `Applier.apply` can read."""
 
-from django.db.models import QuerySet
+from collections.abc import Iterable
 
 from orchestrator.access.caller import Caller
 from orchestrator.config.models import ConfigModel
@@ -8,12 +8,17 @@ from orchestrator.editing import registry
 from orchestrator.editing.entries import Entry, entry_of
 
 
-def by_name(rows: QuerySet[Any]) -> list[ConfigModel]:
-    # Sorted here, since databases disagree on the order of letters.
-    return sorted((row.specific() for row in rows), key=lambda row: (row.name, str(getattr(row, "folder", ""))))
+def by_name(rows: Iterable[ConfigModel]) -> list[ConfigModel]:
+    """Sorts by name and folder. It sorts in Python, because databases order letters differently."""
+    subjects = [row.specific() for row in rows]
+    return sorted(subjects, key=lambda subject: (subject.name, str(getattr(subject, "folder", ""))))
 
 
 def export(caller: Caller) -> dict[str, list[Entry]]:
-    """What `apply` reads."""
-    lists = {each.name: by_name(caller.restrict(each.rows(), shared=False)) for each in registry.in_order()}
-    return {name: [entry_of(row, with_empty=False) for row in rows] for name, rows in lists.items() if rows}
+    """Exports the objects in the caller's folders, but not those that are only shared with them."""
+    document = {}
+    for config_list in registry.in_order():
+        subjects = by_name(caller.restrict(config_list.rows(), shared=False))
+        if subjects:
+            document[config_list.name] = [entry_of(subject, with_empty=False) for subject in subjects]
+    return document

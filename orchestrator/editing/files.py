@@ -1,9 +1,11 @@
-"""The configuration as YAML, and its triggers as a spreadsheet with one dotted column for each field."""
+"""Reads and writes configuration files.
+
+A YAML file has all lists. A spreadsheet has only the triggers, with one column for each path.
+"""
 
 import json
 from collections.abc import Sequence
 from pathlib import PurePath
-from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import models
@@ -12,102 +14,137 @@ from orchestrator.access.caller import Caller
 from orchestrator.config import documents
 from orchestrator.config.fields import DateTimeField, ListField
 from orchestrator.config.models import ConfigModel
-from orchestrator.config.paths import AnyField, fields_by_path, nested
+from orchestrator.config.paths import AnyField, fields_by_path, nest, section_of
 from orchestrator.config.values import EMPTY
 from orchestrator.editing import registry
-from orchestrator.editing.apply import Row
-from orchestrator.editing.entries import flat_entry
+from orchestrator.editing.entries import Entry, RowEntry, flat_entry
 from orchestrator.editing.export import by_name
 from orchestrator.editing.export import export as export_document
 from orchestrator.tables.dates import DateSpelling
 from orchestrator.tables.reading import column_key, read_table
 from orchestrator.tables.writing import write_table
-from orchestrator.text.words import suggestion
+from orchestrator.text.words import error_messages, suggestion
 from orchestrator.vault.fields import SecretField
 
 FORMATS = ("yaml", "csv", "xlsx")
-TABLE_LIST = "triggers"
+SPREADSHEET_LIST = "triggers"
+
+_FORMATS_BY_SUFFIX = {".csv": "csv", ".tsv": "csv", ".txt": "csv", ".xlsx": "xlsx", ".xls": "xlsx"}
 
 
 def format_of(file_name: str) -> str:
-    ending = PurePath(file_name).suffix.lower()
-    return {".csv": "csv", ".tsv": "csv", ".txt": "csv", ".xlsx": "xlsx", ".xls": "xlsx"}.get(ending, "yaml")
+    return _FORMATS_BY_SUFFIX.get(PurePath(file_name).suffix.lower(), "yaml")
 
 
-def load(file_name: str, content: bytes, encoding: str = "") -> Any:
+def load(file_name: str, content: bytes, encoding: str = "") -> object:
+    """Reads a file of any format into a document for `Applier.apply`."""
     if format_of(file_name) == "yaml":
         return documents.load(content, encoding)
-    return {TABLE_LIST: _read_rows(content, encoding)}
+    return {SPREADSHEET_LIST: _read_rows(content, encoding)}
 
 
-def export(caller: Caller, chosen_format: str) -> bytes:
-    if chosen_format == "yaml":
+def export(caller: Caller, file_format: str) -> bytes:
+    if file_format == "yaml":
         return documents.dump(export_document(caller)).encode()
-    return export_table(by_name(caller.restrict(registry.named(TABLE_LIST).rows())), chosen_format)
+    triggers = caller.restrict(registry.named(SPREADSHEET_LIST).rows())
+    return export_table(by_name(triggers), file_format)
 
 
-def export_table(subjects: Sequence[ConfigModel], chosen_format: str) -> bytes:
-    flat = [flat_entry(subject) | {"kind": getattr(subject, "kind", "")} for subject in subjects]
-    paths = {path: None for entry in flat for path in entry} or dict.fromkeys(_columns())
-    columns = list(dict.fromkeys(["name", "kind", *paths]))
-    rows = ([_cell(entry.get(column)) for column in columns] for entry in flat)
-    return write_table([columns, *rows], chosen_format, TABLE_LIST)
+def export_table(subjects: Sequence[ConfigModel], file_format: str) -> bytes:
+    entries = [flat_entry(subject) | {"kind": getattr(subject, "kind", "")} for subject in subjects]
+    paths = ["name", "kind"]
+    for entry in entries:
+        paths += entry.keys()
+    if not entries:
+        # An empty export has every column, so that it can be used as a template.
+        paths += _fields_by_column().keys()
+    columns = list(dict.fromkeys(paths))
+    rows = [columns]
+    for entry in entries:
+        rows.append([_format_cell(entry.get(column)) for column in columns])
+    return write_table(rows, file_format, SPREADSHEET_LIST)
 
 
-def _columns() -> dict[str, AnyField]:
-    kinds = registry.named(TABLE_LIST).models
-    return {path: field for model in kinds for path, field in fields_by_path(model).items()}
+def _fields_by_column() -> dict[str, AnyField]:
+    """Returns the fields of all kinds of trigger."""
+    fields: dict[str, AnyField] = {}
+    for model in registry.named(SPREADSHEET_LIST).models:
+        fields |= fields_by_path(model)
+    return fields
 
 
-def _cell(value: Any) -> str:
+def _format_cell(value: object) -> str:
     if value in EMPTY:
         return ""
-    is_plain = isinstance(value, list) and all(isinstance(v, str) and "," not in v and v[:1] != "[" for v in value)
-    if is_plain:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list) and all(_is_safe_between_commas(item) for item in value):
         return ", ".join(value)
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False)
 
 
-def _read_rows(content: bytes, encoding: str) -> list[Row]:
-    fields = _columns()
+def _is_safe_between_commas(item: object) -> bool:
+    """An item with a comma would be split on import, and one that starts with [ would look like JSON."""
+    return isinstance(item, str) and "," not in item and not item.startswith("[")
+
+
+def _read_rows(content: bytes, encoding: str) -> list[RowEntry]:
+    fields = _fields_by_column()
     table = read_table(content, [*fields, "kind"], encoding)
-    if unknown := [column for column in table.columns if column not in fields and column != "kind"]:
-        raise ValidationError(
-            f"column {unknown[0]}: There is no such field.{suggestion(column_key(unknown[0]), fields)}"
-        )
-    moments = [column for column in table.columns if isinstance(fields.get(column), DateTimeField)]
-    spelling = DateSpelling(cells[column] for _, cells in table.rows for column in moments)
-    rows, problems = [], []
-    for number, cells in table.rows:
+    dates = []
+    for column in table.columns:
+        if column not in fields and column != "kind":
+            hint = suggestion(column_key(column), fields)
+            raise ValidationError(f"column {column}: There is no such field.{hint}")
+        if isinstance(fields.get(column), DateTimeField):
+            dates += [cells[column] for _, cells in table.rows]
+    spelling = DateSpelling(dates)
+
+    entries = []
+    errors = []
+    for row_number, cells in table.rows:
         try:
-            rows.append(row := Row(_entry(cells, fields, spelling)))
-            row.number = number
+            entries.append(RowEntry(_read_row(cells, fields, spelling), row_number))
         except ValidationError as error:
-            problems += [f"row {number}: {path}: {' '.join(found)}" for path, found in error.message_dict.items()]
-    if problems:
-        raise ValidationError(problems)
-    return rows
+            errors += [f"row {row_number}: {message}" for message in error_messages(error)]
+    if errors:
+        raise ValidationError(errors)
+    return entries
 
 
-def _entry(cells: dict[str, str], fields: dict[str, AnyField], spelling: DateSpelling) -> dict[str, Any]:
-    """An empty cell is the field's default, but in the columns of another kind, and for a secret, nothing."""
+def _read_row(cells: dict[str, str], fields: dict[str, AnyField], spelling: DateSpelling) -> Entry:
+    """Converts one row to an entry.
+
+    An empty cell resets its field to the default, with two exceptions. The empty columns of other
+    kinds are ignored. An empty secret is ignored too, because exports leave secrets out.
+    """
+    kinds = registry.named(SPREADSHEET_LIST).kinds
     kind = cells.pop("kind", "").strip().lower()
-    if kind and kind not in (kinds := registry.named(TABLE_LIST).kinds):
+    if kind and kind not in kinds:
         raise ValidationError({"kind": f"{kind!r} is not one of {', '.join(kinds)}."})
-    sections = {"", kind} | {path.rpartition(".")[0] for path, cell in cells.items() if cell.strip()}
-    flat: dict[str, Any] = {}
+    filled_sections = {section_of(path) for path, cell in cells.items() if cell.strip()}
+    used_sections = {"", kind, *filled_sections}
+
+    values_by_path = {}
     for path, cell in cells.items():
-        field, text = fields[path], cell.strip()
-        if path.rpartition(".")[0] not in sections or (isinstance(field, SecretField) and not text):
+        field = fields[path]
+        if section_of(path) not in used_sections:
+            continue
+        if isinstance(field, SecretField) and not cell.strip():
             continue
         try:
-            flat[path] = _value(field, text, spelling) if not isinstance(field, models.TextField) else cell
+            values_by_path[path] = _read_cell(field, cell, spelling)
         except ValidationError as error:
             raise ValidationError({path: error}) from None
-    return ({kind: {}} if kind else {}) | nested(flat)
+    entry: Entry = {kind: {}} if kind else {}
+    return entry | nest(values_by_path)
 
 
-def _value(field: AnyField, text: str, spelling: DateSpelling) -> Any:
+def _read_cell(field: AnyField, cell: str, spelling: DateSpelling) -> object:
+    # Spaces can matter in free text, such as arguments and passwords.
+    if isinstance(field, models.TextField):
+        return cell
+    text = cell.strip()
     if text and isinstance(field, DateTimeField):
         return spelling.to_iso(text)
     if text.startswith('["') and isinstance(field, ListField | models.ManyToManyField):

@@ -1,4 +1,4 @@
-"""The lists of the configuration file. Registering a model gives it YAML, CSV and API routes."""
+"""Keeps the lists of the configuration file. A registered model gets YAML and API routes."""
 
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
@@ -12,9 +12,11 @@ from orchestrator.editing.rules import EditRules, M, register_rules
 
 @dataclass(eq=False)
 class ConfigList:
+    """One top-level list of the configuration file, such as `robots`."""
+
     name: str
     model: type[ConfigModel]
-    # Subclasses of `model`, by the section that chooses each: `schedule` in a trigger.
+    # These are the subclasses of `model`, by the section that chooses each, such as `schedule`.
     kinds: dict[str, type[ConfigModel]] = field(default_factory=dict)
 
     @property
@@ -23,6 +25,7 @@ class ConfigList:
 
     @property
     def models(self) -> list[type[ConfigModel]]:
+        """The models that an entry of this list can create."""
         return list(self.kinds.values()) or [self.model]
 
     @property
@@ -30,22 +33,33 @@ class ConfigList:
         return issubclass(self.model, NamedPerFolder)
 
     def rows(self) -> QuerySet[Any]:
-        """All its objects, with all that writing them out reads."""
-        related = references(self.model)
+        """Returns all objects, loaded so that serializing `row.specific()` needs no more queries."""
+        shared_references = references(self.model)
+        joined = list(shared_references)
+        prefetched = [] if self.kinds else _many_to_many_names(self.model)
         for kind in self.kinds.values():
             child = str(kind._meta.model_name)
-            related += [child, *(f"{child}__{name}" for name in references(kind) if name not in related)]
-        links = [link.name for link in self.model._meta.many_to_many]
-        rows = self.model._default_manager.prefetch_related(*links)
-        return rows.select_related(*related) if related else rows
+            joined.append(child)
+            # Django reads an inherited foreign key from the parent row, so one join is enough.
+            # It does not do that for many-to-many values, so those are prefetched for each child.
+            joined += [f"{child}__{name}" for name in references(kind) if name not in shared_references]
+            prefetched += [f"{child}__{name}" for name in _many_to_many_names(kind)]
+        rows = self.model._default_manager.prefetch_related(*prefetched)
+        # Without arguments, select_related() would follow every foreign key.
+        return rows.select_related(*joined) if joined else rows
 
     def locked(self) -> QuerySet[Any]:
-        """For a change, so that saving it undoes nothing that was done meanwhile."""
+        """Returns `rows` with a row lock, so that an edit cannot overwrite a concurrent one."""
         return self.rows().select_for_update(of=["self"], no_key=True)
 
 
 def references(model: type[ConfigModel]) -> list[str]:
-    return [each.name for each in model._meta.fields if each.many_to_one and each.editable]
+    """Returns the names of the model's editable foreign keys."""
+    return [field.name for field in model._meta.fields if field.many_to_one and field.editable]
+
+
+def _many_to_many_names(model: type[ConfigModel]) -> list[str]:
+    return [field.name for field in model._meta.many_to_many]
 
 
 _lists: dict[str, ConfigList] = {}
@@ -61,15 +75,28 @@ def named(name: str) -> ConfigList:
     return _lists[name]
 
 
-def list_of(model: type[Any]) -> ConfigList | None:
-    return next((each for each in _lists.values() if issubclass(model, each.model)), None)
-
-
 def in_order() -> list[ConfigList]:
-    """Each list after the ones that it refers to."""
+    """Returns all lists. Each comes after the lists that it refers to."""
     sorter: TopologicalSorter[ConfigList] = TopologicalSorter()
-    for _, each in sorted(_lists.items()):
-        fields = [f for model in each.models for f in (*model._meta.fields, *model._meta.many_to_many)]
-        targets = [list_of(f.related_model) for f in fields if f.editable and isinstance(f.related_model, type)]
-        sorter.add(each, *(target for target in targets if target and target is not each))
+    for name in sorted(_lists):
+        sorter.add(_lists[name], *_referenced_lists(_lists[name]))
     return list(sorter.static_order())
+
+
+def _referenced_lists(config_list: ConfigList) -> list[ConfigList]:
+    referenced = []
+    for model in config_list.models:
+        for model_field in (*model._meta.fields, *model._meta.many_to_many):
+            if not model_field.editable or not isinstance(model_field.related_model, type):
+                continue
+            target = _list_of(model_field.related_model)
+            if target and target is not config_list:
+                referenced.append(target)
+    return referenced
+
+
+def _list_of(model: type) -> ConfigList | None:
+    for config_list in _lists.values():
+        if issubclass(model, config_list.model):
+            return config_list
+    return None

@@ -1,4 +1,4 @@
-"""What saving or deleting an object involves beyond its own fields. Apps register a subclass for their models."""
+"""The hooks with which an app adds its own checks and side effects to saving and deleting."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
@@ -12,13 +12,22 @@ M = TypeVar("M", bound=ConfigModel)
 
 
 class EditRules(Generic[M]):
-    """`orchestrator.editing.saving` calls these methods, inside the transaction of the change."""
+    """An app registers a subclass for its model, and overrides the methods that it needs.
 
-    # The keys of `run_time_state`. The API ignores them in a request, so that its own answer can be sent back.
+    `orchestrator.editing.saving` calls the methods inside the transaction of the change.
+    Saving runs `clean_fields`, `check_caller`, `clean`, `before_save`, `save` and `on_saved`.
+    Deleting runs `why_undeletable`, `before_delete` and `delete`.
+    """
+
+    # These are the keys of `run_time_state`. The API ignores them in a request, so that a client
+    # can send back what it has received.
     run_time_fields: ClassVar[tuple[str, ...]] = ()
 
     def check_caller(self, subject: M, caller: Caller) -> None:
-        """Raises ValidationError if the change needs more than the editor role."""
+        """Raises ValidationError if the change needs more rights than the caller has.
+
+        An override must call this method too, or `administrators_only` has no effect.
+        """
         if caller.is_administrator or not subject.administrators_only:
             return
         before = subject.stored() or type(subject)()
@@ -30,27 +39,30 @@ class EditRules(Generic[M]):
         """Sets the fields that depend on who saves the object."""
 
     def on_saved(self, subject: M, caller: Caller) -> None:
-        """Called after a change, once the object and its many-to-many values are stored."""
+        """Runs after the object and its many-to-many values are stored, if anything has changed."""
 
     def why_undeletable(self, subject: M, caller: Caller) -> str:
-        """The end of the sentence "It cannot be deleted, since ...". Empty if it can be deleted."""
+        """Returns the end of "This robot cannot be deleted, since ...", or "" if it can be."""
         return ""
 
     def before_delete(self, subject: M, caller: Caller) -> None:
-        """Ends the work that must not outlive the object."""
+        """Ends the work that must not go on after the object is deleted."""
 
     def run_time_state(self, subjects: Sequence[M]) -> Sequence[Mapping[str, object]]:
-        """What the API shows of each object beside its configuration, such as its status."""
+        """Returns what the API shows of each object beside its configuration, such as its status."""
         return [{} for _ in subjects]
 
 
-_by_model: dict[type, EditRules[Any]] = {ConfigModel: EditRules()}
+_rules_by_model: dict[type, EditRules[Any]] = {}
 
 
 def register_rules(model: type[M], rules: EditRules[M]) -> None:
-    """The rules also apply to the model's subclasses."""
-    _by_model[model] = rules
+    """Registers the rules for a model, and for its subclasses that have none of their own."""
+    _rules_by_model[model] = rules
 
 
 def rules_for(model: type[M]) -> EditRules[M]:
-    return next(_by_model[base] for base in model.__mro__ if base in _by_model)
+    for base in model.__mro__:
+        if base in _rules_by_model:
+            return _rules_by_model[base]
+    return EditRules()

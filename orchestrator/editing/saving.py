@@ -1,110 +1,91 @@
-"""Saving and deleting a configured object, the same way for the admin, the API and files."""
+"""Saves and deletes configuration, the same way for the admin, the API and files."""
 
-import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
 
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.db.models import ManyToManyRel, ManyToOneRel, ProtectedError, QuerySet
 
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller, folder_id_of
 from orchestrator.access.models import Role
 from orchestrator.config.models import ConfigModel, InFolder
-from orchestrator.config.paths import fields_by_path
-from orchestrator.config.values import EMPTY
-from orchestrator.editing.entries import Entry, flat_entry
+from orchestrator.editing.changes import Change, Snapshot
 from orchestrator.editing.rules import rules_for
-from orchestrator.vault.fields import SecretField
 
-
-@dataclass
-class Change:
-    verb: str  # created, changed, deleted or unchanged
-    subject: ConfigModel
-    fields: audit.Changes = field(default_factory=dict)
-
-    def __str__(self) -> str:
-        summary = f"{self.verb} {self.subject._meta.verbose_name} {self.subject.name}"
-        changed = self.fields if self.verb == "changed" else {}
-        details = [f"{path}: {_shown(old)} -> {_shown(new)}" for path, (old, new) in changed.items()]
-        # The secret itself stays out, since this text ends up in the logs of deployments.
-        details += (
-            f"{path}: one was made, and is not shown. Give your own, or press New secret on its page."
-            for path in self.subject.shown_once
-        )
-        return "\n  ".join([summary, *details])
-
-
-def _shown(value: Any) -> str:
-    if value in EMPTY:
-        return "(none)"
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, bool | list | dict) else str(value)
-
-
-class Snapshot:
-    """An object's fields at one moment, to tell later what has changed."""
-
-    def __init__(self, subject: ConfigModel | None) -> None:
-        self.exists = subject is not None
-        self.entry: Entry = flat_entry(subject) if subject else {}
-        fields = fields_by_path(type(subject)) if subject else {}
-        self._secrets = {
-            path: getattr(subject, each.name)
-            for path, each in fields.items()
-            if isinstance(each, SecretField) and path not in self.entry
-        }
-
-    def change_to(self, subject: ConfigModel) -> Change:
-        now = Snapshot(subject)
-        pairs = {path: (self.entry.get(path), now.entry.get(path)) for path in self.entry | now.entry}
-        fields = {path: (old, new) for path, (old, new) in pairs.items() if _differ(old, new)}
-        for path, secret in now._secrets.items():
-            if _differ(old := self._secrets.get(path), secret):
-                fields[path] = (old and "(secret)", secret and "(new secret)")
-        return Change("created" if not self.exists else "changed" if fields else "unchanged", subject, fields)
-
-
-def _differ(old: Any, new: Any) -> bool:
-    return bool(old != new) and not (old in EMPTY and new in EMPTY)
+__all__ = ["Change", "Edit", "check_still_usable", "delete"]
 
 
 class Edit:
-    """One caller's change to one object. Create it, set the object's fields, and call `save` in a transaction."""
+    """One caller's change to one object.
+
+    Create the Edit first, because it remembers the object's current values. Then set the object's
+    fields, and call `save` in a transaction. The caller needs `role` in the object's folder.
+    """
 
     def __init__(self, subject: ConfigModel, caller: Caller, *, role: Role = Role.EDITOR) -> None:
         self.subject = subject
         self.caller = caller
         self._role = role
-        self._before = Snapshot(None if subject._state.adding else subject)
+        is_new = subject._state.adding
+        self._before = Snapshot(None if is_new else subject)
+        self._folder_id_before = None if is_new else folder_id_of(subject)
+
+    def change_kind(self, model: type[ConfigModel]) -> None:
+        """Replaces `subject` with an instance of another subclass of its parent model.
+
+        The parent row stays, so a trigger keeps its id and its history. The row of the old
+        subclass is deleted at once, so the transaction must be rolled back if `save` fails.
+        """
+        old = self.subject
+        if type(old) is model:
+            return
+        self._check_role()
+        inherited = [field for field in model._meta.fields if field not in model._meta.local_fields]
+        self.subject = model(**{field.attname: getattr(old, field.attname) for field in inherited})
+        self.subject.pk = old.pk
+        self.subject._state.adding = False
+        old.delete(keep_parents=True)
 
     def validate(self) -> None:
         """Raises PermissionDenied, or a ValidationError that is keyed by field name."""
+        self._check_role()
         subject = self.subject
-        self.caller.require(self._role, folder_id_of(subject))
-        # Not full_clean(), which goes on after a step has failed, and so reports errors that follow from the first.
-        subject.clean_fields()
-        rules_for(type(subject)).check_caller(subject, self.caller)
-        subject.clean()
-        subject.validate_unique()
-        subject.validate_constraints()
+        # full_clean() would go on after a failed step, and report errors that follow from the first.
+        try:
+            subject.clean_fields()
+            rules_for(type(subject)).check_caller(subject, self.caller)
+            subject.clean()
+            subject.validate_unique()
+            subject.validate_constraints()
+        except ValidationError as error:
+            raise ValidationError(error.update_error_dict({})) from None
+
+    def _check_role(self) -> None:
+        # Moving an object needs the role in both folders. Otherwise an editor could take an
+        # object out of somebody else's folder.
+        if self._folder_id_before is not None:
+            self.caller.require(self._role, self._folder_id_before)
+        self.caller.require(self._role, folder_id_of(self.subject))
 
     def save(self, *, even_if_unchanged: bool = False, check_dependants: bool = True) -> Change:
-        """Validates, stores and audits the change.
+        """Validates the change, stores it and writes it to the audit log.
 
-        A form saves `even_if_unchanged`, since pressing Save is how an administrator approves an editor's process.
-        Whoever turns off `check_dependants` must call `check_still_usable` before the transaction ends.
+        A form passes `even_if_unchanged`, because an administrator approves an editor's process
+        by pressing Save. Code that turns off `check_dependants` must call `check_still_usable`
+        before the transaction ends.
         """
-        subject, rules = self.subject, rules_for(type(self.subject))
         self.validate()
-        change = self._before.change_to(subject)
+        subject = self.subject
+        change = self._before.compare_with(subject)
         if change.verb == "unchanged" and not even_if_unchanged:
             return change
+
+        rules = rules_for(type(subject))
         rules.before_save(subject, self.caller)
         subject.save()
-        for name, targets in subject.pending_links.items():
-            getattr(subject, name).set(targets)
+        for field_name, targets in subject.pending_links.items():
+            getattr(subject, field_name).set(targets)
         if change.verb == "changed" and check_dependants:
             check_still_usable(subject)
         if change.verb != "unchanged":
@@ -113,43 +94,64 @@ class Edit:
         return change
 
 
-def _dependants(subject: ConfigModel) -> Iterator[QuerySet[Any]]:
-    for relation in subject._meta.get_fields(include_hidden=True):
-        if isinstance(relation, ManyToOneRel | ManyToManyRel) and not relation.parent_link:
-            model: Any = relation.related_model
-            if issubclass(model, InFolder) and model.protects_references and relation.field.name != "shared_with":
-                yield model._base_manager.filter(**{relation.field.name: subject.pk})
-
-
 def check_still_usable(subject: ConfigModel) -> None:
-    """Moving or unsharing an object must not leave another folder referring to it."""
-    if isinstance(subject, InFolder) and subject.pk:
-        for users in _dependants(subject):
-            if not all(map(subject.usable_from, users.values_list("folder", flat=True).distinct())):
-                kind = users.model._meta.verbose_name
-                raise ValidationError({"folder": f"It is used by a {kind} whose folder would lose access to it."})
-
-
-def why_undeletable(subject: ConfigModel, caller: Caller) -> str:
-    if reason := rules_for(type(subject)).why_undeletable(subject, caller):
-        return reason
-    # Links count too: a trigger that lost its last named robot would run on any robot.
-    for users in _dependants(subject):
-        if users.exists():
-            user, kind = caller.restrict(users).first(), users.model._meta.verbose_name
-            return f"the {kind} {user.name!r} uses it" if user else f"a {kind} of another folder uses it"
-    return ""
+    """Refuses to move or unshare an object if a folder that uses it would lose access to it."""
+    if not isinstance(subject, InFolder) or not subject.pk:
+        return
+    for dependants in _dependants(subject):
+        folder_ids = dependants.values_list("folder", flat=True).distinct()
+        if not all(subject.usable_from(folder_id) for folder_id in folder_ids):
+            noun = dependants.model._meta.verbose_name
+            message = f"This {subject._meta.verbose_name} is used by a {noun} whose folder would lose access to it."
+            raise ValidationError({"folder": message})
 
 
 def delete(subject: ConfigModel, caller: Caller) -> Change:
+    """Deletes the object, or raises PermissionDenied or ValidationError and changes nothing."""
     caller.require(Role.EDITOR, folder_id_of(subject))
-    if not (reason := why_undeletable(subject, caller)):
-        try:
-            rules_for(type(subject)).before_delete(subject, caller)
+    rules = rules_for(type(subject))
+    reason = rules.why_undeletable(subject, caller) or _describe_dependant(subject, caller)
+    if reason:
+        raise _cannot_delete(subject, reason)
+    try:
+        with transaction.atomic():
+            rules.before_delete(subject, caller)
             audit.record(caller, "deleted", subject)
             subject.delete()
-        except ProtectedError as error:
-            reason = f"it has {next(iter(error.protected_objects))._meta.verbose_name_plural}"
-    if reason:
-        raise ValidationError(f"It cannot be deleted, since {reason}.", code="conflict")
+    except ProtectedError as error:
+        protected = next(iter(error.protected_objects))
+        raise _cannot_delete(subject, f"it has {protected._meta.verbose_name_plural}") from None
     return Change("deleted", subject)
+
+
+def _cannot_delete(subject: ConfigModel, reason: str) -> ValidationError:
+    noun = subject._meta.verbose_name
+    return ValidationError(f"This {noun} cannot be deleted, since {reason}.", code="conflict")
+
+
+def _describe_dependant(subject: ConfigModel, caller: Caller) -> str:
+    """Names one object that uses `subject`, without revealing a name that the caller may not see."""
+    for dependants in _dependants(subject):
+        if not dependants.exists():
+            continue
+        noun = dependants.model._meta.verbose_name
+        visible = caller.restrict(dependants).first()
+        if visible:
+            return f"the {noun} {visible.name!r} uses it"
+        return f"a {noun} of another folder uses it"
+    return ""
+
+
+def _dependants(subject: ConfigModel) -> Iterator[QuerySet[InFolder]]:
+    """Yields, for each relation, the configured objects that refer to `subject`.
+
+    Many-to-many links count too: a trigger that lost its last named robot would run on any robot.
+    """
+    for relation in subject._meta.get_fields(include_hidden=True):
+        if not isinstance(relation, ManyToOneRel | ManyToManyRel):
+            continue
+        if relation.parent_link or relation.field.name == "shared_with":
+            continue
+        model = relation.related_model
+        if isinstance(model, type) and issubclass(model, InFolder) and model.protects_references:
+            yield model._base_manager.filter(**{relation.field.name: subject.pk})

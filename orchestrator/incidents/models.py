@@ -1,3 +1,5 @@
+"""The models for alerts, the channels that receive them, and their deliveries."""
+
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import Q
@@ -8,13 +10,15 @@ from orchestrator.vault.fields import SecretField
 
 
 def validate_channel_url(url: str) -> None:
-    import apprise  # Slow to import, and most processes never need it.
+    import apprise  # It is slow to import, and most processes never need it.
 
     if apprise.Apprise.instantiate(url) is None:
         raise ValidationError("This is not an Apprise URL, such as mailtos://user:password@example.com.")
 
 
 class Channel(InFolder):
+    """A destination for alerts, such as a mail address or a chat room."""
+
     url = SecretField(
         "URL",
         validators=[validate_channel_url],
@@ -22,10 +26,11 @@ class Channel(InFolder):
         "workflows://... for Teams, or jsons://example.com/path for a webhook.",
     )
     by_default = models.BooleanField(
-        default=True, help_text="Gets all alerts of its folder, except from triggers that name their own."
+        default=True,
+        help_text="The channel gets all alerts of its folder, except those of triggers that name their own channels.",
     )
 
-    # Some Apprise URLs name files and programs on the server.
+    # Some Apprise URLs can reach files and programs on the server.
     administrators_only = ("url",)
 
     class Meta:
@@ -33,7 +38,7 @@ class Channel(InFolder):
 
 
 class Alert(models.Model):
-    """One spell of trouble, from its start to its end."""
+    """The record of one incident. It is open until `ended_at` is set."""
 
     key = models.CharField(max_length=200)
     folder = models.ForeignKey("orchestrator.Folder", models.CASCADE, related_name="+")
@@ -53,11 +58,15 @@ class Alert(models.Model):
 
 
 class Delivery(models.Model):
+    """One message about an alert to one channel."""
+
     alert = models.ForeignKey(Alert, models.CASCADE, related_name="deliveries")
     channel = models.ForeignKey(Channel, models.CASCADE, related_name="deliveries")
+    # If this is true, the message says that the incident has ended.
     is_all_clear = models.BooleanField(default=False)
     attempts = models.PositiveSmallIntegerField(default=0)
-    due_at = models.DateTimeField(null=True, default=timezone.now)  # None once sent or given up
+    # This is None after the message is sent, or after the server has given up.
+    due_at = models.DateTimeField(null=True, default=timezone.now)
     sent_at = models.DateTimeField(null=True)
 
     class Meta:

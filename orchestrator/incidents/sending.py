@@ -1,4 +1,4 @@
-"""Delivers alerts, each channel's in order and apart from every other channel's."""
+"""Delivers alerts. Each channel gets them in order, and one that is down delays no other."""
 
 from datetime import timedelta
 
@@ -9,44 +9,68 @@ from django.utils import timezone
 from orchestrator.incidents.models import Channel, Delivery
 from worker.backoff import back_off
 
+# If a process dies while it sends, another one tries the delivery again after this time.
 LEASE = timedelta(minutes=2)
-FIRST_DELAY = timedelta(seconds=5)
-LONGEST_DELAY = timedelta(minutes=10)
+MIN_RETRY_DELAY = timedelta(seconds=5)
+MAX_RETRY_DELAY = timedelta(minutes=10)
 GIVE_UP_AFTER = timedelta(days=3)
 
 
 def send(channel: Channel, title: str, body: str, *, good_news: bool) -> bool:
-    import apprise  # Slow to import, and most processes never need it.
+    """Sends one message at once, and returns whether that worked."""
+    import apprise  # It is slow to import, and most processes never need it.
 
-    return bool(
-        apprise.Apprise(channel.url).notify(
-            title=" ".join(title.split()),
-            body=body or title,
-            body_format=apprise.NotifyFormat.TEXT,
-            notify_type=apprise.NotifyType.SUCCESS if good_news else apprise.NotifyType.FAILURE,
-        )
+    was_sent = apprise.Apprise(channel.url).notify(
+        title=" ".join(title.split()),
+        body=body or title,
+        body_format=apprise.NotifyFormat.TEXT,
+        notify_type=apprise.NotifyType.SUCCESS if good_news else apprise.NotifyType.FAILURE,
     )
+    return bool(was_sent)
 
 
-def due() -> QuerySet[Delivery]:
-    """Only a channel's oldest, so that the all-clear never overtakes its alert."""
-    oldest = Delivery.objects.filter(due_at__isnull=False).values("channel").annotate(first=Min("pk"))
-    return Delivery.objects.filter(pk__in=oldest.values("first"), due_at__lte=timezone.now())
+def due_deliveries() -> QuerySet[Delivery]:
+    """Returns each channel's oldest delivery if it is due, so "Resolved" never overtakes its alert."""
+    unsent = Delivery.objects.filter(due_at__isnull=False)
+    oldest_ids = unsent.values("channel").annotate(oldest=Min("pk")).values("oldest")
+    return Delivery.objects.filter(pk__in=oldest_ids, due_at__lte=timezone.now())
 
 
 def drain(channel_id: int) -> None:
-    while delivery := due().filter(channel=channel_id).select_related("alert", "channel").first():
-        row = Delivery.objects.filter(pk=delivery.pk)
-        if not row.filter(due_at=delivery.due_at).update(due_at=timezone.now() + LEASE):
+    """Sends the channel's deliveries until none is due, or another process is sending them."""
+    while True:
+        delivery = due_deliveries().filter(channel=channel_id).select_related("alert", "channel").first()
+        if delivery is None or not _take_lease(delivery):
             return
-        alert = delivery.alert
-        title = f"Resolved: {alert.title}" if delivery.is_all_clear else alert.title
-        link = settings.PUBLIC_URL and alert.link and settings.PUBLIC_URL + alert.link
-        body = "\n\n".join(filter(None, ["" if delivery.is_all_clear else alert.detail, link]))
-        if send(delivery.channel, title, body, good_news=delivery.is_all_clear):
-            row.update(due_at=None, sent_at=timezone.now())
-            continue
-        now = timezone.now()
-        retry_at = now + back_off(delivery.attempts + 1, FIRST_DELAY, LONGEST_DELAY)
-        is_stale = now - (alert.ended_at or alert.started_at) > GIVE_UP_AFTER
-        row.update(attempts=delivery.attempts + 1, due_at=None if is_stale else retry_at)
+        if _send_delivery(delivery):
+            Delivery.objects.filter(pk=delivery.pk).update(due_at=None, sent_at=timezone.now())
+        else:
+            _record_failure(delivery)
+
+
+def _take_lease(delivery: Delivery) -> bool:
+    """Returns False if another process has taken the delivery since it was read."""
+    unchanged = Delivery.objects.filter(pk=delivery.pk, due_at=delivery.due_at)
+    return bool(unchanged.update(due_at=timezone.now() + LEASE))
+
+
+def _send_delivery(delivery: Delivery) -> bool:
+    alert = delivery.alert
+    title = f"Resolved: {alert.title}" if delivery.is_all_clear else alert.title
+    paragraphs = []
+    if alert.detail and not delivery.is_all_clear:
+        paragraphs.append(alert.detail)
+    if alert.link and settings.PUBLIC_URL:
+        paragraphs.append(settings.PUBLIC_URL + alert.link)
+    return send(delivery.channel, title, "\n\n".join(paragraphs), good_news=delivery.is_all_clear)
+
+
+def _record_failure(delivery: Delivery) -> None:
+    """Schedules the next attempt, or gives up if the alert is too old."""
+    now = timezone.now()
+    attempts = delivery.attempts + 1
+    age = now - (delivery.alert.ended_at or delivery.alert.started_at)
+    retry_at = None
+    if age <= GIVE_UP_AFTER:
+        retry_at = now + back_off(attempts, MIN_RETRY_DELAY, MAX_RETRY_DELAY)
+    Delivery.objects.filter(pk=delivery.pk).update(attempts=attempts, due_at=retry_at)

@@ -10,12 +10,14 @@ from orchestrator.outbound import http
 from orchestrator.outbound.errors import PollError
 from orchestrator.vault.masking import mask
 
+MAX_CAUSE_LENGTH = 300
+
 
 @dataclass(frozen=True)
 class Tokens:
     access_token: str
-    refresh_token: str  # Empty if the provider did not send a new one.
-    expires_in: float  # In seconds.
+    refresh_token: str  # This is empty if the provider did not send a new one.
+    expires_in: float  # in seconds
 
 
 def request_tokens(url: str, client_id: str, client_secret: str, refresh_token: str, scope: str) -> Tokens:
@@ -34,10 +36,16 @@ def request_tokens(url: str, client_id: str, client_secret: str, refresh_token: 
     except (httpx.HTTPError, httpx.InvalidURL, ValueError, TypeError) as error:
         raise PollError(f"Login failed: {host} gave no token ({type(error).__name__}).") from None
     if "access_token" not in answer:
-        cause = f"{answer.get('error', response.status_code)} {answer.get('error_description', '')}".strip()
+        code = answer.get("error", response.status_code)
+        description = answer.get("error_description", "")
+        cause = mask(f"{code} {description}".strip(), client_secret, refresh_token)
         raise PollError(
-            f"Login failed: {host} gave no token: {mask(cause, client_secret, refresh_token)[:300]}",
-            # A provider that throttles or fails has said nothing about the credentials.
+            f"Login failed: {host} gave no token: {cause[:MAX_CAUSE_LENGTH]}",
+            # A status of 429 or 5xx does not mean that the credentials are wrong.
             is_login=response.status_code < HTTPStatus.TOO_MANY_REQUESTS,
         )
-    return Tokens(answer["access_token"], answer.get("refresh_token") or "", float(answer.get("expires_in", 0)))
+    return Tokens(
+        access_token=answer["access_token"],
+        refresh_token=answer.get("refresh_token") or "",
+        expires_in=float(answer.get("expires_in", 0)),
+    )

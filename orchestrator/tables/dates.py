@@ -1,4 +1,4 @@
-"""Dates as a spreadsheet shows them in any country."""
+"""Reads dates the way spreadsheets write them in different countries."""
 
 import re
 from collections.abc import Iterable
@@ -9,51 +9,72 @@ from django.core.exceptions import ValidationError
 
 from orchestrator.times import notation
 
-_YEAR_LAST = re.compile(r"(\d{1,2})([/.-])\s?(\d{1,2})\2\s?(\d{4}|\d{2})(?!\d)")
+# Matches 31/01/2027, 1-31-27 and 31. 1. 2027.
+_YEAR_LAST = re.compile(
+    r"(?P<first>\d{1,2})(?P<separator>[/.-])\s?(?P<second>\d{1,2})(?P=separator)\s?(?P<year>\d{4}|\d{2})(?!\d)"
+)
 
 
 class DateSpelling:
-    """Whether 01/02/2027 is in January is decided by the file's other dates, or not at all."""
+    """Reads the dates of one file.
+
+    The file's other dates decide whether 01/02/2027 is in January or in February. If they do not
+    decide it, the date is refused.
+    """
 
     def __init__(self, all_dates: Iterable[str]) -> None:
-        found = [match for text in all_dates if (match := _YEAR_LAST.match(text.strip()))]
-        self.day_first = any(int(match[1]) > 12 for match in found)
-        self.month_first = any(int(match[3]) > 12 for match in found)
+        self._has_day_first = False
+        self._has_month_first = False
+        for text in all_dates:
+            match = _YEAR_LAST.match(text.strip())
+            if match and int(match["first"]) > 12:
+                self._has_day_first = True
+            if match and int(match["second"]) > 12:
+                self._has_month_first = True
 
     def to_iso(self, text: str) -> str:
-        """Text with no time of day stays without one."""
-        typed = " ".join(text.split())
+        """Returns text that `notation.parse_datetime` accepts. It does not add a time of day."""
+        text = " ".join(text.split())
         try:
-            notation.parse_datetime(typed)
+            notation.parse_datetime(text)
         except ValidationError:
-            moment = self._parse(typed)
-            return moment.isoformat() if ":" in typed else moment.date().isoformat()
-        return typed
+            moment = _parse_complete_date(text, day_first=self._is_day_first(text))
+            return moment.isoformat() if ":" in text else moment.date().isoformat()
+        return text
 
-    def _parse(self, text: str) -> datetime:
-        day_first = False
-        if match := _YEAR_LAST.match(text):
-            first, second = int(match[1]), int(match[3])
-            if len(match[4]) == 2 and match[2] != ".":
-                raise ValidationError(f"{text!r} is ambiguous: write its year with four digits.")
-            is_open = first != second and max(first, second) <= 12 and match[2] != "."
-            if is_open and self.day_first == self.month_first:
-                raise ValidationError(f"{text!r} is ambiguous: day or month first? Write it as 2027-01-31.")
-            day_first = match[2] == "." or self.day_first
-        try:
-            # Two defaults, since the library fills in whatever is missing.
-            one, other = (
-                parser.parse(text, dayfirst=day_first, default=datetime(year, month, month), tzinfos=_no_names)
-                for year, month in ((2000, 1), (2004, 3))
-            )
-        except (ValueError, OverflowError):
-            one, other = datetime.min, datetime.max  # noqa: DTZ901
-        if one != other or text.isdigit():
-            raise ValidationError(f"{text!r} is not a whole date. Write it as 2027-01-31.")
-        return one
+    def _is_day_first(self, text: str) -> bool:
+        match = _YEAR_LAST.match(text)
+        if not match:
+            return False
+        # A date with dots always has the day first.
+        if match["separator"] == ".":
+            return True
+        if len(match["year"]) == 2:
+            raise ValidationError(f"{text!r} is ambiguous: write its year with four digits.")
+        first = int(match["first"])
+        second = int(match["second"])
+        is_ambiguous = first != second and max(first, second) <= 12
+        if is_ambiguous and self._has_day_first == self._has_month_first:
+            raise ValidationError(f"{text!r} is ambiguous: day or month first? Write it as 2027-01-31.")
+        return self._has_day_first
 
 
-def _no_names(name: str | None, offset: int | None) -> int | None:
+def _parse_complete_date(text: str, *, day_first: bool) -> datetime:
+    def parse(default: datetime) -> datetime:
+        return parser.parse(text, dayfirst=day_first, default=default, tzinfos=_refuse_zone_abbreviation)
+
+    # dateutil takes a missing year, month or day from the default. If two different defaults give
+    # the same result, nothing is missing.
+    try:
+        moment = parse(datetime(2000, 1, 1))
+        if moment == parse(datetime(2004, 3, 3)) and not text.isdigit():
+            return moment
+    except (ValueError, OverflowError):
+        pass
+    raise ValidationError(f"{text!r} is not a whole date. Write it as 2027-01-31.")
+
+
+def _refuse_zone_abbreviation(name: str | None, offset: int | None) -> int | None:
     if name and offset is None:
         raise ValueError("An abbreviation such as CST names several zones.")
     return offset

@@ -1,31 +1,34 @@
-"""The one reader of spreadsheets: CSV as Excel saves it in any country, and XLSX."""
+"""Reads a table from XLSX, or from CSV as Excel saves it in any country."""
 
 import csv
 import io
 import re
-import zipfile
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
 from itertools import islice, zip_longest
-from typing import Any
 
 from django.core.exceptions import ValidationError
 
-from orchestrator.tables.writing import unguard
+from orchestrator.tables import xlsx
+from orchestrator.tables.writing import unescape_formula
 from orchestrator.text.strings import check_storable, decode
-from orchestrator.times import notation
 
 MAX_BYTES = 20 * 2**20
-MAX_UNPACKED_BYTES = 300 * 2**20
 MAX_ROWS = 200_000
 MAX_COLUMNS = 500
-HEADER_WITHIN = 30
+# The header and the delimiter are guessed from the start of the file.
+SAMPLE_ROWS = 30
+SAMPLE_CHARACTERS = 200_000
 DELIMITERS = ",;\t|"
 TOTAL_LABELS = {"total", "totals", "grand_total", "sum", "summa", "summe", "gesamt", "i_alt", "totaal", "totale"}
-_FENCE = re.compile(r"`{3,}\s*\w*")  # around a table that was copied out of Markdown
 
-ReadyItems = tuple[int, list[str]]
+# A table that was copied from Markdown may have these lines around it.
+_CODE_FENCE = re.compile(r"`{3,}\s*\w*")
+_XLSX_SIGNATURE = b"PK\x03\x04"
+_XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
+
+# A row's number, as the spreadsheet shows it, and its cells.
+Line = tuple[int, list[str]]
 
 csv.field_size_limit(MAX_BYTES)
 
@@ -33,142 +36,128 @@ csv.field_size_limit(MAX_BYTES)
 @dataclass
 class Table:
     columns: list[str]
-    rows: list[tuple[int, dict[str, str]]]  # each with its number, as the spreadsheet shows it
+    # Each row has its number, as the spreadsheet shows it, and its cells by column.
+    rows: list[tuple[int, dict[str, str]]]
 
 
 def column_key(heading: str) -> str:
+    """Normalizes a heading, so that "Due date" and "due-date" both become "due_date"."""
     return "_".join(heading.lower().replace("-", " ").split())
 
 
 def read_table(content: bytes, known: Collection[str], encoding: str = "") -> Table:
-    """A heading that is one of `known`, whatever its case, comes back as it is spelled there."""
+    """Reads a table that has a header. A heading that matches a `known` name gets that spelling."""
     lines = read_lines(content, encoding)
     if not lines:
         raise ValidationError("The file is empty.")
-    spelled = {column_key(name): name for name in known}
-    start = _header_position(lines, spelled)
-    number, headings = lines[start]
-    columns = [spelled.get(column_key(cell), cell.strip()) for cell in headings]
-    if twice := [column for column in columns if column and columns.count(column) > 1]:
-        raise ValidationError(f"row {number}: the column {twice[0]} is there twice.")
+    known_by_key = {column_key(name): name for name in known}
+    header_index = _find_header(lines, known_by_key)
+    header_number, headings = lines[header_index]
+    columns = [known_by_key.get(column_key(heading), heading.strip()) for heading in headings]
+    for column in columns:
+        if column and columns.count(column) > 1:
+            raise ValidationError(f"row {header_number}: the column {column} is there twice.")
+
     rows = []
-    for number, cells in lines[start + 1 :]:
-        pairs = list(zip_longest(columns, cells, fillvalue=""))
-        if any(cell.strip() for column, cell in pairs if not column):
-            raise ValidationError(f"row {number}: a value stands in a column that has no heading.")
+    for number, cells in lines[header_index + 1 :]:
+        # A report may repeat its header on every page.
         if cells != headings:
-            rows.append((number, {column: cell for column, cell in pairs if column}))
-    if len(rows) > 1 and _is_total(rows[-1][1].values()):
-        raise ValidationError(f"row {rows[-1][0]}: this looks like a total. Delete it, or if it is data, move it up.")
+            rows.append((number, _cells_by_column(number, cells, columns)))
+    if len(rows) > 1:
+        last_number, last_cells = rows[-1]
+        if _is_total(last_cells.values()):
+            raise ValidationError(
+                f"row {last_number}: this looks like a total. Delete it, or if it is data, move it up."
+            )
     return Table([column for column in columns if column], rows)
 
 
+def _cells_by_column(number: int, cells: list[str], columns: list[str]) -> dict[str, str]:
+    cells_by_column = {}
+    for column, cell in zip_longest(columns, cells, fillvalue=""):
+        if column:
+            cells_by_column[column] = cell
+        elif cell.strip():
+            raise ValidationError(f"row {number}: there is a value in a column that has no heading.")
+    return cells_by_column
+
+
 def _is_total(cells: Iterable[str]) -> bool:
-    """A label and then only figures. Taken as data, it would be booked like any invoice."""
-    label, *figures = [cell.strip() for cell in cells if cell.strip()] or [""]
-    return column_key(label.rstrip(":")) in TOTAL_LABELS and not any(cell[0].isalpha() for cell in figures)
+    """Detects a label such as "Total" followed by numbers, which a robot would book as an invoice."""
+    filled = _filled_cells(cells)
+    if not filled:
+        return False
+    label, *others = filled
+    has_text = any(cell[0].isalpha() for cell in others)
+    return column_key(label.rstrip(":")) in TOTAL_LABELS and not has_text
 
 
-def _header_position(lines: list[ReadyItems], known: Collection[str]) -> int:
-    """Titles stand above the header, and are narrower than the table."""
-    top = [[cell for cell in cells if cell.strip()] for _, cells in lines[:HEADER_WITHIN]]
-    names = [sum(column_key(cell) in known for cell in cells) for cells in top]
-    widest = max(map(len, top))
-    wide = next(position for position, cells in enumerate(top) if len(cells) > widest / 2)
-    # One known word proves little: it may be a title, or a value further down.
-    is_sure = max(names) > 1 or (widest == 1 and any(names))
-    return names.index(max(names)) if is_sure else wide
+def _filled_cells(cells: Iterable[str]) -> list[str]:
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
+def _find_header(lines: list[Line], known_keys: Collection[str]) -> int:
+    """Returns the index of the header. There may be title rows above it."""
+    sample = [_filled_cells(cells) for _, cells in lines[:SAMPLE_ROWS]]
+    table_width = max(len(cells) for cells in sample)
+    known_counts = []
+    for cells in sample:
+        known_counts.append(sum(column_key(cell) in known_keys for cell in cells))
+    most_known = max(known_counts)
+    # One known name could also be a title or a value, so it counts only in a table of one column.
+    if most_known > 1 or (most_known == 1 and table_width == 1):
+        return known_counts.index(most_known)
+    # Titles are narrower than the table, so the first wide row is the header.
+    return next(index for index, cells in enumerate(sample) if len(cells) > table_width / 2)
 
 
 def is_xlsx(content: bytes) -> bool:
-    return content.startswith(b"PK\x03\x04")
+    return content.startswith(_XLSX_SIGNATURE)
 
 
-def read_lines(content: bytes, encoding: str = "") -> list[ReadyItems]:
-    """The rows that are not empty."""
+def read_lines(content: bytes, encoding: str = "") -> list[Line]:
+    """Returns the rows that are not empty, without the empty cells at their end."""
     if len(content) > MAX_BYTES:
         raise ValidationError(f"The file is larger than {MAX_BYTES // 2**20} MB.")
-    if content.startswith(b"\xd0\xcf\x11\xe0"):
+    if content.startswith(_XLS_SIGNATURE):
         raise ValidationError("This is an old .xls file, or has a password. Save it as XLSX or CSV.")
-    rows = _xlsx_rows(content) if is_xlsx(content) else _csv_rows(decode(content, encoding))
+    rows = xlsx.read_rows(content) if is_xlsx(content) else _read_csv_rows(decode(content, encoding))
     lines = []
     for number, cells in enumerate(rows, start=1):
         while cells and not cells[-1].strip():
             cells.pop()
         if len(cells) > MAX_COLUMNS:
-            raise ValidationError(f"row {number}: it has more than {MAX_COLUMNS} columns.")
-        if cells and not (len(cells) == 1 and _FENCE.fullmatch(cells[0].strip())):
+            raise ValidationError(f"row {number}: this row has more than {MAX_COLUMNS} columns.")
+        is_code_fence = len(cells) == 1 and _CODE_FENCE.fullmatch(cells[0].strip()) is not None
+        if cells and not is_code_fence:
             lines.append((number, cells))
         if len(lines) > MAX_ROWS:
             raise ValidationError(f"The file has more than {MAX_ROWS:,} rows.")
     return lines
 
 
-def _csv_rows(text: str) -> Iterator[list[str]]:
+def _read_csv_rows(text: str) -> Iterator[list[str]]:
     check_storable(text)
+    # Excel lets a first line such as "sep=;" name the delimiter.
     if text[:4].lower() == "sep=" and text[4:5] in DELIMITERS:
-        delimiter, text = text[4], text[5:]
+        delimiter = text[4]
+        text = text[5:]
     else:
-        delimiter = max(DELIMITERS, key=lambda candidate: _fit(text[:200_000], candidate))
+        sample = text[:SAMPLE_CHARACTERS]
+        delimiter = max(DELIMITERS, key=lambda candidate: _score_delimiter(sample, candidate))
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
-            yield [unguard(cell) for cell in cells]
+            yield [unescape_formula(cell) for cell in cells]
     except csv.Error:
         raise ValidationError(f"line {reader.line_num}: a quotation mark is out of place or never closed.") from None
 
 
-def _fit(sample: str, delimiter: str) -> tuple[int, int]:
-    """How many of the first rows agree on a width, and that width. The right delimiter splits the header too."""
-    rows = islice(csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter), HEADER_WITHIN)
-    widths = [len(cells) for cells in rows if len(cells) > 1 and any(cells)]
+def _score_delimiter(sample: str, delimiter: str) -> tuple[int, int]:
+    """Returns how many of the first rows have the most common width, and that width.
+
+    The right delimiter scores highest, because it also splits the header. A decimal comma does not.
+    """
+    reader = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter)
+    widths = [len(cells) for cells in islice(reader, SAMPLE_ROWS) if len(cells) > 1 and any(cells)]
     return max(((widths.count(width), width) for width in widths), default=(0, 0))
-
-
-def _xlsx_rows(content: bytes) -> Iterator[list[str]]:
-    import openpyxl  # Slow to import, and most processes never need it.
-
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise ValidationError(f"The file unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MB.")
-        workbook = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-        sheets = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible" and _has_values(sheet)]
-        if len(sheets) > 1:
-            raise ValidationError(f"It has several sheets ({', '.join(s.title for s in sheets)}). Keep only one.")
-        for sheet in sheets:
-            yield from ([_cell_text(cell) for cell in cells] for cells in sheet.iter_rows())
-    except ValidationError:
-        raise
-    except Exception as error:  # A damaged file makes the library raise almost anything.
-        raise ValidationError("This is not an XLSX file that can be read.") from error
-
-
-def _has_values(sheet: Any) -> bool:
-    sheet.reset_dimensions()  # Some writers state a wrong size, which would cut the table short.
-    rows: Iterable[tuple[Any, ...]] = sheet.iter_rows(values_only=True)
-    return any(value is not None for values in rows for value in values)
-
-
-def _cell_text(cell: Any) -> str:
-    match value := cell.value:
-        case None:
-            return ""
-        case bool():
-            return str(value).lower()
-        case int() | float() if value == int(value):
-            zeros = cell.number_format if set(cell.number_format) == {"0"} else ""
-            return str(int(value)).zfill(len(zeros))
-        case float():
-            return f"{value:.15g}"
-        case datetime() if value.time() == time.min and "h" not in cell.number_format.lower():
-            return value.date().isoformat()
-        case datetime():
-            return value.isoformat(" ", "seconds")
-        case time():
-            return notation.format_time_of_day(value)
-        case timedelta():
-            return notation.format_duration(value)
-        case date():
-            return value.isoformat()
-    return str(value)

@@ -1,4 +1,4 @@
-"""Users' text, on its way into the database."""
+"""Decodes, checks and compares text that comes from users."""
 
 import codecs
 import re
@@ -10,18 +10,22 @@ import charset_normalizer
 from django.conf import settings
 from django.core.exceptions import ValidationError
 
+# PostgreSQL refuses a NUL character, and UTF-8 cannot encode half of a surrogate pair.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200d\u2060\ufeff]")
 
 
 def decode(content: bytes, encoding: str = "") -> str:
-    """UTF-8, UTF-16 or one code page. Left to guess among all code pages, the library reads Danish as Czech."""
+    """Decodes a file as UTF-8, UTF-16 or one named code page.
+
+    If charset_normalizer may choose among all code pages, it reads Danish as Czech.
+    """
     encoding = encoding or settings.SPREADSHEET_ENCODING
     try:
         candidates = ["utf_8", "utf_16", codecs.lookup(encoding).name]
     except LookupError:
         raise ValidationError(f"{encoding!r} is not a known encoding.") from None
-    # No threshold: a table of codes and numbers is not chaos.
+    # With its default threshold, the library rejects a table of codes and numbers as noise.
     best = charset_normalizer.from_bytes(content, cp_isolation=candidates, threshold=100.0).best()
     if best is None:
         raise ValidationError(f"The file is not text in UTF-8, UTF-16 or {encoding}.")
@@ -34,7 +38,10 @@ def check_storable(text: str) -> None:
 
 
 def make_storable(data: Any) -> Any:
-    """For what must be kept whatever it holds: characters that PostgreSQL refuses become U+FFFD."""
+    """Replaces the characters that PostgreSQL refuses with U+FFFD, in text or in JSON data.
+
+    Use it for data that must be stored even if it is damaged, such as a mail.
+    """
     if isinstance(data, str):
         return _UNSTORABLE.sub("\ufffd", data)
     if isinstance(data, dict):
@@ -45,10 +52,15 @@ def make_storable(data: Any) -> Any:
 
 
 def fold(text: str) -> str:
-    """For comparing without regard to case, Unicode form, white space and characters that do not show."""
-    return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text).casefold()).split())
+    """Normalizes case, Unicode form, white space and invisible characters, for a comparison."""
+    normalized = unicodedata.normalize("NFKC", text).casefold()
+    visible = _INVISIBLE.sub("", normalized)
+    return " ".join(visible.split())
 
 
 def matches_mask(name: str, mask: str) -> bool:
-    """Only * and ? are special, so that a name may have brackets."""
+    """Matches a name against a wildcard pattern.
+
+    Only * and ? are wildcards, because file names often contain brackets.
+    """
     return fnmatchcase(fold(name), fold(mask).replace("[", "[[]"))

@@ -1,4 +1,4 @@
-"""The server's keys: from the environment, or else from files in the home, made on first use."""
+"""Reads the server's keys from the environment, or from files that it creates on first use."""
 
 import os
 import secrets
@@ -12,10 +12,12 @@ from filelock import FileLock
 
 from orchestrator import environment
 
-SIGNING_FILE, VAULT_FILE = "secret.key", "vault.key"
+SIGNING_FILE = "secret.key"
+VAULT_FILE = "vault.key"
 
 
 def private_home() -> Path:
+    """Returns the server's home directory, after making sure that only its owner can read it."""
     home = environment.home()
     try:
         home.mkdir(parents=True, exist_ok=True)
@@ -26,31 +28,41 @@ def private_home() -> Path:
 
 
 def write_key_file(name: str, content: str) -> None:
-    draft = private_home() / f"{name}.new"
-    draft.touch(0o600)
-    with draft.open("w") as file:
+    """Writes a temporary file and renames it, so that nobody reads a half-written key."""
+    temporary = private_home() / f"{name}.new"
+    temporary.touch(0o600)
+    with temporary.open("w") as file:
         file.write(content)
         file.flush()
-        os.fsync(file.fileno())  # The secrets that are stored with it next will outlast a power cut.
-    draft.replace(draft.with_name(name))
+        # Otherwise a power cut could lose the key and leave the secrets that it has encrypted.
+        os.fsync(file.fileno())
+    temporary.replace(temporary.with_name(name))
 
 
-def _stored(name: str, make: Callable[[], str]) -> str:
+def _read_or_create_key_file(name: str, generate_key: Callable[[], str]) -> str:
     path = private_home() / name
+    # Several services start at the same time, and all must get the same key.
     with FileLock(path.with_name("keys.lock")):
         if not path.exists():
-            write_key_file(name, make())
+            write_key_file(name, generate_key())
     return path.read_text().strip()
 
 
 @cache
 def signing_key() -> str:
-    return environment.variable("SECRET_KEY") or _stored(SIGNING_FILE, lambda: secrets.token_urlsafe(50))
+    """Returns Django's SECRET_KEY."""
+    key = environment.variable("SECRET_KEY")
+    return key or _read_or_create_key_file(SIGNING_FILE, lambda: secrets.token_urlsafe(50))
 
 
 def vault_keys() -> list[str]:
-    """Newest first. Apart from the signing key, so that changing that one loses no secret."""
-    text = environment.variable("VAULT_KEYS") or _stored(VAULT_FILE, lambda: Fernet.generate_key().decode())
+    """Returns the encryption keys, newest first.
+
+    They are separate from the signing key, so that changing the signing key loses no secret.
+    """
+    text = environment.variable("VAULT_KEYS")
+    if not text:
+        text = _read_or_create_key_file(VAULT_FILE, lambda: Fernet.generate_key().decode())
     return text.replace(",", " ").split()
 
 

@@ -10,46 +10,68 @@ MASK = "********"
 
 
 class Masker:
+    """Masks a fixed set of secrets. It ignores a secret that is shorter than `min_length`."""
+
     def __init__(self, secrets: Iterable[str | None], *, min_length: int = 1) -> None:
-        spellings = {spelling for secret in secrets if secret for spelling in _spellings(secret)}
-        encoded = [spelling.encode(errors="surrogatepass") for spelling in spellings if len(spelling) >= min_length]
+        spellings: set[str] = set()
+        for secret in secrets:
+            if secret:
+                spellings |= _spellings(secret)
+        encoded = [_encode(spelling) for spelling in spellings if len(spelling) >= min_length]
         # The longest comes first, so that a secret that contains another one is masked whole.
         self._secrets = sorted(encoded, key=len, reverse=True)
         self._pattern = re.compile(b"|".join(map(re.escape, self._secrets)))
 
     def mask_bytes(self, content: bytes) -> bytes:
-        return self._pattern.sub(MASK.encode(), content) if self._secrets else content
+        if not self._secrets:
+            return content
+        return self._pattern.sub(MASK.encode(), content)
 
     def mask_text(self, text: str) -> str:
-        return self.mask_bytes(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
+        return self.mask_bytes(_encode(text)).decode(errors="surrogatepass")
 
     def mask_json(self, value: JsonValue) -> JsonValue:
+        """Masks the text values at every depth. Keys and numbers stay as they are."""
         if isinstance(value, dict):
             return {key: self.mask_json(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.mask_json(item) for item in value]
-        return self.mask_text(value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            return self.mask_text(value)
+        return value
 
     def safe_length(self, content: bytes) -> int:
-        """How much of a stream can be masked now. The rest may be the start of a secret that the next bytes finish."""
+        """Returns how many bytes of a stream can be masked now.
+
+        The remaining bytes may be the start of a secret, so they must wait for the next chunk.
+        """
         if not self._secrets:
             return len(content)
-        candidates = range(max(0, len(content) - len(self._secrets[0])), len(content))
-        cut = next((start for start in candidates if self._is_start_of_secret(content[start:])), len(content))
+        length = self._start_of_unfinished_secret(content)
+        # A complete secret may overlap the unfinished one, and must not be cut in two.
         for match in self._pattern.finditer(content):
-            if match.start() < cut < match.end():
+            if match.start() < length < match.end():
                 return match.start()
-        return cut
+        return length
 
-    def _is_start_of_secret(self, tail: bytes) -> bool:
-        return any(secret != tail and secret.startswith(tail) for secret in self._secrets)
+    def _start_of_unfinished_secret(self, content: bytes) -> int:
+        longest = len(self._secrets[0])
+        for start in range(max(0, len(content) - longest), len(content)):
+            tail = content[start:]
+            if any(secret != tail and secret.startswith(tail) for secret in self._secrets):
+                return start
+        return len(content)
 
 
 def mask(text: str, *secrets: str | None) -> str:
-    """For another system's error message, which may quote a password."""
+    """Masks the secrets in one text, such as another system's error that quotes a password."""
     return Masker(secrets).mask_text(text)
 
 
+def _encode(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
 def _spellings(secret: str) -> set[str]:
-    """As it is, as JSON and Python's repr() escape it, and with Windows line endings."""
+    """Returns the secret as it is, as JSON and repr() escape it, and with Windows line endings."""
     return {secret, json.dumps(secret)[1:-1], repr(secret)[1:-1], secret.replace("\n", "\r\n")}

@@ -1,3 +1,5 @@
+"""Applying a YAML file creates, changes and prunes objects, or changes nothing."""
+
 import pytest
 from auditlog.models import LogEntry
 from django.core.exceptions import ValidationError
@@ -19,11 +21,12 @@ triggers: [{name: t, process: p, enabled: no, robots: [r], stop_after: 01:30, sc
 
 
 @pytest.fixture(autouse=True)
-def _base(world):
+def _base_configuration(world):
     apply(BASE)
 
 
-def refusal(text, *arguments, **options):
+def error_of(text, *arguments, **options):
+    """Applies a file that must be refused, checks that nothing has changed, and returns the message."""
     before = export(Caller.command_line())
     with pytest.raises(ValidationError) as raised:
         apply(text, *arguments, **options)
@@ -31,32 +34,35 @@ def refusal(text, *arguments, **options):
     return " ".join(raised.value.messages)
 
 
-def test_values_mean_what_was_typed():
+def test_the_field_decides_whether_a_value_is_text_a_boolean_or_a_duration():
     assert Process.objects.get().command == ["python", "007", "1.10", "yes"]
     assert (trigger().enabled, trigger().stop_after.total_seconds()) == (False, 5400)
 
 
 def test_a_second_run_changes_nothing_and_a_field_left_out_stays():
-    entries = LogEntry.objects.count()
+    audit_count = LogEntry.objects.count()
     assert apply(BASE) == []
-    assert LogEntry.objects.count() == entries
+    assert LogEntry.objects.count() == audit_count
     assert [str(change) for change in apply("triggers: [{name: t, priority: 7}]")] == [
         "changed trigger t\n  priority: normal -> 7"
     ]
     assert (trigger().enabled, trigger().cron) == (False, "0 9 * * *")
 
 
-def test_a_dry_run_says_what_would_change_and_saves_nothing():
+def test_a_dry_run_reports_what_would_change_and_saves_nothing():
     assert [str(change) for change in apply("robots: [{name: s}]", dry_run=True)] == ["created robot s"]
     assert Robot.objects.count() == 1
 
 
-def test_one_way_to_say_a_thing_supersedes_the_other():
-    apply(
-        "processes: [{name: p, script: a.py}]\ntriggers: [{name: t, group: g, schedule: {repeat: weekly, weekdays: [mon], at: [9:00]}}]"
-    )
+def test_setting_one_alternative_resets_the_other():
+    apply("""
+        processes: [{name: p, script: a.py}]
+        triggers: [{name: t, group: g, schedule: {repeat: weekly, weekdays: [mon], at: [9:00]}}]
+    """)
     apply("triggers: [{name: t, schedule: {repeat: daily, interval: 5m}}]")
-    assert (Process.objects.get().command, list(trigger().robots.all()), trigger().in_words()) == ([], [], "Every 5m")
+    assert Process.objects.get().command == []
+    assert not trigger().robots.exists()
+    assert trigger().in_words() == "Every 5m"
 
 
 @pytest.mark.parametrize(
@@ -65,7 +71,7 @@ def test_one_way_to_say_a_thing_supersedes_the_other():
         ("trigers: []", "trigers: There is no such list. Did you mean triggers?"),
         ("", "The file must have one or more of these lists"),
         ("robots: {name: x}", "robots: Give a list of entries"),
-        ("robots: [{slots: 1}]", "robot 1: name: It needs a name."),
+        ("robots: [{slots: 1}]", "robot 1: name: The entry needs a name."),
         ("robots: [{name: a/b}]", "name: A name cannot contain /"),
         ("robots: [{name: s}, {name: s}]", "robot 's': name: The file has this name twice."),
         ("robots: [{name: s, slots: many}]", "slots: "),
@@ -81,7 +87,10 @@ def test_one_way_to_say_a_thing_supersedes_the_other():
         ("triggers: [{name: u, process: p, shedule: {}}]", "shedule: There is no such field. Did you mean schedule?"),
         ("triggers: [{name: t, robots: [r], group: g}]", "group: Give only one of robots and group."),
         ("triggers: [{name: t, folder: Finance}]", "process: The process 'p' belongs to another folder."),
-        ("processes: [{name: p, folder: Finance}]", "folder: It is used by a trigger whose folder would lose access"),
+        (
+            "processes: [{name: p, folder: Finance}]",
+            "folder: This process is used by a trigger whose folder would lose access",
+        ),
         ("processes: [{name: q}]", "Give one of script, command, git, package."),
         (
             "processes: [{name: q, git: {url: 'https://a:b@example.com/x'}}]",
@@ -94,15 +103,17 @@ def test_one_way_to_say_a_thing_supersedes_the_other():
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(text, error):
-    assert error in refusal(text)
+    assert error in error_of(text)
 
 
 def test_aliases_and_nesting_are_limited():
-    bomb = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
-        f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(9)
-    )
-    assert "more than 2,000,000 values" in refusal(bomb)
-    assert "line 1" in refusal("[" * 5000)
+    # Each line refers nine times to the line before it.
+    text = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
+    for level in range(1, 10):
+        aliases = f"*a{level - 1}, " * 9
+        text += f"a{level}: &a{level} [{aliases}]\n"
+    assert "more than 2,000,000 values" in error_of(text)
+    assert "line 1" in error_of("[" * 5000)
 
 
 def test_a_secret_comes_from_the_environment_on_the_command_line_only(monkeypatch, api):
@@ -114,33 +125,38 @@ def test_a_secret_comes_from_the_environment_on_the_command_line_only(monkeypatc
     assert "Only the command line" in api.refusal("POST", "/assets", {"name": "x", "password": {"env": "ERP"}})[1]
 
 
-def test_prune_deletes_only_within_the_files_lists_and_spares_what_is_in_use(api):
-    assert "the trigger 't' uses it" in refusal("robots: []", prune=True)
+def test_prune_deletes_only_within_the_files_lists_and_keeps_what_is_in_use(api):
+    assert "the trigger 't' uses it" in error_of("robots: []", prune=True)
     job = api.post("/triggers/t/test")["id"]
-    assert refusal("triggers: []", prune=True) == "trigger 't': It cannot be pruned, since it has 1 active job."
+    assert (
+        error_of("triggers: []", prune=True) == "trigger 't': This trigger cannot be pruned, since it has 1 active job."
+    )
     api.post(f"/jobs/{job}/stop")
-    done = apply("triggers: []\nrobots: []\nfolders: []", prune=True)
-    assert [str(change) for change in done] == ["deleted trigger t", "deleted robot r", "deleted folder Finance"]
+    changes = apply("triggers: []\nrobots: []\nfolders: []", prune=True)
+    assert [str(change) for change in changes] == ["deleted trigger t", "deleted robot r", "deleted folder Finance"]
     assert Process.objects.exists()
 
 
 def test_one_file_can_move_an_object_with_all_that_use_it():
-    apply(
-        "robots: [{name: r, shared_with: [Finance]}]\nprocesses: [{name: p, folder: Finance}]\ntriggers: [{name: t, folder: Finance}]"
-    )
+    apply("""
+        robots: [{name: r, shared_with: [Finance]}]
+        processes: [{name: p, folder: Finance}]
+        triggers: [{name: t, folder: Finance}]
+    """)
     assert trigger().folder.name == "Finance"
 
 
-def test_an_editor_can_neither_take_nor_prune_what_is_in_another_folder():
+def test_an_editor_can_neither_move_nor_prune_what_is_in_another_folder():
     editor = Caller.for_user(user_with(Role.EDITOR, "Finance"))
-    assert "held in a folder that you cannot edit" in refusal("robots: [{name: r, folder: Finance}]", editor)
-    assert "needs the role editor" in refusal("robots: [{name: s}]", editor)
+    assert "used in a folder that you cannot edit" in error_of("robots: [{name: r, folder: Finance}]", editor)
+    assert "needs the role editor" in error_of("robots: [{name: s}]", editor)
     assert apply("robots: []", editor, prune=True) == []
 
 
 def test_what_the_api_shows_can_be_sent_back(api):
     for path in ("/triggers/t", "/processes/p", "/robots/r"):
-        assert api.ok("PATCH", path, api.get(path)) == api.get(path)
+        entry = api.get(path)
+        assert api.ok("PATCH", path, entry) == entry == api.get(path)
     assert apply(BASE) == []
     assert api.refusal("POST", "/robots", {"name": "r"})[0] == 409
 
@@ -152,6 +168,6 @@ def test_what_the_api_shows_can_be_sent_back(api):
         ("groups:\n  - name:\xa0g\n    description: d", "Line 2 has a no-break space"),
     ],
 )
-def test_white_space_that_cannot_be_seen_is_named(text, cause):
+def test_the_error_names_a_tab_or_a_no_break_space(text, cause):
     with pytest.raises(ValidationError, match=cause):
         documents.parse(text)

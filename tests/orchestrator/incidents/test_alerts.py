@@ -1,3 +1,5 @@
+"""Alerts reach their channels once and in order."""
+
 import email
 import json
 
@@ -14,11 +16,14 @@ from tests.support.world import apply
 @pytest.fixture
 def webhook():
     def answer(request):
-        server.titles += [] if server.is_down else [json.loads(request.body)["title"]]
-        return 503 if server.is_down else 200, {}, {}
+        if server.is_down:
+            return 503, {}, {}
+        server.titles.append(json.loads(request.body)["title"])
+        return 200, {}, {}
 
     with web_server(answer) as server:
-        server.titles, server.is_down = [], False
+        server.titles = []
+        server.is_down = False
         yield server
 
 
@@ -37,7 +42,8 @@ def smtp():
 
 
 @pytest.fixture
-def run(world, api, webhook, smtp):
+def run_jobs(world, api, webhook, smtp):
+    """Gives a function that runs one job for each exit code, and then delivers the alerts."""
     apply(f"""
         channels:
           - {{name: hook, url: "json://127.0.0.1:{webhook.server_port}/"}}
@@ -48,32 +54,34 @@ def run(world, api, webhook, smtp):
     """)
     robot = world.robot()
 
-    def run(*exit_codes):
+    def run_jobs(*exit_codes):
         for exit_code in exit_codes:
             api.post("/triggers/t/test")
             robot.work(exit_code=exit_code)
         for channel in Channel.objects.all():
             sending.drain(channel.pk)
 
-    return run
+    return run_jobs
 
 
-def test_one_alert_when_trouble_starts_and_one_when_it_ends(run, webhook, smtp):
-    run(0, 1, 1, 1, 0, 0)
+def test_one_alert_when_an_incident_starts_and_one_when_it_ends(run_jobs, webhook, smtp):
+    run_jobs(0, 1, 1, 1, 0, 0)
     assert webhook.titles == smtp.subjects == ["A job of t failed", "Resolved: A job of t failed"]
 
 
-def test_a_channel_that_is_down_delays_no_other_and_is_tried_again_in_order(world, run, webhook, smtp):
+def test_a_channel_that_is_down_delays_no_other_and_is_tried_again_in_order(world, run_jobs, webhook, smtp):
     webhook.is_down = True
-    run(1, 0)
-    assert (len(smtp.subjects), webhook.titles) == (2, [])
+    run_jobs(1, 0)
+    assert len(smtp.subjects) == 2
+    assert webhook.titles == []
     webhook.is_down = False
     world.tick(seconds=6)
-    run()
+    run_jobs()
     assert webhook.titles == smtp.subjects
 
 
-def test_a_trigger_may_name_its_own_channels(run, webhook, smtp):
+def test_a_trigger_may_name_its_own_channels(run_jobs, webhook, smtp):
     apply("triggers: [{name: t, notify: [hook]}]")
-    run(1)
-    assert (len(webhook.titles), smtp.subjects) == (1, [])
+    run_jobs(1)
+    assert len(webhook.titles) == 1
+    assert smtp.subjects == []

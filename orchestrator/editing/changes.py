@@ -1,0 +1,83 @@
+"""Compares an object before and after an edit, for the audit log and the output of `apply`."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Literal
+
+from orchestrator.access import audit
+from orchestrator.config.models import ConfigModel
+from orchestrator.config.paths import fields_by_path
+from orchestrator.config.values import EMPTY
+from orchestrator.editing.entries import Entry, flat_entry
+from orchestrator.vault.fields import SecretField
+
+
+@dataclass
+class Change:
+    """What one edit did to one object. `fields` never contains a secret."""
+
+    verb: Literal["created", "changed", "deleted", "unchanged"]
+    subject: ConfigModel
+    fields: audit.Changes = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        lines = [f"{self.verb} {self.subject._meta.verbose_name} {self.subject.name}"]
+        if self.verb == "changed":
+            for path, (old, new) in self.fields.items():
+                lines.append(f"{path}: {_format_value(old)} -> {_format_value(new)}")
+        # The secret itself is left out, because this text ends up in the logs of deployments.
+        for path in self.subject.shown_once:
+            lines.append(
+                f"{path}: a secret was generated, and is not shown. Give your own, or press New secret on its page."
+            )
+        return "\n  ".join(lines)
+
+
+def _format_value(value: object) -> str:
+    if value in EMPTY:
+        return "(none)"
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    return str(value)
+
+
+class Snapshot:
+    """The values of an object's fields at one moment. An object that is not saved yet has none."""
+
+    def __init__(self, subject: ConfigModel | None) -> None:
+        self._exists = subject is not None
+        self._values: Entry = {}
+        self._secrets: dict[str, str] = {}
+        if subject is None:
+            return
+        self._values = flat_entry(subject)
+        for path, model_field in fields_by_path(type(subject)).items():
+            if isinstance(model_field, SecretField) and path not in self._values:
+                self._secrets[path] = getattr(subject, model_field.name)
+
+    def compare_with(self, subject: ConfigModel) -> Change:
+        current = Snapshot(subject)
+        fields: dict[str, tuple[object, object]] = {}
+        for path in self._values | current._values:
+            old = self._values.get(path)
+            new = current._values.get(path)
+            if _is_different(old, new):
+                fields[path] = (old, new)
+        for path, new_secret in current._secrets.items():
+            old_secret = self._secrets.get(path)
+            if _is_different(old_secret, new_secret):
+                fields[path] = (_redact(old_secret, "(secret)"), _redact(new_secret, "(new secret)"))
+        if not self._exists:
+            return Change("created", subject, fields)
+        return Change("changed" if fields else "unchanged", subject, fields)
+
+
+def _is_different(old: object, new: object) -> bool:
+    if old in EMPTY and new in EMPTY:
+        return False
+    return old != new
+
+
+def _redact(secret: str | None, placeholder: str) -> str | None:
+    """Leaves an empty value as it is, so that the log shows when a secret was set or removed."""
+    return placeholder if secret else secret
