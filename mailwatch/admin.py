@@ -1,7 +1,7 @@
-from typing import Any
+"""Adds the console's pages for mailboxes and mail triggers."""
 
 from django.contrib import admin
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 
 from mailwatch import retrieval
 from mailwatch.models import Mailbox, MailTrigger
@@ -31,7 +31,7 @@ class MailboxAdmin(PolledAdmin):
             "Login by",
             {
                 "password": ("Password", ("password",)),
-                "oauth": ("OAuth2, as Microsoft 365 and Gmail want", OAUTH_FIELDS),
+                "oauth": ("OAuth2 (for Microsoft 365 and Gmail)", OAUTH_FIELDS),
             },
             lambda mailbox: "oauth" if mailbox.has("oauth") else "password",
         ),
@@ -48,7 +48,8 @@ class MailTriggerAdmin(KindAdmin):
     choosers = (afterwards(MailTrigger),)
 
     @Action("Test mail retrieval", "mark_email_read", "tested", is_atomic=False, is_bulk=False)
-    def test_retrieval(self, request: HttpRequest, trigger: MailTrigger) -> Any:
+    def test_retrieval(self, request: HttpRequest, trigger: MailTrigger) -> HttpResponse:
         audit.record(caller_of(request), "tested the retrieval of", trigger)
-        result = retrieval.retrieve(trigger)
-        return display.page(request, "mailwatch/retrieval.html", f"Mail for {trigger}", result=result, trigger=trigger)
+        preview = retrieval.preview(trigger)
+        title = f"Mail for {trigger}"
+        return display.page(request, "mailwatch/retrieval.html", title, preview=preview, trigger=trigger)

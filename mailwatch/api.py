@@ -1,3 +1,5 @@
+"""Adds the API routes that test a mailbox and a mail trigger."""
+
 from dataclasses import asdict
 
 from django.http import HttpRequest
@@ -13,10 +15,12 @@ router = Router(tags=["mail"])
 
 @router.post("/mailboxes/{name}/test")
 def test_mailbox(request: HttpRequest, name: str) -> Json:
-    return {"detail": retrieval.test_connection(fetch_named(request, Mailbox.objects.all(), Role.OPERATOR, name))}
+    mailbox = fetch_named(request, Mailbox.objects.all(), Role.OPERATOR, name)
+    return {"detail": retrieval.test_connection(mailbox)}
 
 
 @router.post("/triggers/{name}/test-mail")
 def test_mail_retrieval(request: HttpRequest, name: str) -> Json:
-    """How many mails match, and the first few. It changes nothing."""
-    return asdict(retrieval.retrieve(fetch_named(request, MailTrigger.objects.all(), Role.OPERATOR, name)))
+    """Returns how many mails match the trigger, and the first few of them. It changes nothing."""
+    trigger = fetch_named(request, MailTrigger.objects.all(), Role.OPERATOR, name)
+    return asdict(retrieval.preview(trigger))

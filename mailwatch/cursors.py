@@ -1,4 +1,9 @@
-"""Tells a trigger's new mail from what was there before it."""
+"""Sets up a trigger's cursor, and tells new mail from old mail.
+
+Mail is old if it was there before the trigger was first enabled. Right after that save, the server
+is asked which mail it has. The answer is the "baseline". If the server does not answer, the time of
+the save is compared with the time at which each mail arrived.
+"""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -7,89 +12,138 @@ from functools import partial
 from django.db import transaction
 from django.utils import timezone
 
-from mailwatch import message
-from mailwatch.models import Cursor, Mailbox, MailTrigger, SeenMail
-from mailwatch.session import Listed, Session, session_for
+from mailwatch.models import Cursor, Mailbox, MailTrigger, SeenMail, build_epoch, is_same_account_and_folder
+from mailwatch.parsing.message import parse_received_at
+from mailwatch.protocols.connecting import open_session
+from mailwatch.protocols.session import MailSummary, Session
 from orchestrator.outbound.errors import PollError
 
-# Somebody is waiting for the save, so the server gets little time. The poll does not go ahead of it.
+# A user is waiting for the save to finish, so the server gets only a few seconds.
 BASELINE_TIMEOUT = 3.0
-BASELINE_GRACE = timedelta(seconds=10)
-# For mail that came during a poll. What that poll did take is known again by its content.
-OVERLAP = timedelta(minutes=10)
+# Polls do not scan for a trigger until its baseline is stored, or until this time has passed.
+MAX_BASELINE_WAIT = timedelta(seconds=10)
+# A poll may miss mail that arrives while it runs, so "since the last good poll" starts this much
+# earlier. Mail that the poll did record is recognized by its fingerprint.
+LAST_POLL_OVERLAP = timedelta(minutes=10)
 
 
-def follow_edit(trigger: MailTrigger) -> None:
+def on_saved(trigger: MailTrigger) -> None:
+    """Gives an enabled trigger a cursor for its current location, and asks for a poll."""
     cursor = Cursor.objects.filter(pk=trigger.pk).first()
-    if trigger.enabled and (cursor is None or cursor.place != trigger.place):
-        if cursor and (since := _same_watch_since(cursor, trigger)):
-            old_before = None if trigger.include_existing else since
-            Cursor.objects.filter(pk=cursor.pk).update(
-                place=trigger.place, epoch="", last_uid=0, old_before=old_before, old_through=None, asked_at=None
-            )
-        else:
-            begin(trigger, takes_existing=trigger.include_existing)
-    if not trigger.mailbox.polls.filter(failures__gt=0).exists():  # Editing a trigger mends no login.
+    if trigger.enabled:
+        if cursor is None:
+            reset(trigger, include_existing=trigger.include_existing)
+        elif cursor.location != trigger.location:
+            _change_location(cursor, trigger)
+    # A failing mailbox keeps backing off, since an edit of a trigger cannot fix a refused login.
+    if not _is_failing(trigger.mailbox):
         trigger.mailbox.poll_soon()
 
 
-def _same_watch_since(cursor: Cursor, trigger: MailTrigger) -> datetime | None:
-    """An edit that only mends the way to the mail must not make what came meanwhile old. None for a real move."""
-    if not cursor.epoch:  # It has never been opened, as with a mistyped folder.
-        return cursor.old_before or cursor.began_at
-    if cursor.place[:8] == trigger.place[:8]:  # Another name for the server.
-        return cursor.began_at
-    # A folder or a login that was renamed on the server.
-    last_good = trigger.mailbox.polls.filter(failures__gt=0).values_list("last_good_at", flat=True).first()
-    return max(cursor.began_at, last_good - OVERLAP) if last_good else None
+def reset(trigger: MailTrigger, *, include_existing: bool) -> None:
+    """Starts the cursor from now.
 
-
-def begin(trigger: MailTrigger, *, takes_existing: bool) -> None:
-    """What it has seen stays, so that the same mailbox under another name fires nothing again."""
-    now = None if takes_existing else timezone.now()
-    fresh = {
-        "place": trigger.place,
-        "began_at": timezone.now(),
-        "epoch": "",
-        "last_uid": 0,
-        "old_before": now,
-        "old_through": None,
-        "asked_at": now,
-    }
-    Cursor.objects.update_or_create(trigger_id=trigger.pk, defaults=fresh)
+    The `SeenMail` rows stay, so that the same mailbox under another name starts no job twice.
+    """
+    now = timezone.now()
+    baseline_at = None if include_existing else now
+    Cursor.objects.update_or_create(
+        trigger_id=trigger.pk,
+        defaults={
+            "location": trigger.location,
+            "began_at": now,
+            "epoch": "",
+            "last_uid": 0,
+            "old_before": baseline_at,
+            "last_old_uid": None,
+            "baseline_requested_at": baseline_at,
+        },
+    )
     transaction.on_commit(partial(_ask_server, trigger.mailbox_id), robust=True)
 
 
-def _ask_server(mailbox_id: int) -> None:
-    asking = Cursor.objects.filter(trigger__mailbox=mailbox_id, asked_at__gt=timezone.now() - BASELINE_GRACE)
-    cursors, mailbox = list(asking.select_related("trigger")), Mailbox.objects.get(pk=mailbox_id)
-    if cursors and not mailbox.polls.filter(failures__gt=0).exists():
-        with suppress(PollError), session_for(mailbox, BASELINE_TIMEOUT) as session:
-            for cursor in cursors:
-                with suppress(PollError):
-                    _note_what_is_there(cursor, session)
-    Cursor.objects.filter(pk__in=[cursor.pk for cursor in cursors]).update(asked_at=None)
+def is_waiting_for_baseline(cursor: Cursor) -> bool:
+    requested_at = cursor.baseline_requested_at
+    return requested_at is not None and requested_at > timezone.now() - MAX_BASELINE_WAIT
 
 
-def _note_what_is_there(cursor: Cursor, session: Session) -> None:
-    epoch = f"{cursor.place}:{session.open(cursor.trigger.mail_folder)}"
-    old = {"old_through": session.highest_uid()} if session.has_ordered_uids else {"old_before": None}
-    uids = [] if session.has_ordered_uids else session.uids()
-    with transaction.atomic():
-        if Cursor.objects.filter(pk=cursor.pk, asked_at=cursor.asked_at, epoch="").update(epoch=epoch, **old):
-            rows = (SeenMail(cursor=cursor, epoch=epoch, uid=uid) for uid in uids)
-            SeenMail.objects.bulk_create(rows, 500, ignore_conflicts=True)
-
-
-def is_being_asked(cursor: Cursor) -> bool:
-    return cursor.asked_at is not None and cursor.asked_at > timezone.now() - BASELINE_GRACE
-
-
-def is_old(cursor: Cursor, mail: Listed, session: Session) -> bool:
+def is_old(cursor: Cursor, summary: MailSummary, session: Session) -> bool:
     if cursor.old_before is None:
         return False
-    if cursor.old_through is not None:
-        return int(mail.uid) <= cursor.old_through
-    # The server did not answer then. Its times are in whole seconds, and a doubt counts as new.
-    received: datetime | None = mail.received_at or message.received_at(session.headers([mail.uid]).get(mail.uid, b""))
-    return received is not None and received < cursor.old_before.replace(microsecond=0)
+    if cursor.last_old_uid is not None:
+        return int(summary.uid) <= cursor.last_old_uid
+
+    # There is no baseline, so the time of arrival decides.
+    received_at = summary.received_at
+    if received_at is None:
+        headers = session.fetch_headers([summary.uid]).get(summary.uid, b"")
+        received_at = parse_received_at(headers)
+    # The server's times are in whole seconds. When in doubt, the mail counts as new.
+    return received_at is not None and received_at < cursor.old_before.replace(microsecond=0)
+
+
+def _is_failing(mailbox: Mailbox) -> bool:
+    return mailbox.polls.filter(failures__gt=0).exists()
+
+
+def _change_location(cursor: Cursor, trigger: MailTrigger) -> None:
+    new_since = _new_since_if_same_mail(cursor, trigger)
+    if new_since is None:
+        reset(trigger, include_existing=trigger.include_existing)
+        return
+    Cursor.objects.filter(pk=cursor.pk).update(
+        location=trigger.location,
+        epoch="",
+        last_uid=0,
+        old_before=None if trigger.include_existing else new_since,
+        last_old_uid=None,
+        baseline_requested_at=None,
+    )
+
+
+def _new_since_if_same_mail(cursor: Cursor, trigger: MailTrigger) -> datetime | None:
+    """Returns from when mail counts as new, or None if the edit points the trigger at other mail.
+
+    An edit may only fix the way to the same mail. What arrived before the fix must then stay new.
+    """
+    if not cursor.epoch:
+        # The previous mail folder was never opened, for example because its name was mistyped.
+        return cursor.old_before or cursor.began_at
+    if is_same_account_and_folder(cursor.location, trigger.location):
+        # The edit probably gives another name for the same server.
+        return cursor.began_at
+    last_good_at = trigger.mailbox.polls.filter(failures__gt=0).values_list("last_good_at", flat=True).first()
+    if last_good_at:
+        # The polls are failing, so the mail folder or the login was probably renamed on the server.
+        return max(cursor.began_at, last_good_at - LAST_POLL_OVERLAP)
+    return None
+
+
+def _ask_server(mailbox_id: int) -> None:
+    """Stores the baseline of each of the mailbox's cursors that is waiting for one."""
+    waiting = Cursor.objects.filter(
+        trigger__mailbox=mailbox_id, baseline_requested_at__gt=timezone.now() - MAX_BASELINE_WAIT
+    )
+    cursors = list(waiting.select_related("trigger"))
+    mailbox = Mailbox.objects.get(pk=mailbox_id)
+    if cursors and not _is_failing(mailbox):
+        # Errors are ignored, since `is_old` works without a baseline and the poll will report them.
+        with suppress(PollError), open_session(mailbox, BASELINE_TIMEOUT) as session:
+            for cursor in cursors:
+                with suppress(PollError):
+                    _store_baseline(cursor, session)
+    Cursor.objects.filter(pk__in=[cursor.pk for cursor in cursors]).update(baseline_requested_at=None)
+
+
+def _store_baseline(cursor: Cursor, session: Session) -> None:
+    epoch = build_epoch(cursor.location, session.open_folder(cursor.trigger.mail_folder))
+    # This finds no row if a poll or another edit has changed the cursor in the meantime.
+    unchanged_cursor = Cursor.objects.filter(pk=cursor.pk, baseline_requested_at=cursor.baseline_requested_at, epoch="")
+    if session.has_ordered_uids:
+        unchanged_cursor.update(epoch=epoch, last_old_uid=session.highest_uid())
+        return
+    # These UIDs have no order, so each old mail needs a row.
+    seen_mails = [SeenMail(cursor=cursor, epoch=epoch, uid=uid) for uid in session.list_uids()]
+    with transaction.atomic():
+        if unchanged_cursor.update(epoch=epoch, old_before=None):
+            SeenMail.objects.bulk_create(seen_mails, batch_size=500, ignore_conflicts=True)

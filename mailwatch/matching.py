@@ -1,21 +1,45 @@
-"""On our side and on decoded text, since servers' own searches differ and fail on accents."""
+"""Decides whether a mail matches a trigger's filters.
 
-from mailwatch.message import Mail
+Every filter that is set must match, and a filter matches if any one of its values does. The server's
+own search is not used, since it differs between servers and fails on accents.
+"""
+
 from mailwatch.models import MailTrigger
+from mailwatch.parsing.message import Mail
 from orchestrator.text.strings import fold, matches_mask
 
 
-def matches(trigger: MailTrigger, mail: Mail, *, headers_only: bool = False) -> bool:
-    texts = [fold(text) for text in (mail.body, *mail.texts)] if trigger.body else []
-    results = (
-        [_is_from(mail, fold(wanted)) for wanted in trigger.sender],
-        [fold(wanted) in fold(mail.subject) for wanted in trigger.subject],
-        [any(fold(wanted) in text for text in texts) for wanted in trigger.body],
-        [any(matches_mask(name, mask) for name, _ in mail.attachments) for mask in trigger.attachments],
-    )
-    return all(any(found) for found in results[: 2 if headers_only else None] if found)
+def matches(trigger: MailTrigger, mail: Mail) -> bool:
+    if not matches_headers(trigger, mail):
+        return False
+    if trigger.body and not _contains_any([mail.body, *mail.texts], trigger.body):
+        return False
+    return not trigger.attachments or any(_has_attachment(mail, mask) for mask in trigger.attachments)
 
 
-def _is_from(mail: Mail, wanted: str) -> bool:
-    """Anybody can put an address in their display name, so what looks like one is sought in the address alone."""
-    return wanted in fold(mail.sender) or (not set(wanted) & {"@", "."} and wanted in fold(mail.sender_name))
+def matches_headers(trigger: MailTrigger, mail: Mail) -> bool:
+    """Applies only the sender and subject filters."""
+    if trigger.sender and not any(_is_from(mail, sender) for sender in trigger.sender):
+        return False
+    return not trigger.subject or _contains_any([mail.subject], trigger.subject)
+
+
+def _is_from(mail: Mail, sender: str) -> bool:
+    sender = fold(sender)
+    if sender in fold(mail.sender):
+        return True
+    # Anybody can put an address in their display name, so the name is not searched for an address.
+    looks_like_address = "@" in sender or "." in sender
+    return not looks_like_address and sender in fold(mail.sender_name)
+
+
+def _contains_any(texts: list[str], phrases: list[str]) -> bool:
+    for text in texts:
+        folded_text = fold(text)
+        if any(fold(phrase) in folded_text for phrase in phrases):
+            return True
+    return False
+
+
+def _has_attachment(mail: Mail, mask: str) -> bool:
+    return any(matches_mask(attachment.name, mask) for attachment in mail.attachments)

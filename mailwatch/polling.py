@@ -1,128 +1,99 @@
-"""One poll of a mailbox: one connection for all its triggers. Mail is stored first, and touched afterwards."""
+"""Runs one poll of a mailbox, with one connection for all its triggers."""
 
 from collections import defaultdict
 from contextlib import suppress
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
-from django.utils import timezone
-
-from mailwatch.models import Mailbox, MailTrigger, SeenMail
-from mailwatch.reading import BATCH_SIZE, FolderReader, Superseded
-from mailwatch.session import REFUSALS, Session, session_for
+from mailwatch import follow_up
+from mailwatch.models import Mailbox, MailTrigger, build_epoch
+from mailwatch.progress import TriggerEditedError
+from mailwatch.protocols.connecting import open_session
+from mailwatch.protocols.session import Session
+from mailwatch.scanning import FolderScan
 from orchestrator.outbound.errors import PollError
 from orchestrator.text.words import pluralize
 from triggers.engine import intake
-from triggers.engine.events import Outcome, finished_its_data
-from triggers.engine.models import AfterSuccess
 from triggers.engine.state import with_state
 from triggers.polling.runner import Poll
 
 
-def poll(mailbox: Mailbox, visit: Poll) -> None:
-    by_place = defaultdict(list)
-    for trigger in with_state(mailbox.triggers.filter(cursor__isnull=False)).select_related("cursor").order_by("pk"):
-        if trigger.cursor.place == trigger.place:
-            by_place[trigger.place].append(trigger)
-    visit.was_idle = not any(trigger.is_listening for triggers in by_place.values() for trigger in triggers)
-    wanted = [triggers for triggers in by_place.values() if _has_work(triggers, visit)]
+def poll_mailbox(mailbox: Mailbox, poll: Poll) -> None:
+    """`triggers.polling.runner` calls this, since `Mailbox.poller` names it."""
+    triggers = _load_triggers(mailbox)
+    poll.was_idle = not any(trigger.is_listening for trigger in triggers)
+    groups = [group for group in _group_by_location(triggers) if _needs_connection(group, poll)]
     try:
-        if wanted:
-            with session_for(mailbox) as session:
-                folders = [same for triggers in wanted for same in _by_real_folder(session, triggers)]
-                problems = [problem for triggers in folders if (problem := _visit_folder(session, triggers, visit))]
-            if problems:
-                # The other folders are fine, and must not wait for this one to be mended.
-                raise PollError(" ".join(problems), backs_off=len(problems) == len(folders))
+        if groups:
+            _poll_folders(mailbox, groups, poll)
     finally:
-        for trigger in (trigger for triggers in by_place.values() for trigger in triggers):
-            _release(trigger, visit)
+        # Mail that was recorded before an error must not wait until the error is fixed.
+        for trigger in triggers:
+            _release_batch_if_complete(trigger, poll)
 
 
-def _by_real_folder(session: Session, triggers: list[MailTrigger]) -> list[list[MailTrigger]]:
-    """Orders and orders are one folder on most servers, but two on some."""
+def _load_triggers(mailbox: Mailbox) -> list[MailTrigger]:
+    """Leaves out a trigger that was never enabled, or not since its location was changed."""
+    with_cursor = with_state(mailbox.triggers.filter(cursor__isnull=False))
+    triggers = with_cursor.select_related("cursor").order_by("pk")
+    return [trigger for trigger in triggers if trigger.cursor.location == trigger.location]
+
+
+def _group_by_location(triggers: list[MailTrigger]) -> list[list[MailTrigger]]:
+    groups = defaultdict(list)
+    for trigger in triggers:
+        groups[trigger.location].append(trigger)
+    return list(groups.values())
+
+
+def _group_by_server_folder(session: Session, triggers: list[MailTrigger]) -> list[list[MailTrigger]]:
+    """A location ignores case, but on some servers "Orders" and "orders" are two mail folders."""
     if len({trigger.mail_folder for trigger in triggers}) == 1:
         return [triggers]
-    by_name = defaultdict(list)
+    groups = defaultdict(list)
     for trigger in triggers:
-        by_name[session.find(trigger.mail_folder)].append(trigger)
-    return list(by_name.values())
+        groups[session.find_folder(trigger.mail_folder)].append(trigger)
+    return list(groups.values())
 
 
-def _has_work(triggers: list[MailTrigger], visit: Poll) -> bool:
-    scans = visit.scans and any(trigger.is_listening for trigger in triggers)
-    return scans or _to_mark(triggers).exists() or _to_remove(triggers).exists()
+def _needs_connection(triggers: list[MailTrigger], poll: Poll) -> bool:
+    if poll.scans and any(trigger.is_listening for trigger in triggers):
+        return True
+    return follow_up.is_due(triggers)
 
 
-def _visit_folder(session: Session, triggers: list[MailTrigger], visit: Poll) -> str:
-    try:
-        validity = session.open(triggers[0].mail_folder)
-        if visit.scans:
-            with suppress(Superseded):  # The edit has asked for another poll.
-                FolderReader(session, validity, triggers, visit).run()
-        _follow_up(session, triggers, f"{triggers[0].place}:{validity}", visit)
-    except PollError as error:
-        return str(error)
-    return ""
+def _poll_folders(mailbox: Mailbox, location_groups: list[list[MailTrigger]], poll: Poll) -> None:
+    folder_groups = []
+    error_messages = []
+    with open_session(mailbox) as session:
+        for triggers in location_groups:
+            folder_groups.extend(_group_by_server_folder(session, triggers))
+        for triggers in folder_groups:
+            try:
+                _poll_folder(session, triggers, poll)
+            except PollError as error:
+                error_messages.append(str(error))
+    if error_messages:
+        # Back off only if every mail folder has failed, so that a broken one does not delay the others.
+        all_failed = len(error_messages) == len(folder_groups)
+        raise PollError(" ".join(error_messages), backs_off=all_failed)
 
 
-def _release(trigger: MailTrigger, visit: Poll) -> None:
-    """Mail for a batch or a threshold is held until the poll is over, and until there is enough of it."""
-    if held := intake.batching_events(trigger).count():
-        with visit.storing():
-            if held >= trigger.min_mails:
-                intake.release_batch(trigger)
-            else:
-                reason = f"It has {pluralize(held, 'mail')}, and goes on at {trigger.min_mails}."
-                intake.batching_events(trigger).exclude(reason=reason).update(reason=reason)
+def _poll_folder(session: Session, triggers: list[MailTrigger], poll: Poll) -> None:
+    """Mail is stored in the database first, and changed on the server afterwards."""
+    uid_validity = session.open_folder(triggers[0].mail_folder)
+    if poll.scans:
+        with suppress(TriggerEditedError):  # The edit has already asked for another poll.
+            FolderScan(session, uid_validity, triggers, poll).run()
+    follow_up.run(session, triggers, build_epoch(triggers[0].location, uid_validity), poll)
 
 
-def _open_rows(triggers: list[MailTrigger]) -> QuerySet[SeenMail]:
-    return SeenMail.objects.filter(Q(to_mark=True) | Q(to_remove=True), cursor__in=[trigger.pk for trigger in triggers])
-
-
-def _to_mark(triggers: list[MailTrigger]) -> QuerySet[SeenMail]:
-    has_had_its_turn = Q(event__job__isnull=False) | Q(event__outcome=Outcome.QUEUED)
-    return _open_rows(triggers).filter(has_had_its_turn, to_mark=True, epoch=F("cursor__epoch"))
-
-
-def _to_remove(triggers: list[MailTrigger]) -> QuerySet[SeenMail]:
-    """Only once the job of every trigger that took the mail has succeeded."""
-    same_mail = SeenMail.objects.filter(
-        cursor__in=[each.pk for each in triggers], epoch=OuterRef("epoch"), uid=OuterRef("uid")
-    )
-    unfinished = (
-        same_mail.filter(event__isnull=False)
-        .exclude(finished_its_data("event"))
-        .exclude(event__outcome=Outcome.SKIPPED)
-    )
-    return _open_rows(triggers).filter(
-        finished_its_data("event"), ~Exists(unfinished), to_remove=True, epoch=F("cursor__epoch")
-    )
-
-
-def _follow_up(session: Session, triggers: list[MailTrigger], epoch: str, visit: Poll) -> None:
-    try:
-        for portion in _portions(_to_mark(triggers).filter(epoch=epoch)):
-            # Noted first: after a crash in between, other triggers must not take it for read by a person.
-            SeenMail.objects.filter(pk__in=portion).update(marked_at=timezone.now())
-            session.mark_read(sorted(set(portion.values())))
-            with visit.storing():
-                SeenMail.objects.filter(pk__in=portion).update(to_mark=False)
-        # Moving goes first, so that a trigger that deletes cannot take away what another is to keep.
-        for trigger in sorted(
-            (each for each in triggers if each.after != AfterSuccess.LEAVE),
-            key=lambda each: each.after != AfterSuccess.MOVE,
-        ):
-            for portion in _portions(_to_remove(triggers).filter(epoch=epoch, cursor=trigger.pk)):
-                gone = session.remove(
-                    list(portion.values()), trigger.move_to if trigger.after == AfterSuccess.MOVE else ""
-                )
-                with visit.storing():
-                    _open_rows(triggers).filter(epoch=epoch, uid__in=gone).update(to_mark=False, to_remove=False)
-    except REFUSALS as error:
-        raise PollError(f"Folder: mail cannot be marked, moved or deleted: {session.said(error)}.") from None
-
-
-def _portions(rows: QuerySet[SeenMail]) -> list[dict[int, str]]:
-    pairs = list(rows.order_by("pk").values_list("pk", "uid"))
-    return [dict(pairs[start : start + BATCH_SIZE]) for start in range(0, len(pairs), BATCH_SIZE)]
+def _release_batch_if_complete(trigger: MailTrigger, poll: Poll) -> None:
+    """Batching events wait until the poll is over, and until there are `min_mails` of them."""
+    count = intake.batching_events(trigger).count()
+    if not count:
+        return
+    with poll.storing():
+        if count >= trigger.min_mails:
+            intake.release_batch(trigger)
+        else:
+            reason = f"It has {pluralize(count, 'mail')}, and goes on at {trigger.min_mails}."
+            intake.batching_events(trigger).exclude(reason=reason).update(reason=reason)

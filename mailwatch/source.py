@@ -1,3 +1,5 @@
+"""Registers mail as a kind of trigger, and answers the engine's calls."""
+
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -28,31 +30,46 @@ class MailSource(PolledSource[MailTrigger]):
             "that says": trigger.body,
             "with": trigger.attachments,
         }
-        words = "".join(f" {label} {' or '.join(values)}" for label, values in filters.items() if values)
-        return f"On mail{words} in {'/'.join(filter(None, [trigger.mailbox.name, trigger.mail_folder]))}"
+        description = "On mail"
+        for label, values in filters.items():
+            if values:
+                description += f" {label} {' or '.join(values)}"
+        description += f" in {trigger.mailbox.name}"
+        if trigger.mail_folder:
+            description += f"/{trigger.mail_folder}"
+        return description
 
     def polled(self, trigger: MailTrigger) -> Mailbox:
         return trigger.mailbox
 
     def on_saved(self, trigger: MailTrigger, now: datetime) -> None:
-        cursors.follow_edit(trigger)
+        cursors.on_saved(trigger)
 
     def backlog_size(self, trigger: MailTrigger) -> int:
-        has_begun = trigger.include_existing or Cursor.objects.filter(pk=trigger.pk, place=trigger.place).exists()
-        return retrieval.retrieve(trigger, only_new=True).matching if has_begun else 0
+        # A trigger without a cursor for its location will treat all the mail that is there as old.
+        cursor = Cursor.objects.filter(pk=trigger.pk, location=trigger.location)
+        if not trigger.include_existing and not cursor.exists():
+            return 0
+        return retrieval.preview(trigger, only_unseen=True).matching
 
     @transaction.atomic
     def skip_backlog(self, trigger: MailTrigger) -> None:
-        cursors.begin(trigger, takes_existing=False)
+        cursors.reset(trigger, include_existing=False)
 
     def batches(self, trigger: MailTrigger, events: list[Event]) -> Iterator[list[Event]]:
-        return iter([events] if events else []) if trigger.mail_jobs == "batch" else super().batches(trigger, events)
+        if trigger.mail_jobs != "batch":
+            yield from super().batches(trigger, events)
+        elif events:
+            yield events
 
     def on_job_created(self, trigger: MailTrigger, job: Job, events: list[Event]) -> None:
+        # The mail can now be marked as read.
         if trigger.mark_read and not job.is_test:
             trigger.mailbox.follow_up_soon()
 
     def on_success(self, trigger: MailTrigger) -> None:
+        # A mail that has become a queue item can now be marked as read. Any mail may now be ready to
+        # be moved or deleted, also for another trigger that was waiting for this one to succeed.
         if trigger.to_queue_id or trigger.mailbox.triggers.exclude(after=AfterSuccess.LEAVE).exists():
             trigger.mailbox.follow_up_soon()
 
@@ -60,4 +77,11 @@ class MailSource(PolledSource[MailTrigger]):
         SeenMail.objects.filter(event=original).update(event=replay)
 
     def test_data(self, trigger: MailTrigger) -> dict[str, JsonValue]:
-        return {"subject": "Test", "sender": "test@example.com", "to": [], "date": None, "body": "", "automatic": False}
+        return {
+            "subject": "Test",
+            "sender": "test@example.com",
+            "to": [],
+            "date": None,
+            "body": "",
+            "automatic": False,
+        }

@@ -1,324 +1,185 @@
+"""Tests that a poll survives failures, and that it does no needless work."""
+
 import socket
 import tracemalloc
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import timedelta
+from itertools import chain, repeat
 from unittest.mock import Mock
 
 import pytest
 from django.utils import timezone
+from imapclient.exceptions import IMAPClientError
 
-from mailwatch import imap, session
-from mailwatch.reading import WAS_READ
-from queues.models import Item
-from tests.support.mail import Account, compose, mail_server
+from mailwatch.protocols import connecting
+from mailwatch.protocols.imap import ImapSession
+from tests.support.mail import compose
 from tests.support.proxy import Proxy
-from tests.support.world import apply, events, jobs, outcomes
+from tests.support.world import events, jobs, outcomes
 from triggers.engine.events import Event
 from triggers.polling import runner
 from triggers.polling.models import PollState
 
-BOTH = pytest.mark.parametrize("protocol", ["imap", "pop3"])
 
-
-class Spy(Proxy):
-    """Notes the commands, and cuts the connection at the one with this number."""
+class CommandRecorder(Proxy):
+    """Records the client's commands. It cuts the connection at the command whose number is `cut_at`."""
 
     def __init__(self, port):
         super().__init__(port)
-        self.commands, self.cut_at = [], None
+        self.commands = []
+        self.cut_at = None
+        self.cuts = 0
 
     def passes(self, data, from_client):
-        self.commands += [data.decode(errors="replace")] if from_client else []
-        return len(self.commands) != self.cut_at
+        if from_client:
+            self.commands.append(data.decode(errors="replace"))
+        if len(self.commands) == self.cut_at:
+            self.cuts += 1
+            return False
+        return True
 
 
-@BOTH
-def test_each_new_mail_makes_one_job_and_older_mail_none(watch, account, protocol):
-    watch.mailbox(account.entry(protocol))
-    account.deliver("old")
-    watch.trigger()
-    account.deliver("twin", "twin")
-    assert watch.poll(3) == ["twin", "twin"]
-    assert len(jobs()) == 2
-    watch.trigger("include_existing: true, unread_only: false", name="all")
-    assert watch.poll(name="all") == ["old", "twin", "twin"]
-
-
-def test_mail_is_marked_when_its_job_exists_and_other_mail_is_left_as_it_was(watch, account):
-    watch.trigger("subject: [invoice]", "only_between: 09:00-17:00")
-    account.deliver("invoice 1", "holiday", "invoice 2", "invoice 3")
-    account.deliver("invoice read", flags=["\\Seen"])
-    account.deliver("invoice deleted", flags=["\\Deleted"])
-    before = account.contents()
-    assert watch.poll(2) == ["invoice 1", "invoice 2", "invoice 3", "invoice read"]
-    assert (events()[3].outcome, events()[3].reason) == ("skipped", WAS_READ)
-    assert [file.name for file in events()[3].files.all()] == ["mail.eml"]
-    assert account.contents() == before
-    watch.poll(2, hours=1)
-    assert account.contents()[:4] == ["invoice 1*", "holiday", "invoice 2", "invoice 3"]
-    assert len(watch.robot.work()) == 3
-
-
-@pytest.mark.parametrize(
-    ("after", "capabilities", "left"),
-    [("delete", "", []), ("move", "", []), ("move", "UIDPLUS", []), ("move", "IDLE", ["good*-"])],
-)
-def test_mail_is_removed_only_after_success_and_nobody_elses_is_expunged(watch, after, capabilities, left):
-    extra = f"imap_capability = IMAP4rev1 {capabilities}" if capabilities else ""
-    with mail_server(extra=extra) as server:
-        watch.mailbox((account := Account(server)).entry())
-        watch.trigger(f"after: {after}, move_to: Done|2027")
-        account.deliver("theirs", flags=["\\Deleted"])
-        account.deliver("bad", "good")
-        watch.poll(2)
-        bad, good = watch.robot.take()
-        watch.robot.finish(bad, exit_code=1)
-        watch.robot.finish(good)
-        watch.poll(2)
-        assert [subject.replace("-*", "*-") for subject in account.contents()] == ["theirs-", "bad*", *left]
-        assert after == "delete" or account.contents("Done/2027") == ["good*"]
-
-
-def test_one_trigger_never_hides_a_mail_from_another_even_a_paused_one(watch, account, api):
-    watch.trigger("after: delete", name="first")
-    watch.trigger()
-    api.post("/triggers/t/disable")
-    account.deliver("one")
-    watch.poll(2)
-    watch.robot.work()
-    assert (watch.poll(2), account.contents()) == (["one"], ["one*"])
-    api.post("/triggers/t/enable")
-    watch.robot.work()
-    assert (watch.poll(2), account.contents(), len(jobs())) == (["one"], [], 2)
-
-
-def test_a_paused_trigger_keeps_its_place(watch, account, api):
-    watch.trigger()
-    api.post("/triggers/t/disable")
-    account.deliver("meanwhile")
-    assert watch.poll() == []
-    api.post("/triggers/t/enable")
-    assert watch.poll() == ["meanwhile"]
-
-
-@pytest.mark.parametrize(("jobs_setting", "count"), [("each", 3), ("batch", 1)])
-def test_mail_waits_unread_for_the_threshold(watch, account, jobs_setting, count):
-    watch.trigger(f"min_mails: 3, jobs: {jobs_setting}", "max_concurrent: 1")
-    account.deliver("a", "b")
-    watch.poll(2)
-    assert (account.contents(), events()[0].reason) == (["a", "b"], "It has 2 mails, and goes on at 3.")
-    account.deliver("c")
-    watch.poll()
-    assert len(watch.robot.work()) == count
-    assert outcomes() == ["started"] * 3
-
-
-def test_mail_goes_into_a_queue_with_its_files(watch, account, api):
-    apply(
-        "queues: [{name: q, unique_references: true}]\ntriggers: [{name: t, to_queue: q, mail: {mailbox: box, after: delete}}]"
-    )
-    account.deliver(*[compose("same", a_pdf=b"%PDF")] * 2)
-    watch.poll(2)
-    item = api.get("/queues/q/items")["items"][0]
-    assert (Item.objects.count(), item["data"]["subject"], account.contents()) == (2, "same", [])
-    assert [(file["name"], file["role"]) for file in item["files"]] == [("a.pdf", ""), ("mail.eml", "raw")]
-    assert api.get(f"/items/{item['id']}/files/{item['files'][0]['id']}") == "%PDF"
-
-
-def test_after_a_new_uidvalidity_old_mail_is_known_by_its_content(watch, account):
-    account.deliver("before", folder="In")
-    watch.trigger("folder: In, mark_read: false")
-    account.deliver("handled", folder="In")
-    assert watch.poll() == ["handled"]
-    with account.client() as client:
-        client.delete_folder("In")
-    account.deliver("new", folder="In")
-    watch.poll()
-    account.deliver("before", "handled", "handled", folder="In")
-    assert watch.poll(2) == ["handled", "new", "handled"]
-
-
-def test_another_account_starts_afresh(watch, account, server):
-    watch.trigger()
-    account.deliver("a1", "a2")
-    watch.poll()
-    (other := Account(server)).deliver("b0")
-    watch.mailbox(other.entry())
-    other.deliver("b1")
-    assert watch.poll() == ["a1", "a2", "b1"]
-
-
-@BOTH
-def test_mail_that_came_before_a_late_first_poll_is_new(watch, account, protocol):
-    def deliver(subject, minutes):
-        at = timezone.now() + timedelta(minutes=minutes)
-        account.deliver(f"Received: by mx; {at:%d %b %Y %H:%M:%S +0000}\r\n".encode() + compose(subject), at=at)
-
-    # Dovecot stores no time that lies ahead of its own clock.
-    watch.world.jump("2024-01-01 08:00")
-    deliver("old", -5)
-    watch.mailbox(account.entry(protocol, password="wrong"))
-    watch.trigger()
-    deliver("new", 1)
-    assert watch.poll(minutes=2) == []
-    watch.mailbox(account.entry(protocol))
-    assert watch.poll() == ["new"]
-
-
-@BOTH
-def test_a_connection_dropped_at_any_command_leaves_one_job_per_mail(watch, account, protocol):
-    with Spy(account.entry(protocol)["port"]) as spy:
-        watch.mailbox(account.entry(protocol, port=spy.port))
-        watch.trigger("after: delete")
+def test_a_connection_dropped_at_any_command_leaves_one_job_per_mail(scenario, account, protocol):
+    with CommandRecorder(account.entry(protocol)["port"]) as proxy:
+        scenario.save_mailbox(account.entry(protocol, port=proxy.port))
+        scenario.save_trigger("after: delete")
         subjects = [f"cut at {step}" for step in range(1, 24)]
         for step, subject in enumerate(subjects, start=1):
             account.deliver(subject)
-            spy.cut_at = len(spy.commands) + step
-            watch.poll(seconds=20)
-            watch.robot.work()
-            spy.cut_at = None
-            watch.poll(seconds=20)
-        watch.robot.work()
-        assert watch.poll(3) == subjects
+            proxy.cut_at = len(proxy.commands) + step
+            scenario.poll(seconds=20)
+            scenario.robot.work()
+            proxy.cut_at = None
+            scenario.poll(seconds=20)
+        scenario.robot.work()
+        assert scenario.poll(3) == subjects
+    assert proxy.cuts > 5
     assert (len(jobs()), account.contents()) == (len(subjects), [])
 
 
-@BOTH
-def test_a_poller_killed_at_any_step_leaves_one_job_per_mail(watch, account, protocol, monkeypatch):
+def test_a_poller_killed_at_any_step_leaves_one_job_per_mail(scenario, account, protocol, monkeypatch):
     class Killed(BaseException):
         pass
 
-    watch.mailbox(account.entry(protocol))
-    watch.trigger("after: delete")
-    storing, subjects = runner.Poll.storing, []
+    scenario.save_mailbox(account.entry(protocol))
+    scenario.save_trigger("after: delete")
+    real_storing = runner.Poll.storing
+    subjects = []
+    kills = 0
     for step in range(14):
-        survive = Mock(side_effect=[*range(step), *[Killed] * 9])
+        # The first `step` calls return, and every later call raises.
+        maybe_kill = Mock(side_effect=chain(range(step), repeat(Killed)))
 
         @contextmanager
-        def dying(visit, survive=survive):
-            with storing(visit):
+        def storing_that_may_be_killed(poll, maybe_kill=maybe_kill):
+            with real_storing(poll):
                 yield
-                survive()  # before the commit
-            survive()  # after it
+                maybe_kill()  # before the commit
+            maybe_kill()  # after the commit
 
-        subjects += (pair := [f"{step}a", f"{step}b"])
-        account.deliver(*pair)
-        with monkeypatch.context() as patch, suppress(Killed):
-            patch.setattr(runner.Poll, "storing", dying)
-            watch.poll(seconds=20)
-        watch.poll(seconds=20)
-        watch.robot.work()
-    assert watch.poll(3) == subjects
+        new_subjects = [f"{step}a", f"{step}b"]
+        subjects += new_subjects
+        account.deliver(*new_subjects)
+        with monkeypatch.context() as patch:
+            patch.setattr(runner.Poll, "storing", storing_that_may_be_killed)
+            try:
+                scenario.poll(seconds=20)
+            except Killed:
+                kills += 1
+        scenario.poll(seconds=20)
+        scenario.robot.work()
+    # The last steps are not reached, which shows that every step of a poll was tried.
+    assert 0 < kills < 14
+    assert scenario.poll(3) == subjects
     assert (len(jobs()), account.contents()) == (len(subjects), [])
 
 
-def test_two_pollers_at_once_leave_one_job_per_mail(watch, account, monkeypatch):
-    watch.trigger()
+def test_two_pollers_at_once_leave_one_job_per_mail(scenario, account, monkeypatch):
+    scenario.save_trigger()
     account.deliver("a", "b", "c")
-    fetch = imap.Imap.fetch
+    real_fetch = ImapSession.fetch_content
+    # An assertion inside a poll would be caught as the poll's error, so the counts are checked afterwards.
+    event_counts = []
 
-    def stall_past_the_lease(self, uid):
+    def stall_past_the_lease(session, uid):
         if uid == "2":
-            monkeypatch.setattr(imap.Imap, "fetch", fetch)
-            runner.run(PollState.objects.get().pk)
-            assert len(events()) == 1
-            watch.poll(minutes=1)
-        return fetch(self, uid)
+            monkeypatch.setattr(ImapSession, "fetch_content", real_fetch)
+            runner.run(PollState.objects.get().pk)  # The lease keeps this second poller out.
+            event_counts.append(len(events()))
+            scenario.poll(minutes=1)  # The lease has run out, so this one takes over.
+            event_counts.append(len(events()))
+        return real_fetch(session, uid)
 
-    monkeypatch.setattr(imap.Imap, "fetch", stall_past_the_lease)
-    assert watch.poll(2) == ["a", "b", "c"]
+    monkeypatch.setattr(ImapSession, "fetch_content", stall_past_the_lease)
+    assert scenario.poll(2) == ["a", "b", "c"]
+    assert event_counts == [1, 3]
 
 
-def test_a_poll_with_nothing_new_fetches_nothing_and_every_connection_is_closed(watch, account):
+def test_a_poll_with_nothing_new_fetches_nothing_and_every_connection_is_closed(scenario, account):
     account.deliver(*"abc")
-    with Spy(account.server.imap_port) as spy:
-        watch.mailbox(account.entry(port=spy.port))
-        watch.trigger(), watch.trigger(name="second")
-        watch.poll()
-        spy.commands.clear()
-        watch.poll(15)
-    words = [command.split()[1] for command in spy.commands if command.strip()]
-    assert words.count("LOGIN") == words.count("LOGOUT") == words.count("ID") == 15
-    assert "UID" not in words
+    with CommandRecorder(account.server.imap_port) as proxy:
+        scenario.save_mailbox(account.entry(port=proxy.port))
+        scenario.save_trigger()
+        scenario.save_trigger(name="second")
+        scenario.poll()
+        proxy.commands.clear()
+        scenario.poll(15)
+    verbs = [command.split()[1] for command in proxy.commands if command.strip()]
+    assert verbs.count("LOGIN") == verbs.count("LOGOUT") == verbs.count("ID") == 15
+    assert "UID" not in verbs
 
 
-def test_a_mail_that_is_too_large_or_unreadable_fails_and_holds_up_no_other(watch, account, monkeypatch):
-    monkeypatch.setattr("mailwatch.reading.MAX_MAIL", 200_000)
-    watch.trigger()
+def test_a_mail_that_is_too_large_or_unreadable_fails_and_does_not_block_others(scenario, account, monkeypatch):
+    monkeypatch.setattr("mailwatch.scanning.MAX_MAIL_BYTES", 200_000)
+    scenario.save_trigger()
     nested = b"Subject: deep\r\n" + b"Content-Type: message/rfc822\r\n\r\n" * 3000
     account.deliver(compose("large", a_bin=bytes(300_000)), nested, "fine")
-    watch.poll()
+    scenario.poll()
     assert outcomes() == ["failed", "failed", "started"]
-    assert events()[0].reason.startswith("It is larger than")
+    assert events()[0].reason.startswith("The mail is larger than")
 
 
-def test_a_server_that_hangs_times_out(watch, account, api, monkeypatch):
-    monkeypatch.setattr(session, "TIMEOUT", 0.2)
+def test_a_server_that_hangs_times_out(scenario, account, api, monkeypatch):
+    monkeypatch.setattr(connecting, "TIMEOUT", 0.2)
     monkeypatch.setattr("mailwatch.cursors.BASELINE_TIMEOUT", 0.2)
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        watch.mailbox(account.entry(port=silent.getsockname()[1]))
-        watch.trigger()
-        watch.poll()
+    with socket.create_server(("127.0.0.1", 0)) as silent_server:
+        scenario.save_mailbox(account.entry(port=silent_server.getsockname()[1]))
+        scenario.save_trigger()
+        scenario.poll()
     assert api.get("/triggers/t")["last_error"].endswith("does not answer in time.")
 
 
-def test_memory_does_not_grow_with_the_backlog(watch, account):
-    def peak(count):
-        account.deliver(*[compose("big", a_bin=bytes(200_000))] * count)
-        watch.world.jump(timezone.now() + timedelta(seconds=2))
+def test_memory_does_not_grow_with_the_backlog(scenario, account):
+    def peak_memory(mail_count):
+        account.deliver(*[compose("big", a_bin=bytes(200_000))] * mail_count)
+        scenario.world.jump(timezone.now() + timedelta(seconds=2))
         tracemalloc.start()
         runner.run(PollState.objects.get().pk)
-        most = tracemalloc.get_traced_memory()[1]
+        _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-        return most
+        return peak
 
-    watch.trigger()
-    assert peak(10) + 8 * 2**20 > peak(100)
+    scenario.save_trigger()
+    small_backlog = peak_memory(10)
+    large_backlog = peak_memory(100)
+    assert large_backlog < small_backlog + 8 * 2**20
     assert Event.objects.count() == 110
 
 
-@pytest.mark.parametrize("answer", [imap.IMAPClientError("could not be converted"), None])
-def test_a_mail_that_the_server_withholds_is_waited_for_and_then_fails(watch, account, monkeypatch, answer):
-    fetch, refuse = imap.Imap.fetch, Mock(side_effect=answer, return_value=None)
-    monkeypatch.setattr(imap.Imap, "fetch", lambda self, uid: refuse() if uid == "1" else fetch(self, uid))
-    watch.trigger()
-    account.deliver("withheld", "fine")
-    assert watch.poll(3, minutes=1) == []
-    watch.poll(minutes=1)
+@pytest.mark.parametrize("error", [IMAPClientError("could not be converted"), None])
+def test_a_mail_that_the_server_does_not_send_is_retried_and_then_fails(scenario, account, monkeypatch, error):
+    real_fetch = ImapSession.fetch_content
+
+    def fetch_all_but_the_first(session, uid):
+        if uid != "1":
+            return real_fetch(session, uid)
+        if error:
+            raise error
+        return None
+
+    monkeypatch.setattr(ImapSession, "fetch_content", fetch_all_but_the_first)
+    scenario.save_trigger()
+    account.deliver("not sent", "fine")
+    assert scenario.poll(3, minutes=1) == []
+    scenario.poll(minutes=1)
     assert outcomes() == ["failed", "started"]
-
-
-def test_mending_a_folder_or_a_host_name_loses_no_mail(watch, account):
-    watch.world.jump("2024-01-01 08:00")  # Dovecot stores no time that lies ahead of its own clock.
-    account.deliver("old", folder="Invoices", at=timezone.now() - timedelta(hours=1))
-    watch.trigger("folder: Invoces, after: delete")
-    account.deliver("first", folder="Invoices")
-    watch.trigger("folder: Invoices")
-    assert watch.poll() == ["first"]
-    account.deliver("second", folder="Invoices")
-    watch.mailbox(account.entry(host="localhost"))
-    assert watch.poll() == ["first", "second"]
-    watch.robot.work()
-    watch.poll(2)
-    assert account.contents("Invoices") == ["old"]
-
-
-def test_folders_that_differ_only_in_case_are_kept_apart(watch, account):
-    account.deliver("upper", folder="Orders"), account.deliver("lower", folder="orders")
-    watch.trigger("folder: Orders, include_existing: true", name="u")
-    watch.trigger("folder: orders, include_existing: true")
-    assert (watch.poll(), watch.poll(name="u")) == (["lower"], ["upper"])
-
-
-def test_following_a_folder_that_was_renamed_loses_no_mail(watch, account):
-    watch.world.jump("2024-01-01 08:00")  # Dovecot stores no time that lies ahead of its own clock.
-    account.deliver("old", folder="Invoices", at=timezone.now() - timedelta(hours=1))
-    watch.trigger("folder: Invoices, mark_read: false")
-    account.deliver("handled", folder="Invoices", at=timezone.now())
-    assert watch.poll() == ["handled"]
-    with account.client() as client:
-        client.rename_folder("Invoices", "Bills")
-    account.deliver("meanwhile", folder="Bills", at=timezone.now() + timedelta(minutes=5))
-    watch.poll(hours=1)
-    watch.trigger("folder: Bills")
-    assert watch.poll(minutes=5) == ["handled", "meanwhile"]

@@ -73,7 +73,7 @@ def dovecot(
 ) -> Iterator[Dovecot]:
     """Start a server on two free ports; stop it and delete its mail on exit.
 
-    `separator` and `prefix` shape the folder names (say "." and "INBOX.").
+    `separator` and `prefix` set the form of mail folder names, such as "." and "INBOX.".
     `extra` is appended to the configuration.
     """
     program = find_dovecot()
@@ -84,12 +84,12 @@ def dovecot(
     user = pwd.getpwnam("dovecot") if as_root else pwd.getpwuid(os.geteuid())
     # The directory holds Unix sockets, so its path has to be short, and the
     # unprivileged user has to be able to reach it.
-    with tempfile.TemporaryDirectory(prefix="dovecot-") as name:
-        root = Path(name)
+    with tempfile.TemporaryDirectory(prefix="dovecot-") as directory:
+        root = Path(directory)
         root.chmod(0o755)
         (root / "home").mkdir()
         os.chown(root / "home", user.pw_uid, user.pw_gid)
-        values = {
+        placeholders = {
             "ROOT": root,
             "USER": user.pw_name,
             "GROUP": grp.getgrgid(user.pw_gid).gr_name,
@@ -109,7 +109,7 @@ def dovecot(
             "EXTRA": extra,
         }
         text = TEMPLATE.read_text()
-        for key, value in values.items():
+        for key, value in placeholders.items():
             text = text.replace(f"@{key}@", str(value))
         config = root / "dovecot.conf"
         config.write_text(text)
@@ -135,15 +135,15 @@ def _wait_until_ready(server: Dovecot, process: subprocess.Popen[bytes], timeout
     # program on the same port from being mistaken for this server.
     while not (
         (server.root / "run" / "master.pid").exists()
-        and _greets(server.imap_port, b"* OK")
-        and _greets(server.pop3_port, b"+OK")
+        and _answers_with(server.imap_port, b"* OK")
+        and _answers_with(server.pop3_port, b"+OK")
     ):
         if process.poll() is not None or time.monotonic() > deadline:
             raise RuntimeError(f"Dovecot did not start:\n{server.log()}")
         time.sleep(0.02)
 
 
-def _greets(port: int, greeting: bytes) -> bool:
+def _answers_with(port: int, greeting: bytes) -> bool:
     try:
         with socket.create_connection((HOST, port), timeout=2) as sock, sock.makefile("rb") as file:
             return file.readline().startswith(greeting)
@@ -154,7 +154,7 @@ def _greets(port: int, greeting: bytes) -> bool:
 def _stop(process: subprocess.Popen[bytes]) -> None:
     if process.poll() is not None:
         return
-    # A polite stop takes a second and lets open connections linger. The mail is
+    # A normal stop takes a second and leaves open connections running. The mail is
     # thrown away anyway, so end the server's own process group at once.
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""Accounts on a private Dovecot, as the sender and the mailbox's human owner see them."""
+"""Lets a test deliver mail to an account on a private Dovecot, and see what is in that account."""
 
 import datetime
 import ipaddress
@@ -9,7 +9,7 @@ from email.message import EmailMessage
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from imapclient import IMAPClient
+from imapclient import DELETED, SEEN, IMAPClient
 
 from tests.support.dovecot import dovecot
 from tests.support.services import require
@@ -24,8 +24,11 @@ def mail_server(**options):
 
 
 def compose(subject, body="Text", sender="billing@example.com", **attachments):
+    """Returns the bytes of a mail. The keyword `a_pdf` adds an attachment named "a.pdf"."""
     mail = EmailMessage()
-    mail["Subject"], mail["From"], mail["To"] = subject, sender, "ap@example.com"
+    mail["Subject"] = subject
+    mail["From"] = sender
+    mail["To"] = "ap@example.com"
     mail.set_content(body)
     for name, content in attachments.items():
         mail.add_attachment(content, "application", "octet-stream", filename=name.replace("_", "."))
@@ -33,19 +36,25 @@ def compose(subject, body="Text", sender="billing@example.com", **attachments):
 
 
 class Account:
+    """A mail account. It is new and empty unless a login is given."""
+
     def __init__(self, server, login=None):
-        self.server, self.login = server, login or uuid.uuid4().hex
+        self.server = server
+        self.login = login or uuid.uuid4().hex
 
     def entry(self, protocol="imap", **fields):
-        port = self.server.imap_port if protocol == "imap" else self.server.pop3_port
-        place = {"protocol": protocol, "host": "127.0.0.1", "port": port, "security": "none"}
+        """Returns the settings of a mailbox for this account, for YAML or the API."""
         return {
             "name": "box",
-            **place,
+            "protocol": protocol,
+            "host": "127.0.0.1",
+            "port": self.server.imap_port if protocol == "imap" else self.server.pop3_port,
+            "security": "none",
             "login": self.login,
             "password": self.server.password,
             "poll_every": "1s",
-        } | fields
+            **fields,
+        }
 
     @contextmanager
     def client(self, folder=None):
@@ -56,29 +65,48 @@ class Account:
             yield client
 
     def deliver(self, *mails, folder="INBOX", flags=(), at=None):
+        """Each mail is either its bytes or only a subject. `at` is the time of arrival."""
         with self.client() as client:
             if not client.folder_exists(folder):
                 client.create_folder(folder)
             for mail in mails:
-                client.append(folder, compose(mail) if isinstance(mail, str) else mail, flags, at)
+                content = compose(mail) if isinstance(mail, str) else mail
+                client.append(folder, content, flags, at)
 
     def contents(self, folder="INBOX"):
-        """Each mail's subject, with * after it if it is read and - if it is flagged as deleted."""
+        """Returns each mail's subject, followed by * if it is read and by - if it is flagged as deleted."""
         with self.client(folder) as client:
-            found = client.fetch(client.search(), ["FLAGS", "ENVELOPE"]).values()
-        marks = {b"\\Seen": "*", b"\\Deleted": "-"}
-        return [m[b"ENVELOPE"].subject.decode() + "".join(marks.get(flag, "") for flag in m[b"FLAGS"]) for m in found]
+            mails = client.fetch(client.search(), ["FLAGS", "ENVELOPE"]).values()
+        subjects = []
+        for mail in mails:
+            subject = mail[b"ENVELOPE"].subject.decode()
+            if SEEN in mail[b"FLAGS"]:
+                subject += "*"
+            if DELETED in mail[b"FLAGS"]:
+                subject += "-"
+            subjects.append(subject)
+        return subjects
 
 
-def certificate(folder):
-    """Self-signed, for 127.0.0.1."""
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
-    builder = x509.CertificateBuilder(
-        name, name, key.public_key(), 1, datetime.datetime(2020, 1, 1), datetime.datetime(2090, 1, 1)
-    ).add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), critical=False)
-    pem = serialization.Encoding.PEM
-    (folder / "cert.pem").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem))
-    (folder / "key.pem").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+def create_certificate(directory):
+    """Writes a self-signed certificate for 127.0.0.1. Returns its path and the path of its key."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name.from_rfc4514_string("CN=test")
+    loopback = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
+    certificate = (
+        x509.CertificateBuilder()
+        .issuer_name(name)
+        .subject_name(name)
+        .public_key(key.public_key())
+        .serial_number(1)
+        .not_valid_before(datetime.datetime(2020, 1, 1))
+        .not_valid_after(datetime.datetime(2090, 1, 1))
+        .add_extension(x509.SubjectAlternativeName([loopback]), critical=False)
+        .sign(key, hashes.SHA256())
     )
-    return folder / "cert.pem", folder / "key.pem"
+    pem = serialization.Encoding.PEM
+    certificate_path = directory / "cert.pem"
+    certificate_path.write_bytes(certificate.public_bytes(pem))
+    key_path = directory / "key.pem"
+    key_path.write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
+    return certificate_path, key_path

@@ -1,0 +1,4 @@
+"""Turns the bytes of a mail into text and files. It uses no network and no database.
+
+`message.parse` is the entry point. It calls `headers` and `body`.
+"""

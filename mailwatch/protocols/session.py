@@ -1,0 +1,106 @@
+"""Defines what the rest of the app can ask of a mail server, whichever protocol it speaks."""
+
+import imaplib
+import poplib
+import ssl
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from datetime import datetime
+from typing import ClassVar
+
+from mailwatch.models import Mailbox
+from orchestrator.outbound.errors import PollError
+from orchestrator.vault.masking import mask
+
+MAX_MAIL_BYTES = 50 * 2**20
+# How many mails one command names.
+BATCH_SIZE = 200
+MAX_ERROR_LENGTH = 300
+# The libraries raise these when the server refuses a command or ends the connection.
+PROTOCOL_ERRORS = (imaplib.IMAP4.error, poplib.error_proto)
+
+
+@dataclass(frozen=True)
+class MailSummary:
+    """What the server tells about a mail before it is downloaded. POP3 tells only the size."""
+
+    uid: str
+    size: int
+    is_read: bool = False
+    received_at: datetime | None = None
+
+
+class Session(ABC):
+    """One connection. The methods that list, fetch or change mail work on the open mail folder."""
+
+    # IMAP's UIDs are numbers that grow with each new mail. POP3's are texts in no order.
+    has_ordered_uids: ClassVar[bool]
+
+    def __init__(self, mailbox: Mailbox, timeout: float) -> None:
+        self.mailbox = mailbox
+        self.timeout = timeout
+        self.has_connected = False
+
+    @abstractmethod
+    def connect(self) -> None: ...
+
+    @abstractmethod
+    def log_in(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def find_folder(self, mail_folder: str) -> str | None:
+        """Returns the server's own name for a mail folder that a user has typed."""
+        return None
+
+    @abstractmethod
+    def open_folder(self, mail_folder: str) -> str:
+        """Returns the UID validity: a value that changes when the server renumbers the mail."""
+
+    def highest_uid(self) -> int:
+        """Returns 0 if the UIDs have no order."""
+        return 0
+
+    @abstractmethod
+    def list_uids(self, after: int = 0) -> list[str]:
+        """`after` is ignored if the UIDs have no order."""
+
+    @abstractmethod
+    def fetch_summaries(self, uids: list[str]) -> list[MailSummary]:
+        """Leaves out mail that has been deleted."""
+
+    @abstractmethod
+    def fetch_headers(self, uids: list[str]) -> dict[str, bytes]:
+        """Returns at least the `IDENTIFYING_HEADERS` of each mail, by UID."""
+
+    @abstractmethod
+    def fetch_content(self, uid: str) -> bytes | None:
+        """Returns the whole mail, or None if the server does not send it."""
+
+    def mark_read(self, uids: list[str]) -> None:
+        """Only IMAP has a read flag."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def move_or_delete(self, uids: list[str], move_to: str) -> list[str]:
+        """Deletes the mail if `move_to` is empty. Returns the UIDs that are known to be gone."""
+
+    def create_tls_context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context()
+        ca_file = self.mailbox.ca_file
+        if ca_file:
+            try:
+                context.load_verify_locations(ca_file)
+            except OSError as error:
+                raise PollError(f"Certificate: the CA file {ca_file} cannot be used: {error.strerror}.") from None
+        return context
+
+    def describe_error(self, error: Exception) -> str:
+        """Returns the error's text for a message to the user, with the password masked."""
+        text = str(error)
+        if error.args and isinstance(error.args[0], bytes):
+            text = error.args[0].decode(errors="replace")
+        if text.startswith("b'"):  # The library has formatted the server's bytes with str().
+            text = text.removeprefix("b'").removesuffix("'")
+        return mask(text, self.mailbox.password)[:MAX_ERROR_LENGTH].rstrip(".")
