@@ -95,5 +95,5 @@ def _release_batch_if_complete(trigger: MailTrigger, poll: Poll) -> None:
         if count >= trigger.min_mails:
             intake.release_batch(trigger)
         else:
-            reason = f"It has {pluralize(count, 'mail')}, and goes on at {trigger.min_mails}."
+            reason = f"This trigger has {pluralize(count, 'mail')}, and waits until it has {trigger.min_mails}."
             intake.batching_events(trigger).exclude(reason=reason).update(reason=reason)

@@ -38,7 +38,8 @@ class DownloadedMail:
         except Exception as error:  # A malformed mail must not block the mail after it.
             if not self.error_message:
                 self.error_message = f"The mail cannot be read: {type(error).__name__}: {str(error)[:200]}"
-            with suppress(ValueError):
+            # The fault may be in the headers themselves. The event then has no subject.
+            with suppress(Exception):
                 self.parsed = message.parse(self.content, headers_only=True)
 
     def record_for(self, progress: TriggerProgress, marked_at: datetime | None) -> SeenMail | None:

@@ -74,10 +74,10 @@ def _download_matching_mail(trigger: MailTrigger, session: Session, uids: list[s
 
 
 def _download_if_readable(session: Session, uid: str) -> message.Mail | None:
+    content = session.fetch_content(uid)
     try:
-        content = session.fetch_content(uid)
         return message.parse(content) if content else None
-    except (ValueError, RecursionError):
+    except Exception:  # Python's parser raises many kinds of error on a malformed mail.
         return None
 
 

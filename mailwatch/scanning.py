@@ -35,12 +35,13 @@ class FolderScan:
     def run(self) -> None:
         if not self.active:
             return
+        # This is read first. A mail that arrives during the scan gets a higher UID, and so the next scan finds it.
+        highest_uid = self.session.highest_uid()
         lowest_last_uid = min(progress.cursor.last_uid for progress in self.active)
         uids = [uid for uid in self.session.list_uids(after=lowest_last_uid) if self._not_seen_by(uid)]
         for start in range(0, len(uids), BATCH_SIZE):
             self._scan_batch(uids[start : start + BATCH_SIZE])
 
-        highest_uid = self.session.highest_uid()
         for progress in self.active:
             if not progress.is_scan_saved(highest_uid):
                 with self.poll.storing():

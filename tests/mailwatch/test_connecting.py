@@ -150,7 +150,7 @@ def test_the_console_shows_the_mail_that_matches(scenario, account, admin_client
 
 
 def test_changing_the_host_asks_for_the_password_again(scenario, account):
-    with pytest.raises(ValidationError, match="password: Give it again"):
+    with pytest.raises(ValidationError, match="password: Enter this secret again"):
         apply("mailboxes: [{name: box, host: localhost}]")
     scenario.save_mailbox(account.entry(host="localhost"))
 

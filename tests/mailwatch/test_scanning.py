@@ -4,8 +4,10 @@ from datetime import timedelta
 
 import pytest
 from django.utils import timezone
+from imapclient import IMAPClient
 
 from mailwatch.models import Mailbox, MailTrigger
+from mailwatch.protocols.imap import ImapSession
 from mailwatch.source import MailSource
 from tests.support.mail import Account, compose
 from tests.support.world import events, jobs, outcomes, trigger
@@ -49,7 +51,10 @@ def test_mail_waits_unread_until_there_are_min_mails(scenario, account, jobs_set
     scenario.save_trigger(f"min_mails: 3, jobs: {jobs_setting}", "max_concurrent: 1")
     account.deliver("a", "b")
     scenario.poll(2)
-    assert (account.contents(), events()[0].reason) == (["a", "b"], "It has 2 mails, and goes on at 3.")
+    assert (account.contents(), events()[0].reason) == (
+        ["a", "b"],
+        "This trigger has 2 mails, and waits until it has 3.",
+    )
     account.deliver("c")
     scenario.poll()
     assert len(scenario.robot.work()) == count
@@ -136,3 +141,31 @@ def test_a_location_is_computed_as_in_earlier_releases():
     """Cursors and event keys contain it, so another value would make every trigger start again."""
     mailbox = Mailbox(protocol="imap", host="Mail.example.com", login="ap", shared_mailbox="team")
     assert MailTrigger(mailbox=mailbox, mail_folder="Invoices / År.2027").location == "616c5c480336dc9f"
+
+
+def test_a_mail_whose_headers_cannot_be_parsed_blocks_no_other(scenario, account, api):
+    scenario.save_trigger()
+    # Python's parser raises TypeError when a parameter is given both whole and in sections.
+    account.deliver(b"Subject: odd\r\nContent-Type: text/plain; a*=x; a*0=y\r\n\r\nText\r\n", "next")
+    assert api.post("/triggers/t/test-mail")["matching"] == 1
+    scenario.poll(2)
+    assert outcomes() == ["failed", "started"]
+
+
+def test_mail_that_arrives_during_a_scan_is_found_on_a_server_without_uidnext(scenario, account, monkeypatch):
+    select_folder, fetch_content = IMAPClient.select_folder, ImapSession.fetch_content
+
+    def select_without_uidnext(*args, **kwargs):
+        return {key: value for key, value in select_folder(*args, **kwargs).items() if key != b"UIDNEXT"}
+
+    def deliver_and_fetch(session, uid):
+        monkeypatch.setattr(ImapSession, "fetch_content", fetch_content)
+        account.deliver("second")
+        session.client.noop()
+        return fetch_content(session, uid)
+
+    monkeypatch.setattr(IMAPClient, "select_folder", select_without_uidnext)
+    scenario.save_trigger()
+    account.deliver("first")
+    monkeypatch.setattr(ImapSession, "fetch_content", deliver_and_fetch)
+    assert scenario.poll(2) == ["first", "second"]
