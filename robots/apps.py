@@ -1,3 +1,5 @@
+"""Registers the app's models for editing through forms, the API and YAML."""
+
 from django.apps import AppConfig
 
 

@@ -1,4 +1,7 @@
-"""Each robot's way into the broker. `redis_users` is imported late, which saves the embedded setup 7 MB."""
+"""Gives each robot its login to the broker, and takes it away again.
+
+The functions import `redis_users` only when they need it. That saves 7 MB on a server without Redis.
+"""
 
 from functools import partial
 from urllib.parse import urlsplit
@@ -8,42 +11,49 @@ from django.db import transaction
 
 from robots.models import Robot, RobotState, RobotToken
 from worker.protocol.broker import folder_of
+from worker.protocol.robots import BrokerLogin
 
 
-def _makes_users() -> bool:
-    return not folder_of(settings.BROKER_URL) and not urlsplit(settings.ROBOT_BROKER_URL).password
+def _manages_redis_users() -> bool:
+    """False with the embedded broker, and if the settings give all robots one shared login."""
+    is_embedded = folder_of(settings.BROKER_URL) is not None
+    has_shared_login = bool(urlsplit(settings.ROBOT_BROKER_URL).password)
+    return not is_embedded and not has_shared_login
 
 
-def terms_for(token: RobotToken) -> dict[str, str]:
-    if folder := folder_of(settings.BROKER_URL):
-        # Another machine may have a folder at the same path, but not this file in it.
+def create_login(token: RobotToken) -> BrokerLogin:
+    directory = folder_of(settings.BROKER_URL)
+    if directory:
+        # The robot looks for this file to check that it sees the same directory as the server.
+        # Another machine may have a directory with the same path.
         proof = f"robot-{token.robot.uid.hex}"
-        folder.mkdir(exist_ok=True)
-        (folder / proof).touch()
-        return {"broker_url": settings.BROKER_URL, "broker_proof": proof}
-    if not _makes_users():
-        return {"broker_url": settings.ROBOT_BROKER_URL}
+        directory.mkdir(exist_ok=True)
+        (directory / proof).touch()
+        return BrokerLogin(broker_url=settings.BROKER_URL, broker_proof=proof)
+    if not _manages_redis_users():
+        return BrokerLogin(broker_url=settings.ROBOT_BROKER_URL)
     from robots import redis_users
 
-    return {"broker_url": redis_users.url_for(token)}
+    return BrokerLogin(broker_url=redis_users.create_login_url(token))
 
 
-def restore() -> None:
-    if _makes_users():
+def sync_logins() -> None:
+    if _manages_redis_users():
         from robots import redis_users
 
-        redis_users.restore()
+        redis_users.sync_users()
 
 
-def drop_on_commit(robot: Robot) -> None:
-    if _makes_users():
+def delete_login_on_commit(robot: Robot) -> None:
+    if _manages_redis_users():
         from robots import redis_users
 
-        transaction.on_commit(partial(redis_users.drop, robot.uid), robust=True)
+        transaction.on_commit(partial(redis_users.delete_user, robot.uid), robust=True)
 
 
 def revoke_token(token: RobotToken) -> None:
     """If a robot is connected with the token, it goes offline and loses its broker login too."""
     token.revoke()
-    if RobotState.objects.filter(token=token).update(token=None, is_connected=False):
-        drop_on_commit(token.robot)
+    was_in_use = RobotState.objects.filter(token=token).update(token=None, is_connected=False)
+    if was_in_use:
+        delete_login_on_commit(token.robot)

@@ -1,4 +1,4 @@
-"""Offers each free slot the job of highest priority, and then the oldest, that may run in it."""
+"""Offers pending jobs to free slots: the highest priority first, and then the oldest."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -14,13 +14,35 @@ from robots.fleet import Fleet
 from robots.models import Job, RobotState, Status
 from worker.protocol.broker import CHECK_IN_TASK, RUN_JOB_TASK
 
-PAGE = 20
+MIN_BATCH_SIZE = 20
 GROUP_OFFER_TIMEOUT = timedelta(seconds=1)
 OFFER_TIMEOUT = timedelta(seconds=3)
+# The dispatcher reads only these fields of a pending job. Any other would cost a query for each job.
+DISPATCH_FIELDS = (
+    "folder",
+    "robot",
+    "target_robots",
+    "target_group",
+    "runtime",
+    "tags",
+    "blocking",
+    "is_trusted",
+    "origin",
+    "origin_cap",
+    "is_test",
+    "follows_hours",
+    "expire_at",
+    "stop_at",
+    "interrupt_at",
+    "process_name",
+)
 
 
 def fleet_lock() -> AbstractContextManager[None]:
-    """Held for each decision to create or start a job, since caps span triggers, folders and robots."""
+    """The lock for every decision to create, offer or end a job.
+
+    There is only one, because the limits on jobs span triggers, folders and robots.
+    """
     return exclusive("fleet")
 
 
@@ -33,103 +55,130 @@ def group_queue(group_id: int) -> str:
 
 
 def seconds_until(deadline: datetime | None) -> float | None:
-    return max(0.0, (deadline - timezone.now()).total_seconds()) if deadline else None
+    if deadline is None:
+        return None
+    return max(0.0, (deadline - timezone.now()).total_seconds())
 
 
 def send_offer(job: Job) -> None:
+    """Tells the robot or its group about the offer, once the transaction has committed."""
     assert job.offered_to_id
-    queue = (
-        group_queue(job.target_group) if job.target_group and job.offered_to_group else robot_queue(job.offered_to_id)
+    if job.target_group and job.offered_to_group:
+        queue = group_queue(job.target_group)
+    else:
+        queue = robot_queue(job.offered_to_id)
+    send = partial(
+        wake,
+        RUN_JOB_TASK,
+        job.pk,
+        queue=queue,
+        shadow=job.process_name,  # Flower shows this as the task's name.
+        soft_time_limit=seconds_until(job.stop_at),
+        time_limit=seconds_until(job.interrupt_at),
     )
-    limits = {"soft_time_limit": seconds_until(job.stop_at), "time_limit": seconds_until(job.interrupt_at)}
-    transaction.on_commit(partial(wake, RUN_JOB_TASK, job.pk, queue=queue, shadow=job.process_name, **limits))
+    transaction.on_commit(send)
 
 
-def ask_to_check_in(robot_id: int) -> None:
-    """Spares the wait for the robot's next heartbeat."""
+def request_heartbeat(robot_id: int) -> None:
+    """Makes the robot send its next heartbeat now, so that it gets a request to stop sooner."""
     transaction.on_commit(partial(wake, CHECK_IN_TASK, queue=robot_queue(robot_id)))
 
 
 class Dispatcher:
-    """Lives for one transaction under the fleet's lock."""
+    """Gives jobs their slots. Use an instance for one transaction, under the fleet's lock."""
 
     def __init__(self, now: datetime | None = None) -> None:
         self.fleet = Fleet(now)
-        self._stuck_lanes: set[str] = set()
-        self._stuck_origins: set[str] = set()
+        self._blocked_placements: set[str] = set()
+        self._blocked_origins: set[str] = set()
 
     def offer_pending(self) -> None:
-        for job in self._pending_in_turn():
+        for job in self._pending_jobs():
             if self.reserve_slot(job):
-                offer = {name: getattr(job, name) for name in ("offered_to_id", "offered_at", "offered_to_group")}
-                Job.objects.filter(pk=job.pk, status=Status.PENDING).update(**offer)
+                Job.objects.filter(pk=job.pk, status=Status.PENDING).update(
+                    offered_to_id=job.offered_to_id,
+                    offered_at=job.offered_at,
+                    offered_to_group=job.offered_to_group,
+                )
                 send_offer(job)
 
-    def _pending_in_turn(self) -> Iterator[Job]:
-        """Passes over what is known to be stuck, so that a long line for one robot costs the others nothing."""
-        seen: set[int] = set()
-        while self._has_room():
-            waiting = Job.objects.filter(status=Status.PENDING, offered_to=None).order_by("-priority", "pk")
-            for stuck in (
-                {"pk__in": seen},
-                {"placement_key__in": self._stuck_lanes},
-                {"origin__in": self._stuck_origins},
-            ):
-                waiting = waiting.exclude(**stuck) if any(stuck.values()) else waiting
-            size = PAGE + len(seen)
-            jobs = list(waiting.defer("process_spec", "arguments")[:size])
+    def _pending_jobs(self) -> Iterator[Job]:
+        """Yields the jobs that have no offer, in order, for as long as any slot is free."""
+        seen_ids: set[int] = set()
+        while self.fleet.has_free_slot():
+            # The batches grow, so that many jobs need only a few queries.
+            batch_size = MIN_BATCH_SIZE + len(seen_ids)
+            jobs = self._read_batch(batch_size, seen_ids)
             self.fleet.load_opening_hours(jobs)
             for job in jobs:
-                if not self._has_room():
+                if not self.fleet.has_free_slot():
                     return
-                seen.add(job.pk)
+                seen_ids.add(job.pk)
                 yield job
-            if len(jobs) < size:
+            if len(jobs) < batch_size:
                 return
 
-    def _has_room(self) -> bool:
-        return any(member.has_room for member in self.fleet.loads.values())
+    def _read_batch(self, size: int, seen_ids: set[int]) -> list[Job]:
+        """Skips the jobs that are known to be blocked, so one robot's backlog does not slow the others."""
+        jobs = Job.objects.filter(status=Status.PENDING, offered_to=None)
+        if seen_ids:
+            jobs = jobs.exclude(pk__in=seen_ids)
+        if self._blocked_placements:
+            jobs = jobs.exclude(placement_key__in=self._blocked_placements)
+        if self._blocked_origins:
+            jobs = jobs.exclude(origin__in=self._blocked_origins)
+        return list(jobs.only(*DISPATCH_FIELDS).order_by("-priority", "pk")[:size])
 
     def reserve_slot(self, job: Job) -> bool:
-        """Sets a slot aside for the job, if it may start now. The caller saves it and sends the offer."""
+        """Reserves a slot if the job may start now. The caller saves the job and sends the offer."""
         fleet = self.fleet
         job.set_placement_key()
-        if job.placement_key in self._stuck_lanes or (job.start_by and job.start_by <= fleet.now):
+        if job.placement_key in self._blocked_placements:
+            return False
+        start_by = job.start_by
+        if start_by and start_by <= fleet.now:
             return False
         if fleet.why_origin_blocked(job):
-            self._stuck_origins.update([] if job.is_test else [job.origin])
+            # A test may be blocked by other tests, which do not block the trigger's real jobs.
+            if not job.is_test:
+                self._blocked_origins.add(job.origin)
             return False
-        is_held = fleet.why_placement_blocked(job)
-        if is_held or not (member := fleet.free_robot(job)):
-            self._stuck_lanes.add(job.placement_key)
-            if job.blocking and not is_held:
+        if fleet.why_placement_blocked(job):
+            self._blocked_placements.add(job.placement_key)
+            return False
+        load = fleet.find_free_robot(job)
+        if load is None:
+            self._blocked_placements.add(job.placement_key)
+            if job.blocking:
                 fleet.reserve_robot_for(job)
             return False
-        job.offered_to_id, job.offered_at = member.robot.pk, timezone.now()
-        job.offered_to_group = self._suits_whole_group(job)
-        fleet.occupy(job)
+        job.offered_to_id = load.robot.pk
+        job.offered_at = timezone.now()
+        job.offered_to_group = self._can_offer_to_group(job)
+        fleet.occupy_slot(job)
         return True
 
-    def _suits_whole_group(self, job: Job) -> bool:
-        """Any robot of a group may get a message from its queue, and a busy one would only have to refuse."""
+    def _can_offer_to_group(self, job: Job) -> bool:
+        """Any online robot of a group may receive the message, so each must be able to take the job."""
         if not job.target_group or job.robot_id:
             return False
-        listening = [member for member in self.fleet.in_group(job.target_group) if member.state.is_online]
-        fitting = [member for member in self.fleet.targets(job) if not self.fleet.why_cannot_take(member, job)]
-        return len(listening) == len(fitting)
+        fleet = self.fleet
+        online = [load for load in fleet.in_group(job.target_group) if load.state.is_online]
+        free = [load for load in fleet.targets(job) if not fleet.why_cannot_take(load, job)]
+        return len(online) == len(free)
 
-    def create(self, jobs: Sequence[Job]) -> None:
-        """Saves jobs that have been through `seat`."""
+    def save_new_jobs(self, jobs: Sequence[Job]) -> None:
+        """Saves the jobs and sends their offers. Call `reserve_slot` for each of them first."""
         Job.objects.bulk_create(jobs)
         for job in jobs:
             if job.offered_to_id:
                 send_offer(job)
 
     def submit(self, job: Job) -> None:
-        """Saves one new job behind those that are pending, and offers it if it can start now."""
+        """Saves one new job, and offers it if a slot is left after the jobs that were pending."""
         self.offer_pending()
         self.reserve_slot(job)
-        self.create([job])
+        self.save_new_jobs([job])
 
 
 def dispatch() -> None:
@@ -138,15 +187,21 @@ def dispatch() -> None:
 
 
 def renew_offers() -> None:
+    """Deals with the offers that no robot has claimed in time.
+
+    An offer to a group is sent again, to the one robot whose slot is reserved.
+    An offer to a robot is withdrawn, so that the next dispatch can try another robot.
+    """
     now = timezone.now()
-    offered = Job.objects.filter(status=Status.PENDING, offered_at__lt=now - GROUP_OFFER_TIMEOUT)
-    if not offered.exists():
+    unclaimed = Job.objects.filter(status=Status.PENDING, offered_at__lt=now - GROUP_OFFER_TIMEOUT)
+    if not unclaimed.exists():
         return
     with fleet_lock():
-        for job in offered.filter(offered_to_group=True, offered_to__isnull=False):
+        for job in unclaimed.filter(offered_to_group=True, offered_to__isnull=False):
             job.offered_to_group = False
-            offered.filter(pk=job.pk).update(offered_to_group=False, offered_at=now)
+            unclaimed.filter(pk=job.pk).update(offered_to_group=False, offered_at=now)
             send_offer(job)
-        lapsed = offered.filter(offered_at__lt=now - OFFER_TIMEOUT)
-        RobotState.objects.filter(robot__in=lapsed.values("offered_to")).update(missed_offer_at=now)
-        Job.objects.withdraw_offers(offered_at__lt=now - OFFER_TIMEOUT)
+        cutoff = now - OFFER_TIMEOUT
+        robot_ids = unclaimed.filter(offered_at__lt=cutoff).values("offered_to")
+        RobotState.objects.filter(robot__in=robot_ids).update(missed_offer_at=now)
+        Job.objects.withdraw_offers(offered_at__lt=cutoff)

@@ -1,4 +1,4 @@
-"""What saving or deleting a robot, a process or maintenance involves."""
+"""The rules for saving and deleting robots, processes and maintenance."""
 
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
@@ -11,7 +11,7 @@ from orchestrator.text.words import pluralize
 from robots import broker_logins
 from robots.fleet import Fleet
 from robots.models import Job, MaintenancePeriod, MaintenanceScope, Process, Robot, Status
-from robots.models.processes import SOURCES
+from robots.models.processes import CODE_TYPES
 
 S = TypeVar("S", bound=MaintenanceScope)
 
@@ -21,13 +21,14 @@ class RobotRules(EditRules[Robot]):
 
     def why_undeletable(self, subject: Robot, caller: Caller) -> str:
         running = Job.objects.filter(status=Status.RUNNING, robot=subject).count()
-        return f"it runs {pluralize(running, 'job')}" if running else ""
+        return f"it is running {pluralize(running, 'job')}" if running else ""
 
     def before_delete(self, subject: Robot, caller: Caller) -> None:
-        broker_logins.drop_on_commit(subject)
+        broker_logins.delete_login_on_commit(subject)
 
     def run_time_state(self, subjects: Sequence[Robot]) -> Sequence[Mapping[str, object]]:
         fleet = Fleet()
+        loads = [fleet.loads[robot.pk] for robot in subjects]
         return [
             {
                 "status": fleet.status_of(load),
@@ -36,7 +37,7 @@ class RobotRules(EditRules[Robot]):
                 "version": load.state.version,
                 "last_heartbeat": load.state.last_heartbeat,
             }
-            for load in (fleet.loads[robot.pk] for robot in subjects)
+            for load in loads
         ]
 
 
@@ -45,31 +46,43 @@ class ProcessRules(EditRules[Process]):
         subject.is_trusted = caller.is_administrator
 
     def on_saved(self, subject: Process, caller: Caller) -> None:
-        """The server's own robot refuses untrusted jobs. After an administrator's edit, they get the trusted code."""
+        """After an administrator's edit, gives the pending untrusted jobs the new, trusted code.
+
+        The server's own robot refuses untrusted jobs, so they might otherwise wait for ever.
+        """
         if not subject.is_trusted:
             return
         for job in Job.objects.filter(status=Status.PENDING, process=subject, is_trusted=False):
-            fresh = subject.new_job()
-            if fresh.is_trusted:
-                kept = {key: value for key, value in job.process_spec.items() if key not in (*SOURCES, "style")}
-                Job.objects.move_pending(
-                    job,
-                    is_trusted=True,
-                    process_spec=kept | fresh.process_spec,
-                    version=fresh.version,
-                    credential_id=fresh.credential_id,
-                )
+            new_job = subject.build_job()
+            if new_job.is_trusted:  # It is not, if an editor published the package.
+                _replace_code(job, new_job)
+
+
+def _replace_code(job: Job, new_job: Job) -> None:
+    """Gives `job` the code of `new_job`, and keeps what its trigger added to the process spec."""
+    code_keys = (*CODE_TYPES, "style")
+    process_spec = {key: value for key, value in job.process_spec.items() if key not in code_keys}
+    process_spec.update(new_job.process_spec)
+    Job.objects.update_pending(
+        job,
+        is_trusted=True,
+        process_spec=process_spec,
+        version=new_job.version,
+        credential_id=new_job.credential_id,
+    )
 
 
 class MaintenanceScopeRules(EditRules[S]):
-    """Only an administrator's maintenance reaches the whole server, or other folders."""
+    """Only an administrator's maintenance may cover the whole server or other folders."""
 
     def check_caller(self, subject: S, caller: Caller) -> None:
         super().check_caller(subject, caller)
         if caller.is_administrator:
             return
-        if subject.names_nothing:
-            raise ValidationError("Give robots, a group or tags. Only an administrator may hold the whole server.")
+        if subject.has_empty_scope:
+            raise ValidationError(
+                "Give robots, a group or tags. Only an administrator may put the whole server into maintenance."
+            )
         stored = subject.stored()
         if stored and stored.is_trusted:
             raise ValidationError(

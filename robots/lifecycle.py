@@ -1,4 +1,4 @@
-"""The statuses that a job can move between. `triggers.engine.job_end` has what follows when a job ends."""
+"""Changes the status of a job. What follows from a job's end is in `triggers.engine.job_end`."""
 
 from collections.abc import Mapping
 
@@ -6,8 +6,8 @@ from django.db.models import Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from robots.dispatch import ask_to_check_in
-from robots.models import Job, Status
+from robots.dispatch import request_heartbeat
+from robots.models import MAY_BE_RUNNING, Job, Status
 
 RESULTS = {Status.SUCCEEDED, Status.FAILED, Status.STOPPED, Status.INTERRUPTED}
 TRANSITIONS: dict[str, set[Status]] = {
@@ -25,7 +25,8 @@ def move(job: Job, status: Status, *, only_if: Mapping[str, object] | None = Non
     if status not in TRANSITIONS.get(job.status, ()):
         return False
     fields["status"] = status
-    if not Job.objects.filter(pk=job.pk, status=job.status, **only_if or {}).update(**fields):
+    unchanged_job = Job.objects.filter(pk=job.pk, status=job.status, **(only_if or {}))
+    if not unchanged_job.update(**fields):
         return False
     for name, value in fields.items():
         setattr(job, name, value)
@@ -34,13 +35,19 @@ def move(job: Job, status: Status, *, only_if: Mapping[str, object] | None = Non
 
 def ask_robot_to_end(job: Job, by: str, *, interrupt: bool) -> bool:
     """Asks the job's robot to stop or interrupt it. Returns False if the job has already ended."""
-    field = "interrupt_requested_at" if interrupt else "stop_requested_at"
-    reason = f"{'Interrupted' if interrupt else 'Asked to stop'} by {by}."
+    # `triggers.engine.claims` recognizes these reasons by their first words.
+    if interrupt:
+        field = "interrupt_requested_at"
+        reason = f"Interrupted by {by}."
+    else:
+        field = "stop_requested_at"
+        reason = f"Asked to stop by {by}."
     # A lost job gets the request too, since its robot may come back and still be running it.
-    started = Job.objects.filter(pk=job.pk, status__in=[Status.RUNNING, Status.LOST])
-    was_asked = bool(started.update(**{field: Coalesce(field, Value(timezone.now()))}))
+    started = Job.objects.filter(pk=job.pk, status__in=MAY_BE_RUNNING)
+    first_request_time = Coalesce(field, Value(timezone.now()))
+    was_asked = bool(started.update(**{field: first_request_time}))
     started.filter(status=Status.RUNNING).update(reason=reason)
     job.refresh_from_db()
     if was_asked and job.robot_id:
-        ask_to_check_in(job.robot_id)
+        request_heartbeat(job.robot_id)
     return was_asked

@@ -1,7 +1,4 @@
-"""Jobs' output: stored once however often it is sent, with secrets masked, and only its head and tail."""
-
-import json
-from collections.abc import Iterator
+"""Stores and reads the logs of jobs. Secrets are masked, and a long log keeps only its head and tail."""
 
 from django.db import transaction
 from django.utils import timezone
@@ -12,28 +9,36 @@ from robots.models import Asset, Job, LogChunk
 from robots.tokens import job_token
 from worker.protocol.logs import LOG_HEAD_SIZE, LOG_TAIL_SIZE
 
-MIN_SECRET_LENGTH = 4  # Masking a shorter secret would reveal it, by what is missing from ordinary words.
-LAST_LINES = 15
-LAST_BYTES = 3000
+# A shorter secret also occurs in ordinary words, so a reader could guess it from the masked letters.
+MIN_SECRET_LENGTH = 4
+# These limit the end of the log that is copied to a failed job.
+MAX_LAST_LINES = 15
+MAX_LAST_BYTES = 3000
 
 
 def masker_for(job: Job, nonce: str = "") -> Masker:
-    """Masks the passwords that the job can read or could read earlier. Given the nonce, it masks its token too."""
-    passwords = Asset.objects.filter(folder=job.folder_id).exclude(password="").values_list("password", flat=True)
-    token = job_token(job.pk, nonce) if nonce else ""
-    return Masker([token, *passwords, *json.loads(job.former_secrets or "[]")], min_length=MIN_SECRET_LENGTH)
+    """Masks the passwords that the job can or could read. Given the nonce, it masks the job's token too."""
+    assets = Asset.objects.filter(folder=job.folder_id).exclude(password="")
+    secrets = [*assets.values_list("password", flat=True), *job.read_former_secrets()]
+    if nonce:
+        secrets.append(job_token(job.pk, nonce))
+    return Masker(secrets, min_length=MIN_SECRET_LENGTH)
 
 
 @transaction.atomic
 def append(job: Job, nonce: str, offset: int, content: bytes, *, final: bool) -> int:
-    """Returns the offset from which the robot is to go on."""
-    Job.objects.filter(pk=job.pk).update(active_at=timezone.now())  # Also keeps two senders apart.
-    stored = job.log_chunks.order_by("-start").values_list("end", flat=True).first() or 0
-    start, content = max(offset, stored), content[max(0, stored - offset) :]
+    """Stores the bytes that are new, and returns the offset from which the robot must continue."""
+    # This also locks the job's row, so two requests cannot store the same bytes.
+    Job.objects.filter(pk=job.pk).update(active_at=timezone.now())
+    stored_end = job.log_chunks.order_by("-start").values_list("end", flat=True).first() or 0
+    start = max(offset, stored_end)
+    content = content[start - offset :]
     masker = masker_for(job, nonce)
-    content = content if final else content[: masker.safe_length(content)]
+    if not final:
+        # The last bytes may be the start of a secret. The robot sends them again with the next ones.
+        content = content[: masker.safe_length(content)]
     if not content:
-        return stored
+        return stored_end
     end = start + len(content)
     LogChunk.objects.create(job=job, start=start, end=end, content=masker.mask_bytes(content))
     if end > LOG_HEAD_SIZE + LOG_TAIL_SIZE:
@@ -42,20 +47,19 @@ def append(job: Job, nonce: str, offset: int, content: bytes, *, final: bool) ->
 
 
 def read(job: Job, after: int = 0) -> tuple[bytes, int]:
-    """The log from an offset that an earlier call returned, and the offset for the next call."""
-    chunks = list(job.log_chunks.filter(start__gte=after).order_by("start"))
-
-    def parts(position: int) -> Iterator[bytes]:
-        for chunk in chunks:
-            if chunk.start > position:
-                yield f"\n[{chunk.start - position:,} bytes left out]\n".encode()
-            yield bytes(chunk.content)
-            position = chunk.end
-
-    return b"".join(parts(after)), chunks[-1].end if chunks else after
+    """Returns the log, and an offset. Pass that offset as `after` to get only what was added since."""
+    pieces = []
+    offset = after
+    for chunk in job.log_chunks.filter(start__gte=after).order_by("start"):
+        if chunk.start > offset:
+            pieces.append(f"\n[{chunk.start - offset:,} bytes left out]\n".encode())
+        pieces.append(bytes(chunk.content))
+        offset = chunk.end
+    return b"".join(pieces), offset
 
 
 def last_lines(job: Job) -> str:
-    chunks = job.log_chunks.order_by("-start").values_list("content", flat=True)[:LAST_LINES]
-    tail = b"".join(bytes(chunk)[-LAST_BYTES:] for chunk in reversed(chunks))[-LAST_BYTES:]
-    return str(make_storable("\n".join(tail.decode(errors="replace").strip().splitlines()[-LAST_LINES:])))
+    newest_first = job.log_chunks.order_by("-start").values_list("content", flat=True)[:MAX_LAST_LINES]
+    tail = b"".join(bytes(content)[-MAX_LAST_BYTES:] for content in reversed(newest_first))
+    lines = tail[-MAX_LAST_BYTES:].decode(errors="replace").strip().splitlines()
+    return str(make_storable("\n".join(lines[-MAX_LAST_LINES:])))

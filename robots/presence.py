@@ -1,4 +1,4 @@
-"""Which robots are offline, and the alerts about them. `RobotState.is_online` is the one definition."""
+"""Finds offline robots and alerts about them. `RobotState.is_online` defines what offline means."""
 
 from datetime import datetime
 
@@ -15,13 +15,15 @@ ALERT_PREFIX = "robot:"
 
 def offline_robots(robots: QuerySet[Robot]) -> list[Robot]:
     """A disabled robot is left out, since nobody expects it to run."""
-    return [robot for robot in robots.filter(enabled=True).select_related("state") if not robot.state.is_online]
+    enabled = robots.filter(enabled=True).select_related("state")
+    return [robot for robot in enabled if not robot.state.is_online]
 
 
 def silence_cutoff() -> datetime | None:
     """A robot or job that was last heard before this time has been silent for too long.
 
-    Only time in which the web service was running counts. None means that it has not run for long enough.
+    Robots cannot report while the web service is down, so only the time in which it ran counts.
+    Returns None if the service has not run for long enough.
     """
     web = ServiceHeartbeat.objects.filter(service=ServiceHeartbeat.WEB).first()
     if web is None:
@@ -41,10 +43,9 @@ def alert_on_offline_robots() -> None:
                 alerts.ended(key)
         # The alert waits for the cutoff, so that a restart of the robot or the server sends none.
         elif key not in open_keys and cutoff and last_heard and last_heard < cutoff:
+            title = f"Robot {robot.name} is offline"
             detail = f"It was last heard from at {timezone.localtime(last_heard):%Y-%m-%d %H:%M:%S %Z}."
-            alerts.started(
-                key, robot.folder_id, f"Robot {robot.name} is offline", detail, link=robot.get_absolute_url()
-            )
+            alerts.started(key, robot.folder_id, title, detail, link=robot.get_absolute_url())
         open_keys.discard(key)
     # The remaining alerts are about robots that have been disabled or deleted.
     if open_keys:

@@ -1,12 +1,14 @@
-"""Turns a folder into an archive, and an archive into a version of a package."""
+"""Packs a directory into an archive, and publishes an archive as a version of a package."""
 
 import hashlib
 import io
 import os
 import re
+import stat
 import tomllib
 import zipfile
 import zlib
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatch
 from pathlib import Path, PureWindowsPath
 
@@ -22,100 +24,153 @@ from orchestrator.db.blobs import Blob
 from orchestrator.db.locks import exclusive
 from robots.models import Package, PackageVersion
 
-# What tools leave behind, and where people keep secrets.
-LEFT_OUT = (".git", ".venv", "venv", "__pycache__", "*.pyc", ".*_cache", "node_modules", ".env", ".env.*", ".DS_Store")
-MAX_UNPACKED = 2**30
+# These are never packed. Tools generate most of them, and `.env` files often contain secrets.
+EXCLUDED_NAMES = (
+    ".git",
+    ".venv",
+    "venv",
+    "__pycache__",
+    "*.pyc",
+    ".*_cache",
+    "node_modules",
+    ".env",
+    ".env.*",
+    ".DS_Store",
+)
+MAX_UNPACKED_SIZE = 2**30
 MAX_FILES = 50_000
-NUMBER = re.compile(r"v?([0-9]+)")  # of a version: after 1.4 comes 2
+MAJOR_VERSION = re.compile(r"v?([0-9]+)")
 
 
-def identity_of(folder: Path) -> tuple[str, str]:
-    """The name and version in its pyproject.toml, or else the folder's name and no version."""
-    path = folder / "pyproject.toml"
-    try:
-        project = tomllib.loads(path.read_text("utf-8-sig")).get("project", {}) if path.exists() else {}
-    except ValueError as error:
-        raise ValidationError(f"{path}: {error}.") from None
-    return str(project.get("name", folder.resolve().name)), str(project.get("version", ""))
+def identity_of(directory: Path) -> tuple[str, str]:
+    """Returns the name and version from pyproject.toml. They default to the directory's name and ""."""
+    path = directory / "pyproject.toml"
+    project = {}
+    if path.exists():
+        try:
+            project = tomllib.loads(path.read_text("utf-8-sig")).get("project", {})
+        except ValueError as error:
+            raise ValidationError(f"{path}: {error}.") from None
+    return str(project.get("name", directory.resolve().name)), str(project.get("version", ""))
 
 
-def archive_of(folder: Path) -> bytes:
-    """The same files always give the same bytes, so publishing twice can be told from changing a version."""
-    if not folder.is_dir():
-        raise ValidationError(f"{folder} is not a folder.")
-    content, unpacked = io.BytesIO(), 0
+def archive_of(directory: Path) -> bytes:
+    """Packs the directory as a ZIP archive.
+
+    The same files always give the same bytes, so `publish` can tell whether anything has changed.
+    """
+    if not directory.is_dir():
+        raise ValidationError(f"{directory} is not a directory.")
+    content = io.BytesIO()
+    unpacked_size = 0
     with zipfile.ZipFile(content, "w") as archive:
-        for parent, folders, files in os.walk(folder):
-            folders[:], files = (
-                sorted(n for n in names if not any(fnmatch(n, mask) for mask in LEFT_OUT)) for names in (folders, files)
-            )
-            for path in (Path(parent, name) for name in [*folders, *files]):
-                if path.is_symlink() and (path.is_dir() or not path.resolve().is_relative_to(folder.resolve())):
-                    raise ValidationError(f"{path} is a link to a folder or to a file outside. Put a copy there.")
-                if path.is_file():
-                    _check_size(unpacked := unpacked + path.stat().st_size, content.tell(), len(archive.filelist))
-                    member = zipfile.ZipInfo(path.relative_to(folder).as_posix())
-                    member.external_attr = (0o755 if path.stat().st_mode & 0o100 else 0o644) << 16
-                    archive.writestr(member, path.read_bytes(), zipfile.ZIP_DEFLATED)
+        for file_count, path in enumerate(_files_to_pack(directory)):
+            file_stat = path.stat()
+            unpacked_size += file_stat.st_size
+            _check_size(packed=content.tell(), unpacked=unpacked_size, file_count=file_count)
+            entry = zipfile.ZipInfo(path.relative_to(directory).as_posix())
+            is_executable = file_stat.st_mode & stat.S_IXUSR
+            # The upper 16 bits are the Unix permissions.
+            entry.external_attr = (0o755 if is_executable else 0o644) << 16
+            archive.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED)
     return content.getvalue()
 
 
-def _check_size(unpacked: int, packed: int, files: int) -> None:
-    if unpacked > MAX_UNPACKED or packed > settings.MAX_FILE_SIZE or files > MAX_FILES:
-        limits = (
-            f"{settings.MAX_FILE_SIZE // 2**20} MB packed, {MAX_UNPACKED // 2**30} GB unpacked or {MAX_FILES:,} files"
+def _files_to_pack(directory: Path) -> Iterator[Path]:
+    root = directory.resolve()
+    for parent, directory_names, file_names in os.walk(directory):
+        # `os.walk` enters only the directories that stay in this list.
+        directory_names[:] = _included_names(directory_names)
+        for name in [*directory_names, *_included_names(file_names)]:
+            path = Path(parent, name)
+            if path.is_symlink() and (path.is_dir() or not path.resolve().is_relative_to(root)):
+                raise ValidationError(
+                    f"{path} is a link to a directory, or to a file outside the project. Replace it with a copy."
+                )
+            if path.is_file():
+                yield path
+
+
+def _included_names(names: Iterable[str]) -> list[str]:
+    return sorted(name for name in names if not _is_excluded(name))
+
+
+def _is_excluded(name: str) -> bool:
+    return any(fnmatch(name, pattern) for pattern in EXCLUDED_NAMES)
+
+
+def _check_size(*, packed: int, unpacked: int = 0, file_count: int = 0) -> None:
+    if packed > settings.MAX_FILE_SIZE or unpacked > MAX_UNPACKED_SIZE or file_count > MAX_FILES:
+        raise ValidationError(
+            f"The package is larger than {settings.MAX_FILE_SIZE // 2**20} MB packed, "
+            f"{MAX_UNPACKED_SIZE // 2**30} GB unpacked or {MAX_FILES:,} files."
         )
-        raise ValidationError(f"The package is larger than {limits}.")
 
 
 def _check_archive(content: bytes) -> None:
-    _check_size(0, len(content), 0)  # First, since what is too large has been read only in part.
+    # An upload that is too large has been cut off, so it would otherwise be reported as damaged.
+    _check_size(packed=len(content))
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            members = archive.infolist()
-            _check_size(sum(member.file_size for member in members), len(content), len(members))
-            damaged = archive.testzip()
+            entries = archive.infolist()
+            unpacked_size = sum(entry.file_size for entry in entries)
+            _check_size(packed=len(content), unpacked=unpacked_size, file_count=len(entries))
+            damaged_name = archive.testzip()
     except (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError, EOFError):
         raise ValidationError("This is not a ZIP archive that can be read.") from None
-    if damaged or not members:
-        raise ValidationError(f"{damaged} is damaged in the archive." if damaged else "The package has no files.")
-    for member in members:
-        if (path := PureWindowsPath(member.filename)).anchor or ".." in path.parts:
-            raise ValidationError(f"{member.filename} would be unpacked outside the job's folder.")
+    if damaged_name:
+        raise ValidationError(f"{damaged_name} is damaged in the archive.")
+    if not entries:
+        raise ValidationError("The package has no files.")
+    for entry in entries:
+        path = PureWindowsPath(entry.filename)
+        if path.anchor or ".." in path.parts:
+            raise ValidationError(f"{entry.filename} would be unpacked outside the job's directory.")
 
 
 def publish(caller: Caller, name: str, version: str, content: bytes, folder: Folder | None = None) -> PackageVersion:
-    """With no version, it takes the next whole number."""
+    """Stores the archive as a new version. If `version` is empty, it gets the next whole number.
+
+    Publishing the same archive again changes nothing, and returns the existing version.
+    """
     _check_archive(content)
     sha256 = hashlib.sha256(content).hexdigest()
     with exclusive("publishing"):
-        package = _package(caller, NameField().parse(name), folder)
+        package = _get_or_create_package(caller, NameField().parse(name), folder)
         versions = package.versions.select_related("archive").order_by("-pk")
-        if same := versions.filter(version=version).first() if version else versions.first():
-            if same.archive.sha256 == sha256:
-                return same
-            if version:
-                raise ValidationError(f"{same} is published and cannot change. Give a new version.", code="conflict")
-        numbers = [
-            int(found[1]) for text in versions.values_list("version", flat=True) if (found := NUMBER.match(text))
-        ]
-        published = PackageVersion(
+        existing = versions.filter(version=version).first() if version else versions.first()
+        if existing and existing.archive.sha256 == sha256:
+            return existing
+        if existing and version:
+            message = f"{existing} is published and cannot change. Give a new version."
+            raise ValidationError(message, code="conflict")
+        package_version = PackageVersion(
             package=package,
-            version=version or str(max(numbers, default=0) + 1),
+            version=version or _next_version(package),
             archive=Blob.store(content),
             published_by=caller.name,
             is_trusted=caller.is_administrator,
         )
-        published.full_clean()
-        published.save()
-        audit.record(caller, "published", published)
-        return published
+        package_version.full_clean()
+        package_version.save()
+        audit.record(caller, "published", package_version)
+        return package_version
 
 
-def _package(caller: Caller, name: str, folder: Folder | None) -> Package:
-    package = Package.objects.filter(name=name).first() or Package(
-        name=name, folder_id=folder.pk if folder else DEFAULT_FOLDER_ID
-    )
+def _next_version(package: Package) -> str:
+    """Returns the next whole number. For example, 2 follows 1.4."""
+    highest = 0
+    for version in package.versions.values_list("version", flat=True):
+        match = MAJOR_VERSION.match(version)
+        if match:
+            highest = max(highest, int(match[1]))
+    return str(highest + 1)
+
+
+def _get_or_create_package(caller: Caller, name: str, folder: Folder | None) -> Package:
+    package = Package.objects.filter(name=name).first()
+    if package is None:
+        package = Package(name=name, folder_id=folder.pk if folder else DEFAULT_FOLDER_ID)
     if not caller.may(Role.EDITOR, package.folder_id):
         raise PermissionDenied("This package belongs in a folder that you cannot edit.")
     if folder and folder.pk != package.folder_id:

@@ -1,4 +1,4 @@
-"""A Redis user for each robot, which can only consume."""
+"""Manages a Redis user for each robot. It can consume the robot's queues, but cannot send tasks."""
 
 import logging
 from contextlib import suppress
@@ -16,61 +16,73 @@ from robots.models import RobotState, RobotToken
 
 logger = logging.getLogger(__name__)
 
-# kombu keeps a queue's further priorities under its name, these two bytes and a digit.
+# kombu stores a queue as one Redis list for each priority. The keys of the extra lists are the
+# queue's name, this separator and a digit.
 PRIORITY_SEPARATOR = "\x06\x16"
+TIMEOUT = 3
 
 
 @cache
-def _redis(url: str) -> redis.Redis:
-    return redis.Redis.from_url(url, socket_timeout=3, socket_connect_timeout=3, decode_responses=True)
+def _connect(url: str) -> redis.Redis:
+    return redis.Redis.from_url(
+        url,
+        socket_timeout=TIMEOUT,
+        socket_connect_timeout=TIMEOUT,
+        decode_responses=True,
+    )
 
 
-def _user(robot_uid: UUID) -> str:
+def _username(robot_uid: UUID) -> str:
     return f"robot-{robot_uid.hex}"
 
 
 def _password(token: RobotToken) -> str:
-    # Derived, so that every server gives the same one and none is stored.
+    # Every server derives the same password from the token, so none has to be stored.
     return digest(f"broker:{token.digest}")
 
 
-def _create(token: RobotToken) -> None:
+def _create_user(token: RobotToken) -> None:
     queue = robot_queue(token.robot_id)
-    consume = [f"~{queue}", f"~{queue}{PRIORITY_SEPARATOR}*", "~group.*", "+ping", "+select", "+brpop"]
+    login = ["reset", "on", f"#{digest(_password(token))}"]
+    queue_keys = [f"~{queue}", f"~{queue}{PRIORITY_SEPARATOR}*", "~group.*"]
+    consume = ["+ping", "+select", "+brpop"]
     report_to_flower = ["+multi", "+exec", "(&/*.celeryev/* +publish)"]
-    rules = ["reset", "on", f"#{digest(_password(token))}", *consume, *report_to_flower]
-    _redis(settings.BROKER_URL).execute_command("ACL", "SETUSER", _user(token.robot.uid), *rules)
+    rules = [*login, *queue_keys, *consume, *report_to_flower]
+    _connect(settings.BROKER_URL).execute_command("ACL", "SETUSER", _username(token.robot.uid), *rules)
 
 
-def url_for(token: RobotToken) -> str:
+def create_login_url(token: RobotToken) -> str:
+    """Creates the robot's Redis user, and returns the broker's URL with that user's login."""
     try:
-        _create(token)
+        _create_user(token)
     except redis.ResponseError as error:
         raise ValidationError(
-            f"Redis does not let the server make a login for this robot ({str(error)[:80]}). It needs Redis 7 "
-            "with ACL SETUSER allowed, or ORCHESTRATOR_ROBOT_BROKER_URL with a login for robots."
+            f"Redis does not let the server create a login for this robot ({str(error)[:80]}). "
+            "Use Redis 7 and allow ACL SETUSER, "
+            "or set ORCHESTRATOR_ROBOT_BROKER_URL to a URL with a login for robots."
         ) from None
     except redis.RedisError as error:
         logger.warning("Redis does not answer, so robot %s gets its login later: %s", token.robot, error)
     address = urlsplit(settings.ROBOT_BROKER_URL or settings.BROKER_URL)
-    place = address.netloc.rpartition("@")[2]
-    return address._replace(netloc=f"{_user(token.robot.uid)}:{_password(token)}@{place}").geturl()
+    host_and_port = address.netloc.rpartition("@")[2]
+    login = f"{_username(token.robot.uid)}:{_password(token)}"
+    return address._replace(netloc=f"{login}@{host_and_port}").geturl()
 
 
-def restore() -> None:
-    """Redis forgets its users when it restarts. Those of expired tokens are removed here."""
+def sync_users() -> None:
+    """Creates the users that Redis forgot in a restart, and deletes those whose token has expired."""
     with suppress(redis.RedisError):
-        present = set(_redis(settings.BROKER_URL).execute_command("ACL", "USERS"))
-        in_use = RobotToken.valid().filter(pk__in=RobotState.objects.values("token")).select_related("robot")
-        for token in in_use:
-            if _user(token.robot.uid) not in present:
-                _create(token)
+        usernames = set(_connect(settings.BROKER_URL).execute_command("ACL", "USERS"))
+        tokens_in_use = RobotToken.valid().filter(pk__in=RobotState.objects.values("token"))
+        for token in tokens_in_use.select_related("robot"):
+            if _username(token.robot.uid) not in usernames:
+                _create_user(token)
         without_token = RobotState.objects.exclude(token__in=RobotToken.valid())
-        for uid in without_token.values_list("robot__uid", flat=True):
-            if _user(uid) in present:
-                drop(uid)
+        for robot_uid in without_token.values_list("robot__uid", flat=True):
+            if _username(robot_uid) in usernames:
+                delete_user(robot_uid)
 
 
-def drop(robot_uid: UUID) -> None:
-    """Redis also closes the user's connections."""
-    _redis(settings.BROKER_URL).execute_command("ACL", "DELUSER", _user(robot_uid))
+def delete_user(robot_uid: UUID) -> None:
+    """Deletes the robot's user, which also makes Redis close that user's connections."""
+    _connect(settings.BROKER_URL).execute_command("ACL", "DELUSER", _username(robot_uid))

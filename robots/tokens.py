@@ -1,4 +1,7 @@
-"""A job's token is its id and the nonce of its claim, of which only a hash is stored."""
+"""The token with which a script calls the API.
+
+It consists of the job's id and the nonce of its claim. The server stores only a digest of the nonce.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -9,11 +12,15 @@ from django.utils import timezone
 
 from orchestrator.access.caller import Caller, caller_of
 from orchestrator.access.models import Role, digest
-from robots.models import Job, Status
+from robots.models import MAY_BE_RUNNING, Job, Status
+
+TOKEN_PATTERN = re.compile(r"job_(?P<job_id>[0-9]{1,18})_(?P<nonce>.+)")
 
 
 @dataclass
 class JobCaller(Caller):
+    """A script that calls the API. It has the viewer role in its job's folder."""
+
     job: Job = field(kw_only=True)
 
     def __post_init__(self) -> None:
@@ -25,24 +32,38 @@ def job_token(job_id: int, nonce: str) -> str:
 
 
 def job_caller(secret: str) -> JobCaller | None:
-    if not (parts := re.fullmatch(r"job_([0-9]{1,18})_(.+)", secret)):
+    """Returns the caller for a job's token, or None if the token is wrong or the job has ended."""
+    match = TOKEN_PATTERN.fullmatch(secret)
+    if match is None:
         return None
-    claimed = Job.objects.filter(
-        pk=int(parts[1]), nonce_digest=digest(parts[2]), status__in=[Status.RUNNING, Status.LOST]
+    jobs = Job.objects.only("folder", "status", "origin", "silent_after", "process_spec")
+    try:
+        job = jobs.get(
+            pk=int(match["job_id"]),
+            nonce_digest=digest(match["nonce"]),
+            status__in=MAY_BE_RUNNING,
+        )
+    except Job.DoesNotExist:
+        return None
+    if job.silent_after:
+        # A call to the API shows that the script is still active.
+        Job.objects.filter(pk=job.pk).update(active_at=timezone.now())
+    return JobCaller(
+        f"job {job.pk}",
+        home_folder_id=job.folder_id,
+        is_suspended=job.status == Status.LOST,
+        job=job,
     )
-    for job in claimed.only("folder", "status", "origin", "silent_after", "process_spec"):
-        if job.silent_after:
-            Job.objects.filter(pk=job.pk).update(active_at=timezone.now())
-        return JobCaller(f"job {job.pk}", home_folder_id=job.folder_id, is_suspended=job.status == Status.LOST, job=job)
-    return None
 
 
 def calling_job(request: HttpRequest) -> Job | None:
+    """Returns the job whose script sent the request, or None if a user sent it."""
     caller = caller_of(request)
     return caller.job if isinstance(caller, JobCaller) else None
 
 
-def own_job(request: HttpRequest, job_id: int) -> Job:
+def require_own_job(request: HttpRequest, job_id: int) -> Job:
+    """Returns the calling job, and refuses every caller but the job with this id."""
     job = calling_job(request)
     if job is None or job.pk != job_id:
         raise PermissionDenied("Only the job itself may do this, with its own token.")

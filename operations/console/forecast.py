@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 from itertools import islice
 from statistics import median
 
-from robots.fleet import Fleet, RobotLoad
+from robots.fleet import Fleet
+from robots.load import RobotLoad
 from robots.models import Job, MaintenancePeriod, Status
 from triggers.maintenance.models import Maintenance
 from triggers.maintenance.periods import periods_of

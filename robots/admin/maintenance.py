@@ -78,4 +78,4 @@ class MaintenancePeriodAdmin(ConfigAdmin):
 
     @Action("End now", "play_arrow", "ended", when=lambda hold: hold.is_in_force)
     def end(self, request: HttpRequest, hold: MaintenancePeriod) -> None:
-        manual.end_hold(caller_of(request), hold)
+        manual.end_maintenance(caller_of(request), hold)

@@ -76,7 +76,7 @@ class ProcessAdmin(ConfigAdmin):
                 "git": ("A git repository", Process.sections["git"]),
                 "package": ("A published package", (*Process.sections["package"], "auto_update")),
             },
-            lambda process: process.source,
+            lambda process: process.code_type,
         ),
     )
 

@@ -43,7 +43,7 @@ class RobotAdmin(ConfigAdmin):
         return display.badge(robot.status if robot.enabled else "disabled")
 
     def slots_in_use(self, robot: Any) -> str:
-        return f"{robot.member.taken} of {robot.slots}"
+        return f"{robot.member.used_slots} of {robot.slots}"
 
     @admin.display(description="Groups")
     def in_groups(self, robot: Robot) -> str:

@@ -1,3 +1,5 @@
+"""Collects the routes for jobs, assets, packages and maintenance periods."""
+
 from ninja import Router
 
 from robots.api import assets, jobs, maintenance, packages

@@ -1,4 +1,8 @@
-"""The only routes that give out a secret: to a job of its folder, or to an editor who debugs a script."""
+"""The routes that read and write an asset's value.
+
+No other route returns an asset's password. A job of the asset's folder may call them, and so may
+an editor who debugs a script.
+"""
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
@@ -22,29 +26,29 @@ class Value(Body):
     password: str = ""
 
 
-def _role(request: HttpRequest) -> Role:
-    """A job is a viewer of its folder, and may still use its assets."""
+def _required_role(request: HttpRequest) -> Role:
+    """A job is only a viewer of its folder, but it may use the folder's assets."""
     return Role.VIEWER if calling_job(request) else Role.EDITOR
 
 
-def _asset(request: HttpRequest, name: str, folder: str) -> Asset:
-    return fetch_named(request, Asset.objects.all(), _role(request), name, folder)
+def _fetch_asset(request: HttpRequest, name: str, folder: str) -> Asset:
+    return fetch_named(request, Asset.objects.all(), _required_role(request), name, folder)
 
 
 @router.get("/assets/{name}/value")
 def read_value(request: HttpRequest, name: str, folder: str = "") -> Json:
-    asset = _asset(request, name, folder)
+    asset = _fetch_asset(request, name, folder)
     audit.record(caller_of(request), "read", asset)
-    return {field: getattr(asset, field) for field in Value.model_fields}
+    return {"value": asset.value, "username": asset.username, "password": asset.password}
 
 
 @router.put("/assets/{name}/value")
 @transaction.atomic
 def write_value(request: HttpRequest, name: str, body: Value, folder: str = "") -> Json:
-    asset = _asset(request, name, folder)
+    asset = _fetch_asset(request, name, folder)
     if not asset.writable:
         raise PermissionDenied(f"The asset {asset.name!r} is not writable.")
-    edit = saving.Edit(asset, caller_of(request), role=_role(request))
+    edit = saving.Edit(asset, caller_of(request), role=_required_role(request))
     for field, value in body.model_dump(exclude_unset=True).items():
         setattr(asset, field, value)
     edit.save()

@@ -1,4 +1,4 @@
-"""Periods of maintenance, and switching one on by hand."""
+"""The routes that list, start and end maintenance periods. Their path is `/holds`."""
 
 from collections.abc import Sequence
 
@@ -16,33 +16,35 @@ from orchestrator.editing.registry import ConfigList
 from robots import manual
 from robots.models import MaintenancePeriod
 
-HOLDS = ConfigList("holds", MaintenancePeriod)
+PERIODS = ConfigList("holds", MaintenancePeriod)
 
 router = Router(tags=["maintenance"])
 
 
-def shown(holds: Sequence[MaintenancePeriod]) -> list[Json]:
-    return [
-        {"id": hold.pk, "starts_at": hold.starts_at, "in_force": hold.is_in_force} | entry_of(hold, with_empty=True)
-        for hold in holds
-    ]
+def _serialize_period(period: MaintenancePeriod) -> Json:
+    state: Json = {"id": period.pk, "starts_at": period.starts_at, "in_force": period.is_in_force}
+    return state | entry_of(period, with_empty=True)
+
+
+def _serialize_periods(periods: Sequence[MaintenancePeriod]) -> list[Json]:
+    return [_serialize_period(period) for period in periods]
 
 
 @router.get("/holds")
-def list_holds(request: HttpRequest, paging: Query[Paging]) -> Json:
-    return page(caller_of(request).restrict(HOLDS.rows()), paging, shown)
+def list_maintenance_periods(request: HttpRequest, paging: Query[Paging]) -> Json:
+    return page(caller_of(request).restrict(PERIODS.rows()), paging, _serialize_periods)
 
 
-@router.post("/holds", response={201: Json}, openapi_extra=request_body(HOLDS))
+@router.post("/holds", response={201: Json}, openapi_extra=request_body(PERIODS))
 @transaction.atomic
-def start_hold(request: HttpRequest) -> Status[Json]:
-    hold = Applier(caller_of(request)).put(HOLDS, read_object(request), None).subject
-    assert isinstance(hold, MaintenancePeriod)
-    return Status(201, shown([hold])[0])
+def start_maintenance(request: HttpRequest) -> Status[Json]:
+    period = Applier(caller_of(request)).put(PERIODS, read_object(request), None).subject
+    assert isinstance(period, MaintenancePeriod)
+    return Status(201, _serialize_period(period))
 
 
 @router.post("/holds/{hold_id}/end")
-def end_hold(request: HttpRequest, hold_id: Id) -> Json:
-    hold = fetch(request, MaintenancePeriod.objects.all(), Role.OPERATOR, pk=hold_id)
-    manual.end_hold(caller_of(request), hold)
-    return shown([hold])[0]
+def end_maintenance(request: HttpRequest, hold_id: Id) -> Json:
+    period = fetch(request, MaintenancePeriod.objects.all(), Role.OPERATOR, pk=hold_id)
+    manual.end_maintenance(caller_of(request), period)
+    return _serialize_period(period)

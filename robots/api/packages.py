@@ -1,3 +1,5 @@
+"""The routes that list and publish the versions of packages."""
+
 from collections.abc import Sequence
 
 from django.conf import settings
@@ -13,29 +15,33 @@ from robots.models import PackageVersion
 router = Router(tags=["packages"])
 
 
-def shown(versions: Sequence[PackageVersion]) -> list[Json]:
+def _serialize_versions(versions: Sequence[PackageVersion]) -> list[Json]:
     return [
         {
-            "name": each.package.name,
-            "version": each.version,
-            "sha256": each.archive.sha256,
-            "size": each.archive.size,
-            "published_at": each.published_at,
-            "published_by": each.published_by,
+            "name": version.package.name,
+            "version": version.version,
+            "sha256": version.archive.sha256,
+            "size": version.archive.size,
+            "published_at": version.published_at,
+            "published_by": version.published_by,
         }
-        for each in versions
+        for version in versions
     ]
 
 
 @router.get("/packages")
 def list_versions(request: HttpRequest, paging: Query[Paging], name: str = "") -> Json:
     versions = caller_of(request).restrict(PackageVersion.objects.select_related("package", "archive"))
-    return page(versions.filter(package__name=name) if name else versions, paging, shown)
+    if name:
+        versions = versions.filter(package__name=name)
+    return page(versions, paging, _serialize_versions)
 
 
 @router.post("/packages/{name}", response={201: Json})
 def publish(request: HttpRequest, name: str, version: str = "", folder: str = "") -> Status[Json]:
-    """The body is a ZIP archive. With no version, it gets the next whole number."""
-    target = fetch_named(request, Folder.objects.all(), Role.EDITOR, folder) if folder else None
+    """Publishes the ZIP archive in the body. Without `version`, it gets the next whole number."""
+    target_folder = fetch_named(request, Folder.objects.all(), Role.EDITOR, folder) if folder else None
+    # One byte more than the limit is enough to see that the archive is too large.
     content = request.read(settings.MAX_FILE_SIZE + 1)
-    return Status(201, shown([publishing.publish(caller_of(request), name, version, content, target)])[0])
+    package_version = publishing.publish(caller_of(request), name, version, content, target_folder)
+    return Status(201, _serialize_versions([package_version])[0])

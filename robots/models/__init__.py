@@ -1,5 +1,7 @@
+"""The models of robots, processes, packages, assets, jobs and maintenance periods."""
+
 from robots.models.assets import Asset
-from robots.models.jobs import ACTIVE, Attachment, Job, LogChunk, Status
+from robots.models.jobs import ACTIVE, MAY_BE_RUNNING, Attachment, Job, LogChunk, Status
 from robots.models.maintenance import MaintenancePeriod, MaintenanceScope
 from robots.models.packages import Package, PackageVersion
 from robots.models.processes import Process
@@ -7,6 +9,7 @@ from robots.models.robots import Group, Robot, RobotState, RobotToken
 
 __all__ = [
     "ACTIVE",
+    "MAY_BE_RUNNING",
     "Asset",
     "Attachment",
     "Group",

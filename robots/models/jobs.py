@@ -1,6 +1,9 @@
+"""Jobs, with their logs and attached files."""
+
 import hashlib
+import json
 from datetime import datetime, timedelta
-from typing import Any
+from typing import NotRequired
 
 from django.conf import settings
 from django.db import models
@@ -11,8 +14,10 @@ from django.utils import timezone
 from orchestrator.config.fields import PriorityField
 from orchestrator.db.blobs import Blob
 from orchestrator.vault.fields import SecretField
+from worker.protocol.jobs import ProcessSpec
 
-MAX_ARGUMENTS = 30_000  # Windows takes 32,767 characters in a variable.
+# A script gets its arguments in an environment variable, and Windows limits that to 32,767 characters.
+MAX_ARGUMENTS = 30_000
 
 
 class Status(models.TextChoices):
@@ -28,24 +33,42 @@ class Status(models.TextChoices):
 
 
 ACTIVE = (Status.PENDING, Status.RUNNING)
+# The robot of a lost job may come back and still be running it.
+MAY_BE_RUNNING = (Status.RUNNING, Status.LOST)
+
+
+class StoredProcessSpec(ProcessSpec):
+    """The process spec that a robot gets, with the key that only the server reads."""
+
+    # A queue trigger maps its queue's id to the tags that the job's items must have.
+    item_tags: NotRequired[dict[str, list[str]]]
 
 
 class JobManager(models.Manager["Job"]):
-    def withdraw_offers(self, **which: Any) -> None:
-        """A claim trusts its offer, so what the offer rested on must not change under it."""
-        self.filter(status=Status.PENDING, offered_at__isnull=False, **which).update(offered_to=None, offered_at=None)
+    def withdraw_offers(self, **filters: object) -> None:
+        """Withdraws the offers of the matching jobs.
 
-    def move_pending(self, job: "Job", **placement: Any) -> None:
-        for name, value in placement.items():
+        A claim does not check again whether the job may start. So whoever changes a robot or
+        starts maintenance must withdraw the offers that depended on the old state.
+        """
+        offered = self.filter(status=Status.PENDING, offered_at__isnull=False, **filters)
+        offered.update(offered_to=None, offered_at=None)
+
+    def update_pending(self, job: "Job", **fields: object) -> None:
+        """Changes a job if it is still pending, and withdraws its offer."""
+        for name, value in fields.items():
             setattr(job, name, value)
         job.set_placement_key()
         self.filter(pk=job.pk, status=Status.PENDING).update(
-            placement_key=job.placement_key, offered_to=None, offered_at=None, **placement
+            placement_key=job.placement_key, offered_to=None, offered_at=None, **fields
         )
 
 
 class ProcessSettings(models.Model):
-    """What a job copies from its process, by field name. A new setting needs a field here and one on Process."""
+    """The settings that a job copies from its process.
+
+    They are copied by name, so a new setting needs a field here and one on `Process`.
+    """
 
     arguments = models.TextField(default="")
     retries = models.PositiveSmallIntegerField(default=0)
@@ -59,15 +82,16 @@ class ProcessSettings(models.Model):
         abstract = True
 
     @classmethod
-    def values_of(cls, holder: models.Model) -> dict[str, object]:
-        """The values that `holder` has for the fields of this class."""
-        return {field.attname: getattr(holder, field.attname) for field in cls._meta.fields}
+    def values_of(cls, instance: models.Model) -> dict[str, object]:
+        """Returns the values that a process or job has for the fields of this class."""
+        return {field.attname: getattr(instance, field.attname) for field in cls._meta.fields}
 
 
 class JobSettings(ProcessSettings):
-    """All that a job is given when it is created. A repeat of the job inherits every field of this class."""
+    """Everything that a job is given when it is created. A repeat inherits all of these fields."""
 
-    # Where it comes from. The origin is the key of its trigger, such as "trigger:7", or empty for a manual job.
+    # These fields say where the job comes from.
+    # The origin is the key of its trigger, such as "trigger:7". It is empty for a manual job.
     folder = models.ForeignKey("orchestrator.Folder", models.PROTECT, related_name="+")
     origin = models.CharField(max_length=40, default="")
     origin_name = models.CharField("trigger", max_length=200, default="")
@@ -75,19 +99,20 @@ class JobSettings(ProcessSettings):
     requester_name = models.CharField(max_length=200, default="")
     is_test = models.BooleanField(default=False)
 
-    # What it runs, as it was when the job was created.
+    # These fields copy what the job runs, so that a later edit of the process does not change it.
     process = models.ForeignKey("robots.Process", models.SET_NULL, null=True, related_name="+")
     process_name = models.CharField("process", max_length=200)
-    process_spec = models.JSONField()
+    process_spec = models.JSONField[StoredProcessSpec, StoredProcessSpec]()
     credential = models.ForeignKey("robots.Asset", models.SET_NULL, null=True, related_name="+")
-    version = models.CharField(max_length=64, default="")  # For git, the robot reports it with the result.
+    # This is the package version, or the git commit that the robot reports with the result.
+    version = models.CharField(max_length=64, default="")
 
-    # Where and when it may run. `Trigger.build_job` sets these.
+    # These fields say where and when the job may run. `Trigger.build_job` sets them.
     priority = PriorityField()
     target_robots = models.JSONField(default=list)
     target_group = models.BigIntegerField(null=True)
     runtime = models.CharField(max_length=100, default="")
-    origin_cap = models.PositiveIntegerField(default=0)
+    origin_cap = models.PositiveIntegerField(default=0)  # This is the trigger's `max_concurrent`.
     follows_hours = models.BooleanField(default=False)
     stop_at = models.DateTimeField(null=True)
     interrupt_at = models.DateTimeField(null=True)
@@ -99,11 +124,11 @@ class JobSettings(ProcessSettings):
 class Job(JobSettings):
     idempotency_key = models.CharField(max_length=64, null=True, unique=True)  # noqa: DJ001
     previous = models.ForeignKey("self", models.SET_NULL, null=True, related_name="successors")
-    repeats = models.PositiveSmallIntegerField(default=0)  # How often its script has run before.
+    repeats = models.PositiveSmallIntegerField(default=0)  # This counts the earlier runs of its script.
     placement_key = models.CharField(max_length=16)
     expire_at = models.DateTimeField(null=True)
 
-    # How it goes.
+    # These fields change while the job is pending or running.
     status = models.CharField(max_length=12, choices=Status, default=Status.PENDING)
     reason = models.TextField(default="")
     offered_to = models.ForeignKey("robots.Robot", models.SET_NULL, null=True, related_name="+")
@@ -115,13 +140,14 @@ class Job(JobSettings):
     created_at = models.DateTimeField("created", default=timezone.now, db_index=True)
     started_at = models.DateTimeField("started", null=True)
     finished_at = models.DateTimeField("finished", null=True)
-    heard_at = models.DateTimeField(null=True)  # from its robot
-    active_at = models.DateTimeField(null=True)  # from its script
+    heard_at = models.DateTimeField(null=True)  # The robot last reported on the job at this time.
+    active_at = models.DateTimeField(null=True)  # The script last showed activity at this time.
     stop_requested_at = models.DateTimeField(null=True)
     interrupt_requested_at = models.DateTimeField(null=True)
-    former_secrets = SecretField(default="", editable=False)  # to mask, though their assets have changed since
+    # This is a JSON list of passwords that were replaced while the job ran. Its log still masks them.
+    former_secrets = SecretField(default="", editable=False)
 
-    # How it ended.
+    # These fields are the job's result.
     exit_code = models.BigIntegerField(null=True)
     could_not_start = models.BooleanField(default=False)
     last_lines = models.TextField(default="")
@@ -159,12 +185,15 @@ class Job(JobSettings):
 
     @property
     def ended_cleanly(self) -> bool:
-        """The script exited with 0. If it was asked to stop, it may have left work: see `finished_its_data`."""
+        """Whether the script exited with 0.
+
+        A script that was asked to stop may still have left work undone. See `finished_its_data`.
+        """
         return self.status in {Status.SUCCEEDED, Status.STOPPED}
 
     @property
     def is_expired_repeat(self) -> bool:
-        """It never started, so the result that counts is that of the job that it was to repeat."""
+        """Whether this is a repeat that never started. If so, the previous job's result counts."""
         return self.status == Status.EXPIRED and bool(self.repeats) and self.previous_id is not None
 
     @property
@@ -173,16 +202,25 @@ class Job(JobSettings):
 
     @property
     def cause(self) -> str:
-        """For a list, where an exit code alone would send the reader to the log."""
-        return f"{self.reason} {self.last_line}".strip() if self.status == Status.FAILED else self.reason
+        """The reason, with the last line of a failed job's log. An exit code alone says too little."""
+        if self.status == Status.FAILED:
+            return f"{self.reason} {self.last_line}".strip()
+        return self.reason
 
     @property
     def duration(self) -> timedelta | None:
-        return (self.finished_at or timezone.now()) - self.started_at if self.started_at else None
+        if self.started_at is None:
+            return None
+        return (self.finished_at or timezone.now()) - self.started_at
 
     @property
     def start_by(self) -> datetime | None:
-        return min(filter(None, [self.expire_at, self.stop_at, self.interrupt_at]), default=None)
+        """The earliest of the job's deadlines. The job must not start after it."""
+        deadlines = (self.expire_at, self.stop_at, self.interrupt_at)
+        return min((deadline for deadline in deadlines if deadline), default=None)
+
+    def read_former_secrets(self) -> list[str]:
+        return json.loads(self.former_secrets) if self.former_secrets else []
 
     def build_repeat(self) -> "Job":
         """Returns an unsaved job with the same settings, which may stay pending as long as this one could."""
@@ -192,18 +230,24 @@ class Job(JobSettings):
         repeat.set_placement_key()
         return repeat
 
-    def assign(self, robot: Any) -> None:
-        self.robot_id, self.robot_name = robot.pk, robot.name
+    def assign_robot(self, robot_id: int, robot_name: str) -> None:
+        """Allows only this robot to run the job."""
+        self.robot_id = robot_id
+        self.robot_name = robot_name
 
     def set_placement_key(self) -> None:
-        """Jobs of one lane fit the same robots, so when one must wait the dispatcher can pass them all."""
-        placement = [self.folder_id, self.robot_id, self.target_robots, self.target_group, self.runtime]
+        """Computes a digest of everything that decides which robots may run the job.
+
+        When one job finds no robot, the dispatcher skips all the jobs with the same key.
+        The keys are stored, so the way to compute them must not change.
+        """
+        targets = [self.folder_id, self.robot_id, self.target_robots, self.target_group, self.runtime]
         needs = [self.tags, self.blocking, self.is_trusted]
-        self.placement_key = hashlib.sha256(repr([placement, needs]).encode()).hexdigest()[:16]
+        self.placement_key = hashlib.sha256(repr([targets, needs]).encode()).hexdigest()[:16]
 
 
 class LogChunk(models.Model):
-    """The output from `start` to `end`, counted in bytes before secrets were masked."""
+    """A piece of a job's log. `start` and `end` are byte offsets from before secrets were masked."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="log_chunks", db_index=False)
     start = models.BigIntegerField()

@@ -1,3 +1,6 @@
+"""Maintenance periods, during which the jobs that they cover wait."""
+
+from collections.abc import Container
 from datetime import datetime
 from typing import Any
 
@@ -12,6 +15,8 @@ from orchestrator.times.notation import format_datetime
 from robots.models.jobs import Job
 from robots.models.robots import Group, Robot
 
+GROUP_HELP = "The robots of this group start no jobs during the maintenance."
+
 
 class RunningJobs(models.TextChoices):
     FINISH = "finish", "Let them finish"
@@ -20,18 +25,27 @@ class RunningJobs(models.TextChoices):
 
 
 class MaintenanceScope(InFolder):
-    """What maintenance holds. With no robots, group or tags, it is the whole server."""
+    """The robots or processes that maintenance covers. An empty scope covers the whole server."""
 
-    robots = models.ManyToManyField(Robot, blank=True, related_name="+", help_text="Hold these robots.")
-    group = models.ForeignKey(
-        Group, models.PROTECT, null=True, blank=True, related_name="+", help_text="Or the robots of this group."
+    robots = models.ManyToManyField(
+        Robot,
+        blank=True,
+        related_name="+",
+        help_text="These robots start no jobs during the maintenance.",
     )
-    tags = ListField(help_text="Or every process with one of these tags. With none of the three: the whole server.")
+    group = models.ForeignKey(Group, models.PROTECT, null=True, blank=True, related_name="+", help_text=GROUP_HELP)
+    tags = ListField(
+        help_text="Processes with one of these tags start no jobs during the maintenance. "
+        "With no robots, group or tags, the maintenance covers the whole server."
+    )
     running_jobs = models.CharField(
-        max_length=10, choices=RunningJobs, default=RunningJobs.FINISH, help_text="When it begins."
+        max_length=10,
+        choices=RunningJobs,
+        default=RunningJobs.FINISH,
+        help_text="What happens to the jobs that are running when the maintenance begins.",
     )
 
-    # Only an administrator's maintenance reaches into other folders.
+    # This is true if an administrator set it up. Only then does it cover other folders too.
     is_trusted = models.BooleanField(default=False, editable=False)
 
     alternatives = (("robots", "group", "tags"),)
@@ -40,34 +54,39 @@ class MaintenanceScope(InFolder):
         abstract = True
 
     @property
-    def names_nothing(self) -> bool:
-        """With no robots, group or tags, the maintenance is for the whole server."""
-        return not any(map(self.has, self.alternatives[0]))
+    def has_empty_scope(self) -> bool:
+        return not (self.has("robots") or self.has("group") or self.has("tags"))
 
 
 class MaintenancePeriodQuerySet(models.QuerySet["MaintenancePeriod"]):
     def in_force(self, at: datetime) -> "MaintenancePeriodQuerySet":
-        return self.filter(Q(ends_at=None) | Q(ends_at__gt=at), starts_at__lte=at, is_released=False)
+        has_not_ended = Q(ends_at=None) | Q(ends_at__gt=at)
+        return self.filter(has_not_ended, starts_at__lte=at, is_released=False)
 
     def on_whole_server(self, at: datetime) -> "MaintenancePeriodQuerySet":
         return self.in_force(at).filter(is_whole_server=True)
 
 
 class MaintenancePeriod(MaintenanceScope):
-    """One period of maintenance: switched on by hand, or a firing of a maintenance entry."""
+    """One period of maintenance. A person starts it, or a scheduled maintenance entry does."""
 
-    name = NameField("reason", help_text="Shown to everybody whose work waits: SAP is being upgraded.")
+    name = NameField(
+        "reason",
+        help_text="Everybody whose jobs have to wait sees this text. Example: SAP is being upgraded.",
+    )
     starts_at = models.DateTimeField("from", default=timezone.now, editable=False)
     ends_at = DateTimeField(
-        "until", null=True, blank=True, help_text="2027-01-05 14:00. Empty is until it is ended by hand."
+        "until",
+        null=True,
+        blank=True,
+        help_text="Example: 2027-01-05 14:00. If empty, the period lasts until somebody ends it.",
     )
     origin = models.CharField(max_length=40, default="", editable=False)
-    is_released = models.BooleanField(default=False, editable=False)
-    # Stored, or deleting the last robot that it names would widen it to the whole server.
+    is_released = models.BooleanField(default=False, editable=False)  # It was ended early.
+    # This is stored and not computed. Otherwise, deleting the period's last robot would leave
+    # an empty scope, and the period would suddenly cover the whole server.
     is_whole_server = models.BooleanField(default=False, editable=False)
-    group = models.ForeignKey(
-        Group, models.SET_NULL, null=True, blank=True, related_name="+", help_text="Or the robots of this group."
-    )
+    group = models.ForeignKey(Group, models.SET_NULL, null=True, blank=True, related_name="+", help_text=GROUP_HELP)
 
     objects = MaintenancePeriodQuerySet.as_manager()
     protects_references = False
@@ -87,12 +106,13 @@ class MaintenancePeriod(MaintenanceScope):
         super().clean()
         if self.ends_at and self.ends_at <= self.starts_at:
             raise ValidationError({"ends_at": "This time has passed."})
-        self.is_whole_server = self.names_nothing
+        self.is_whole_server = self.has_empty_scope
 
     @property
     def is_in_force(self) -> bool:
         now = timezone.now()
-        return not self.is_released and self.starts_at <= now and (self.ends_at is None or now < self.ends_at)
+        has_ended = self.ends_at is not None and self.ends_at <= now
+        return self.starts_at <= now and not has_ended and not self.is_released
 
     @property
     def notice(self) -> str:
@@ -100,17 +120,29 @@ class MaintenancePeriod(MaintenanceScope):
         until = f" until {format_datetime(self.ends_at, zone)} ({zone})" if self.ends_at else ""
         return f"Maintenance{until}: {self.name}."
 
-    def release(self) -> None:
-        self.is_released, self.ends_at = True, min(self.ends_at or timezone.now(), timezone.now())
+    def end_now(self) -> None:
+        now = timezone.now()
+        self.is_released = True
+        self.ends_at = min(self.ends_at or now, now)
         self.save(update_fields=["is_released", "ends_at"])
 
     def covers_job(self, job: Job) -> bool:
-        """On whichever robot."""
-        reaches = self.is_trusted or job.folder_id == self.folder_id
-        return self.is_whole_server or (reaches and not set(self.tags).isdisjoint(job.tags))
-
-    def covers_robot(self, robot: Robot, groups: set[int], job: Job | None = None) -> bool:
+        """Whether the period blocks the job on every robot."""
         if self.is_whole_server:
             return True
-        reaches = self.is_trusted or self.folder_id in {robot.folder_id, job and job.folder_id}
-        return reaches and (self.group_id in groups or robot in self.linked("robots"))
+        if not self.is_trusted and job.folder_id != self.folder_id:
+            return False
+        return any(tag in self.tags for tag in job.tags)
+
+    def covers_robot(self, robot: Robot, group_ids: Container[int], job: Job | None = None) -> bool:
+        """Whether the period blocks the robot, which is in these groups.
+
+        An untrusted period blocks a robot of another folder only for the jobs of the period's folder.
+        """
+        if self.is_whole_server:
+            return True
+        is_own_robot = robot.folder_id == self.folder_id
+        is_own_job = job is not None and job.folder_id == self.folder_id
+        if not (self.is_trusted or is_own_robot or is_own_job):
+            return False
+        return self.group_id in group_ids or robot in self.linked("robots")

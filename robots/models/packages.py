@@ -1,3 +1,5 @@
+"""Packages: the code of a project, published to the server as ZIP archives."""
+
 from django.core.validators import RegexValidator
 from django.db import models
 from django.utils import timezone
@@ -9,18 +11,18 @@ validate_version = RegexValidator(r"^\w[\w.+!-]*\Z", "A version has only letters
 
 
 class Package(InFolder):
-    pass
+    """The name under which the versions of a project are published."""
 
 
 class PackageVersion(models.Model):
-    """Never changed once it is published."""
+    """One published archive of a package. It never changes."""
 
     package = models.ForeignKey(Package, models.CASCADE, related_name="versions")
     version = models.CharField(max_length=50, validators=[validate_version])
     archive = models.ForeignKey(Blob, models.PROTECT, related_name="+")
     published_at = models.DateTimeField(default=timezone.now)
     published_by = models.CharField(max_length=200)
-    is_trusted = models.BooleanField()  # published by an administrator
+    is_trusted = models.BooleanField()  # This is true if an administrator published it.
 
     folder_path = "package__folder"
 

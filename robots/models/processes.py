@@ -1,5 +1,7 @@
+"""Processes: the code that a job runs, and the settings that it runs with."""
+
 from pathlib import PurePosixPath, PureWindowsPath
-from typing import Any
+from typing import Any, Final
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
@@ -10,16 +12,23 @@ from orchestrator.config.fields import ArgumentListField, DurationField, ListFie
 from orchestrator.config.models import InFolder
 from orchestrator.text.words import pluralize
 from robots.models.assets import Asset
-from robots.models.jobs import ACTIVE, MAX_ARGUMENTS, Job, ProcessSettings
+from robots.models.jobs import ACTIVE, MAX_ARGUMENTS, Job, ProcessSettings, StoredProcessSpec
 from robots.models.packages import Package, PackageVersion
+from worker.protocol.jobs import GitSpec, PackageSpec
 
-TOKEN_LENGTH = 36  # Git hosts take an access token in place of the user name.
-SOURCES = ("script", "command", "git", "package")
+# Git hosts accept an access token in place of the user name. A user name this long is probably one.
+MIN_TOKEN_LENGTH = 36
+# The ways to say what a process runs. A process uses exactly one of them.
+CODE_TYPES = ("script", "command", "git", "package")
+OPENORCHESTRATOR_STYLE: Final = "openorchestrator"
+ENTRY_HELP = "The file or module to run. If empty, main.py runs."
 
 
 def validate_entry(entry: str) -> None:
-    if PureWindowsPath(entry).anchor or ".." in PureWindowsPath(entry).parts:
-        raise ValidationError("The entry is a path inside the project, such as src/main.py.")
+    # A Windows path understands both kinds of slash, and drive letters.
+    path = PureWindowsPath(entry)
+    if path.anchor or ".." in path.parts:
+        raise ValidationError("The entry must be a path inside the project, such as src/main.py.")
 
 
 def validate_git_url(url: str) -> None:
@@ -27,28 +36,27 @@ def validate_git_url(url: str) -> None:
         address = urlsplit(url)
     except ValueError:
         raise ValidationError("This is not the address of a repository.") from None
-    if address.password or (
-        address.username and address.scheme.startswith("http") and len(address.username) >= TOKEN_LENGTH
-    ):
+    has_token = address.scheme.startswith("http") and len(address.username or "") >= MIN_TOKEN_LENGTH
+    if address.password or has_token:
         raise ValidationError("A password or token does not belong in the URL. Name an asset in git.credential.")
 
 
 class Process(InFolder):
-    tags = ListField(help_text="With commas. Maintenance can hold every process that has a tag.")
+    tags = ListField(help_text="Separate tags with commas. A maintenance period can block all processes with a tag.")
     script = models.CharField(
         max_length=1000, blank=True, help_text="A file on the robot: .py, .ps1, .bat, .sh, .robot, or a program."
     )
-    command = ArgumentListField(help_text="The program and each of its arguments on a line of its own. No shell.")
+    command = ArgumentListField(help_text="Put the program and each argument on a separate line. No shell is used.")
     git_url = models.CharField("repository", max_length=1000, blank=True, validators=[validate_git_url])
     git_ref = models.CharField(
-        "branch, tag or commit", max_length=200, blank=True, help_text="Empty is the default branch."
+        "branch, tag or commit", max_length=200, blank=True, help_text="If empty, the default branch is used."
     )
     git_entry = models.CharField(
         "entry",
         max_length=500,
         blank=True,
         validators=[validate_entry],
-        help_text="A file, or a module. Empty is main.py.",
+        help_text=ENTRY_HELP,
     )
     git_credential = models.ForeignKey(
         Asset,
@@ -57,7 +65,7 @@ class Process(InFolder):
         blank=True,
         related_name="+",
         verbose_name="credential",
-        help_text="For a private repository over HTTPS.",
+        help_text="The asset with the login for a private repository over HTTPS.",
     )
     package_name = models.ForeignKey(
         Package, models.PROTECT, null=True, blank=True, related_name="processes", verbose_name="package"
@@ -68,7 +76,7 @@ class Process(InFolder):
         max_length=500,
         blank=True,
         validators=[validate_entry],
-        help_text="A file, or a module. Empty is main.py.",
+        help_text=ENTRY_HELP,
     )
     auto_update = models.BooleanField(default=False, help_text="Always run the version that was published last.")
     arguments = models.TextField(
@@ -79,28 +87,31 @@ class Process(InFolder):
     style = models.CharField(
         max_length=20,
         blank=True,
-        choices=[("openorchestrator", "An OpenOrchestrator robot")],
-        help_text="Empty is an ordinary script.",
+        choices=[(OPENORCHESTRATOR_STYLE, "An OpenOrchestrator robot")],
+        help_text="Leave this empty for an ordinary script.",
     )
-    environment = MappingField(help_text="One NAME=value on each line. Keep secrets in assets.")
-    blocking = models.BooleanField(default=False, help_text="Its jobs run alone on their robot.")
+    environment = MappingField(help_text="Write one NAME=value on each line. Keep secrets in assets.")
+    blocking = models.BooleanField(
+        default=False, help_text="While a job of this process runs, its robot runs no other job."
+    )
     retries = models.PositiveSmallIntegerField(
-        default=0, validators=[MaxValueValidator(100)], help_text="How often a failed job is run again."
+        default=0, validators=[MaxValueValidator(100)], help_text="How many times a failed job is run again."
     )
     safe_to_repeat = models.BooleanField(
-        default=False, help_text="A lost job is run again, though it may already have done its work."
+        default=False, help_text="Run a lost job again, although it may already have done its work."
     )
     silent_after = DurationField(
-        null=True, blank=True, help_text="Alert when a job shows no sign of life for this long: 20m."
+        null=True, blank=True, help_text="Send an alert when a job shows no activity for this long. Example: 20m."
     )
 
-    is_trusted = models.BooleanField(default=False, editable=False)  # last edited by an administrator
+    # This is true if the last edit was an administrator's. The server's own robot requires that.
+    is_trusted = models.BooleanField(default=False, editable=False)
 
     sections = {
         "git": ("git_url", "git_ref", "git_entry", "git_credential"),
         "package": ("package_name", "package_version", "package_entry"),
     }
-    alternatives = (SOURCES, ("package_version", "auto_update"))
+    alternatives = (CODE_TYPES, ("package_version", "auto_update"))
 
     class Meta:
         verbose_name_plural = "processes"
@@ -110,18 +121,23 @@ class Process(InFolder):
         Job.objects.filter(process=self).exclude(process_name=self.name).update(process_name=self.name)
 
     @property
-    def source(self) -> str:
-        return next(filter(self.has, SOURCES), "")
+    def code_type(self) -> str:
+        """The one of `CODE_TYPES` that this process uses, or an empty string if it has none yet."""
+        for code_type in CODE_TYPES:
+            if self.has(code_type):
+                return code_type
+        return ""
 
     def clean(self) -> None:
         super().clean()
-        if not self.source:
-            raise ValidationError(f"Give one of {', '.join(SOURCES)}.")
-        if self.source == "git" and not self.git_url:
+        code_type = self.code_type
+        if not code_type:
+            raise ValidationError(f"Give one of {', '.join(CODE_TYPES)}.")
+        if code_type == "git" and not self.git_url:
             raise ValidationError({"git_url": "Give the address of the repository."})
-        if self.source == "command" and not self.command[0].strip():
-            raise ValidationError({"command": "It must start with a program."})
-        if self.source == "package":
+        if code_type == "command" and not self.command[0].strip():
+            raise ValidationError({"command": "The command must start with a program."})
+        if code_type == "package":
             self._clean_package()
         else:
             self.auto_update = False
@@ -129,39 +145,50 @@ class Process(InFolder):
     def _clean_package(self) -> None:
         if self.package_name is None:
             raise ValidationError({"package_name": "Name the package."})
-        if not self.auto_update and not self.package_name.versions.filter(version=self.package_version).exists():
-            latest = ", ".join(self.package_name.versions.order_by("-pk").values_list("version", flat=True)[:5])
-            raise ValidationError({"package_version": f"Give a published version ({latest}), or set auto_update."})
+        versions = self.package_name.versions
+        if self.auto_update or versions.filter(version=self.package_version).exists():
+            return
+        latest = ", ".join(versions.order_by("-pk").values_list("version", flat=True)[:5])
+        message = f"Give a published version ({latest}), or set auto_update."
+        raise ValidationError({"package_version": message})
 
     def version_to_run(self) -> PackageVersion:
-        versions = PackageVersion.objects.filter(package=self.package_name_id).select_related("package", "archive")
-        return versions.latest("pk") if self.auto_update else versions.get(version=self.package_version)
+        versions = PackageVersion.objects.select_related("package", "archive")
+        if self.auto_update:
+            return versions.filter(package=self.package_name_id).latest("pk")
+        return versions.get(package=self.package_name_id, version=self.package_version)
 
-    def new_job(self, **settings: Any) -> Job:
-        """Unsaved. It holds all that it needs, so that no later edit changes what it runs."""
-        launch: dict[str, Any] = {"environment": self.environment} | ({"style": self.style} if self.style else {})
+    def build_job(self, **fields: object) -> Job:
+        """Returns an unsaved job. It has a copy of all it needs, so later edits do not affect it."""
+        spec = StoredProcessSpec(environment=self.environment)
+        if self.style == OPENORCHESTRATOR_STYLE:
+            spec["style"] = OPENORCHESTRATOR_STYLE
+        job_fields = ProcessSettings.values_of(self) | fields
         job = Job(
             folder_id=self.folder_id,
             process=self,
             process_name=self.name,
-            process_spec=launch,
-            **ProcessSettings.values_of(self) | settings,
+            process_spec=spec,
+            **job_fields,
         )
         if self.git_url:
-            launch["git"] = {"url": self.git_url, "ref": self.git_ref, "entry": _entry(self.git_entry)}
+            spec["git"] = GitSpec(url=self.git_url, ref=self.git_ref, entry=_to_posix(self.git_entry))
             job.credential_id = self.git_credential_id
         elif self.package_name_id:
-            published = self.version_to_run()
-            launch["package"] = {
-                "name": published.package.name,
-                "version": published.version,
-                "entry": _entry(self.package_entry),
-                "blob": published.archive_id,
-                "sha256": published.archive.sha256,
-            }
-            job.version, job.is_trusted = published.version, self.is_trusted and published.is_trusted
+            package_version = self.version_to_run()
+            spec["package"] = PackageSpec(
+                name=package_version.package.name,
+                version=package_version.version,
+                entry=_to_posix(self.package_entry),
+                blob=package_version.archive_id,
+                sha256=package_version.archive.sha256,
+            )
+            job.version = package_version.version
+            job.is_trusted = self.is_trusted and package_version.is_trusted
+        elif self.script:
+            spec["script"] = self.script
         else:
-            launch |= {"script": self.script} if self.script else {"command": self.command}
+            spec["command"] = self.command
         return job
 
     def active_work(self) -> str:
@@ -169,5 +196,8 @@ class Process(InFolder):
         return pluralize(count, "active job") if count else ""
 
 
-def _entry(typed: str) -> str:
-    return str(PurePosixPath(*PureWindowsPath(typed).parts)) if typed else ""
+def _to_posix(path: str) -> str:
+    """Rewrites a path with forward slashes, which work on every robot."""
+    if not path:
+        return ""
+    return str(PurePosixPath(*PureWindowsPath(path).parts))

@@ -1,3 +1,5 @@
+"""Robots, with their groups, their tokens and the state that they report."""
+
 import uuid
 from typing import Any
 
@@ -30,17 +32,24 @@ class Group(Shareable):
 
 
 class Robot(Shareable):
-    enabled = models.BooleanField(default=True, help_text="Off, it finishes its jobs and gets no more.")
+    enabled = models.BooleanField(
+        default=True,
+        help_text="A disabled robot finishes its running jobs and gets no new ones.",
+    )
     groups = models.ManyToManyField(Group, blank=True, related_name="robots")
     slots = models.PositiveSmallIntegerField(
         default=1,
         validators=[MinValueValidator(1), MaxValueValidator(MAX_SLOTS)],
-        help_text="How many jobs it runs at once. Keep it at 1 where jobs use the screen.",
+        help_text="How many jobs the robot runs at once. Keep this at 1 if jobs use the screen.",
     )
-    runtimes = ListField(item=runtime_label, help_text="What it offers, with commas: unattended, sap.")
+    runtimes = ListField(
+        item=runtime_label,
+        help_text="The runtimes that the robot offers, separated by commas. Example: unattended, sap.",
+    )
 
     uid = models.UUIDField(default=uuid.uuid4, editable=False, unique=True)
-    is_local = models.BooleanField(default=False, editable=False)  # run by `up`, as the server's own user
+    # `orchestrator up` runs the local robot, as the same system user as the server.
+    is_local = models.BooleanField(default=False, editable=False)
 
     def save(self, **kwargs: Any) -> None:
         is_new = self._state.adding
@@ -53,11 +62,13 @@ class Robot(Shareable):
 
     def clean(self) -> None:
         super().clean()
-        why = "The server's own robot can read the server's keys, so it"
-        if self.is_local and self.folder_id != DEFAULT_FOLDER_ID:
-            raise ValidationError({"folder": f"{why} stays in the Default folder."})
-        if self.is_local and self.linked("shared_with"):
-            raise ValidationError({"shared_with": f"{why} cannot be shared."})
+        if not self.is_local:
+            return
+        reason = "The server's own robot can read the server's keys"
+        if self.folder_id != DEFAULT_FOLDER_ID:
+            raise ValidationError({"folder": f"{reason}, so it stays in the Default folder."})
+        if self.linked("shared_with"):
+            raise ValidationError({"shared_with": f"{reason}, so it cannot be shared."})
 
     @property
     def is_built_in(self) -> bool:
@@ -65,7 +76,7 @@ class Robot(Shareable):
 
     def active_work(self) -> str:
         jobs = Job.objects.filter(status__in=ACTIVE).values_list("robot", "target_robots")
-        count = sum(self.pk in (robot, *targets) for robot, targets in jobs)
+        count = sum(self.pk == robot_id or self.pk in target_ids for robot_id, target_ids in jobs)
         return pluralize(count, "active job") if count else ""
 
 
@@ -81,18 +92,19 @@ class RobotToken(Token):
 
 
 class RobotState(models.Model):
-    """What its worker last said. Apart from the robot, so that saving a form undoes none of it."""
+    """What the robot last reported. It is a separate row, so that saving a form cannot overwrite it."""
 
     robot = models.OneToOneField(Robot, models.CASCADE, primary_key=True, related_name="state")
     token = models.ForeignKey(RobotToken, models.SET_NULL, null=True, related_name="+")
+    # This random id tells two installations apart that use the same token.
     instance = models.CharField(max_length=64, default="")
     host = models.CharField(max_length=255, default="")
     system = models.CharField(max_length=255, default="")
     version = models.CharField(max_length=50, default="")
     last_heartbeat = models.DateTimeField(null=True)
     is_connected = models.BooleanField(default=False)
-    is_listening = models.BooleanField(default=False)
-    is_leaving = models.BooleanField(default=False)
+    is_listening = models.BooleanField(default=False)  # The robot is connected to the broker.
+    is_leaving = models.BooleanField(default=False)  # The robot is shutting down.
     missed_offer_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
@@ -100,5 +112,6 @@ class RobotState(models.Model):
 
     @property
     def is_online(self) -> bool:
-        heard = self.last_heartbeat
-        return self.is_connected and heard is not None and timezone.now() - heard < settings.LOST_AFTER
+        if not self.is_connected or self.last_heartbeat is None:
+            return False
+        return timezone.now() - self.last_heartbeat < settings.LOST_AFTER

@@ -1,3 +1,5 @@
+"""A job's log, output and files, and the assets whose passwords must be masked in them."""
+
 import pytest
 from auditlog.models import LogEntry
 from django.db import connection
@@ -18,14 +20,14 @@ def job(robot, run):
         assets:
           - {{name: erp, username: bot, password: '{SECRET}', writable: true}}
           - {{name: limit, value: 007}}
-          - {{name: erp, folder: F, password: theirs}}
+          - {{name: erp, folder: F, password: other-folder}}
     """)
     job = run()
     robot.take()
     return job
 
 
-def test_output_that_is_sent_twice_is_stored_once(robot, job, api):
+def test_a_log_that_is_sent_twice_is_stored_once(robot, job, api):
     robot.log(job, b"one\ntw")
     robot.log(job, b"one\ntwo\n\xff\x00")
     robot.log(job, b"far", offset=1000)
@@ -34,9 +36,10 @@ def test_output_that_is_sent_twice_is_stored_once(robot, job, api):
 
 @settings(max_examples=25)
 @given(cuts=st.lists(st.integers(0, 60), max_size=4))
-def test_a_secret_is_masked_wherever_the_output_is_cut(robot, job, api, cuts):
+def test_a_secret_is_masked_wherever_the_log_is_cut(robot, job, api, cuts):
     LogChunk.objects.all().delete()
-    output, sent = f"a {SECRET} s3 {[SECRET]} {SECRET}s".encode(), 0
+    output = f"a {SECRET} s3 {[SECRET]} {SECRET}s".encode()
+    sent = 0
     for cut in sorted(cuts):
         sent = robot.log(job, output[sent:cut], offset=sent, final=False)
     robot.log(job, output[sent:], offset=sent)
@@ -56,9 +59,8 @@ def test_a_job_reads_its_own_folders_assets_and_each_read_is_recorded(robot, job
     assert script.refusal("GET", "/assets/erp/value?folder=F")[0] == 404
     assert script.refusal("PUT", "/assets/limit/value", {"value": "8"}) == (403, "The asset 'limit' is not writable.")
     assert script.refusal("PATCH", "/assets/limit", {"value": "8"})[0] == 403
-    assert [entry.additional_data["by"] for entry in LogEntry.objects.filter(action=LogEntry.Action.ACCESS)] == [
-        f"job {job}"
-    ] * 2
+    reads = LogEntry.objects.filter(action=LogEntry.Action.ACCESS)
+    assert [entry.additional_data["by"] for entry in reads] == [f"job {job}"] * 2
 
 
 def test_no_secret_is_in_the_database_the_api_or_the_audit_log(job, api):
@@ -66,26 +68,32 @@ def test_no_secret_is_in_the_database_the_api_or_the_audit_log(job, api):
     with connection.cursor() as cursor:
         cursor.execute("SELECT * FROM robots_asset")
         stored = cursor.fetchall()
-    assert "s3cr3t" not in repr([stored, api.get("/assets"), list(LogEntry.objects.values())])
+    for content in (stored, api.get("/assets"), list(LogEntry.objects.values())):
+        assert "erp" in repr(content)
+        assert "s3cr3t" not in repr(content)
     assert Api.of(user_with(Role.OPERATOR)).refusal("GET", "/assets/erp/value")[0] == 403
 
 
-def test_a_job_attaches_files_and_a_result_to_itself_only(robot, job, run, api):
+def test_a_job_attaches_files_and_output_only_to_itself(robot, job, run, api):
     script = robot.as_job(job)
     for content in (b"first", b"<html>second"):
         script.ok("PUT", f"/jobs/{job}/files/shot.html", content)
     script.ok("PUT", f"/jobs/{job}/output", {"output": {"paid": 3}})
     assert script.refusal("PUT", f"/jobs/{run()}/output", {"output": 1})[0] == 403
-    shown, file = api.get(f"/jobs/{job}"), api.request("GET", f"/jobs/{job}/files/shot.html")
-    assert (shown["files"], shown["output"]) == (["shot.html"], {"paid": 3})
-    assert (file.getvalue(), file["Content-Type"]) == (b"<html>second", "application/octet-stream")
+    details = api.get(f"/jobs/{job}")
+    assert details["files"] == ["shot.html"]
+    assert details["output"] == {"paid": 3}
+    download = api.request("GET", f"/jobs/{job}/files/shot.html")
+    assert download.getvalue() == b"<html>second"
+    assert download["Content-Type"] == "application/octet-stream"
 
 
-def test_a_password_is_masked_in_the_result_and_after_its_asset_is_deleted(robot, job, api):
+def test_a_deleted_assets_password_stays_masked_in_the_output_and_the_log(robot, job, api):
     api.ok("DELETE", "/assets/erp")
     robot.as_job(job).ok("PUT", f"/jobs/{job}/output", {"output": {"login": [SECRET]}})
     robot.log(job, SECRET.encode())
-    assert (api.get(f"/jobs/{job}")["output"], api.get(f"/jobs/{job}/log")) == ({"login": ["********"]}, "********")
+    assert api.get(f"/jobs/{job}")["output"] == {"login": ["********"]}
+    assert api.get(f"/jobs/{job}/log") == "********"
 
 
 def test_the_list_of_jobs_shows_a_failed_jobs_last_line(robot, job, client, admin_user):

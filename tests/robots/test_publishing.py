@@ -1,3 +1,5 @@
+"""Packing a directory, and publishing it as a version of a package."""
+
 import io
 import zipfile
 
@@ -19,31 +21,39 @@ def archive(**files):
 
 
 def test_a_version_never_changes(api):
-    assert [api.post("/packages/pay", archive(a=text))["version"] for text in "112"] == ["1", "1", "2"]
+    assert api.post("/packages/pay", archive(a="1"))["version"] == "1"
+    assert api.post("/packages/pay", archive(a="1"))["version"] == "1"
+    assert api.post("/packages/pay", archive(a="2"))["version"] == "2"
     assert api.refusal("POST", "/packages/pay?version=1", archive(a="3"))[0] == 409
     assert api.get("/packages?name=pay")["count"] == 2
 
 
 @pytest.mark.parametrize(
-    ("content", "error"), [(b"junk", "not a ZIP"), (archive(**{"../x": ""}), "outside"), (archive(), "no files")]
+    ("content", "error"),
+    [(b"junk", "not a ZIP"), (archive(**{"../x": ""}), "outside"), (archive(), "no files")],
 )
 def test_a_bad_archive_is_refused(api, content, error):
     assert error in api.refusal("POST", "/packages/pay", content)[1]
     assert api.get("/packages")["count"] == 0
 
 
-def test_an_editors_version_is_not_trusted_on_the_strength_of_an_administrators_process(api):
+def test_an_editors_version_is_not_trusted_even_in_an_administrators_process(api, run):
     api.post("/packages/pay", archive(a="1"))
     apply("processes: [{name: p, package: {name: pay}, auto_update: true}]")
+    assert Job.objects.get(pk=run()).is_trusted
     Api.of(user_with(Role.EDITOR)).post("/packages/pay", archive(a="2"))
-    assert not Job.objects.get(pk=api.post("/jobs", {"process": "p"})["id"]).is_trusted
+    assert not Job.objects.get(pk=run()).is_trusted
 
 
-def test_a_folder_is_packed_without_its_secrets_and_tools(tmp_path):
+def test_a_directory_is_packed_without_secrets_and_generated_files(tmp_path):
     for name in ("main.py", ".env", ".venv/x", "lib/a.py", "lib/__pycache__/a.pyc"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("x")
-    assert zipfile.ZipFile(io.BytesIO(publishing.archive_of(tmp_path))).namelist() == ["main.py", "lib/a.py"]
+    content = publishing.archive_of(tmp_path)
+    assert zipfile.ZipFile(io.BytesIO(content)).namelist() == ["main.py", "lib/a.py"]
+
+
+def test_a_link_to_a_file_outside_the_directory_is_refused(tmp_path):
     (tmp_path / "out").symlink_to(__file__)
     with pytest.raises(ValidationError, match="is a link"):
         publishing.archive_of(tmp_path)

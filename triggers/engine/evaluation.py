@@ -279,10 +279,10 @@ class Evaluation:
         if earlier_attempt:
             job.previous = earlier_attempt
             job.repeats = earlier_attempt.repeats
-        if trigger.when_busy == WhenBusy.LEAST_LOADED and not self.dispatcher.fleet.free_robot(job):
+        if trigger.when_busy == WhenBusy.LEAST_LOADED and not self.dispatcher.fleet.find_free_robot(job):
             load = self.workload.least_loaded_robot(job)
             if load:
-                job.assign(load.robot)
+                job.assign_robot(load.robot.pk, load.robot.name)
         self.dispatcher.reserve_slot(job)
         self.workload.add(job)
         self.started.append((trigger, job, events))
@@ -291,7 +291,7 @@ class Evaluation:
         trigger.totals.count_runs(self.now)
 
     def _save(self) -> None:
-        self.dispatcher.create(self.workload.new_jobs)
+        self.dispatcher.save_new_jobs(self.workload.new_jobs)
         for _, job, events in self.started:
             stored_ids = [event.pk for event in events if event.pk]
             if stored_ids:

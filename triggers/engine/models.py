@@ -248,7 +248,7 @@ class Trigger(WithOpeningHours):
     def build_job(self, now: datetime, *, is_test: bool = False) -> Job:
         """Returns an unsaved job. This is the one list of the settings that a trigger gives its jobs."""
         assert self.process
-        job = self.process.new_job(
+        job = self.process.build_job(
             origin=self.origin,
             origin_name=self.name,
             origin_cap=self.max_concurrent,

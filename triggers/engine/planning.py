@@ -86,4 +86,4 @@ def _update_jobs(trigger: Trigger) -> None:
     targets = trigger.job_targets()
     for job in trigger.jobs.filter(status=Status.PENDING, folder=trigger.folder_id):
         if any(getattr(job, name) != value for name, value in targets.items()):
-            Job.objects.move_pending(job, robot_id=None, robot_name="", **targets)
+            Job.objects.update_pending(job, robot_id=None, robot_name="", **targets)

@@ -6,7 +6,8 @@ from functools import cached_property
 
 from django.db.models import Count
 
-from robots.fleet import Fleet, RobotLoad
+from robots.fleet import Fleet
+from robots.load import RobotLoad
 from robots.models import ACTIVE, Job, Status
 from triggers.engine.admission import Context
 from triggers.engine.models import Trigger, WhenBusy

@@ -1,6 +1,11 @@
-"""What a robot calls, with its own token. Every call may be repeated."""
+"""The routes that a robot calls with its own token. A robot may safely repeat any of these calls.
 
-from typing import Annotated, Any
+`worker.protocol` describes the bodies and the answers.
+"""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import Annotated
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
@@ -15,18 +20,26 @@ from orchestrator.api.requests import Body, Id, Json
 from orchestrator.db.blobs import Blob
 from robots import broker_logins, logs
 from robots.dispatch import dispatch, fleet_lock, group_queue, robot_queue
-from robots.models import Job, Robot, RobotState, RobotToken, Status
+from robots.models import MAY_BE_RUNNING, Job, Robot, RobotState, RobotToken, Status
 from triggers.engine import claims, repeats
 from triggers.engine.evaluation import end_job_and_evaluate
 from triggers.engine.jobs import may_download
+from worker.protocol.jobs import JobSpec, LogAnswer
+from worker.protocol.robots import ConnectionSettings, HeartbeatAnswer, HelloAnswer, Identity
 
-LONGEST_HEARTBEAT = 5.0
-SHORTEST_NONCE = 20
+MAX_HEARTBEAT_INTERVAL = 5.0
+MIN_NONCE_LENGTH = 20
+MAX_NONCE_LENGTH = 64
+INSTANCE_HEADER = "X-Robot-Instance"
+NONCE_HEADER = "X-Job-Nonce"
 
 
 class RobotBearer(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> RobotToken | None:
-        return RobotToken.valid().filter(digest=digest(token)).select_related("robot__state").first()
+        try:
+            return RobotToken.valid().select_related("robot__state").get(digest=digest(token))
+        except RobotToken.DoesNotExist:
+            return None
 
 
 router = Router(auth=RobotBearer(), tags=["the robots' protocol"])
@@ -45,92 +58,141 @@ class Heartbeat(Body):
     leaving: bool
 
 
-def _token(request: HttpRequest) -> RobotToken:
+def _token_of(request: HttpRequest) -> RobotToken:
+    # Ninja stores the result of `authenticate` in `request.auth`, which mypy does not know.
     token: RobotToken = vars(request)["auth"]
     return token
 
 
-def _header(request: HttpRequest, name: str) -> str:
-    if not SHORTEST_NONCE <= len(value := request.headers.get(name, "")) <= 64 or not value.isprintable():
-        raise ValidationError({name: f"This header must be {SHORTEST_NONCE} to 64 random characters."})
+def _read_random_header(request: HttpRequest, name: str) -> str:
+    value = request.headers.get(name, "")
+    if not MIN_NONCE_LENGTH <= len(value) <= MAX_NONCE_LENGTH or not value.isprintable():
+        message = f"This header must be {MIN_NONCE_LENGTH} to {MAX_NONCE_LENGTH} random characters."
+        raise ValidationError({name: message})
     return value
 
 
 def _connected_robot(request: HttpRequest) -> Robot:
-    robot = _token(request).robot
-    if robot.state.instance != _header(request, "X-Robot-Instance"):
-        raise ValidationError(f"Another worker, on {robot.state.host}, has taken over as {robot}.", code="conflict")
+    """Returns the calling robot. Refuses a worker that another one with the same token has replaced."""
+    robot = _token_of(request).robot
+    if robot.state.instance != _read_random_header(request, INSTANCE_HEADER):
+        message = f"Another worker, on {robot.state.host}, has taken over as {robot}."
+        raise ValidationError(message, code="conflict")
     return robot
 
 
 def _claimed_job(request: HttpRequest, job_id: int) -> tuple[Job, str]:
-    """By the claim's nonce, so that a worker that has been replaced can still deliver."""
-    nonce = _header(request, "X-Job-Nonce")
-    if (job := Job.objects.filter(pk=job_id).first()) and claims.is_claimed_by(job, _token(request).robot, nonce):
-        return job, nonce
-    raise Http404(f"This robot has not claimed job {job_id}.")
+    """Returns the job and the nonce of its claim.
+
+    This does not check the instance, so a worker that has been replaced can still upload its results.
+    """
+    nonce = _read_random_header(request, NONCE_HEADER)
+    # The first two fields prove the claim, and the log needs the other two to mask secrets.
+    jobs = Job.objects.only("robot", "nonce_digest", "folder", "former_secrets")
+    try:
+        job = jobs.get(pk=job_id)
+    except Job.DoesNotExist:
+        job = None
+    if job is None or not claims.is_claimed_by(job, _token_of(request).robot, nonce):
+        raise Http404(f"This robot has not claimed job {job_id}.")
+    return job, nonce
 
 
-def _terms(robot: Robot) -> Json:
-    groups = Robot.groups.through.objects.filter(robot=robot).values_list("group", flat=True)
-    return {
-        "queues": [robot_queue(robot.pk), *map(group_queue, groups)],
-        "heartbeat_every": min(LONGEST_HEARTBEAT, settings.LOST_AFTER.total_seconds() / 4),
-    }
+def _connection_settings(robot: Robot) -> ConnectionSettings:
+    group_ids = Robot.groups.through.objects.filter(robot=robot).values_list("group", flat=True)
+    return ConnectionSettings(
+        queues=[robot_queue(robot.pk), *map(group_queue, group_ids)],
+        # One late or lost heartbeat must not make the robot count as offline.
+        heartbeat_every=min(MAX_HEARTBEAT_INTERVAL, settings.LOST_AFTER.total_seconds() / 4),
+    )
 
 
 @router.get("/identity")
-def identity(request: HttpRequest) -> Json:
-    robot = _token(request).robot
-    return {"uid": robot.uid.hex, "name": robot.name}
+def read_identity(request: HttpRequest) -> Identity:
+    robot = _token_of(request).robot
+    return Identity(uid=robot.uid.hex, name=robot.name)
 
 
 @router.post("/hello")
-def hello(request: HttpRequest, body: Hello) -> Json:
-    token, instance = _token(request), _header(request, "X-Robot-Instance")
+def hello(request: HttpRequest, body: Hello) -> HelloAnswer:
+    """Connects a robot that has just started."""
+    token = _token_of(request)
+    instance = _read_random_header(request, INSTANCE_HEADER)
     with fleet_lock():
         state = RobotState.objects.get(robot=token.robot_id)
-        # By the host too, since a cloned machine has a copy of the folder.
-        if state.is_online and (state.instance, state.host) != (instance, body.host):
+        # The host is compared too, because a cloned machine has a copy of the instance id.
+        is_same_worker = state.instance == instance and state.host == body.host
+        if state.is_online and not is_same_worker:
             message = f"This token is in use: robot {token.robot} is already running on {state.host}."
             raise ValidationError(message, code="conflict")
-        if state.instance == instance:  # It has restarted, so what it does not bring along is gone.
-            for job in Job.objects.filter(status=Status.RUNNING, robot=token.robot_id).exclude(pk__in=body.jobs):
-                end_job_and_evaluate(job, Status.LOST, "Its robot was restarted and knows nothing of it.")
-        machine = body.model_dump(exclude={"jobs"})
-        now = timezone.now()
+        if state.instance == instance:
+            _mark_forgotten_jobs_lost(token.robot_id, known_job_ids=body.jobs)
+        # A new object replaces the row, so that the other fields return to their defaults.
         RobotState(
-            token.robot_id, token=token, instance=instance, last_heartbeat=now, is_connected=True, **machine
+            robot_id=token.robot_id,
+            token=token,
+            instance=instance,
+            host=body.host,
+            system=body.system,
+            version=body.version,
+            last_heartbeat=timezone.now(),
+            is_connected=True,
         ).save()
         Job.objects.withdraw_offers(offered_to=token.robot_id)
-    return _terms(token.robot) | broker_logins.terms_for(token)
+    return HelloAnswer(**_connection_settings(token.robot), **broker_logins.create_login(token))
+
+
+def _mark_forgotten_jobs_lost(robot_id: int, known_job_ids: list[int]) -> None:
+    """A robot that has restarted will never report on a job that is not in its spool."""
+    running = Job.objects.filter(status=Status.RUNNING, robot=robot_id)
+    for job in running.exclude(pk__in=known_job_ids):
+        end_job_and_evaluate(job, Status.LOST, "Its robot was restarted and has no record of this job.")
 
 
 @router.post("/heartbeat")
-def heartbeat(request: HttpRequest, body: Heartbeat) -> Json:
-    robot, now = _connected_robot(request), timezone.now()
-    mine = Job.objects.filter(pk__in=body.jobs, robot=robot, status__in=[Status.RUNNING, Status.LOST])
-    mine.update(heard_at=now)
-    jobs = list(mine.only("status", "stop_requested_at", "interrupt_requested_at"))
-    # Before the robot counts as online again, or it would be offered the slots that these still use.
+def heartbeat(request: HttpRequest, body: Heartbeat) -> HeartbeatAnswer:
+    """Records that the robot and its jobs are alive, and tells it which jobs to stop or interrupt."""
+    robot = _connected_robot(request)
+    now = timezone.now()
+    # Lost jobs must be revived before the robot counts as online again.
+    # Otherwise the dispatcher would offer the slots that they still use.
+    jobs = _record_jobs_alive(robot, body.jobs, now)
+    RobotState.objects.filter(robot=robot).update(
+        last_heartbeat=now,
+        is_connected=True,
+        is_listening=body.listening,
+        is_leaving=body.leaving,
+    )
+    old_state = robot.state
+    has_changed = old_state.is_listening != body.listening or old_state.is_leaving != body.leaving
+    if has_changed or not old_state.is_online:
+        if body.leaving:
+            Job.objects.withdraw_offers(offered_to=robot)
+        dispatch()
+    return HeartbeatAnswer(
+        **_connection_settings(robot),
+        stop=[job.pk for job in jobs if job.stop_requested_at],
+        interrupt=[job.pk for job in jobs if job.interrupt_requested_at],
+    )
+
+
+def _record_jobs_alive(robot: Robot, job_ids: list[int], now: datetime) -> list[Job]:
+    """Returns those of the jobs that have not ended, after reviving the lost ones."""
+    if not job_ids:
+        return []
+    reported = Job.objects.filter(pk__in=job_ids, robot=robot, status__in=MAY_BE_RUNNING)
+    reported.update(heard_at=now)
+    jobs = list(reported.only("status", "stop_requested_at", "interrupt_requested_at"))
     for job in jobs:
         if job.status == Status.LOST:
             with fleet_lock():
                 repeats.revive(job)
-    news = {"is_connected": True, "is_listening": body.listening, "is_leaving": body.leaving}
-    RobotState.objects.filter(robot=robot).update(last_heartbeat=now, **news)
-    if not robot.state.is_online or any(getattr(robot.state, name) != value for name, value in news.items()):
-        if body.leaving:
-            Job.objects.withdraw_offers(offered_to=robot)
-        dispatch()
-    return _terms(robot) | {
-        "stop": [job.pk for job in jobs if job.stop_requested_at],
-        "interrupt": [job.pk for job in jobs if job.interrupt_requested_at],
-    }
+    return jobs
 
 
 @router.post("/goodbye")
 def goodbye(request: HttpRequest) -> Json:
+    """Disconnects a robot that is shutting down."""
     robot = _connected_robot(request)
     RobotState.objects.filter(robot=robot).update(is_connected=False)
     Job.objects.withdraw_offers(offered_to=robot)
@@ -138,29 +200,38 @@ def goodbye(request: HttpRequest) -> Json:
 
 
 @router.post("/jobs/{job_id}/claim")
-def claim(request: HttpRequest, job_id: Id) -> Any:
-    if order := claims.claim(_connected_robot(request), job_id, _header(request, "X-Job-Nonce")):
-        return order
-    raise ValidationError(f"Job {job_id} is not on offer to this robot.", code="conflict")
+def claim_job(request: HttpRequest, job_id: Id) -> JobSpec:
+    robot = _connected_robot(request)
+    job_spec = claims.claim(robot, job_id, _read_random_header(request, NONCE_HEADER))
+    if job_spec is None:
+        raise ValidationError(f"Job {job_id} is not on offer to this robot.", code="conflict")
+    return job_spec
 
 
 @router.post("/jobs/{job_id}/log")
-def append_log(request: HttpRequest, job_id: Id, offset: Annotated[int, Field(ge=0, lt=2**62)], final: bool) -> Json:
+def append_log(
+    request: HttpRequest,
+    job_id: Id,
+    offset: Annotated[int, Field(ge=0, lt=2**62)],
+    final: bool,
+) -> LogAnswer:
     job, nonce = _claimed_job(request, job_id)
-    return {"offset": logs.append(job, nonce, offset, request.body, final=final)}
+    return LogAnswer(offset=logs.append(job, nonce, offset, request.body, final=final))
 
 
 @router.post("/jobs/{job_id}/result")
-def result(request: HttpRequest, job_id: Id, body: claims.Result) -> Json:
+def report_result(request: HttpRequest, job_id: Id, body: claims.Result) -> Json:
     job, _ = _claimed_job(request, job_id)
     claims.finish(job.pk, body)
     return {}
 
 
 @router.get("/jobs/{job_id}/files/{blob_id}")
-def file(request: HttpRequest, job_id: Id, blob_id: Id) -> StreamingHttpResponse:
-    for job in Job.objects.filter(pk=job_id, robot=_token(request).robot_id, status__in=[Status.RUNNING, Status.LOST]):
+def download_file(request: HttpRequest, job_id: Id, blob_id: Id) -> StreamingHttpResponse:
+    """Returns the job's package, or a file of one of its events."""
+    jobs = Job.objects.filter(robot=_token_of(request).robot_id, status__in=MAY_BE_RUNNING)
+    with suppress(Job.DoesNotExist, Blob.DoesNotExist):
+        job = jobs.only("process_spec").get(pk=job_id)
         if may_download(job, blob_id):
-            for blob in Blob.objects.filter(pk=blob_id):
-                return blob.download(str(blob_id))
+            return Blob.objects.get(pk=blob_id).download(str(blob_id))
     raise Http404(f"Job {job_id} has no file {blob_id}.")

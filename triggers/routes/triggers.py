@@ -1,4 +1,4 @@
-"""What an operator can do to any trigger through the API."""
+"""The routes for the actions that every kind of trigger has."""
 
 import re
 from datetime import datetime
@@ -13,10 +13,13 @@ from orchestrator.access.models import Role
 from orchestrator.api import crud
 from orchestrator.api.requests import Body, Json, fetch_named
 from orchestrator.times.notation import in_zone, parse_datetime
-from robots.api import jobs
+from robots.api.jobs import serialize_job
 from triggers.engine import actions, pauses
 from triggers.engine.explain import explain
 from triggers.engine.models import Trigger
+
+# A "+" that is not escaped in a URL arrives as a space, as in "2027-01-04T08:00 01:00".
+OFFSET_AFTER_SPACE = re.compile(r"(T\S+) (\d\d:\d\d)$")
 
 router = Router(tags=["triggers"])
 
@@ -35,54 +38,62 @@ def fetch_trigger(request: HttpRequest, name: str, role: Role = Role.OPERATOR) -
 
 
 def parse_in_zone(trigger: Trigger, field: str, text: str) -> datetime:
+    """Parses a date and time. Without an offset, it is in the trigger's time zone."""
     try:
         return in_zone(parse_datetime(text), trigger.zone)
     except ValidationError as error:
         raise ValidationError({field: error}) from None
 
 
+def _serialize_trigger(trigger: Trigger) -> Json:
+    return crud.shown([trigger])[0]
+
+
 @router.post("/triggers/{name}/test", response={201: Json})
 def test_trigger(request: HttpRequest, name: str) -> Status[Json]:
-    """Creates one job now, also when it is paused or outside its hours."""
-    return Status(201, jobs.shown([actions.start_test(fetch_trigger(request, name), caller_of(request))])[0])
+    """Creates one job now, even if the trigger is paused or outside its hours."""
+    job = actions.start_test(fetch_trigger(request, name), caller_of(request))
+    return Status(201, serialize_job(job))
 
 
 @router.post("/triggers/{name}/enable")
 def enable_trigger(request: HttpRequest, name: str, skip_backlog: bool = False) -> Json:
-    """The data that came meanwhile runs, unless it is skipped."""
-    pauses.enable(trigger := fetch_trigger(request, name), caller_of(request), skip_backlog=skip_backlog)
-    return crud.shown([trigger])[0]
+    """Enables the trigger. Data that arrived during the pause gets jobs, unless `skip_backlog` is set."""
+    trigger = fetch_trigger(request, name)
+    pauses.enable(trigger, caller_of(request), skip_backlog=skip_backlog)
+    return _serialize_trigger(trigger)
 
 
 @router.post("/triggers/{name}/disable")
 def disable_trigger(request: HttpRequest, name: str, body: Disable | None = None) -> Json:
-    trigger, pause = fetch_trigger(request, name), body or Disable()
-    pauses.disable(
-        trigger, caller_of(request), pause.reason, parse_in_zone(trigger, "until", pause.until) if pause.until else None
-    )
-    return crud.shown([trigger])[0]
+    trigger = fetch_trigger(request, name)
+    body = body or Disable()
+    until = parse_in_zone(trigger, "until", body.until) if body.until else None
+    pauses.disable(trigger, caller_of(request), body.reason, until)
+    return _serialize_trigger(trigger)
 
 
 @router.post("/triggers/{name}/copy", response={201: Json})
 def copy_trigger(request: HttpRequest, name: str, body: Copy) -> Status[Json]:
-    return Status(
-        201, crud.shown([actions.copy(fetch_trigger(request, name, Role.EDITOR), caller_of(request), body.name)])[0]
-    )
+    trigger = fetch_trigger(request, name, Role.EDITOR)
+    new_trigger = actions.copy(trigger, caller_of(request), body.name)
+    return Status(201, _serialize_trigger(new_trigger))
 
 
 @router.get("/triggers/{name}/explain")
 def explain_trigger(request: HttpRequest, name: str, at: str = "") -> Json:
-    """Why it is not running now, or with `at`, why it did not run then."""
+    """Says why the trigger is not running now. With `at`, says why it did not run at that time."""
     trigger = fetch_trigger(request, name, Role.VIEWER)
-    # An offset's + that was not escaped arrives as a space.
-    reasons = explain(
-        trigger, parse_in_zone(trigger, "at", re.sub(r"(T\S+) (\d\d:\d\d)$", r"\1+\2", at)) if at else None
-    )
+    time = None
+    if at:
+        time = parse_in_zone(trigger, "at", OFFSET_AFTER_SPACE.sub(r"\1+\2", at))
+    reasons = explain(trigger, time)
     return {"reason": " ".join(reasons), "reasons": reasons}
 
 
 @router.post("/triggers/{name}/reset")
 def reset_trigger(request: HttpRequest, name: str) -> Json:
-    """Clears its last run and its count of runs. A one-time schedule that is past fires again at once."""
-    actions.reset(trigger := fetch_trigger(request, name), caller_of(request))
-    return crud.shown([trigger])[0]
+    """Clears the trigger's last run and run count. A one-time schedule in the past fires again at once."""
+    trigger = fetch_trigger(request, name)
+    actions.reset(trigger, caller_of(request))
+    return _serialize_trigger(trigger)
