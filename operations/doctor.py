@@ -1,4 +1,4 @@
-"""Looks at each thing that a run depends on. A finding with advice is a problem."""
+"""The checks of `orchestrator doctor`, which cover everything that a job depends on."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -23,13 +23,12 @@ from triggers.engine.status import OVERDUE_AFTER
 from triggers.polling import runner
 from triggers.polling.models import PollState
 
-MAX_SKEW = timedelta(seconds=2)
-START = "Start `orchestrator up`, or `orchestrator serve` with"
-ADVICE = {
+MAX_CLOCK_SKEW = timedelta(seconds=2)
+ADVICE_BY_INCIDENT_STATUS = {
     "maintenance": "End it in the console, under Maintenance periods.",
-    "failed": "Mend the cause, then enable it again.",
-    "overdue": "Ask `orchestrator explain` about it.",
-    "failing": "Mend its settings, and press Test on its page.",
+    "failed": "Fix the cause, then enable the trigger again.",
+    "overdue": "Run `orchestrator explain` to find out why.",
+    "failing": "Fix its settings, and press Test on its page.",
     "offline": "Start orchestrator-robot on its machine, or disable the robot.",
     "lost": "Find out whether its work was done. If not, press Run again on its page.",
     "abandoned": "Find out whether their work was done, then retry or delete them.",
@@ -37,48 +36,71 @@ ADVICE = {
 
 
 class Finding(NamedTuple):
+    """The result of one check. Only a problem has advice."""
+
     text: str
     advice: str = ""
 
 
 def examine() -> Iterator[Finding]:
     private_home()
-    if problem := broker_problem():
-        yield Finding(f"The broker does not answer: {problem}", "Start Redis, or mend ORCHESTRATOR_BROKER_URL.")
-    else:
-        yield Finding("The broker answers.")
+    yield _check_broker()
+    # Every later check needs these two, so a problem in either one ends the examination.
+    for check in (_check_database, _check_vault):
+        finding = check()
+        yield finding
+        if finding.advice:
+            return
+    yield _check_service(ServiceHeartbeat.WEB, "The web service", "web")
+    yield _check_service(ServiceHeartbeat.SCHEDULER, "The scheduler", "beat and clock")
+    yield _check_clocks()
+    yield from _check_robots()
+    yield from _check_polling()
+    yield from _check_maintenance()
+    yield from _check_incidents()
+
+
+def _advice_to_start(services: str) -> str:
+    return f"Start `orchestrator up`, or `orchestrator serve` with {services}."
+
+
+def _check_broker() -> Finding:
+    problem = broker_problem()
+    if problem:
+        advice = "Start Redis, or fix ORCHESTRATOR_BROKER_URL."
+        return Finding(f"The broker does not answer: {problem}", advice)
+    return Finding("The broker answers.")
+
+
+def _check_database() -> Finding:
     try:
-        is_behind = has_pending_migrations()
+        needs_migration = has_pending_migrations()
     except DatabaseError as error:
         problem = " ".join(str(error).split())
-        yield Finding(f"The database does not answer: {problem}", "Start it, or mend ORCHESTRATOR_DATABASE_URL.")
-        return
+        advice = "Start the database, or fix ORCHESTRATOR_DATABASE_URL."
+        return Finding(f"The database does not answer: {problem}", advice)
     try:
         schema.refuse_newer(schema.applied())
     except ImproperlyConfigured as error:
-        yield Finding("The database is of a newer version.", str(error))
-        return
-    if is_behind:
-        yield Finding("The database is empty, or of an older version.", "Start `orchestrator up`, which sets it up.")
-        return
-    yield Finding("The database answers, and is up to date.")
+        return Finding("The database is of a newer version.", str(error))
+    if needs_migration:
+        advice = "Start `orchestrator up`, which sets it up."
+        return Finding("The database is empty, or of an older version.", advice)
+    return Finding("The database answers, and is up to date.")
+
+
+def _check_vault() -> Finding:
     try:
         check_vault_key()
     except ImproperlyConfigured as error:
-        yield Finding("The stored secrets cannot be opened.", str(error))
-        return
-    yield Finding("The vault key opens the stored secrets.")
-    yield from _parts()
-    yield _clocks()
-    yield from _work()
+        return Finding("The stored secrets cannot be opened.", str(error))
+    return Finding("The vault key opens the stored secrets.")
 
 
-def _parts() -> Iterator[Finding]:
-    for part, names in ((ServiceHeartbeat.WEB, "web"), (ServiceHeartbeat.SCHEDULER, "beat and clock")):
-        if ServiceHeartbeat.is_alive(part):
-            yield Finding(f"The {part} part is running.")
-        else:
-            yield Finding(f"The {part} part is not running.", f"{START} {names}.")
+def _check_service(heartbeat_name: str, label: str, services_to_start: str) -> Finding:
+    if ServiceHeartbeat.is_alive(heartbeat_name):
+        return Finding(f"{label} is running.")
+    return Finding(f"{label} is not running.", _advice_to_start(services_to_start))
 
 
 def database_time() -> datetime:
@@ -88,31 +110,52 @@ def database_time() -> datetime:
     return now
 
 
-def _clocks() -> Finding:
+def _check_clocks() -> Finding:
     now = timezone.now()
-    skews = [pulse.at - now for pulse in ServiceHeartbeat.objects.filter(at__gt=now)]
+    # A heartbeat from the future comes from a server whose clock is ahead of this one.
+    skews = [heartbeat.at - now for heartbeat in ServiceHeartbeat.objects.filter(at__gt=now)]
     if connection.vendor == "postgresql":
         skews.append(abs(database_time() - timezone.now()))
-    if (skew := max(skews, default=timedelta())) > MAX_SKEW:
-        text = f"This machine's clock is {skew.total_seconds():.0f} s off the database's or another server's."
-        return Finding(text, "Keep all of them in time with NTP.")
+    skew = max(skews, default=timedelta())
+    if skew > MAX_CLOCK_SKEW:
+        return Finding(
+            f"This machine's clock differs by {skew.total_seconds():.0f} s from the database's or another server's.",
+            "Synchronize the clocks of all machines with NTP.",
+        )
     return Finding(f"The clocks agree. The time zone is {settings.TIME_ZONE}.")
 
 
-def _work() -> Iterator[Finding]:
+def _check_robots() -> Iterator[Finding]:
     online = [state for state in RobotState.objects.select_related("robot") if state.is_online]
-    yield Finding(f"{pluralize(len(online), 'robot')} online.", "" if online else "No job can start. Start a robot.")
-    for state in (state for state in online if not state.is_listening):
-        advice = "Let its machine reach Redis, at ORCHESTRATOR_ROBOT_BROKER_URL if the address differs from there."
-        yield Finding(f"Robot {state.robot} reaches the server, but not the broker.", advice)
+    advice = "" if online else "No job can start. Start a robot."
+    yield Finding(f"{pluralize(len(online), 'robot')} online.", advice)
+    for state in online:
+        if not state.is_listening:
+            yield Finding(
+                f"Robot {state.robot} reaches the server, but not the broker.",
+                "Let the robot's machine connect to Redis. "
+                "If it needs another address than the server does, set ORCHESTRATOR_ROBOT_BROKER_URL.",
+            )
+
+
+def _check_polling() -> Iterator[Finding]:
     working = PollState.objects.filter(last_error="", last_good_at__isnull=False).count()
     yield Finding(f"{pluralize(working, 'polled source')} working.")
-    if runner.due().filter(due_at__lt=timezone.now() - OVERDUE_AFTER, leased_until=None).exists():
-        yield Finding("A mailbox, folder or connection is long overdue for its poll.", f"{START} poll.")
-    for hold in MaintenancePeriod.objects.on_whole_server(timezone.now()).exclude(
-        ends_at=None
-    ):  # The others are concerns.
-        yield Finding(hold.notice, "No job starts until it ends. It can be ended in the console.")
-    for concern in (concern for concern in open_incidents(Caller.command_line()) if concern.url):
-        advice = ADVICE.get(concern.status, "See the dashboard.")
-        yield Finding(f"{concern.what}: {concern.status}. {concern.why}".strip(), advice)
+    overdue = runner.due().filter(due_at__lt=timezone.now() - OVERDUE_AFTER, leased_until=None)
+    if overdue.exists():
+        text = "A mailbox, directory or connection is long overdue for its poll."
+        yield Finding(text, _advice_to_start("poll"))
+
+
+def _check_maintenance() -> Iterator[Finding]:
+    # A period without an end is an incident, so `_check_incidents` reports it.
+    for period in MaintenancePeriod.objects.on_whole_server(timezone.now()).exclude(ends_at=None):
+        yield Finding(period.notice, "No job starts until it ends. You can end it in the console.")
+
+
+def _check_incidents() -> Iterator[Finding]:
+    for incident in open_incidents(Caller.command_line()):
+        # The incident without a URL is the stopped scheduler, which has been reported already.
+        if incident.url:
+            advice = ADVICE_BY_INCIDENT_STATUS.get(incident.status, "See the dashboard.")
+            yield Finding(f"{incident.what}: {incident.status}. {incident.why}".strip(), advice)

@@ -1,9 +1,11 @@
-"""For Prometheus. All are gauges read from the database, so every server gives the same answer."""
+"""The metrics for Prometheus.
+
+All of them are gauges that are read from the database, so every server gives the same answer.
+"""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
-from typing import Any
 
 from django.db.models import Count, Min, QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -24,57 +26,94 @@ from triggers.engine.events import Event
 from triggers.engine.models import Trigger
 
 
-def _gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
-    return GaugeMetricFamily(f"orchestrator_{name}", meaning, value)
+def _gauge(name: str, description: str, value: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"orchestrator_{name}", description, value)
 
 
-def _labelled(name: str, meaning: str, labels: list[str], rows: Iterable[tuple[Any, ...]]) -> GaugeMetricFamily:
-    family = GaugeMetricFamily(f"orchestrator_{name}", meaning, labels=labels)
-    for *values, count in rows:
-        family.add_metric(values, count)
-    return family
+def _gauge_by_status(name: str, description: str, counts: Mapping[str, int]) -> GaugeMetricFamily:
+    gauge = GaugeMetricFamily(f"orchestrator_{name}", description, labels=["status"])
+    for status_name, count in counts.items():
+        gauge.add_metric([status_name], count)
+    return gauge
 
 
-def _by_status(jobs: QuerySet[Job], statuses: Iterable[str]) -> Iterable[tuple[str, int]]:
-    return (dict.fromkeys(map(str, statuses), 0) | dict(jobs.values_list("status").annotate(Count("pk")))).items()
+def _count_by_status(jobs: QuerySet[Job], statuses: Iterable[str]) -> dict[str, int]:
+    """A status that no job has is counted as 0, so that its time series does not disappear."""
+    counts = dict.fromkeys(map(str, statuses), 0)
+    counts.update(jobs.values_list("status").annotate(Count("pk")))
+    return counts
 
 
 class Metrics(Collector):
+    """Counts only what the caller may see."""
+
     def __init__(self, caller: Caller) -> None:
-        self.visible = caller.restrict
+        self.caller = caller
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        now, visible = timezone.now(), self.visible
-        yield _gauge(
-            "scheduler_up", "1 while triggers are being fired.", ServiceHeartbeat.is_alive(ServiceHeartbeat.SCHEDULER)
-        )
-        active = visible(Job.objects.filter(status__in=ACTIVE))
-        yield _labelled("jobs_active", "Pending and running jobs.", ["status"], _by_status(active, ACTIVE))
-        today = visible(Job.objects.filter(created_at__gt=now - timedelta(days=1)))
-        yield _labelled("jobs_last_day", "Jobs created in 24 hours.", ["status"], _by_status(today, Status.values))
-        oldest = active.filter(status=Status.PENDING).aggregate(at=Min("created_at"))["at"] or now
-        yield _gauge("oldest_pending_job_seconds", "How long it has waited.", (now - oldest).total_seconds())
-        waiting = visible(Event.objects.open())
-        yield _gauge("events_waiting", "Events that still want a job.", waiting.count())
-        triggers = visible(Trigger.objects.filter(enabled=True))
-        yield _gauge("triggers_failed", "Triggers that have stopped.", triggers.filter(status.HAS_FAILED).count())
-        yield _gauge(
-            "triggers_overdue", "Triggers whose next run is past.", triggers.filter(status.is_overdue()).count()
-        )
-        yield _gauge("alerts_open", "Alerts with no all-clear.", visible(Alert.objects.filter(ended_at=None)).count())
-        fleet, robots = Fleet(), visible(Robot.objects.all()).values_list("pk", flat=True)
-        statuses = Counter(fleet.status_of(fleet.loads[pk]) for pk in robots if pk in fleet.loads)
-        yield _labelled("robots", "Robots.", ["status"], statuses.items())
-        items = visible(Item.objects.filter(status__in=UNSETTLED))
-        found = {(queue, state): n for queue, state, n in items.values_list("queue", "status").annotate(Count("pk"))}
-        queues = visible(Queue.objects.all()).values_list("pk", "folder__name", "name")
-        counts = ((*names, str(state), found.get((pk, state), 0)) for pk, *names in queues for state in UNSETTLED)
-        yield _labelled("items", "Unsettled queue items.", ["folder", "queue", "status"], counts)
+        is_scheduler_up = ServiceHeartbeat.is_alive(ServiceHeartbeat.SCHEDULER)
+        yield _gauge("scheduler_up", "1 while the scheduler is running.", is_scheduler_up)
+        yield from self._job_gauges()
+        yield from self._trigger_gauges()
+        open_alerts = self.caller.restrict(Alert.objects.filter(ended_at=None))
+        yield _gauge("alerts_open", "Alerts that have not ended.", open_alerts.count())
+        yield self._robot_gauge()
+        yield self._item_gauge()
+
+    def _job_gauges(self) -> Iterator[GaugeMetricFamily]:
+        now = timezone.now()
+        jobs = self.caller.restrict(Job.objects.all())
+
+        active_counts = _count_by_status(jobs.filter(status__in=ACTIVE), ACTIVE)
+        yield _gauge_by_status("jobs_active", "Pending and running jobs.", active_counts)
+
+        recent = jobs.filter(created_at__gt=now - timedelta(days=1))
+        recent_counts = _count_by_status(recent, Status.values)
+        yield _gauge_by_status("jobs_last_day", "Jobs created in the last 24 hours.", recent_counts)
+
+        oldest = jobs.filter(status=Status.PENDING).aggregate(at=Min("created_at"))["at"] or now
+        seconds = (now - oldest).total_seconds()
+        yield _gauge("oldest_pending_job_seconds", "How long the oldest pending job has waited.", seconds)
+
+    def _trigger_gauges(self) -> Iterator[GaugeMetricFamily]:
+        waiting = self.caller.restrict(Event.objects.open())
+        yield _gauge("events_waiting", "Events that are waiting for a job.", waiting.count())
+        triggers = self.caller.restrict(Trigger.objects.filter(enabled=True))
+        failed = triggers.filter(status.HAS_FAILED)
+        yield _gauge("triggers_failed", "Triggers that have stopped after a failure.", failed.count())
+        overdue = triggers.filter(status.is_overdue())
+        yield _gauge("triggers_overdue", "Triggers whose next run is overdue.", overdue.count())
+
+    def _robot_gauge(self) -> GaugeMetricFamily:
+        fleet = Fleet()
+        robot_ids = self.caller.restrict(Robot.objects.all()).values_list("pk", flat=True)
+        # A robot may have been created since the fleet was read.
+        loads = [fleet.loads[robot_id] for robot_id in robot_ids if robot_id in fleet.loads]
+        counts = Counter(fleet.status_of(load) for load in loads)
+        return _gauge_by_status("robots", "Robots in each status.", counts)
+
+    def _item_gauge(self) -> GaugeMetricFamily:
+        items = self.caller.restrict(Item.objects.filter(status__in=UNSETTLED))
+        rows = items.values_list("queue", "status").annotate(Count("pk"))
+        counts = {(queue_id, item_status): count for queue_id, item_status, count in rows}
+        labels = ["folder", "queue", "status"]
+        gauge = GaugeMetricFamily("orchestrator_items", "Unsettled queue items.", labels=labels)
+        queues = self.caller.restrict(Queue.objects.all())
+        for queue_id, folder_name, queue_name in queues.values_list("pk", "folder__name", "name"):
+            for item_status in UNSETTLED:
+                count = counts.get((queue_id, item_status), 0)
+                gauge.add_metric([folder_name, queue_name, item_status.value], count)
+        return gauge
 
 
 @require_GET
 def metrics(request: HttpRequest) -> HttpResponse:
     caller = Bearer(even_if_suspended=True)(request)
-    if not (caller and caller.user):
-        return HttpResponse("Give a user's API token.\n", "text/plain", 401, headers={"WWW-Authenticate": "Bearer"})
+    if caller is None or caller.user is None:
+        return HttpResponse(
+            "Give a user's API token.\n",
+            content_type="text/plain",
+            status=401,
+            headers={"WWW-Authenticate": "Bearer"},
+        )
     return HttpResponse(generate_latest(Metrics(caller)), CONTENT_TYPE_LATEST)

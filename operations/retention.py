@@ -1,15 +1,19 @@
-"""Deletes old history. What waits, runs or is unsettled stays, and so does what prevents a double."""
+"""Deletes old history.
+
+Work that is waiting, running or unsettled is never deleted. Neither are the keys and references
+that prevent the same work from being done twice.
+"""
 
 import time
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from auditlog.models import LogEntry
 from axes.models import AccessLog
 from django.conf import settings
 from django.contrib.sessions.models import Session
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, Model, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from mailwatch.models import SeenMail
@@ -23,117 +27,157 @@ from triggers.engine.events import Event, EventFile, PrunedKey
 from triggers.engine.models import Pause
 from triggers.file.models import WatchedFile
 
-BATCH = 200
-# A file is stored before what refers to it, and an import waits for its confirmation.
-UNUSED_FILES_STAY = timedelta(days=1)
+BATCH_SIZE = 200
+# A new file is not in use yet: it is stored before the row that refers to it, and an uploaded
+# import waits for the user's confirmation.
+MIN_AGE_OF_UNUSED_BLOB = timedelta(days=1)
 
 
-def _delete(rows: QuerySet[Any]) -> None:
+class OldRows(NamedTuple):
+    rows: QuerySet[Model]
+    # If the rows must not simply be deleted, this function gets their ids and prunes them.
+    prune_ids: Callable[[list[int]], None] | None = None
+
+
+def _delete(rows: QuerySet[Model]) -> None:
+    # Django loads the rows that it deletes, so load as little of them as possible.
     rows.only("pk").delete()
 
 
-class Old(NamedTuple):
-    rows: QuerySet[Any]
-    remove: Callable[[QuerySet[Any]], None] = _delete
+def _used_by(rows: QuerySet[Model], field: str) -> Q:
+    """Returns the condition that one of `rows` refers to the outer row in `field`."""
+    return Q(Exists(rows.filter(**{field: OuterRef("pk")})))
 
 
-def _unused_by(rows: QuerySet[Any], field: str) -> Q:
-    return ~Q(Exists(rows.filter(**{field: OuterRef("pk")})))
+def _closed_jobs(before: datetime) -> QuerySet[Job]:
+    """Returns the jobs that ended before this time, and that nothing is waiting on any more."""
+    # A lost job waits for its true result, or for a person to run it again.
+    has_final_result = ~Q(status=Status.LOST) | _used_by(Job.objects.all(), "previous")
+    has_unsettled_item = _used_by(Item.objects.filter(status__in=UNSETTLED), "job")
+    has_open_event = _used_by(Event.objects.open(), "job")
+    return Job.objects.filter(has_final_result, ~has_unsettled_item, ~has_open_event, finished_at__lt=before)
 
 
-def _settled_jobs(before: datetime) -> QuerySet[Job]:
-    """A lost job waits for its true result, or for a person to run it again."""
-    is_decided = ~Q(status=Status.LOST) | ~_unused_by(Job.objects.all(), "previous")
-    holds_no_item = _unused_by(Item.objects.filter(status__in=UNSETTLED), "job")
-    is_not_retried = _unused_by(Event.objects.open(), "job")
-    return Job.objects.filter(is_decided, holds_no_item, is_not_retried, finished_at__lt=before)
+def _job_is_closed(before: datetime) -> Q:
+    return Q(Exists(_closed_jobs(before).filter(pk=OuterRef("job"))))
 
 
-def _job_is_settled(before: datetime) -> Q:
-    return Q(Exists(_settled_jobs(before).filter(pk=OuterRef("job"))))
+def _old_logs(before: datetime) -> Iterator[OldRows]:
+    yield OldRows(LogChunk.objects.filter(_job_is_closed(before)))
 
 
-def _logs(before: datetime) -> Iterator[Old]:
-    yield Old(LogChunk.objects.filter(_job_is_settled(before)))
+def _old_attachments(before: datetime) -> Iterator[OldRows]:
+    yield OldRows(Attachment.objects.filter(_job_is_closed(before)))
 
 
-def _attachments(before: datetime) -> Iterator[Old]:
-    yield Old(Attachment.objects.filter(_job_is_settled(before)))
+def _old_jobs(before: datetime) -> Iterator[OldRows]:
+    has_event = _used_by(Event.objects.all(), "job")
+    yield OldRows(_closed_jobs(before).filter(~has_event, created_at__lt=before))
 
 
-def _jobs(before: datetime) -> Iterator[Old]:
-    yield Old(_settled_jobs(before).filter(_unused_by(Event.objects.all(), "job"), created_at__lt=before))
-
-
-def _events(before: datetime) -> Iterator[Old]:
+def _old_events(before: datetime) -> Iterator[OldRows]:
+    # The source still needs an event whose mail or file it has yet to mark, move or delete.
+    unfinished_mail = SeenMail.objects.filter(Q(to_mark=True) | Q(to_remove=True))
     events = Event.objects.filter(
-        Q(job=None) | _job_is_settled(before),
-        _unused_by(SeenMail.objects.filter(Q(to_mark=True) | Q(to_remove=True)), "event"),
-        _unused_by(WatchedFile.objects.all(), "event"),
+        Q(job=None) | _job_is_closed(before),
+        ~_used_by(unfinished_mail, "event"),
+        ~_used_by(WatchedFile.objects.all(), "event"),
         at__lt=before,
         due_at=None,
     )
-    yield Old(events.exclude(item__status__in=UNSETTLED), _keep_only_keys)
-    yield Old(Pause.objects.filter(ended_at__lt=before))
-    yield Old(MaintenancePeriod.objects.filter(ends_at__lt=before))
+    yield OldRows(events.exclude(item__status__in=UNSETTLED), _delete_events_but_keep_keys)
+    yield OldRows(Pause.objects.filter(ended_at__lt=before))
+    yield OldRows(MaintenancePeriod.objects.filter(ends_at__lt=before))
 
 
-def _keep_only_keys(events: QuerySet[Event]) -> None:
+def _delete_events_but_keep_keys(event_ids: list[int]) -> None:
+    """The stored key stops the same mail, file or delivery from becoming an event again."""
+    events = Event.objects.filter(pk__in=event_ids)
     keys = events.filter(is_durable=True, trigger__isnull=False).values_list("trigger", "key")
-    PrunedKey.objects.bulk_create([PrunedKey(trigger_id=pk, key=key) for pk, key in keys], ignore_conflicts=True)
+    pruned_keys = [PrunedKey(trigger_id=trigger_id, key=key) for trigger_id, key in keys]
+    PrunedKey.objects.bulk_create(pruned_keys, ignore_conflicts=True)
     _delete(events)
 
 
-def _items(before: datetime) -> Iterator[Old]:
+def _old_items(before: datetime) -> Iterator[OldRows]:
     settled = Item.objects.filter(finished_at__lt=before).exclude(status__in=UNSETTLED)
-    yield Old(settled.filter(is_unique=False))
-    yield Old(settled.filter(is_unique=True, status=ItemStatus.DONE, started_at__isnull=False), _keep_only_references)
+    yield OldRows(settled.filter(is_unique=False))
+    # An item without `started_at` has been emptied already.
+    unique = settled.filter(is_unique=True, status=ItemStatus.DONE, started_at__isnull=False)
+    yield OldRows(unique, _empty_items)
 
 
-def _keep_only_references(items: QuerySet[Item]) -> None:
-    _delete(ItemFile.objects.filter(item__in=items))
-    _delete(Attempt.objects.filter(item__in=items))
-    items.update(data={}, output=None, has_files=False, started_at=None)
+def _empty_items(item_ids: list[int]) -> None:
+    """Deletes the items' content. Their rows stay, so that their references cannot be added again."""
+    _delete(ItemFile.objects.filter(item__in=item_ids))
+    _delete(Attempt.objects.filter(item__in=item_ids))
+    Item.objects.filter(pk__in=item_ids).update(data={}, output=None, has_files=False, started_at=None)
 
 
-def _alerts(before: datetime) -> Iterator[Old]:
-    is_sent = _unused_by(Delivery.objects.filter(due_at__isnull=False), "alert")
-    yield Old(Alert.objects.filter(is_sent, ended_at__lt=before))
+def _old_alerts(before: datetime) -> Iterator[OldRows]:
+    has_unsent_delivery = _used_by(Delivery.objects.filter(due_at__isnull=False), "alert")
+    yield OldRows(Alert.objects.filter(~has_unsent_delivery, ended_at__lt=before))
 
 
-def _audit(before: datetime) -> Iterator[Old]:
-    yield Old(LogEntry.objects.filter(timestamp__lt=before))
-    yield Old(AccessLog.objects.filter(attempt_time__lt=before))
+def _old_audit_entries(before: datetime) -> Iterator[OldRows]:
+    yield OldRows(LogEntry.objects.filter(timestamp__lt=before))
+    yield OldRows(AccessLog.objects.filter(attempt_time__lt=before))
 
 
-KINDS = {
-    "LOGS": _logs,
-    "ATTACHMENTS": _attachments,
-    "ITEMS": _items,
-    "EVENTS": _events,
-    "JOBS": _jobs,
-    "ALERTS": _alerts,
-    "AUDIT": _audit,
+def _unused_blobs(before: datetime) -> QuerySet[Blob]:
+    return Blob.objects.filter(
+        ~_used_by(Attachment.objects.all(), "blob"),
+        ~_used_by(EventFile.objects.all(), "blob"),
+        ~_used_by(ItemFile.objects.all(), "blob"),
+        ~_used_by(PackageVersion.objects.all(), "archive"),
+        created_at__lt=before,
+    )
+
+
+# The keys are those of `settings.KEEP`. Events come before jobs, because an event keeps its job.
+FINDERS = {
+    "LOGS": _old_logs,
+    "ATTACHMENTS": _old_attachments,
+    "ITEMS": _old_items,
+    "EVENTS": _old_events,
+    "JOBS": _old_jobs,
+    "ALERTS": _old_alerts,
+    "AUDIT": _old_audit_entries,
 }
 
 
-def _all_that_is_old(now: datetime) -> Iterator[Old]:
-    for kind, find in KINDS.items():
-        if period := settings.KEEP[kind]:
-            yield from find(now - period)
-    yield Old(Session.objects.filter(expire_date__lt=now))
-    unused = (_unused_by(model.objects.all(), "blob") for model in (Attachment, EventFile, ItemFile))
-    is_no_package = _unused_by(PackageVersion.objects.all(), "archive")
-    yield Old(Blob.objects.filter(*unused, is_no_package, created_at__lt=now - UNUSED_FILES_STAY))
+def _find_old_rows(now: datetime) -> Iterator[OldRows]:
+    for name, find in FINDERS.items():
+        keep_for = settings.KEEP[name]
+        if keep_for:
+            yield from find(now - keep_for)
+    yield OldRows(Session.objects.filter(expire_date__lt=now))
+    yield OldRows(_unused_blobs(now - MIN_AGE_OF_UNUSED_BLOB))
 
 
-def prune(patience: timedelta) -> None:
-    """Each kind gets this long. The rest is left for the next time."""
-    for rows, remove in _all_that_is_old(timezone.now()):
-        deadline = time.monotonic() + patience.total_seconds()
-        while (began := time.monotonic()) < deadline and (batch := list(rows.values_list("pk", flat=True)[:BATCH])):
-            with exclusive("retention"):
-                # Asked again under a lock, since somebody may have retried one of them just now.
-                still_old = rows.filter(pk__in=batch).select_for_update(of=["self"]).values_list("pk", flat=True)
-                remove(rows.model._base_manager.filter(pk__in=list(still_old)))
-            time.sleep(time.monotonic() - began)  # Half the time is left to the work that matters more.
+def prune(time_limit: timedelta) -> None:
+    """Spends at most `time_limit` on each table. The next run deletes what is left."""
+    for old in _find_old_rows(timezone.now()):
+        deadline = time.monotonic() + time_limit.total_seconds()
+        while time.monotonic() < deadline:
+            started = time.monotonic()
+            if not _prune_batch(old):
+                break
+            # Pause for as long as the batch took, to leave half of the database's time to other work.
+            time.sleep(time.monotonic() - started)
+
+
+def _prune_batch(old: OldRows) -> bool:
+    """Returns False if no rows were left."""
+    candidate_ids = list(old.rows.values_list("pk", flat=True)[:BATCH_SIZE])
+    if not candidate_ids:
+        return False
+    with exclusive("retention"):
+        # Check the rows again under a lock, because somebody may have retried one of them just now.
+        still_old = old.rows.filter(pk__in=candidate_ids).select_for_update(of=["self"])
+        ids = list(still_old.values_list("pk", flat=True))
+        if old.prune_ids:
+            old.prune_ids(ids)
+        else:
+            _delete(old.rows.model._base_manager.filter(pk__in=ids))
+    return True

@@ -1,3 +1,5 @@
+"""The periodic task that deletes old history."""
+
 from datetime import timedelta
 
 from operations import retention
@@ -6,4 +8,4 @@ from orchestrator.celery import app
 
 @app.task(name="operations.prune")
 def prune() -> None:
-    retention.prune(patience=timedelta(minutes=2))
+    retention.prune(time_limit=timedelta(minutes=2))

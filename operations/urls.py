@@ -1,3 +1,5 @@
+"""The URL that Prometheus reads."""
+
 from django.urls import path
 
 from operations.metrics import metrics

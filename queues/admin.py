@@ -24,7 +24,7 @@ from orchestrator.console.widgets import TextInput, options_of
 from orchestrator.tables.writing import write_table
 from queues import adding, settling, tables
 from queues.editing import item_counts
-from queues.models import STUCK, Attempt, AttemptResult, Item, ItemStatus, Queue
+from queues.models import FAILED_OR_ABANDONED, Attempt, AttemptResult, Item, ItemStatus, Queue
 
 
 def item_panel(title: str, items: QuerySet[Item], more_url: str = "") -> Panel:
@@ -216,7 +216,7 @@ class ItemAdmin(ScopedAdmin):
         "Retry",
         "replay",
         "put back in line",
-        when=lambda item: item.status in STUCK,
+        when=lambda item: item.status in FAILED_OR_ABANDONED,
         is_main=True,
         note=lambda item: "Its robot may have done the work already." if item.status == ItemStatus.ABANDONED else "",
     )
@@ -227,7 +227,7 @@ class ItemAdmin(ScopedAdmin):
         "Edit and retry",
         "edit",
         "put back in line",
-        when=lambda item: item.status in {*STUCK, ItemStatus.NEW},
+        when=lambda item: item.status in {*FAILED_OR_ABANDONED, ItemStatus.NEW},
         form=ItemForm,
         is_bulk=False,
     )

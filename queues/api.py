@@ -1,4 +1,7 @@
-from typing import Any, Literal
+"""The routes that add, take, settle, read, retry and delete queue items."""
+
+from datetime import datetime
+from typing import Literal
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -12,13 +15,12 @@ from orchestrator.access.models import Role, digest
 from orchestrator.api.auth import Bearer
 from orchestrator.api.requests import Body, Id, Json, Paging, fetch, fetch_named, page, read_json, read_object
 from orchestrator.times.notation import in_zone, parse_datetime
-from queues import adding, settling, taking
+from queues import adding, serializing, settling, taking
 from queues.models import AttemptResult, Item, ItemFile, ItemStatus, Queue
-from queues.serializing import shown
 from robots import logs
 from robots.tokens import calling_job
 
-_ITEM = {"type": "object", "properties": {name: {} for name in ("data", *adding.FIELDS)}}
+ITEM_SCHEMA = {"type": "object", "properties": {name: {} for name in ("data", *adding.FIELDS)}}
 
 router = Router(tags=["items"])
 
@@ -30,114 +32,162 @@ class Take(Body):
 
 class Settle(Body):
     ending: Literal["done", "business_failure", "system_failure", "deferred"]
-    output: Any = None
+    output: object = None
     error: str = ""
     not_before: str | None = None
 
 
-def _body(schema: Json) -> Json:
+def _describe_body(schema: Json) -> Json:
+    """Returns the OpenAPI description for a route that parses its body itself."""
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
 
 
-def working_role(request: HttpRequest) -> Role:
-    """A job works the queues of its folder, where it may otherwise only look."""
+def _serialize_item(item: Item) -> Json:
+    return serializing.shown([item])[0]
+
+
+def role_to_process_items(request: HttpRequest) -> Role:
+    """A job is only a viewer of its folder, but it may add, take and settle the folder's items."""
     return Role.VIEWER if calling_job(request) else Role.OPERATOR
 
 
-def request_key(request: HttpRequest, queue: Queue) -> str | None:
+def idempotency_digest(request: HttpRequest, queue: Queue) -> str | None:
+    """Returns a digest of the `Idempotency-Key` header that is specific to the queue and the caller."""
     key = request.headers.get("Idempotency-Key")
-    return digest(f"{queue.pk}:{caller_of(request).name}:{key}") if key else None
+    if not key:
+        return None
+    return digest(f"{queue.pk}:{caller_of(request).name}:{key}")
 
 
-def job_id_of(request: HttpRequest) -> int | None:
+def calling_job_id(request: HttpRequest) -> int | None:
     job = calling_job(request)
     return job.pk if job else None
 
 
-@router.post("/queues/{name}/items", response={201: Json}, openapi_extra=_body({"type": "array", "items": _ITEM}))
+@router.post(
+    "/queues/{name}/items",
+    response={201: Json},
+    openapi_extra=_describe_body({"type": "array", "items": ITEM_SCHEMA}),
+)
 def add_items(request: HttpRequest, name: str, folder: str = "") -> Status[Json]:
-    """All or nothing. With an `Idempotency-Key` header that was sent before, it adds nothing more."""
-    queue, caller = fetch_named(request, Queue.objects.all(), working_role(request), name, folder), caller_of(request)
-    entries = data if isinstance(data := read_json(request), list) else [data]
-    items = adding.ItemReader(queue).read_all([(f"item {n}", entry) for n, entry in enumerate(entries, start=1)])
-    added = adding.add(queue, items, caller.name, request_key(request, queue))
+    """Adds all the items or none. A request that repeats an `Idempotency-Key` header adds nothing."""
+    caller = caller_of(request)
+    queue = fetch_named(request, Queue.objects.all(), role_to_process_items(request), name, folder)
+    body = read_json(request)
+    entries = body if isinstance(body, list) else [body]
+    labelled_entries = [(f"item {number}", entry) for number, entry in enumerate(entries, start=1)]
+    items = adding.ItemReader(queue).read_all(labelled_entries)
+    added = adding.add(queue, items, caller.name, idempotency_digest(request, queue))
     if caller.user:
         audit.record(caller, "added items to", queue, {"items": (None, len(added.items))})
-    return Status(201, {"items": shown(added.items), "count": len(added.items), "duplicates": added.duplicates})
+    answer = {
+        "items": serializing.shown(added.items),
+        "count": len(added.items),
+        "duplicates": added.duplicates,
+    }
+    return Status(201, answer)
 
 
 @router.get("/queues/{name}/items")
 def list_items(
-    request: HttpRequest, name: str, paging: Query[Paging], folder: str = "", status: str = "", reference: str = ""
+    request: HttpRequest,
+    name: str,
+    paging: Query[Paging],
+    folder: str = "",
+    status: str = "",
+    reference: str = "",
 ) -> Json:
     if status and status not in ItemStatus.values:
         raise ValidationError({"status": f"{status!r} is not one of {', '.join(ItemStatus.values)}."})
-    items = fetch_named(request, Queue.objects.all(), Role.VIEWER, name, folder).items
-    return page(
-        items.filter(**{key: value for key, value in (("status", status), ("reference", reference)) if value}),
-        paging,
-        shown,
-    )
+    queue = fetch_named(request, Queue.objects.all(), Role.VIEWER, name, folder)
+    items = queue.items.all()
+    if status:
+        items = items.filter(status=status)
+    if reference:
+        items = items.filter(reference=reference)
+    return page(items, paging, serializing.shown)
 
 
 @router.post("/queues/{name}/take")
 def take_item(request: HttpRequest, name: str, body: Take, folder: str = "") -> Json:
-    """`{"item": null}` when there is none. Repeated with its `Idempotency-Key`, it gives the same item."""
+    """Takes the next item, or answers `{"item": null}` if none is ready.
+
+    A request that repeats an `Idempotency-Key` header gets the same item again.
+    """
+    role = role_to_process_items(request)
+    queue = fetch_named(request, Queue.objects.only("folder"), role, name, folder)
+    tags = [*body.tags, *_tags_required_by_trigger(request, queue)]
+    ready_items = taking.ReadyItems(queue.pk, tags, body.reference)
+    job_id = calling_job_id(request)
+    take_key = idempotency_digest(request, queue)
+    item = ready_items.take(job_id, take_key)
+    # A deferred item may have become due since the periodic task last ran.
+    if item is None and taking.make_due_items_available():
+        item = ready_items.take(job_id, take_key)
+    return {"item": _serialize_item(item) if item else None}
+
+
+def _tags_required_by_trigger(request: HttpRequest, queue: Queue) -> list[str]:
+    """A job that a queue trigger started gets only the items with that trigger's tags."""
     job = calling_job(request)
-    queue = fetch_named(request, Queue.objects.only("folder"), working_role(request), name, folder)
-    tags = [*body.tags, *(job.process_spec.get("item_tags", {}).get(str(queue.pk), []) if job else [])]
-    line, key = taking.ReadyItems(queue.pk, tags, body.reference), request_key(request, queue)
-    item = line.take(job_id_of(request), key) or (
-        line.take(job_id_of(request), key) if taking.release_deferred() else None
-    )
-    return {"item": shown([item])[0] if item else None}
+    if job is None:
+        return []
+    return job.process_spec.get("item_tags", {}).get(str(queue.pk), [])
 
 
 @router.post("/items/{item_id}/settle", auth=Bearer(even_if_suspended=True))
 @transaction.atomic
 def settle_item(request: HttpRequest, item_id: Id, body: Settle) -> Json:
-    """Also for a job that was thought lost. `deferred` needs `not_before`."""
-    item = fetch(request, settling.locked().defer("data"), working_role(request), pk=item_id)
-    try:
-        not_before = (
-            in_zone(parse_datetime(body.not_before or ""), timezone.get_current_timezone())
-            if body.ending == "deferred"
-            else None
-        )
-    except ValidationError as error:
-        raise ValidationError({"not_before": error}) from None
+    """Ends the attempt at an item. A lost job may do this too. `deferred` needs `not_before`."""
+    items = settling.lock_items().defer("data", "queue__schema")
+    item = fetch(request, items, role_to_process_items(request), pk=item_id)
+    result = AttemptResult(body.ending)
+    not_before = None
+    if result == AttemptResult.DEFERRED:
+        not_before = _parse_not_before(body.not_before or "")
     job = calling_job(request)
-    error_text = logs.masker_for(job).mask_text(body.error) if job and body.error else body.error
+    error = body.error
+    if job and error:
+        error = logs.masker_for(job).mask_text(error)
     settling.settle(
         item,
-        job_id_of(request),
-        AttemptResult(body.ending),
-        error=error_text,
+        calling_job_id(request),
+        result,
+        error=error,
         output=body.output,
         not_before=not_before,
     )
     return {"id": item.pk, "status": item.status}
 
 
+def _parse_not_before(text: str) -> datetime:
+    try:
+        return in_zone(parse_datetime(text), timezone.get_current_timezone())
+    except ValidationError as error:
+        raise ValidationError({"not_before": error}) from None
+
+
 @router.get("/items/{item_id}")
 def read_item(request: HttpRequest, item_id: Id) -> Json:
     item = fetch(request, Item.objects.all(), Role.VIEWER, pk=item_id)
     attempts = item.attempts.order_by("pk").values("job", "started_at", "finished_at", "ending", "error")
-    return shown([item])[0] | {"attempts": list(attempts)}
+    return _serialize_item(item) | {"attempts": list(attempts)}
 
 
-@router.post("/items/{item_id}/retry", openapi_extra=_body(_ITEM))
+@router.post("/items/{item_id}/retry", openapi_extra=_describe_body(ITEM_SCHEMA))
 def retry_item(request: HttpRequest, item_id: Id) -> Json:
-    """The body may hold fields to change first."""
+    """Makes a failed or abandoned item new again. The body may have fields to change first."""
     item = fetch(request, Item.objects.all(), Role.OPERATOR, pk=item_id)
-    item = settling.retry(item.pk, read_object(request) if request.body else None)
+    changes = read_object(request) if request.body else None
+    item = settling.retry(item.pk, changes)
     audit.record(caller_of(request), "retried", item)
-    return shown([item])[0]
+    return _serialize_item(item)
 
 
 @router.delete("/items/{item_id}", response={204: None})
 def delete_item(request: HttpRequest, item_id: Id) -> HttpResponse:
-    settling.delete(fetch(request, Item.objects.all(), Role.EDITOR, pk=item_id).pk, caller_of(request))
+    item = fetch(request, Item.objects.all(), Role.EDITOR, pk=item_id)
+    settling.delete(item.pk, caller_of(request))
     return HttpResponse(status=204)
 
 

@@ -1,3 +1,5 @@
+"""Registers queues for editing through forms, the API and YAML."""
+
 from django.apps import AppConfig
 
 

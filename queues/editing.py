@@ -1,3 +1,5 @@
+"""Adds the item counts to a queue's entry in the API."""
+
 from collections.abc import Mapping, Sequence
 
 from django.db.models import Count
@@ -7,11 +9,10 @@ from queues.models import Item, ItemStatus, Queue
 
 
 def item_counts(queues: Sequence[Queue]) -> list[dict[str, int]]:
-    """For each queue, how many items it has in each status."""
+    """Returns the number of items in each status, for each queue."""
     counts = {queue.pk: dict.fromkeys(ItemStatus.values, 0) for queue in queues}
-    for queue_id, status, count in (
-        Item.objects.filter(queue__in=queues).values_list("queue", "status").annotate(Count("pk"))
-    ):
+    items = Item.objects.filter(queue__in=queues)
+    for queue_id, status, count in items.values_list("queue", "status").annotate(Count("pk")):
         counts[queue_id][status] = count
     return [counts[queue.pk] for queue in queues]
 

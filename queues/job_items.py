@@ -1,46 +1,59 @@
-"""What becomes of the items that a job still holds when it ends."""
+"""Settles the items that a job has taken and not settled by the time it ends."""
 
 from django.db import transaction
 
 from queues import settling
-from queues.models import AttemptResult, Item, ItemStatus
+from queues.models import UNSETTLED, AttemptResult, Item, ItemStatus
 from robots.models import ACTIVE, Job, Status
 
 
 def settle_items_of(job: Job) -> None:
-    # A lost job's true result may yet settle an item that has been called abandoned.
-    unsettled = [ItemStatus.IN_PROGRESS, ItemStatus.ABANDONED, ItemStatus.NEW]
-    for item in settling.locked(job=job, status__in=unsettled).order_by("pk"):
+    for item in settling.lock_items(job=job, status__in=UNSETTLED).order_by("pk"):
         if item.status == ItemStatus.IN_PROGRESS:
-            _release(item, job)
-        elif item.settles_by_exit_code and (ending := _ending_by_exit_code(job)):
-            last = item.attempts.order_by("pk").last()
-            if last and last.ending == AttemptResult.ABANDONED:
-                settling.settle(item, job.pk, ending, error=_error_of(job))
+            _settle_item_in_progress(item, job)
+        else:
+            _correct_abandoned_attempt(item, job)
 
 
-def _ending_by_exit_code(job: Job) -> AttemptResult | None:
-    if job.exit_code is None or job.status == Status.INTERRUPTED:
+def settle_orphaned_items() -> None:
+    """Settles the items that a job took at the very moment when it ended."""
+    in_progress = Item.objects.filter(status=ItemStatus.IN_PROGRESS, job__isnull=False)
+    orphans = in_progress.exclude(job__status__in=ACTIVE)
+    for job in Job.objects.filter(pk__in=orphans.values("job")):
+        with transaction.atomic():
+            settle_items_of(job)
+
+
+def _settle_item_in_progress(item: Item, job: Job) -> None:
+    if job.could_not_start or not job.started_at:
+        settling.release(item)
+        return
+    result = _result_from_exit_code(item, job)
+    if result:
+        settling.end_attempt(item, result, _error_of(job))
+    else:
+        error = f"Job {job.pk} ended as {job.status} without settling it."
+        settling.end_attempt(item, AttemptResult.ABANDONED, error)
+
+
+def _correct_abandoned_attempt(item: Item, job: Job) -> None:
+    """The item was abandoned when its job was lost. The job's true result may settle it after all."""
+    result = _result_from_exit_code(item, job)
+    if result is None:
+        return
+    last_attempt = item.attempts.order_by("pk").last()
+    if last_attempt and last_attempt.ending == AttemptResult.ABANDONED:
+        settling.settle(item, job.pk, result, error=_error_of(job))
+
+
+def _result_from_exit_code(item: Item, job: Job) -> AttemptResult | None:
+    """Returns None if the job's exit code says nothing about this item."""
+    if not item.settles_by_exit_code or job.exit_code is None or job.status == Status.INTERRUPTED:
         return None
-    return AttemptResult.SYSTEM_FAILURE if job.exit_code else AttemptResult.DONE
+    return AttemptResult.DONE if job.exit_code == 0 else AttemptResult.SYSTEM_FAILURE
 
 
 def _error_of(job: Job) -> str:
-    return f"{job.reason}\n{job.last_lines}".strip() if job.exit_code else ""
-
-
-def _release(item: Item, job: Job) -> None:
-    if job.could_not_start or not job.started_at:
-        settling.release(item)
-    elif item.settles_by_exit_code and (ending := _ending_by_exit_code(job)):
-        settling.end_attempt(item, ending, _error_of(job))
-    else:
-        settling.end_attempt(item, AttemptResult.ABANDONED, f"Job {job.pk} ended as {job.status} without settling it.")
-
-
-def release_orphans() -> None:
-    """Those that were taken in the very instant in which their job ended."""
-    held = Item.objects.filter(status=ItemStatus.IN_PROGRESS, job__isnull=False).exclude(job__status__in=ACTIVE)
-    for job in Job.objects.filter(pk__in=held.values("job")):
-        with transaction.atomic():
-            settle_items_of(job)
+    if not job.exit_code:
+        return ""
+    return f"{job.reason}\n{job.last_lines}".strip()

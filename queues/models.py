@@ -1,7 +1,9 @@
+"""Work queues, their items, and the attempts to process an item."""
+
 import uuid
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING
 
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator
@@ -16,6 +18,11 @@ from orchestrator.db.blobs import Blob
 from orchestrator.text.words import pluralize
 from robots.models import Job
 
+if TYPE_CHECKING:
+    from jsonschema.protocols import Validator
+
+DELETE_BATCH_SIZE = 5000
+# An item without a deadline gets this `due_by`, so that it sorts last on every database.
 NO_DEADLINE = datetime(9999, 1, 1, tzinfo=UTC)
 
 
@@ -27,63 +34,79 @@ class ItemStatus(models.TextChoices):
     ABANDONED = "abandoned"
 
 
-STUCK = (ItemStatus.FAILED, ItemStatus.ABANDONED)
+FAILED_OR_ABANDONED = (ItemStatus.FAILED, ItemStatus.ABANDONED)
 UNSETTLED = (ItemStatus.NEW, ItemStatus.IN_PROGRESS, ItemStatus.ABANDONED)
 
 
-def validator_for(schema: Any) -> Any:
-    import jsonschema  # Slow to import, and most queues have no schema.
+def validator_for(schema: dict[str, object]) -> "Validator":
+    # These libraries are slow to import, and most queues have no schema.
+    import jsonschema
     import referencing
 
-    kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
-    # With a registry of its own it fetches no address that a schema names.
-    return kind(schema, registry=referencing.Registry())
+    validator_class = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    # An empty registry stops jsonschema from downloading the URLs that a schema refers to.
+    return validator_class(schema, registry=referencing.Registry())
 
 
-def validate_schema(schema: Any) -> None:
+def validate_schema(schema: object) -> None:
     from jsonschema import SchemaError
 
     if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
-        raise ValidationError("A JSON Schema is a mapping, such as {required: [amount]}.")
+        raise ValidationError("A JSON Schema must be a mapping, such as {required: [amount]}.")
     try:
         validator_for(schema).check_schema(schema)
     except SchemaError as error:
         raise ValidationError(f"This is not a JSON Schema: {error.message}.") from None
     except ValueError:
-        raise ValidationError("Its $schema is not an address.") from None
+        raise ValidationError("The value of $schema is not a valid URL.") from None
 
 
 class Queue(NamedPerFolder):
-    unique_references = models.BooleanField(default=False, help_text="A reference that it already has adds nothing.")
+    unique_references = models.BooleanField(
+        default=False,
+        help_text="Do not add an item if the queue already has one with the same reference.",
+    )
     max_retries = models.PositiveSmallIntegerField(
         default=0,
         validators=[MaxValueValidator(1000)],
-        help_text="After a system failure. A business failure is final.",
+        help_text="How many times an item is retried after a system failure. A business failure is final.",
     )
-    retry_delay = DurationField(null=True, blank=True, shortest="0s", help_text="Before each retry: 5m.")
+    retry_delay = DurationField(
+        null=True,
+        blank=True,
+        shortest="0s",
+        help_text="How long to wait before each retry. Example: 5m.",
+    )
     retry_abandoned = models.BooleanField(
-        default=False, help_text="Offer an item again whose job ended without settling it. Its work may be done twice."
+        default=False,
+        help_text="Retry an item if its job ended without settling it. The work may then be done twice.",
     )
     schema = models.JSONField(
         null=True,
         blank=True,
         validators=[validate_schema],
-        help_text="A JSON Schema, in JSON or YAML, that items' data must fit.",
+        help_text="A JSON Schema, written in JSON or YAML. The data of every item must match it.",
     )
 
     def waiting_work(self) -> str:
         count = self.items.filter(status__in=UNSETTLED).count()
         return pluralize(count, "unsettled item") if count else ""
 
-    def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
-        # In portions, since Django loads what it deletes.
-        while ids := list(self.items.values_list("pk", flat=True)[:5000]):
-            Item.objects.filter(pk__in=ids).only("pk").delete()
-        return super().delete(*args, **kwargs)
+    def delete(self, using: object = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
+        # Django loads all the rows that it deletes into memory, so delete the items in batches.
+        while True:
+            item_ids = list(self.items.values_list("pk", flat=True)[:DELETE_BATCH_SIZE])
+            if not item_ids:
+                return super().delete(using, keep_parents)
+            Item.objects.filter(pk__in=item_ids).only("pk").delete()
 
 
 class TagSet(models.Model):
-    """Each combination of tags in a queue, so that one index finds the next item with given tags."""
+    """A combination of tags that occurs in a queue.
+
+    A take first looks up the combinations that include its tags. For each of them, an index
+    then finds the next item.
+    """
 
     queue = models.ForeignKey(Queue, models.CASCADE, related_name="tag_sets", db_index=False)
     key = models.CharField(max_length=600)
@@ -96,18 +119,26 @@ class TagSet(models.Model):
 
     @staticmethod
     def key_of(tags: Iterable[str]) -> str:
+        """Each tag stands between line breaks, so a substring search matches only whole tags."""
         return "".join(f"\n{tag}\n" for tag in sorted(tags))
 
 
 class Item(models.Model):
     queue = models.ForeignKey(Queue, models.CASCADE, related_name="items")
-    reference = models.CharField(max_length=500, blank=True, db_index=True, help_text="What people know it by.")
+    reference = models.CharField(
+        max_length=500,
+        blank=True,
+        db_index=True,
+        help_text="The name that people know the item by, such as an invoice number.",
+    )
     data = models.JSONField(default=dict, blank=True, null=True)
     tags = ListField()
     priority = PriorityField()
     not_before = DateTimeField(null=True, blank=True)
     deadline = DateTimeField(
-        null=True, blank=True, help_text="Of two with one priority, the earlier deadline goes first."
+        null=True,
+        blank=True,
+        help_text="Among items with the same priority, the one with the earliest deadline is taken first.",
     )
 
     status = models.CharField(max_length=12, choices=ItemStatus, default=ItemStatus.NEW, editable=False)
@@ -117,18 +148,20 @@ class Item(models.Model):
     created_at = models.DateTimeField("created", default=timezone.now, editable=False)
     created_by = models.CharField(max_length=200, default="", editable=False)
     uid = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
-    batch_key = models.CharField(max_length=64, null=True, editable=False)  # noqa: DJ001  of the request that added it
+    # This is the idempotency key of the request that added the item.
+    batch_key = models.CharField(max_length=64, null=True, editable=False)  # noqa: DJ001
     has_files = models.BooleanField(default=False, editable=False)
     is_unique = models.BooleanField(default=False, editable=False)
 
-    # Its latest attempt.
+    # These fields describe the latest attempt.
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="items", editable=False)
     take_key = models.CharField(max_length=64, null=True, editable=False)  # noqa: DJ001
     settles_by_exit_code = models.BooleanField(default=False, editable=False)
     started_at = models.DateTimeField("started", null=True, editable=False)
     finished_at = models.DateTimeField("finished", null=True, editable=False)
 
-    # Its place in line. Deferred items stay out of it, so that a million of them slow nothing down.
+    # These fields decide when the item is taken. A deferred item is not available, which keeps it
+    # out of the indexes that a take reads. So even a million deferred items slow nothing down.
     is_available = models.BooleanField(default=False, editable=False)
     available_at = models.DateTimeField(editable=False)
     due_by = models.DateTimeField(editable=False)
@@ -167,12 +200,15 @@ class Item(models.Model):
         return reverse("admin:queues_item_change", args=[self.pk])
 
     def line_up(self, not_before: datetime | None = None) -> None:
-        """Makes it new. The caller saves it."""
+        """Makes the item new, so that it can be taken from `not_before` on. The caller saves it."""
         now = timezone.now()
-        self.status, self.not_before, self.finished_at = ItemStatus.NEW, not_before or self.not_before, None
+        self.status = ItemStatus.NEW
+        self.not_before = not_before or self.not_before
+        self.finished_at = None
         self.available_at = max(self.not_before or now, now)
         self.is_available = self.available_at <= now
-        self.due_by, self.tag_key = self.deadline or NO_DEADLINE, TagSet.key_of(self.tags)
+        self.due_by = self.deadline or NO_DEADLINE
+        self.tag_key = TagSet.key_of(self.tags)
 
 
 class AttemptResult(models.TextChoices):
@@ -184,7 +220,7 @@ class AttemptResult(models.TextChoices):
 
 
 class Attempt(models.Model):
-    """One that has ended. The one under way is on the item itself."""
+    """An attempt that has ended. The attempt in progress is stored on the item itself."""
 
     item = models.ForeignKey(Item, models.CASCADE, related_name="attempts")
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="attempts")

@@ -1,22 +1,40 @@
-"""Items as the API and a job's event file show them."""
+"""Serializes items for the API and for a job's event file."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 from queues.models import Item, ItemFile
 
-SHOWN = (
-    *("id", "reference", "data", "tags", "priority", "not_before", "deadline", "status", "output", "error"),
-    *("created_at", "started_at", "finished_at", "retries"),
-)
 
-
-def shown(items: Sequence[Item]) -> list[dict[str, Any]]:
-    files = defaultdict(list)
-    if with_files := [item for item in items if item.has_files]:
-        for file in ItemFile.objects.filter(item__in=with_files).order_by("pk"):
-            files[file.item_id].append({"id": file.pk, "name": file.name, "role": file.role})
+def shown(items: Sequence[Item]) -> list[dict[str, object]]:
+    files_by_item = _serialize_files(items)
     return [
-        {name: getattr(item, name) for name in SHOWN} | {"job": item.job_id, "files": files[item.pk]} for item in items
+        {
+            "id": item.pk,
+            "reference": item.reference,
+            "data": item.data,
+            "tags": item.tags,
+            "priority": item.priority,
+            "not_before": item.not_before,
+            "deadline": item.deadline,
+            "status": item.status,
+            "output": item.output,
+            "error": item.error,
+            "created_at": item.created_at,
+            "started_at": item.started_at,
+            "finished_at": item.finished_at,
+            "retries": item.retries,
+            "job": item.job_id,
+            "files": files_by_item[item.pk],
+        }
+        for item in items
     ]
+
+
+def _serialize_files(items: Sequence[Item]) -> dict[int, list[dict[str, object]]]:
+    files_by_item: dict[int, list[dict[str, object]]] = defaultdict(list)
+    items_with_files = [item for item in items if item.has_files]
+    if items_with_files:
+        for file in ItemFile.objects.filter(item__in=items_with_files).order_by("pk"):
+            files_by_item[file.item_id].append({"id": file.pk, "name": file.name, "role": file.role})
+    return files_by_item

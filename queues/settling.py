@@ -1,92 +1,151 @@
-"""How an attempt at an item ends, and what follows. The item's row must be locked."""
+"""Ends attempts, and retries or deletes items.
+
+The functions that take an `Item` expect the caller to have locked it with `lock_items`.
+"""
 
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from queues import adding
-from queues.models import STUCK, Attempt, AttemptResult, Item, ItemStatus
+from queues.models import FAILED_OR_ABANDONED, Attempt, AttemptResult, Item, ItemStatus
 
-MAX_ERROR = 20_000
-# An item that brings its robot down would otherwise be offered for ever.
-LEAST_RETRIES_WHEN_ABANDONED = 3
-STATUS_AFTER = {AttemptResult.DONE: ItemStatus.DONE, AttemptResult.ABANDONED: ItemStatus.ABANDONED}
-CHANGED = ("status", "output", "error", "retries", "finished_at", "not_before", "available_at", "is_available")
+MAX_ERROR_LENGTH = 20_000
+# With `retry_abandoned`, an item gets this many retries, or `max_retries` if that is more.
+# Without a limit, an item that crashes its robot would be retried for ever.
+MIN_RETRIES_WHEN_ABANDONED = 3
+# An item gets this status if no retry follows the attempt.
+FINAL_STATUS = {
+    AttemptResult.DONE: ItemStatus.DONE,
+    AttemptResult.BUSINESS_FAILURE: ItemStatus.FAILED,
+    AttemptResult.SYSTEM_FAILURE: ItemStatus.FAILED,
+    AttemptResult.ABANDONED: ItemStatus.ABANDONED,
+}
 
 
-def locked(**lookup: Any) -> Any:
-    return Item.objects.filter(**lookup).select_related("queue").select_for_update(of=["self"])
+def lock_items(**filters: object) -> QuerySet[Item]:
+    """Returns a queryset that locks the items, but not their queue."""
+    return Item.objects.filter(**filters).select_related("queue").select_for_update(of=["self"])
 
 
 def end_attempt(
-    item: Item, ending: AttemptResult, error: str = "", output: Any = None, not_before: datetime | None = None
+    item: Item,
+    result: AttemptResult,
+    error: str = "",
+    output: object = None,
+    not_before: datetime | None = None,
 ) -> None:
+    """Records the attempt. The item then becomes new again, or gets its final status."""
     now = timezone.now()
-    item.error, item.output = error[:MAX_ERROR], output
-    Attempt.objects.create(item=item, job_id=item.job_id, started_at=item.started_at, ending=ending, error=item.error)
-    allowed = 0
-    if ending == AttemptResult.SYSTEM_FAILURE:
-        allowed = item.queue.max_retries
-    elif ending == AttemptResult.ABANDONED and item.queue.retry_abandoned:
-        allowed = max(item.queue.max_retries, LEAST_RETRIES_WHEN_ABANDONED)
-    if ending == AttemptResult.DEFERRED:
+    item.error = error[:MAX_ERROR_LENGTH]
+    item.output = output
+    item.take_key = None
+    Attempt.objects.create(
+        item=item,
+        job_id=item.job_id,
+        started_at=item.started_at,
+        ending=result,
+        error=item.error,
+    )
+    if result == AttemptResult.DEFERRED:
         item.line_up(not_before)
-    elif item.retries < allowed:
+    elif item.retries < _allowed_retries(item, result):
         item.retries += 1
         item.line_up(now + (item.queue.retry_delay or timedelta()))
     else:
-        item.status, item.finished_at, item.is_available = STATUS_AFTER.get(ending, ItemStatus.FAILED), now, False
-    item.take_key = None
-    item.save(update_fields=[*CHANGED, "take_key"])
+        item.status = FINAL_STATUS[result]
+        item.finished_at = now
+        item.is_available = False
+    item.save(
+        update_fields=[
+            "status",
+            "output",
+            "error",
+            "retries",
+            "finished_at",
+            "not_before",
+            "available_at",
+            "is_available",
+            "take_key",
+        ]
+    )
     if item.is_available:
         adding.announce(item.queue, [item])
 
 
-def settle(item: Item, job_id: int | None, ending: AttemptResult, **result: Any) -> None:
-    """On the word of the job that took it, or with no job, of a person. It may be repeated."""
+def _allowed_retries(item: Item, result: AttemptResult) -> int:
+    if result == AttemptResult.SYSTEM_FAILURE:
+        return item.queue.max_retries
+    if result == AttemptResult.ABANDONED and item.queue.retry_abandoned:
+        return max(item.queue.max_retries, MIN_RETRIES_WHEN_ABANDONED)
+    return 0
+
+
+def settle(
+    item: Item,
+    job_id: int | None,
+    result: AttemptResult,
+    *,
+    error: str = "",
+    output: object = None,
+    not_before: datetime | None = None,
+) -> None:
+    """Ends the attempt with the result that a job reports, or a person if `job_id` is None.
+
+    Reporting the same result again changes nothing, so a request can be repeated.
+    """
     if job_id is not None and item.job_id != job_id:
-        raise ValidationError("This job does not hold the item. Another may have taken it since.", code="conflict")
+        message = "The item is not taken by this job. Another job may have taken it since."
+        raise ValidationError(message, code="conflict")
     if item.status != ItemStatus.IN_PROGRESS:
-        last = item.attempts.order_by("pk").last()
-        if last and last.ending == ending:
+        last_attempt = item.attempts.order_by("pk").last()
+        if last_attempt and last_attempt.ending == result:
             return
-        if last is None or last.ending != AttemptResult.ABANDONED:
+        if last_attempt is None or last_attempt.ending != AttemptResult.ABANDONED:
             raise ValidationError(f"The item is {item.status}, not in progress.", code="conflict")
-        # The job has turned up after all, which also cancels a retry that nobody has taken.
-        last.delete()
-        item.retries = max(0, item.retries - (item.status == ItemStatus.NEW))
-    end_attempt(item, ending, **result)
+        # The attempt was not abandoned after all, so the true result replaces it.
+        last_attempt.delete()
+        if item.status == ItemStatus.NEW:
+            # The item was waiting for a retry, which no longer counts.
+            item.retries = max(0, item.retries - 1)
+    end_attempt(item, result, error, output, not_before)
 
 
 def release(item: Item) -> None:
-    """Its job never started, so this was no attempt."""
-    item.job = item.started_at = None
+    """Makes the item new again without recording an attempt, because its job never started."""
+    item.job = None
+    item.started_at = None
     item.line_up()
+    # The time that the item has already waited still counts for a trigger's `max_wait`.
     item.available_at = min(item.available_at, item.not_before or item.created_at)
     item.save()
     adding.announce(item.queue, [item])
 
 
 @transaction.atomic
-def retry(item_id: int, entry: dict[str, Any] | None = None) -> Item:
-    """By a person, who may change it first. It gets its automatic retries anew."""
-    item: Item = locked(pk=item_id).get()
-    if item.status not in STUCK and not (entry and item.status == ItemStatus.NEW):
-        raise ValidationError(
-            f"{item} is {item.status}. Only a failed or abandoned item can be retried.", code="conflict"
-        )
-    reference = item.reference
-    adding.ItemReader(item.queue).read(entry or {}, item)
-    if item.reference != reference:
+def retry(item_id: int, changes: dict[str, object] | None = None) -> Item:
+    """Makes the item new at a person's request, and resets its count of automatic retries.
+
+    With `changes`, this also edits an item that is still new.
+    """
+    item = lock_items(pk=item_id).get()
+    is_edit_of_new_item = bool(changes) and item.status == ItemStatus.NEW
+    if item.status not in FAILED_OR_ABANDONED and not is_edit_of_new_item:
+        message = f"{item} is {item.status}. Only a failed or abandoned item can be retried."
+        raise ValidationError(message, code="conflict")
+    old_reference = item.reference
+    adding.ItemReader(item.queue).read(changes or {}, item)
+    if item.reference != old_reference:
         item.is_unique = item.queue.unique_references and bool(item.reference)
         if item.is_unique and item.queue.items.filter(reference=item.reference).exists():
             raise ValidationError({"reference": "The queue already has this reference."})
-    item.retries, item.error = 0, ""
+    item.retries = 0
+    item.error = ""
     item.line_up()
     item.save()
     adding.announce(item.queue, [item])
@@ -94,23 +153,27 @@ def retry(item_id: int, entry: dict[str, Any] | None = None) -> Item:
 
 
 def may_be_marked_done(item: Item) -> bool:
-    return item.status in STUCK or (item.status == ItemStatus.IN_PROGRESS and not item.job_id)
+    is_taken_by_person = item.status == ItemStatus.IN_PROGRESS and not item.job_id
+    return item.status in FAILED_OR_ABANDONED or is_taken_by_person
 
 
 @transaction.atomic
 def mark_done(item_id: int) -> None:
-    """By a person, who has seen that its work is done."""
-    item: Item = locked(pk=item_id).get()
+    """Settles the item as done, for a person who has checked that its work was done."""
+    item = lock_items(pk=item_id).get()
     if not may_be_marked_done(item):
         raise ValidationError(f"{item} has changed meanwhile, and is {item.status}.", code="conflict")
-    item.job = item.started_at = None
+    item.job = None
+    item.started_at = None
     end_attempt(item, AttemptResult.DONE, output=item.output)
 
 
 @transaction.atomic
 def delete(item_id: int, caller: Caller) -> None:
-    for item in locked(pk=item_id):
-        if item.status == ItemStatus.IN_PROGRESS and item.job_id:
-            raise ValidationError(f"{item} is held by job {item.job_id}.", code="conflict")
-        audit.record(caller, "deleted", item)
-        item.delete()
+    item = lock_items(pk=item_id).first()
+    if item is None:
+        return
+    if item.status == ItemStatus.IN_PROGRESS and item.job_id:
+        raise ValidationError(f"{item} is in progress in job {item.job_id}.", code="conflict")
+    audit.record(caller, "deleted", item)
+    item.delete()

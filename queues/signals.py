@@ -1,4 +1,6 @@
+"""Tells the apps above this one that a queue has new work."""
+
 from django.dispatch import Signal
 
-# queue_id: it has items to take that it did not have before. Sent inside the transaction.
+# This is sent with `queue_id` when items become available, before the transaction commits.
 items_added = Signal()

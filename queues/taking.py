@@ -1,4 +1,4 @@
-"""The line of available items. Looking at it and taking from it cost the same however long it is."""
+"""Finds, counts and takes the items that are ready. The cost does not grow with the queue's length."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -10,91 +10,135 @@ from django.utils import timezone
 from queues.models import Item, ItemStatus, TagSet
 from queues.signals import items_added
 
-IN_LINE = ("-priority", "due_by", "pk")
-MAX_LINES = 20
-CHANGED = ("status", "is_available", "started_at", "finished_at", "job", "take_key", "settles_by_exit_code")
-
-
-Keys = tuple[str, ...] | None  # combinations of tags; None is any
-
-
-def _matching(queue_id: int, reference: str | None, keys: Keys) -> QuerySet[Item]:
-    given = {"queue": queue_id, "reference": reference, "tag_key__in": keys}
-    return Item.objects.filter(**{name: value for name, value in given.items() if value is not None})
-
-
-def _in_order(queue_id: int, reference: str | None, keys: Keys) -> QuerySet[Item]:
-    return _matching(queue_id, reference, keys).filter(is_available=True).order_by(*IN_LINE)
-
-
-def _head(queue_id: int, reference: str | None, keys: Keys, lock: bool) -> QuerySet[Item]:
-    items = _in_order(queue_id, reference, keys)
-    return (items.select_for_update(skip_locked=True) if lock else items)[:1]
+# With more matching combinations of tags than this, one query that sorts replaces a query for each.
+MAX_SEPARATE_QUERIES = 20
 
 
 class ReadyItems:
-    """A queue's available items that carry all of `tags`."""
+    """The available items of a queue that have all of `tags`, and the `reference` if one is given."""
 
     def __init__(self, queue_id: int, tags: Sequence[str] = (), reference: str | None = None) -> None:
-        self._queue_id, self._reference = queue_id, reference
-        self._keys: Keys = None
-        if tags:
-            sets = TagSet.objects.filter(queue=queue_id, key__contains=TagSet.key_of(tags[:1]))
-            keys = sets.values_list("key", flat=True)
-            self._keys = tuple(key for key in keys if all(TagSet.key_of([tag]) in key for tag in tags))
+        self._queue_id = queue_id
+        self._reference = reference
+        # None means that the items may have any tags.
+        self._tag_keys = _find_tag_keys(queue_id, tags) if tags else None
 
-    @property
-    def all_items(self) -> QuerySet[Item]:
-        return _matching(self._queue_id, self._reference, self._keys)
+    def _filter_items(self, tag_keys: list[str] | None, **filters: object) -> QuerySet[Item]:
+        if self._reference is not None:
+            filters["reference"] = self._reference
+        if tag_keys is not None:
+            filters["tag_key__in"] = tag_keys
+        return Item.objects.filter(queue=self._queue_id, **filters)
 
-    def _parts(self) -> list[tuple[int, str | None, Keys]]:
-        """Each combination of tags is in order in the index. Together they would have to be sorted."""
-        keys = self._keys
-        parts = [keys] if keys is None or len(keys) > MAX_LINES else [(key,) for key in keys]
-        return [(self._queue_id, self._reference, part) for part in parts]
+    def _ordered_querysets(self) -> list[QuerySet[Item]]:
+        """Returns querysets that together contain the ready items, each in the order of taking.
+
+        The index is sorted within one combination of tags. A query for several combinations
+        would have to sort all their items, so each combination gets its own query.
+        """
+        if self._tag_keys is None or len(self._tag_keys) > MAX_SEPARATE_QUERIES:
+            querysets = [self._filter_items(self._tag_keys, is_available=True)]
+        else:
+            querysets = [self._filter_items([key], is_available=True) for key in self._tag_keys]
+        return [items.order_by("-priority", "due_by", "pk") for items in querysets]
 
     def count(self, up_to: int) -> int:
-        return min(up_to, sum(_in_order(*part).values("pk")[:up_to].count() for part in self._parts()))
+        total = sum(items.values("pk")[:up_to].count() for items in self._ordered_querysets())
+        return min(total, up_to)
 
     def waiting_since(self) -> datetime | None:
-        """Only for a line that is known to be short."""
-        since: datetime | None = self.all_items.filter(is_available=True).aggregate(since=Min("available_at"))["since"]
+        """This reads every ready item, so call it only when there are few."""
+        items = self._filter_items(self._tag_keys, is_available=True)
+        since: datetime | None = items.aggregate(since=Min("available_at"))["since"]
         return since
 
     def has_unfinished(self) -> bool:
-        return self.all_items.filter(status__in=[ItemStatus.NEW, ItemStatus.IN_PROGRESS]).exists()
+        """Whether any matching item is ready, deferred or in progress."""
+        unfinished = [ItemStatus.NEW, ItemStatus.IN_PROGRESS]
+        return self._filter_items(self._tag_keys, status__in=unfinished).exists()
 
     def first(self, *, lock: bool = False) -> Item | None:
-        heads = [item for part in self._parts() for item in _head(*part, lock)]
-        return min(heads, key=lambda item: (-item.priority, item.due_by, item.pk), default=None)
+        candidates: list[Item] = []
+        for items in self._ordered_querysets():
+            if lock:
+                # A locked item is being taken by another job right now.
+                items = items.select_for_update(skip_locked=True)
+            candidates.extend(items[:1])
+        return min(candidates, key=lambda item: (-item.priority, item.due_by, item.pk), default=None)
 
     def take(
-        self, job_id: int | None, take_key: str | None = None, *, settles_by_exit_code: bool = False
+        self,
+        job_id: int | None,
+        take_key: str | None = None,
+        *,
+        settles_by_exit_code: bool = False,
     ) -> Item | None:
-        """A take that is repeated with its key, after a lost reply, gets the same item."""
+        """Takes the first item. If the answer is lost, a take with the same key gets the same item."""
         try:
             with transaction.atomic():
-                if item := self.first(lock=True):
-                    hold(item, job_id, take_key, settles_by_exit_code=settles_by_exit_code)
+                item = self.first(lock=True)
+                if item:
+                    mark_taken(item, job_id, take_key, settles_by_exit_code=settles_by_exit_code)
                     return item
-        except IntegrityError:  # The key has its item already. Looking for it first would slow every take.
+        except IntegrityError:
+            # An earlier take has used this key. Checking that first would add a query to every take.
             pass
-        return Item.objects.filter(take_key=take_key, status=ItemStatus.IN_PROGRESS).first() if take_key else None
+        if not take_key:
+            return None
+        try:
+            return Item.objects.get(take_key=take_key, status=ItemStatus.IN_PROGRESS)
+        except Item.DoesNotExist:
+            return None
 
 
-def hold(item: Item, job_id: int | None, take_key: str | None = None, *, settles_by_exit_code: bool = False) -> None:
-    """The item's row must be locked."""
-    item.status, item.is_available = ItemStatus.IN_PROGRESS, False
-    item.started_at, item.finished_at = timezone.now(), None
-    item.job_id, item.take_key, item.settles_by_exit_code = job_id, take_key, settles_by_exit_code
-    item.save(update_fields=CHANGED)
+def _find_tag_keys(queue_id: int, tags: Sequence[str]) -> list[str]:
+    """Returns the keys of the queue's combinations of tags that include all of `tags`."""
+    required = [TagSet.key_of([tag]) for tag in tags]
+    # This only narrows the search. On SQLite `contains` ignores case, so every tag is checked below.
+    tag_sets = TagSet.objects.filter(queue=queue_id, key__contains=required[0])
+    keys = tag_sets.values_list("key", flat=True)
+    return [key for key in keys if all(tag_key in key for tag_key in required)]
 
 
-def release_deferred() -> bool:
-    due = Item.objects.filter(status=ItemStatus.NEW, is_available__in=[False], available_at__lte=timezone.now())
-    queues = list(due.values_list("queue", flat=True).distinct())
-    for queue_id in queues:
+def mark_taken(
+    item: Item,
+    job_id: int | None,
+    take_key: str | None = None,
+    *,
+    settles_by_exit_code: bool = False,
+) -> None:
+    """Starts an attempt. The caller must have locked the item's row."""
+    item.status = ItemStatus.IN_PROGRESS
+    item.is_available = False
+    item.started_at = timezone.now()
+    item.finished_at = None
+    item.job_id = job_id
+    item.take_key = take_key
+    item.settles_by_exit_code = settles_by_exit_code
+    item.save(
+        update_fields=[
+            "status",
+            "is_available",
+            "started_at",
+            "finished_at",
+            "job",
+            "take_key",
+            "settles_by_exit_code",
+        ]
+    )
+
+
+def make_due_items_available() -> bool:
+    """Makes the deferred items available whose time has come. Returns whether there were any."""
+    due = Item.objects.filter(
+        status=ItemStatus.NEW,
+        # Django writes `is_available=False` as `NOT is_available`, which SQLite cannot find in an index.
+        is_available__in=[False],
+        available_at__lte=timezone.now(),
+    )
+    queue_ids = list(due.values_list("queue", flat=True).distinct())
+    for queue_id in queue_ids:
         with transaction.atomic():
             due.filter(queue=queue_id).update(is_available=True)
             items_added.send(Item, queue_id=queue_id)
-    return bool(queues)
+    return bool(queue_ids)

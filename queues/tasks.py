@@ -1,7 +1,9 @@
+"""The periodic task that looks after deferred and orphaned items."""
+
 from orchestrator.celery import app, run_each
 from queues import job_items, taking
 
 
 @app.task(name="queues.release_items")
 def release_items() -> None:
-    run_each([taking.release_deferred, job_items.release_orphans])
+    run_each([taking.make_due_items_available, job_items.settle_orphaned_items])

@@ -1,8 +1,12 @@
-"""What the stand-in package calls. OpenOrchestrator lets any robot do anything to a queue element."""
+"""The routes that the OpenOrchestrator compatibility package calls.
+
+OpenOrchestrator calls a queue item an element. It lets any robot change any element, so these
+routes check less than those of `queues.api`.
+"""
 
 import json
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated
 from uuid import UUID
 
 from django.db import transaction
@@ -19,28 +23,32 @@ from orchestrator.api.auth import Bearer, Suspended
 from orchestrator.api.requests import Body, Json, fetch
 from orchestrator.db.locks import exclusive
 from queues import adding, settling, taking
-from queues.api import job_id_of, request_key, working_role
+from queues.api import calling_job_id, idempotency_digest, role_to_process_items
 from queues.models import AttemptResult, Item, ItemStatus, Queue
 from robots import logs
 from robots.tokens import calling_job
 from triggers.engine import pauses
 from triggers.engine.jobs import trigger_of
 
-ENDINGS: dict[str, AttemptResult] = {
+RESULT_BY_STATUS: dict[str, AttemptResult] = {
     ItemStatus.DONE: AttemptResult.DONE,
     ItemStatus.FAILED: AttemptResult.BUSINESS_FAILURE,
     ItemStatus.ABANDONED: AttemptResult.ABANDONED,
 }
 
-router = Router(tags=["the OpenOrchestrator stand-in"])
+router = Router(tags=["the OpenOrchestrator compatibility package"])
 
 
-def _storable(moment: datetime) -> datetime:
-    """Python has years and offsets that a database refuses, and no item is that old or young."""
-    return datetime.fromtimestamp(min(max(moment.timestamp(), 0), 2**33), UTC)
+def _clamp_time(time: datetime) -> datetime:
+    """Limits the time to the years 1970 to 2242, in UTC.
+
+    Python allows years and offsets that a database refuses. No item was created outside this range.
+    """
+    timestamp = min(max(time.timestamp(), 0), 2**33)
+    return datetime.fromtimestamp(timestamp, UTC)
 
 
-Bound = Annotated[datetime, AfterValidator(_storable)]
+ClampedTime = Annotated[datetime, AfterValidator(_clamp_time)]
 
 
 class InQueue(Body):
@@ -48,7 +56,8 @@ class InQueue(Body):
 
 
 class Create(InQueue):
-    elements: list[tuple[Any, Any]] = Field(min_length=1)
+    # Each element is a reference and its data.
+    elements: list[tuple[object, object]] = Field(min_length=1)
     created_by: str | None = Field(None, max_length=200)
 
 
@@ -60,8 +69,8 @@ class Next(InQueue):
 class Listing(InQueue):
     reference: str | int | None
     status: ItemStatus | None
-    start: Bound | None
-    end: Bound | None
+    start: ClampedTime | None
+    end: ClampedTime | None
     offset: int = Field(ge=0, lt=2**31)
     limit: int | None = Field(ge=1, lt=2**31)
 
@@ -79,27 +88,37 @@ class OwnTrigger(Body):
     pause: bool
 
 
-def element_of(item: Item) -> Json:
+def _serialize_element(item: Item) -> Json:
+    # In OpenOrchestrator, an element's data and message are always text.
+    data = item.data
+    if not isinstance(data, str | None):
+        data = json.dumps(data, ensure_ascii=False)
+    message = item.error or None
+    if isinstance(item.output, str):
+        message = item.output
     return {
         "id": item.uid,
         "status": item.status,
-        "data": item.data if isinstance(item.data, str | None) else json.dumps(item.data, ensure_ascii=False),
+        "data": data,
         "reference": item.reference or None,
         "created_date": item.created_at,
         "start_date": item.started_at,
         "end_date": item.finished_at,
-        "message": item.output if isinstance(item.output, str) else item.error or None,
+        "message": message,
         "created_by": item.created_by or None,
     }
 
 
-def _queue(request: HttpRequest, name: str) -> Queue | None:
+def _find_queue(request: HttpRequest, name: str) -> Queue | None:
     caller = caller_of(request)
-    caller.require(working_role(request), caller.home_folder_id)
-    return Queue.objects.filter(folder=caller.home_folder_id, name=our_name(name)).first()
+    caller.require(role_to_process_items(request), caller.home_folder_id)
+    try:
+        return Queue.objects.get(folder=caller.home_folder_id, name=our_name(name))
+    except Queue.DoesNotExist:
+        return None
 
 
-def _new_queue(request: HttpRequest, name: str) -> Queue:
+def _create_queue(request: HttpRequest, name: str) -> Queue:
     caller = caller_of(request)
     with exclusive("new queues"):
         queue, is_new = Queue.objects.get_or_create(folder_id=caller.home_folder_id, name=our_name(name))
@@ -110,61 +129,76 @@ def _new_queue(request: HttpRequest, name: str) -> Queue:
 
 @router.post("/create")
 def create_elements(request: HttpRequest, body: Create) -> Json:
-    queue = _queue(request, body.queue) or _new_queue(request, body.queue)
-    entries = [
-        (f"element {n}", {"reference": reference, "data": data}) for n, (reference, data) in enumerate(body.elements, 1)
-    ]
-    added = adding.add(
-        queue, adding.ItemReader(queue).read_all(entries), body.created_by or "", request_key(request, queue)
-    )
-    return {
-        "element": element_of(added.items[0] if added.items else queue.items.filter(reference=added.duplicates[0])[0])
-    }
+    """Adds the elements and returns the first one. A queue that does not exist is created."""
+    queue = _find_queue(request, body.queue) or _create_queue(request, body.queue)
+    entries = []
+    for number, (reference, data) in enumerate(body.elements, start=1):
+        entries.append((f"element {number}", {"reference": reference, "data": data}))
+    items = adding.ItemReader(queue).read_all(entries)
+    added = adding.add(queue, items, body.created_by or "", idempotency_digest(request, queue))
+    if added.items:
+        return {"element": _serialize_element(added.items[0])}
+    # Every element was a duplicate, so the answer is the existing item with the first reference.
+    existing_item = queue.items.filter(reference=added.duplicates[0])[0]
+    return {"element": _serialize_element(existing_item)}
 
 
 @router.post("/next")
 def next_element(request: HttpRequest, body: Next) -> Json:
-    item = None
-    if queue := _queue(request, body.queue):
-        line = taking.ReadyItems(queue.pk, reference=None if body.reference is None else str(body.reference))
-        item = line.take(job_id_of(request), request_key(request, queue)) if body.take else line.first()
-    return {"element": element_of(item) if item else None}
+    queue = _find_queue(request, body.queue)
+    if queue is None:
+        return {"element": None}
+    reference = None if body.reference is None else str(body.reference)
+    ready_items = taking.ReadyItems(queue.pk, reference=reference)
+    if body.take:
+        item = ready_items.take(calling_job_id(request), idempotency_digest(request, queue))
+    else:
+        item = ready_items.first()
+    return {"element": _serialize_element(item) if item else None}
 
 
 @router.post("/list")
 def list_elements(request: HttpRequest, body: Listing) -> Json:
-    filters = {
-        "reference": body.reference,
-        "status": body.status,
-        "created_at__gte": body.start,
-        "created_at__lte": body.end,
-    }
-    items = Item.objects.filter(
-        queue=_queue(request, body.queue), **{name: value for name, value in filters.items() if value is not None}
-    )
-    return {"elements": list(map(element_of, items.order_by("created_at", "pk")[body.offset :][: body.limit]))}
+    items = Item.objects.filter(queue=_find_queue(request, body.queue))
+    if body.reference is not None:
+        items = items.filter(reference=str(body.reference))
+    if body.status is not None:
+        items = items.filter(status=body.status)
+    if body.start is not None:
+        items = items.filter(created_at__gte=body.start)
+    if body.end is not None:
+        items = items.filter(created_at__lte=body.end)
+    items = items.order_by("created_at", "pk")[body.offset :][: body.limit]
+    return {"elements": [_serialize_element(item) for item in items]}
 
 
 @router.post("/set-status", auth=Bearer(even_if_suspended=True))
 @transaction.atomic
 def set_status(request: HttpRequest, body: SetStatus) -> Json:
-    item: Item = fetch(request, settling.locked(), working_role(request), uid=body.id)
-    job, ended_at = calling_job(request), item.finished_at
-    if caller_of(request).is_suspended and (item.job_id != job_id_of(request) or body.status not in ENDINGS):
+    item = fetch(request, settling.lock_items(), role_to_process_items(request), uid=body.id)
+    job = calling_job(request)
+    job_id = calling_job_id(request)
+    # A lost job may do nothing but settle its own item.
+    settles_own_item = item.job_id == job_id and body.status in RESULT_BY_STATUS
+    if caller_of(request).is_suspended and not settles_own_item:
         raise Suspended
     if body.message is not None:
         item.output = logs.masker_for(job).mask_text(body.message) if job else body.message
+
+    # OpenOrchestrator keeps the end date when an element becomes new or in progress again.
+    finished_at = item.finished_at
     if body.status == ItemStatus.IN_PROGRESS:
-        taking.hold(item, job_id_of(request))
+        taking.mark_taken(item, job_id)
     elif body.status == ItemStatus.NEW:
         item.line_up()
         adding.announce(item.queue, [item])
     else:
-        error, ended_at = "" if body.status == ItemStatus.DONE else str(item.output or ""), timezone.now()
-        item.job_id, item.error = job_id_of(request), error
+        finished_at = timezone.now()
+        item.job_id = job_id
+        item.error = "" if body.status == ItemStatus.DONE else str(item.output or "")
         if item.status != body.status:
-            settling.end_attempt(item, ENDINGS[body.status], error, item.output)
-    item.finished_at = ended_at
+            settling.end_attempt(item, RESULT_BY_STATUS[body.status], item.error, item.output)
+    item.finished_at = finished_at
     item.save()
     return {}
 
@@ -172,19 +206,23 @@ def set_status(request: HttpRequest, body: SetStatus) -> Json:
 @router.post("/delete")
 @transaction.atomic
 def delete_element(request: HttpRequest, body: Element) -> Json:
-    """One that is gone already is no error, so that the call can be repeated."""
-    for item in caller_of(request).restrict(
-        settling.locked(uid=body.id), Role.VIEWER if calling_job(request) else Role.EDITOR
-    ):
-        audit.record(caller_of(request), "deleted", item)
+    """Deletes the element. A missing element is no error, so the call can be repeated."""
+    caller = caller_of(request)
+    role = Role.VIEWER if calling_job(request) else Role.EDITOR
+    item = caller.restrict(settling.lock_items(uid=body.id), role).first()
+    if item:
+        audit.record(caller, "deleted", item)
         item.delete()
     return {}
 
 
 @router.post("/trigger")
 def own_trigger(request: HttpRequest, body: OwnTrigger) -> Json:
+    """Says whether the calling job's trigger is paused. With `pause`, pauses the trigger first."""
     job = calling_job(request)
     trigger = trigger_of(job.origin) if job else None
-    if trigger and body.pause:
+    if trigger is None:
+        return {"is_paused": False}
+    if body.pause:
         pauses.disable(trigger, caller_of(request), "Its robot asked for it.")
-    return {"is_paused": trigger is not None and not trigger.enabled}
+    return {"is_paused": not trigger.enabled}

@@ -1,4 +1,4 @@
-"""Limits that take too long to reach, each brought near."""
+"""Limits that are too high to reach in a test. Each test lowers its limit first."""
 
 import pytest
 
@@ -10,21 +10,21 @@ from tests.support.world import apply
     ("limit", "value", "cause"),
     [("connectors.http.MAX_PAGES", 3, "more than 3 pages"), ("polling.MAX_BYTES", 2**20, "or 1 MB")],
 )
-def test_a_connector_whose_pages_never_end(api, monkeypatch, limit, value, cause):
-    def page(request):
+def test_a_connector_gives_up_on_pages_that_never_end(api, monkeypatch, limit, value, cause):
+    def endless_pages(request):
         number = int(request.query.get("page", 0))
         return 200, [{"id": number, "text": "x" * 2**18}], {"Link": f'</?page={number + 1}>; rel="next"'}
 
     monkeypatch.setattr(f"triggers.connector.{limit}", value)
-    with web_server(page) as server:
+    with web_server(endless_pages) as server:
         api.post("/connections", {"name": "c", "connector": "http", "url": server.url, "objects": [{"name": "o"}]})
         assert cause in api.refusal("POST", "/connections/c/test")[1]
 
 
-def test_a_watched_folder_with_too_many_files(world, api, monkeypatch, tmp_path):
+def test_a_directory_with_too_many_files_is_reported_as_an_error(world, api, monkeypatch, tmp_path):
     monkeypatch.setattr("triggers.file.listing.MAX_FILES", 2)
     for name in "abc":
         (tmp_path / name).touch()
     apply(f"{{queues: [{{name: q}}], triggers: [{{name: t, to_queue: q, file: {{path: {tmp_path}}}}}]}}")
     world.tick(seconds=5)
-    assert "holds more than 2 files" in api.get("/triggers/t")["last_error"]
+    assert "more than 2 files" in api.get("/triggers/t")["last_error"]

@@ -1,3 +1,5 @@
+"""Which history is deleted when it is old, and which must stay."""
+
 import json
 from datetime import timedelta
 
@@ -31,70 +33,88 @@ def prune_after(world, days):
 
 
 def deliver(key):
-    return intake.record(trigger(), key, {"body": key}, files=[intake.StoredFile("a.pdf", Blob.store(b"a"))])
+    """Records an event with one file. Returns None if the trigger has seen the key before."""
+    file = intake.StoredFile("a.pdf", Blob.store(b"a"))
+    return intake.record(trigger(), key, {"body": key}, files=[file])
 
 
-def test_each_kind_goes_in_its_time_and_a_pruned_event_still_cannot_happen_twice(world, monkeypatch):
-    monkeypatch.setattr(retention, "BATCH", 2)
+def row_counts():
+    return {model: model.objects.count() for model in (LogChunk, Job, Event, Blob)}
+
+
+def test_history_is_deleted_when_it_is_old_and_a_deleted_event_is_not_recorded_again(world, monkeypatch):
+    monkeypatch.setattr(retention, "BATCH_SIZE", 2)
     apply(SETUP)
     robot = world.robot()
     for key in "abc":
         deliver(key)
     world.tick()
     robot.work(output=b"paid", exit_code=0)
-    for days, left in [(89, [3, 3, 3, 3]), (2, [0, 3, 3, 3]), (310, [0, 0, 0, 0])]:
-        prune_after(world, days)
-        assert [model.objects.count() for model in (LogChunk, Job, Event, Blob)] == left
+    prune_after(world, 89)
+    assert row_counts() == {LogChunk: 3, Job: 3, Event: 3, Blob: 3}
+    prune_after(world, 2)
+    assert row_counts() == {LogChunk: 0, Job: 3, Event: 3, Blob: 3}
+    prune_after(world, 310)
+    assert row_counts() == {LogChunk: 0, Job: 0, Event: 0, Blob: 0}
     assert deliver("a") is None
 
 
-def test_what_waits_runs_or_is_lost_stays(world):
+def test_waiting_events_and_pending_running_or_lost_jobs_are_kept(world):
     apply(SETUP)
     robot = world.robot()
-    deliver("running"), deliver("lost")
+    deliver("running")
+    deliver("lost")
     world.tick()
-    for job in robot.take():
-        robot.log(job, b"half way")
-    robot.finish(job, was_lost=True)
+    running_job, lost_job = robot.take()
+    robot.log(running_job, b"half way")
+    robot.log(lost_job, b"half way")
+    robot.finish(lost_job, was_lost=True)
     deliver("pending")
     world.tick()
     deliver("waiting")
     prune_after(world, 3000)
     assert [job.status for job in jobs()] == ["running", "lost", "pending"]
-    assert (len(events()), Blob.objects.count(), LogChunk.objects.count()) == (4, 4, 2)
+    assert row_counts() == {LogChunk: 2, Job: 3, Event: 4, Blob: 4}
 
 
-def test_settled_items_go_but_a_unique_reference_stays_taken(world, api):
+def test_settled_items_are_deleted_but_a_unique_reference_cannot_be_added_again(world, api):
     apply(SETUP)
+    entries = [{"reference": reference, "data": {"iban": 1}} for reference in ("done", "taken", "new")]
     for queue in ("plain", "unique"):
-        api.post(
-            f"/queues/{queue}/items", [{"reference": name, "data": {"iban": 1}} for name in ("done", "held", "new")]
-        )
-        done, _ = (api.post(f"/queues/{queue}/take", {})["item"] for _ in range(2))
+        api.post(f"/queues/{queue}/items", entries)
+        done = api.post(f"/queues/{queue}/take", {})["item"]
+        api.post(f"/queues/{queue}/take", {})
         api.post(f"/items/{done['id']}/settle", {"ending": "done"})
     prune_after(world, 401)
-    left = [(item.reference, bool(item.data)) for item in Item.objects.order_by("pk")]
-    assert left == [("held", True), ("new", True), ("done", False), ("held", True), ("new", True)]
+    has_data = [(item.reference, bool(item.data)) for item in Item.objects.order_by("pk")]
+    assert has_data == [("taken", True), ("new", True), ("done", False), ("taken", True), ("new", True)]
     assert api.post("/queues/unique/items", {"reference": "done"})["count"] == 0
 
 
-def test_a_file_that_anything_uses_stays(world, settings):
+def test_only_unused_files_are_deleted(world, settings):
     settings.KEEP = dict.fromkeys(settings.KEEP)
     everything.configure("a-")
     everything.live(world, "a-")
-    used = Blob.objects.count()
+    used_blobs = set(Blob.objects.all())
+    assert used_blobs
     Blob.store(b"an import that was never confirmed")
     prune_after(world, 3000)
-    assert Blob.objects.count() == used
-    assert {
-        field.related_model.__name__ for field in Blob._meta.get_fields(include_hidden=True) if field.one_to_many
-    } == {*("BlobPart", "Attachment", "EventFile", "ItemFile", "PackageVersion")}
+    assert set(Blob.objects.all()) == used_blobs
+
+
+def test_retention_knows_every_model_that_uses_a_file():
+    """If this fails, add the new model to `retention._unused_blobs`, or its files will be deleted."""
+    relations = [field for field in Blob._meta.get_fields(include_hidden=True) if field.one_to_many]
+    model_names = {relation.related_model.__name__ for relation in relations}
+    assert model_names == {"BlobPart", "Attachment", "EventFile", "ItemFile", "PackageVersion"}
 
 
 def test_an_event_stays_until_its_file_has_been_moved(world, tmp_path, monkeypatch):
     monkeypatch.setattr("triggers.file.scan.SECOND_LOOK_AFTER", 0)
-    (inbox := tmp_path / "in").mkdir()
-    (done := tmp_path / "done").write_text("A file is in the way of the folder.")
+    inbox = tmp_path / "in"
+    inbox.mkdir()
+    done = tmp_path / "done"
+    done.write_text("This file makes the move fail, because the directory cannot be created.")
     apply(SETUP)
     apply(f"triggers: [{{name: f, process: p, file: {{path: {inbox}, after: move, move_to: {done}}}}}]")
     robot = world.robot()
@@ -103,16 +123,22 @@ def test_an_event_stays_until_its_file_has_been_moved(world, tmp_path, monkeypat
         world.tick(seconds=5)
         robot.work()
     prune_after(world, 3000)
-    assert ([event.job.status for event in events("f")], (inbox / "a.pdf").exists()) == (["succeeded"], True)
+    assert [event.job.status for event in events("f")] == ["succeeded"]
+    assert (inbox / "a.pdf").exists()
     done.unlink()
     world.tick(seconds=5)
     assert (done / "a.pdf").exists()
     prune_after(world, 1)
-    assert (events("f"), jobs()) == ([], [])
+    assert events("f") == []
+    assert jobs() == []
 
 
-@pytest.mark.parametrize(("after", "left"), [("leave", ["invoice*"]), ("delete", [])])
-def test_an_event_stays_until_its_mail_has_been_marked_or_removed(world, after, left):
+# A star marks a mail that has been read.
+@pytest.mark.parametrize(
+    ("after", "mails_when_pruned", "mails_at_end"),
+    [("leave", ["invoice"], ["invoice*"]), ("delete", ["invoice*"], [])],
+)
+def test_an_event_stays_until_its_mail_has_been_marked_or_removed(world, after, mails_when_pruned, mails_at_end):
     with mail_server() as server:
         account = Account(server)
         apply(SETUP)
@@ -121,18 +147,21 @@ def test_an_event_stays_until_its_mail_has_been_marked_or_removed(world, after, 
         robot = world.robot()
         account.deliver("invoice")
         world.tick(seconds=2)
-        if after == "delete":  # It is marked now, so that only the removal is left.
+        if after == "delete":
+            # This poll marks the mail as read, so only its removal is left to do.
             world.tick(seconds=2)
         assert len(robot.work()) == 1
         prune_after(world, 3000)
-        assert (len(events("m")), account.contents()) == (1, ["invoice*" if after == "delete" else "invoice"])
+        assert len(events("m")) == 1
+        assert account.contents() == mails_when_pruned
         world.tick(seconds=2)
-        assert account.contents() == left
+        assert account.contents() == mails_at_end
     prune_after(world, 1)
-    assert (events("m"), jobs()) == ([], [])
+    assert events("m") == []
+    assert jobs() == []
 
 
-def test_a_backfill_cannot_reach_where_history_is_gone(world):
+def test_a_backfill_cannot_start_before_the_history_that_is_kept(world):
     apply("{processes: [{name: p, command: [x]}], triggers: [{name: t, process: p, schedule: {cron: '0 9 * * *'}}]}")
     with pytest.raises(ValidationError, match="kept for 400 days"):
         backfill(trigger(), timezone.now() - timedelta(days=401), timezone.now())

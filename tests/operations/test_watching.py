@@ -1,4 +1,4 @@
-"""What an operator watches the server with: /metrics and doctor."""
+"""The two ways in which an operator monitors the server: /metrics and `orchestrator doctor`."""
 
 import pytest
 from django.utils import timezone
@@ -12,9 +12,14 @@ from tests.support.world import Api, apply, user_with
 SETUP = """{robots: [{name: r}], processes: [{name: p, command: [x]}], queues: [{name: 'a "b"'}]}"""
 
 
-def samples(token):
-    families = text_string_to_metric_families(Api(token, "").get("/metrics"))
-    return {(s.name.removeprefix("orchestrator_"), *s.labels.values()): s.value for f in families for s in f.samples}
+def read_metrics(token):
+    """Maps (name, label values...) to the value of each sample."""
+    values = {}
+    for family in text_string_to_metric_families(Api(token, "").get("/metrics")):
+        for sample in family.samples:
+            name = sample.name.removeprefix("orchestrator_")
+            values[name, *sample.labels.values()] = sample.value
+    return values
 
 
 def test_metrics_need_a_token_and_show_only_its_folders(world, api, client):
@@ -22,7 +27,8 @@ def test_metrics_need_a_token_and_show_only_its_folders(world, api, client):
     api.post("/jobs", {"process": "p"})
     api.post('/queues/a "b"/items', [{}, {}])
     world.tick(seconds=30)
-    assert client.get("/metrics").status_code == Api("usr_wrong", "").request("GET", "/metrics").status_code == 401
+    assert client.get("/metrics").status_code == 401
+    assert Api("usr_wrong", "").request("GET", "/metrics").status_code == 401
     expected = {
         ("scheduler_up",): 1,
         ("jobs_active", "pending"): 1,
@@ -30,14 +36,15 @@ def test_metrics_need_a_token_and_show_only_its_folders(world, api, client):
         ("robots", "offline"): 1,
         ("items", "Default", 'a "b"', "new"): 2,
     }
-    assert expected.items() <= samples(api.token).items()
+    assert expected.items() <= read_metrics(api.token).items()
     Folder.objects.create(name="Other")
     token = UserToken.issue(user=user_with(Role.VIEWER, "Other"))[1]
-    assert [key for key, value in samples(token).items() if value] == [("scheduler_up",)]
+    assert [key for key, value in read_metrics(token).items() if value] == [("scheduler_up",)]
 
 
 @pytest.fixture(autouse=True)
-def _database_travels_too(monkeypatch):
+def _use_the_test_clock_for_the_database(monkeypatch):
+    """The test sets Python's clock but not PostgreSQL's, which the doctor would report."""
     monkeypatch.setattr("operations.doctor.database_time", timezone.now)
 
 
@@ -45,11 +52,11 @@ def problems():
     return [text for text, advice in examine() if advice]
 
 
-def test_doctor_names_each_problem_until_it_is_mended(world):
+def test_doctor_names_each_problem_until_it_is_fixed(world):
     apply(SETUP)
     assert problems() == [
-        "The web part is not running.",
-        "The scheduler part is not running.",
+        "The web service is not running.",
+        "The scheduler is not running.",
         "0 robots online.",
         "Robot r: offline. It has never connected.",
     ]
@@ -63,4 +70,4 @@ def test_doctor_names_each_problem_until_it_is_mended(world):
 def test_doctor_sees_a_server_whose_clock_is_ahead(world):
     world.tick("2027-01-04 08:10")
     world.jump("2027-01-04 08:00")
-    assert any("off the database's or another server's" in text for text in problems())
+    assert any("from the database's or another server's" in text for text in problems())

@@ -1,3 +1,5 @@
+"""The fixtures of the queue tests: a robot, the process `p` and the queue `q`."""
+
 import pytest
 
 from tests.support.world import apply
@@ -11,7 +13,10 @@ def robot(world):
 
 @pytest.fixture
 def add(api, robot):
+    """Adds items to the queue `q`. A string stands for an item with that reference."""
+
     def add(*items):
-        return api.post("/queues/q/items", [{"reference": item} if isinstance(item, str) else item for item in items])
+        entries = [{"reference": item} if isinstance(item, str) else item for item in items]
+        return api.post("/queues/q/items", entries)
 
     return add
