@@ -1,3 +1,5 @@
-from orchestrator.admin import access, channels
+"""The console pages of this app. Importing a module registers its pages."""
 
-__all__ = ["access", "channels"]
+from orchestrator.admin import access, audit, channels, users
+
+__all__ = ["access", "audit", "channels", "users"]

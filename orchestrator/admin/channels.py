@@ -1,4 +1,4 @@
-from typing import Any
+"""The pages of alert channels."""
 
 from django.contrib import admin
 from django.core.exceptions import ValidationError
@@ -8,30 +8,34 @@ from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
 from orchestrator.console.actions import Action
 from orchestrator.console.config_admin import ConfigAdmin
-from orchestrator.console.navigation import Menu
+from orchestrator.console.menu import Menu
 from orchestrator.console.scoped import Panel
 from orchestrator.incidents import sending
 from orchestrator.incidents.models import Channel
 
+MAX_LISTED_DELIVERIES = 20
+
 
 @admin.register(Channel)
-class ChannelAdmin(ConfigAdmin):
+class ChannelAdmin(ConfigAdmin[Channel]):
     menu = Menu("Connect", 9, "notifications")
     list_display = ["name", "description", "by_default", "folder"]
     empty_hint = "A channel is where alerts go: mail, Teams, Slack or a webhook."
 
     def has_add_permission(self, request: HttpRequest) -> bool:
+        """A channel needs a URL, which only an administrator may set."""
         return caller_of(request).is_administrator
 
-    def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
-        deliveries = subject.deliveries.select_related("alert").order_by("-pk")[:20]
+    def panels(self, request: HttpRequest, subject: Channel) -> list[Panel]:
+        deliveries = subject.deliveries.select_related("alert").order_by("-pk")[:MAX_LISTED_DELIVERIES]
         return [Panel("Latest alerts", "console/deliveries.html", {"deliveries": deliveries})]
 
     @Action("Test", "send", "tested", is_atomic=False)
     def test(self, request: HttpRequest, channel: Channel) -> str:
         audit.record(caller_of(request), "tested", channel)
-        if not sending.send(channel, "Test from Robot Orchestrator", f"Alerts reach {channel}.", good_news=True):
+        was_sent = sending.send(channel, "Test from Robot Orchestrator", f"Alerts reach {channel}.", good_news=True)
+        if not was_sent:
             raise ValidationError(
-                f"{channel} did not take the message. Check its URL, and that the server can reach it."
+                f"The test message could not be sent to {channel}. Check its URL, and that the server can reach it."
             )
         return f"A test message was sent to {channel}."

@@ -1,3 +1,5 @@
+"""The app config that makes `Console` the default admin site."""
+
 from django.contrib.admin.apps import AdminConfig
 
 
@@ -5,4 +7,7 @@ class ConsoleConfig(AdminConfig):
     default_site = "orchestrator.console.site.Console"
 
     def ready(self) -> None:
-        """Finds no admin modules yet. The URLs do, so that beat and the workers never load a page."""
+        """Skips Django's autodiscovery, so that beat and the workers never import admin modules.
+
+        `orchestrator.urls` imports them by calling `Console.discover`.
+        """

@@ -1,14 +1,12 @@
-"""The pages of a configured list, made from its model."""
+"""The model admin for config models. It builds the form and the "Settings" panel from the model's fields."""
 
-from textwrap import dedent
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 from django import forms
-from django.db import models
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.text import capfirst
-from unfold import widgets
 
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
@@ -16,154 +14,169 @@ from orchestrator.config import documents, values
 from orchestrator.config.fields import DateTimeField, NotationField
 from orchestrator.config.models import ConfigModel
 from orchestrator.config.paths import AnyField, fields_by_path
+from orchestrator.console import internals
 from orchestrator.console.actions import Action
+from orchestrator.console.display import yes_or_no
+from orchestrator.console.form_fields import create_form_field
 from orchestrator.console.forms import Chooser, ConfigForm
-from orchestrator.console.scoped import Panel, ScopedAdmin
-from orchestrator.console.widgets import CheckboxesInput, SecretInput, TextInput, TypedInput, options_of
+from orchestrator.console.scoped import Facts, Panel, ScopedAdmin
+from orchestrator.console.typevars import C
+from orchestrator.console.widgets import CheckboxesInput, YamlInput, options_of
 from orchestrator.editing import saving
 from orchestrator.editing.entries import flat_entry
 from orchestrator.times.notation import format_datetime
-from orchestrator.vault.fields import SecretField
+
+__all__ = ["ConfigAdmin", "YamlInput"]
+
+Form = TypeVar("Form", bound=ConfigForm)
+
+# Unless `tabs` places them, these fields come last in the first tab.
+LAST_FIELDS = {"description", "folder", "shared_with"}
 
 
-def _lost_by_deleting(subject: ConfigModel) -> str:
-    waiting, active = subject.waiting_work(), subject.active_work()
-    return " ".join(filter(None, [waiting and f"This drops {waiting}.", active and f"It has {active}."]))
+def _deletion_warning(subject: ConfigModel) -> str:
+    waiting_work = subject.waiting_work()
+    active_work = subject.active_work()
+    sentences = []
+    if waiting_work:
+        sentences.append(f"Deleting it drops {waiting_work}.")
+    if active_work:
+        sentences.append(f"It has {active_work}.")
+    return " ".join(sentences)
 
 
-def _in_words(subject: ConfigModel, field: AnyField, written: Any) -> Any:
-    if isinstance(field, DateTimeField):
-        return format_datetime(getattr(subject, field.name), subject.zone)
-    if isinstance(field, NotationField):
-        return field.as_text(getattr(subject, field.name))
-    if field.choices or isinstance(written, bool):
-        return dict(field.flatchoices or [(True, "Yes"), (False, "No")]).get(written, written)
-    return (
-        ", ".join(written)
-        if field.many_to_many
-        else documents.dump(written)
-        if isinstance(written, dict | list)
-        else written
-    )
+class ConfigAdmin(ScopedAdmin[C]):
+    """Lets an editor add, change and delete the objects of a config model."""
 
-
-class YamlInput(TextInput):
-    """For the few fields that hold free-form data."""
-
-    def __init__(self, model_field: AnyField, **kwargs: Any) -> None:
-        self.model_field = model_field
-        super().__init__(
-            widget=widgets.UnfoldAdminTextareaWidget({"rows": 6, "spellcheck": "false"}), strip=False, **kwargs
-        )
-
-    def prepare_value(self, value: Any) -> Any:
-        return value if isinstance(value, str) else dedent(documents.dump(value)) if value else ""
-
-    def to_python(self, value: Any) -> Any:
-        text = super().to_python(value)
-        return values.read(self.model_field, text if text.strip() else "")
-
-
-class ConfigAdmin(ScopedAdmin):
-    model: type[ConfigModel]
-    form = ConfigForm
+    form: type[ConfigForm[C]] = ConfigForm
     search_fields = ["name", "description"]
     ordering = ["name"]
-    list_display: Any = ["name", "description", "folder"]
+    list_display = ["name", "description", "folder"]
     warn_unsaved_form = True
-    # Fields that are named nowhere go to the end of the first tab, so a new field needs no line here.
+
+    # The field names of each tab, by its title. The title "" gives a form without tabs.
+    # A field that is in no tab is added to the first, so a new model field needs no change here.
     tabs: dict[str, tuple[str, ...]] = {"": ("name",)}
-    choosers: tuple[Chooser, ...] = ()
-    left_out: tuple[str, ...] = ()  # of the form, because a chooser stands for them
-    checkboxes: dict[
-        str, dict[str, str]
-    ] = {}  # lists that are shown as checkboxes, each with its values and their labels
+    choosers: tuple[Chooser[C], ...] = ()
+    left_out: tuple[str, ...] = ()  # Model fields that the form does not have, usually because a chooser sets them.
+    checkboxes: dict[str, dict[str, str]] = {}  # List fields to show as checkboxes, with a label for each value.
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return self.allows(request, Role.EDITOR)
 
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+    def has_change_permission(self, request: HttpRequest, obj: C | None = None) -> bool:
         return self.allows(request, Role.EDITOR, obj)
 
-    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+    def _field_names_by_tab(self) -> dict[str, list[str]]:
         tabs = {title: list(names) for title, names in self.tabs.items()}
-        placed = {*self.left_out, *(name for names in tabs.values() for name in names)}
+        placed = set(self.left_out).union(*tabs.values())
         unplaced = [field.name for field in fields_by_path(self.model).values() if field.name not in placed]
-        next(iter(tabs.values())).extend(
-            sorted(unplaced, key=lambda name: name in {"description", "folder", "shared_with"})
-        )
-        return [
-            (title or None, {"fields": names, "classes": ["tab"] if title else []}) for title, names in tabs.items()
-        ]
+        first_tab = next(iter(tabs.values()))
+        first_tab.extend(sorted(unplaced, key=lambda name: name in LAST_FIELDS))
+        return tabs
 
-    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
-        declared = {chooser.name: chooser.form_field() for chooser in self.choosers}
-        attributes = {"caller": caller_of(request), "choosers": self.choosers, **declared}
-        return super().get_form(request, obj, change, **kwargs | {"form": type("Form", (self.form,), attributes)})
+    def get_fieldsets(self, request: HttpRequest, obj: object = None) -> list[Any]:
+        fieldsets = []
+        for title, names in self._field_names_by_tab().items():
+            classes = ["tab"] if title else []
+            fieldsets.append((title or None, {"fields": names, "classes": classes}))
+        return fieldsets
 
-    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        options = options_of(db_field)
+    def get_form(
+        self, request: HttpRequest, obj: C | None = None, change: bool = False, **kwargs: object
+    ) -> type[ConfigForm[C]]:
+        field_names = [name for names in self._field_names_by_tab().values() for name in names]
+        return self.create_form_class(request, self.form, field_names)
+
+    def create_form_class(self, request: HttpRequest, base: type[Form], field_names: Sequence[str]) -> type[Form]:
+        """Returns a subclass of `base` for the request's user. It has the named fields and all the choosers."""
+        chooser_fields = {chooser.name: chooser.create_form_field() for chooser in self.choosers}
+        fields: dict[str, forms.Field] = {}
+        for name in field_names:
+            if name in chooser_fields:
+                fields[name] = chooser_fields[name]
+            else:
+                fields[name] = self.formfield_for_dbfield(self.model._meta.get_field(name), request)
+        fields.update(chooser_fields)
+
+        form_class: type[Form] = type(base.__name__, (base,), fields)
+        form_class.model = self.model
+        form_class.caller = caller_of(request)
+        form_class.choosers = self.choosers
+        return form_class
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: object) -> Any:
+        """Override this to adjust a field. `create_form_class` calls it, and Django's version is not used."""
         if db_field.name in self.checkboxes:
-            return CheckboxesInput(self.checkboxes[db_field.name], **options | {"help_text": ""})
-        if isinstance(db_field, NotationField):
-            return TypedInput(db_field, **options)
-        if isinstance(db_field, SecretField):
-            return SecretInput(is_masked=db_field.is_masked, **options)
-        if isinstance(db_field, models.JSONField):
-            return YamlInput(db_field, **options)
-        if isinstance(db_field, models.TextField):
-            return TextInput(widget=widgets.UnfoldAdminTextareaWidget({"rows": 2}), strip=False, **options)
-        if db_field.choices and db_field.blank:
-            choices = db_field.get_choices(blank_choice=[("", "(not set)")])
-            return super().formfield_for_dbfield(db_field, request, choices=choices, **kwargs)
-        if not db_field.is_relation:
-            return super().formfield_for_dbfield(db_field, request, **kwargs)
-        role = Role.EDITOR if db_field.name == "folder" else Role.VIEWER
-        rows = caller_of(request).restrict(db_field.related_model._default_manager.order_by("name"), role)
-        if db_field.many_to_many:
-            return forms.ModelMultipleChoiceField(rows, widget=widgets.UnfoldAdminSelect2MultipleWidget, **options)
-        empty = "(none)" if db_field.blank else "(choose)"
-        return forms.ModelChoiceField(rows, empty_label=empty, widget=widgets.UnfoldAdminSelectWidget, **options)
+            # The model's help text explains how to type the list, which does not apply to checkboxes.
+            options = options_of(db_field) | {"help_text": ""}
+            return CheckboxesInput(self.checkboxes[db_field.name], **options)
+        return create_form_field(db_field, caller_of(request))
 
-    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+    def save_model(self, request: HttpRequest, obj: object, form: object, change: bool) -> None:
+        assert isinstance(form, ConfigForm)
+        # An administrator approves an editor's process by pressing Save, even without a change.
         form.edit.save(even_if_unchanged=True)
 
-    def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> Any:
-        """To its own page, which has what comes next: Test, Run, a robot's token."""
-        response = super().response_add(request, obj, post_url_continue)
-        return redirect(obj) if "_save" in request.POST else response
+    def response_add(self, request: HttpRequest, obj: C, post_url_continue: str | None = None) -> HttpResponse:
+        """After Save, opens the new object's page. It has the next steps, such as Test, Run or New token."""
+        response = super().response_add(request, obj, post_url_continue)  # This also adds the success message.
+        if internals.SAVE_BUTTON in request.POST:
+            return redirect(obj)
+        return response
 
-    def response_change(self, request: HttpRequest, obj: Any) -> Any:
-        response = super().response_change(request, obj)
-        return (
-            response
-            if "_addanother" in request.POST
-            else redirect(obj.get_absolute_url() + "?edit" * ("_continue" in request.POST))
-        )
+    def response_change(self, request: HttpRequest, obj: C) -> HttpResponse:
+        response = super().response_change(request, obj)  # This also adds the success message.
+        if internals.SAVE_AND_ADD_ANOTHER_BUTTON in request.POST:
+            return response
+        if internals.SAVE_AND_CONTINUE_BUTTON in request.POST:
+            return redirect(f"{obj.get_absolute_url()}?edit")
+        return redirect(obj)
 
-    def overview(self, request: HttpRequest, subject: Any) -> dict[str, Any]:
-        context, fields = super().overview(request, subject), fields_by_path(self.model)
-        is_ours = self.allows(request, Role.VIEWER, subject)  # and not only shared with the viewer
-        settings = [
-            (capfirst(field.verbose_name), _in_words(subject, field, value))
-            for path, value in flat_entry(subject).items()
-            for field in [fields[path]]
-            if value not in values.EMPTY and getattr(subject, field.attname) != field.get_default() and path != "name"
-            if is_ours or not field.is_relation
-        ]
-        if settings:
-            context["panels"].append(Panel("Settings", "console/facts.html", {"facts": settings}))
-        return context
+    def common_panels(self, request: HttpRequest, subject: C) -> list[Panel]:
+        """Adds the "Settings" panel, which lists the fields that differ from their defaults."""
+        # The object may only be shared with the user. Then the names of its related objects are private.
+        shows_relations = self.allows(request, Role.VIEWER, subject)
+        fields = fields_by_path(self.model)
+        settings: Facts = []
+        for path, exported_value in flat_entry(subject).items():
+            field = fields[path]
+            if path == "name" or exported_value in values.EMPTY:
+                continue
+            if getattr(subject, field.attname) == field.get_default():
+                continue
+            if field.is_relation and not shows_relations:
+                continue
+            settings.append((capfirst(str(field.verbose_name)), _format_setting(subject, field, exported_value)))
+        if not settings:
+            return []
+        return [Panel("Settings", "console/facts.html", {"facts": settings})]
 
     @Action(
         "Delete",
         "delete",
         "deleted",
         Role.EDITOR,
-        explanation="This cannot be undone. Past jobs and history stay.",
-        note=_lost_by_deleting,
+        explanation="This cannot be undone. Past jobs and history are kept.",
+        note=_deletion_warning,
         is_dangerous=True,
         removes=True,
     )
-    def delete(self, request: HttpRequest, subject: ConfigModel) -> None:
+    def delete(self, request: HttpRequest, subject: C) -> None:
         saving.delete(subject, caller_of(request))
+
+
+def _format_setting(subject: ConfigModel, field: AnyField, exported_value: object) -> object:
+    if isinstance(field, DateTimeField):
+        return format_datetime(getattr(subject, field.name), subject.zone)
+    if isinstance(field, NotationField):
+        return field.as_text(getattr(subject, field.name))
+    if field.choices:
+        return dict(field.choices).get(exported_value, exported_value)
+    if isinstance(exported_value, bool):
+        return yes_or_no(exported_value)
+    if field.many_to_many and isinstance(exported_value, list):
+        return ", ".join(exported_value)
+    if isinstance(exported_value, dict | list):
+        return documents.dump(exported_value)
+    return exported_value

@@ -1,9 +1,10 @@
-"""Small pieces of markup. Whatever they are given is escaped."""
+"""Helpers that render small pieces of HTML. They escape all their arguments."""
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Protocol
 
 from django.contrib import admin
+from django.db.models import Model
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
 from django.urls import reverse
@@ -14,53 +15,70 @@ from django.utils.safestring import SafeString
 
 from orchestrator.times.notation import format_duration
 
-TONES = {
-    **dict.fromkeys(["succeeded", "online", "done", "started", "queued", "valid", "working", "matches"], "good"),
-    **dict.fromkeys(["running", "busy", "in_progress"], "active"),
-    **dict.fromkeys(["pending", "waiting", "maintenance", "expired", "interrupted", "overdue", "paused"], "warn"),
-    **dict.fromkeys(["failed", "lost", "offline", "abandoned", "failing", "system_failure", "business_failure"], "bad"),
+# A tone is the CSS class that gives a badge or a notice its colour.
+STATUSES_BY_TONE = {
+    "good": ("succeeded", "online", "done", "started", "queued", "valid", "working", "matches"),
+    "active": ("running", "busy", "in_progress"),
+    "warn": ("pending", "waiting", "maintenance", "expired", "interrupted", "overdue", "paused"),
+    "bad": ("failed", "lost", "offline", "abandoned", "failing", "system_failure", "business_failure"),
 }
+TONE_BY_STATUS = {status: tone for tone, statuses in STATUSES_BY_TONE.items() for status in statuses}
+
+
+class HasUrl(Protocol):
+    def get_absolute_url(self) -> str: ...
 
 
 def tone(status: str) -> str:
-    return TONES.get(status, "plain")
+    return TONE_BY_STATUS.get(status, "plain")
 
 
 def badge(status: str, title: str = "") -> SafeString:
-    return format_html('<span class="badge {}" title="{}">{}</span>', tone(status), title, status.replace("_", " "))
+    text = status.replace("_", " ")
+    return format_html('<span class="badge {}" title="{}">{}</span>', tone(status), title, text)
 
 
 def yes_or_no(value: object) -> str:
-    """The theme shows a plain "no" as a red cross, which reads as a fault."""
+    """Returns a word, because Unfold shows False as a red cross, which looks like an error."""
     return "Yes" if value else "No"
 
 
-def link(target: Any, text: object = None) -> SafeString:
+def link(target: str | HasUrl, text: object = None) -> SafeString:
+    """Links to a URL or to an object's page. The default text is the target itself."""
     url = target if isinstance(target, str) else target.get_absolute_url()
-    return format_html('<a class="link" href="{}">{}</a>', url, target if text is None else text)
+    if text is None:
+        text = target
+    return format_html('<a class="link" href="{}">{}</a>', url, text)
 
 
-def list_url(model: Any, **filters: object) -> str:
+def list_url(model: type[Model], **filters: object) -> str:
     url = reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_changelist")
-    return f"{url}?{urlencode({name: str(value) for name, value in filters.items()})}" if filters else url
+    if not filters:
+        return url
+    query = urlencode({name: str(value) for name, value in filters.items()})
+    return f"{url}?{query}"
 
 
 def local_time(at: datetime | None) -> str:
-    """In the viewer's zone, and without the date if it is today."""
+    """Shows a time in the user's time zone. The date is left out if it is today."""
     if at is None:
         return "-"
     local = timezone.localtime(at)
-    short = f"{local:%H:%M:%S}" if local.date() == timezone.localdate() else f"{local:%Y-%m-%d %H:%M}"
-    return format_html(
-        '<time datetime="{}" title="{}">{}</time>', local.isoformat(), f"{local:%A %Y-%m-%d %H:%M:%S %Z}", short
-    )
+    is_today = local.date() == timezone.localdate()
+    text = f"{local:%H:%M:%S}" if is_today else f"{local:%Y-%m-%d %H:%M}"
+    tooltip = f"{local:%A %Y-%m-%d %H:%M:%S %Z}"
+    return format_html('<time datetime="{}" title="{}">{}</time>', local.isoformat(), tooltip, text)
 
 
 def duration(length: timedelta | None) -> str:
     if length is None:
         return "-"
-    return f"{length.total_seconds():.1f}s" if length < timedelta(seconds=10) else format_duration(length)
+    if length < timedelta(seconds=10):
+        return f"{length.total_seconds():.1f}s"
+    return format_duration(length)
 
 
-def page(request: HttpRequest, template: str, title: str, **context: Any) -> TemplateResponse:
-    return TemplateResponse(request, template, admin.site.each_context(request) | {"title": title} | context)
+def page(request: HttpRequest, template: str, title: str, **context: object) -> TemplateResponse:
+    """Renders a template with the context that the console's header and sidebar need."""
+    site_context = admin.site.each_context(request)
+    return TemplateResponse(request, template, {**site_context, "title": title, **context})

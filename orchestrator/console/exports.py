@@ -1,21 +1,35 @@
+"""Admin actions that download the selected rows of a list as a spreadsheet."""
+
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from django.db.models import QuerySet
 from django.http import HttpRequest, StreamingHttpResponse
 
+from orchestrator.console.typevars import M
 from orchestrator.db.blobs import download
 
+# An entry of `ModelAdmin.get_actions`: the function, the name and the label.
+ListAction = tuple[Callable[..., StreamingHttpResponse], str, str]
 
-def export_actions(name: str, export: Callable[[QuerySet[Any], str], bytes]) -> dict[str, Any]:
-    """Actions on a list's selection, which is already limited to what the viewer may see."""
 
-    def respond(ending: str, _: Any, request: HttpRequest, rows: QuerySet[Any]) -> StreamingHttpResponse:
-        # Without the mark, Excel reads a double-clicked CSV file in the machine's code page.
-        content = (b"\xef\xbb\xbf" if ending == "csv" else b"") + export(rows, ending)
-        return download([content], f"{name}.{ending}", len(content))
+def export_actions(file_name: str, export: Callable[[QuerySet[M], str], bytes]) -> dict[str, ListAction]:
+    """Returns the actions `export_xlsx` and `export_csv`. `export` gets the rows and the format.
+
+    They check no role, because the list's queryset has only the rows that the user may see.
+    """
+
+    def respond(
+        file_format: str, model_admin: object, request: HttpRequest, rows: QuerySet[M]
+    ) -> StreamingHttpResponse:
+        content = export(rows, file_format)
+        if file_format == "csv":
+            # Without the byte order mark, Excel reads the file in the machine's code page.
+            content = BOM_UTF8 + content
+        return download([content], f"{file_name}.{file_format}", len(content))
 
     return {
-        f"export_{end}": (partial(respond, end), f"export_{end}", f"Export as {end.upper()}") for end in ("xlsx", "csv")
+        "export_xlsx": (partial(respond, "xlsx"), "export_xlsx", "Export as XLSX"),
+        "export_csv": (partial(respond, "csv"), "export_csv", "Export as CSV"),
     }

@@ -1,27 +1,31 @@
-from typing import Any
+"""The list filter for models that have tags."""
 
 from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
 from orchestrator.access.caller import caller_of
+from orchestrator.console.typevars import M
 
 
 class TagFilter(admin.SimpleListFilter):
-    """In Python, since SQLite cannot look into a JSON list. It reads each distinct list of tags once."""
+    """SQLite has no `contains` lookup for JSON, so this filter searches the distinct tag lists in Python."""
 
     title = "tag"
     parameter_name = "tag"
 
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        rows = caller_of(request).restrict(model_admin.model._default_manager.exclude(tags=[]))
-        self.lists = list(rows.values_list("tags", flat=True).distinct())
-        return [(tag, tag) for tag in sorted({tag for tags in self.lists for tag in tags})]
+    def lookups(self, request: HttpRequest, model_admin: admin.ModelAdmin[M]) -> list[tuple[str, str]]:
+        tagged_rows = caller_of(request).restrict(model_admin.model._default_manager.exclude(tags=[]))
+        self.tag_lists: list[list[str]] = list(tagged_rows.values_list("tags", flat=True).distinct())
+        all_tags = {tag for tags in self.tag_lists for tag in tags}
+        return [(tag, tag) for tag in sorted(all_tags)]
 
-    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        if not self.value():
+    def queryset(self, request: HttpRequest, queryset: QuerySet[M]) -> QuerySet[M]:
+        chosen_tag = self.value()
+        if not chosen_tag:
             return queryset
-        matching = Q(pk__in=[])
-        for tags in self.lists:
-            matching |= Q(tags=tags) if self.value() in tags else Q()
-        return queryset.filter(matching)
+        condition = Q(pk__in=[])  # This matches no row, where an empty Q() would match all.
+        for tags in self.tag_lists:
+            if chosen_tag in tags:
+                condition |= Q(tags=tags)
+        return queryset.filter(condition)

@@ -1,52 +1,71 @@
-"""The sidebar, from the `menu` of each page."""
+"""Builds the sidebar from the `menu` of each page and each model admin."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from django.contrib import admin
 from django.http import HttpRequest
 from django.urls import reverse
-from django.utils.text import capfirst
 
 from orchestrator.access.caller import caller_of
-from orchestrator.access.models import Role
+from orchestrator.console.base import ConsoleAdmin
 from orchestrator.console.display import list_url
+from orchestrator.console.menu import SECTIONS, Menu
+from orchestrator.console.site import console_site
 
-SECTIONS = ("Watch", "Automate", "Fleet", "Connect", "Access")
+__all__ = ["Menu", "sidebar"]
+
+DASHBOARD_MENU = Menu("Watch", 0, "dashboard", "Dashboard")
 
 
 @dataclass(frozen=True)
-class Menu:
-    section: str
-    position: int
-    icon: str
-    title: str = ""
-    role: Role = Role.VIEWER  # for a page that is not a model's
+class Entry:
+    menu: Menu
+    title: str
+    url: str
 
 
-def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
-    site: Any = admin.site
-    pages = [("index", None, Menu("Watch", 0, "dashboard", "Dashboard")), *site.pages]
-    entries = [
-        (menu, menu.title, reverse(f"admin:{name}"))
-        for name, _, menu in pages
-        if menu and caller_of(request).may_anywhere(menu.role)
-    ]
-    here = request.path
-    for model, page in site._registry.items():
-        if (other := getattr(page, "listed_under", None)) and here.startswith(list_url(model)):
-            here = list_url(other)
-        if page.menu and page.has_view_permission(request):
-            link = list_url(model)
-            entries.append((page.menu, page.menu.title or capfirst(model._meta.verbose_name_plural), link))
-    entries.sort(key=lambda entry: entry[0].position)
-    current = max((link for _, _, link in entries if here.startswith(link)), key=len, default="")
-    groups = {
-        section: [
-            {"title": title, "icon": menu.icon, "link": link, "active": link == current}
-            for menu, title, link in entries
-            if menu.section == section
+def sidebar(request: HttpRequest) -> list[dict[str, object]]:
+    """Returns the sections that the user may see, in the form of Unfold's SIDEBAR setting."""
+    model_admins = console_site().model_admins()
+    entries = _page_entries(request) + _model_entries(request, model_admins)
+    entries.sort(key=lambda entry: entry.menu.position)
+    active_url = _active_url(request, entries, model_admins)
+
+    sections: list[dict[str, object]] = []
+    for section in SECTIONS:
+        items = [
+            {"title": entry.title, "icon": entry.menu.icon, "link": entry.url, "active": entry.url == active_url}
+            for entry in entries
+            if entry.menu.section == section
         ]
-        for section in SECTIONS
-    }
-    return [{"title": section, "items": items} for section, items in groups.items() if items]
+        if items:
+            sections.append({"title": section, "items": items})
+    return sections
+
+
+def _page_entries(request: HttpRequest) -> list[Entry]:
+    menus: dict[str, Menu | None] = {"index": DASHBOARD_MENU}
+    menus.update({page.name: page.menu for page in console_site().pages})
+    entries = []
+    for url_name, menu in menus.items():
+        if menu and caller_of(request).may_anywhere(menu.role):
+            entries.append(Entry(menu, menu.title, reverse(f"admin:{url_name}")))
+    return entries
+
+
+def _model_entries(request: HttpRequest, model_admins: list[ConsoleAdmin]) -> list[Entry]:
+    entries = []
+    for model_admin in model_admins:
+        if model_admin.menu and model_admin.has_view_permission(request):
+            entries.append(Entry(model_admin.menu, model_admin.list_title, list_url(model_admin.model)))
+    return entries
+
+
+def _active_url(request: HttpRequest, entries: list[Entry], model_admins: list[ConsoleAdmin]) -> str:
+    """Returns the URL of the entry to highlight."""
+    current_path = request.path
+    for model_admin in model_admins:
+        if model_admin.listed_under and current_path.startswith(list_url(model_admin.model)):
+            current_path = list_url(model_admin.listed_under)
+    # The longest match wins, because every path starts with the dashboard's URL.
+    matching_urls = [entry.url for entry in entries if current_path.startswith(entry.url)]
+    return max(matching_urls, key=len, default="")

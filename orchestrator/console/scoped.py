@@ -1,76 +1,91 @@
-"""The base of every page in the console: it shows only what the viewer's roles allow."""
+"""The model admin that shows and offers only what the user's roles allow."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Generic
 
 from django.contrib import admin
-from django.db.models import QuerySet
-from django.http import Http404, HttpRequest, HttpResponseBase
+from django.core.exceptions import ObjectDoesNotExist
+from django.db.models import Model, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import URLPattern, path, reverse
-from django.utils.text import capfirst
-from unfold.admin import ModelAdmin
 
 from orchestrator.access.caller import caller_of, folder_id_of
 from orchestrator.access.models import Role
-from orchestrator.console import actions
+from orchestrator.console import internals
+from orchestrator.console.action_runner import ActionRunner
+from orchestrator.console.actions import Action
+from orchestrator.console.base import ConsoleAdmin, ExtraContext
 from orchestrator.console.display import list_url, page
-from orchestrator.console.navigation import Menu
+from orchestrator.console.typevars import M
 
-Facts = list[tuple[str, Any]]
+MAX_ID_DIGITS = 18  # A longer number may not fit into the database's 64-bit integer.
+
+Facts = list[tuple[str, object]]  # Each fact is a label and a value.
 
 
 @dataclass
 class Panel:
-    """A titled block on an object's page."""
+    """A block with a title on an object's page. It refreshes itself, unless its context has `is_static`."""
 
     title: str
     template: str
-    context: dict[str, Any] = field(default_factory=dict)
-    more_url: str = ""
+    context: Mapping[str, object] = field(default_factory=dict)
+    more_url: str = ""  # The target of its "See all" link.
 
 
-class ScopedFilter(admin.RelatedFieldListFilter):
-    """Django's own would list the names in every folder."""
+class ScopedFilter(internals.LimitedRelatedFilter):
+    """A filter on a relation. Django's own would reveal the names of objects in every folder."""
 
-    def field_choices(self, field: Any, request: HttpRequest, model_admin: Any) -> list[Any]:
-        visible = caller_of(request).restrict(field.related_model._default_manager.order_by("name"))
-        return list(visible.values_list("pk", "name"))
+    def limit_rows(self, request: HttpRequest, rows: QuerySet[Model]) -> QuerySet[Model]:
+        return caller_of(request).restrict(rows)
 
 
-class ScopedAdmin(ModelAdmin):
-    """Read-only, with a button for each method that is marked as an `Operation`."""
+# Unfold's base classes contradict each other's types, which mypy reports for each class with a mixin.
+class ScopedAdmin(internals.NoAdminLogMixin, ConsoleAdmin, Generic[M]):  # type: ignore[misc]
+    """A read-only list, and a page for each object. Each method that is marked with `Action` gets a button."""
 
-    menu: Menu | None = None
-    listed_under: Any = None  # another model, whose entry in the menu stands for these pages too
-    view_role = Role.VIEWER
-    is_live = False  # its list refreshes itself
-    empty_hint = ""
+    model: type[M]
+    view_role = Role.VIEWER  # A user needs this role in at least one folder to open the pages.
+
     list_per_page = 50
     list_fullwidth = True
     show_facets = admin.ShowFacets.NEVER
     show_full_result_count = False
     view_on_site = False
-    change_list_template = "console/list.html"
-    change_form_template = "console/form.html"
-    change_form_after_template: Any = None
 
     @property
     def noun(self) -> str:
+        """The name of one object in headings, as in "New queue"."""
         return str(self.opts.verbose_name)
 
-    def restrict(self, request: HttpRequest, rows: QuerySet[Any], role: Role) -> QuerySet[Any]:
+    # Permissions
+
+    def restrict(self, request: HttpRequest, rows: QuerySet[M], role: Role) -> QuerySet[M]:
+        """Returns the rows on which the user has the role."""
         return caller_of(request).restrict(rows, role)
 
-    def allows(self, request: HttpRequest, role: Role, subject: Any = None) -> bool:
+    def allows(self, request: HttpRequest, role: Role, subject: M | None = None) -> bool:
+        """Whether the user has the role in the subject's folder, or in any folder if there is no subject."""
         caller = caller_of(request)
-        return caller.may_anywhere(role) if subject is None else caller.may(role, folder_id_of(subject))
+        if subject is None:
+            return caller.may_anywhere(role)
+        return caller.may(role, folder_id_of(subject))
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+    def get_queryset(self, request: HttpRequest) -> QuerySet[M]:
         return self.restrict(request, super().get_queryset(request), Role.VIEWER)
 
-    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+    def find(self, request: HttpRequest, object_id: int | str) -> M:
+        """Returns the object, or raises Http404 if it does not exist or the user may not see it."""
+        if not self.has_view_permission(request) or not _is_valid_id(str(object_id)):
+            raise Http404
+        try:
+            return self.get_queryset(request).get(pk=object_id)
+        except ObjectDoesNotExist:
+            raise Http404 from None
+
+    def has_view_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
         return self.allows(request, self.view_role)
 
     def has_module_permission(self, request: HttpRequest) -> bool:
@@ -79,123 +94,154 @@ class ScopedAdmin(ModelAdmin):
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+    def has_change_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
         return False
 
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False  # Deleting is an operation, which can say what would be lost.
+    def has_delete_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
+        """Turns off Django's delete page. Deleting is an `Action`, which can warn about what would be lost."""
+        return False
 
-    def url(self, name: str, *args: Any) -> str:
-        return reverse(f"admin:{self.opts.app_label}_{self.opts.model_name}_{name}", args=args)
+    # URLs
 
-    def route(self, pattern: str, view: Any, name: str) -> URLPattern:
-        guarded: Callable[..., HttpResponseBase] = self.admin_site.admin_view(view)
-        return path(pattern, guarded, name=f"{self.opts.app_label}_{self.opts.model_name}_{name}")
+    def url(self, name: str, *args: object) -> str:
+        """Reverses one of this model's URLs, such as "changelist" or a name that was passed to `route`."""
+        return reverse(f"admin:{self._url_name(name)}", args=args)
+
+    def route(self, pattern: str, view: Callable[..., HttpResponseBase], name: str) -> URLPattern:
+        """Returns a URL pattern that requires a login. The view must check roles itself."""
+        return path(pattern, self.admin_site.admin_view(view), name=self._url_name(name))
+
+    def _url_name(self, name: str) -> str:
+        return f"{self.opts.app_label}_{self.opts.model_name}_{name}"
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("do/<slug:name>/", self.operation_view, "do"), *self.more_urls(), *super().get_urls()]
+        action_route = self.route("do/<slug:name>/", self.action_view, "do")
+        return [action_route, *self.more_urls(), *super().get_urls()]
 
     def more_urls(self) -> list[URLPattern]:
+        """Override this to add URL patterns that are made with `route` or `file_route`."""
         return []
 
-    def file_route(self, files_of: Callable[[Any], Any]) -> URLPattern:
-        """For `url("file", object_id, file_id)`."""
+    def file_route(self, files_of: Callable[[M], Any]) -> URLPattern:
+        """Returns the pattern that downloads an object's file. Reverse it with `url("file", object_id, file_id)`.
 
-        def download(request: HttpRequest, object_id: int, file_id: int) -> Any:
-            for file in files_of(self.find(request, object_id)).filter(pk=file_id):
-                return file.blob.download(file.name)
-            raise Http404
+        `files_of` returns the related manager of a model that has the fields `name` and `blob`.
+        """
+
+        def download(request: HttpRequest, object_id: int, file_id: int) -> HttpResponseBase:
+            file = files_of(self.find(request, object_id)).filter(pk=file_id).first()
+            if file is None:
+                raise Http404
+            response: HttpResponseBase = file.blob.download(file.name)
+            return response
 
         return self.route("<int:object_id>/files/<int:file_id>/", download, "file")
 
-    def find(self, request: HttpRequest, object_id: object) -> Any:
-        found = self.get_object(request, str(object_id)) if self.has_view_permission(request) else None
-        if found is None:
-            raise Http404
-        return found
+    # Actions
 
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        vars(request)["heading"] = title = (self.menu and self.menu.title) or capfirst(self.opts.verbose_name_plural)
-        return super().changelist_view(request, {"title": str(title)} | (extra_context or {}))
+    def declared_actions(self) -> dict[str, Action[M]]:
+        """Returns the actions by method name, in the order of definition. Those of a subclass come first."""
+        actions = {}
+        for admin_class in type(self).__mro__:
+            for name in vars(admin_class):
+                # The lookup starts from the subclass, which may have replaced the method or set it to None.
+                method = getattr(type(self), name, None)
+                action = getattr(method, "action", None)
+                if isinstance(action, Action):
+                    actions[name] = action
+        return actions
 
-    def get_changelist_instance(self, request: HttpRequest) -> Any:
-        changelist = super().get_changelist_instance(request)
-        if not changelist.get_filters_params() and not changelist.query:
-            changelist.full_result_count = changelist.result_count  # Or the theme offers to "Show all".
-        self.prepare_rows(request, list(changelist.result_list))
-        return changelist
+    def get_actions(self, request: HttpRequest, *args: object, **kwargs: object) -> dict[str, Any]:
+        def run_on_selection(
+            name: str, model_admin: object, request: HttpRequest, rows: QuerySet[M]
+        ) -> HttpResponseBase:
+            return self._run_action(request, name, rows, request.get_full_path())
 
-    def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
-        """Adds to a page of rows what would otherwise cost a query for each."""
+        list_actions = {}
+        for name, action in self.declared_actions().items():
+            if action.is_bulk and self.allows(request, action.role):
+                list_actions[name] = (partial(run_on_selection, name), name, action.label)
+        return list_actions
 
-    # Operations
-
-    def operations(self) -> Iterator[tuple[str, actions.Action]]:
-        """In the order of their definition, a subclass's first."""
-        for name in dict.fromkeys(name for cls in type(self).__mro__ for name in vars(cls)):
-            if operation := getattr(getattr(type(self), name, None), "operation", None):
-                yield name, operation
-
-    def get_actions(self, request: HttpRequest, *_: Any, **__: Any) -> dict[str, Any]:
-        def act(name: str, _: Any, request: HttpRequest, rows: QuerySet[Any]) -> Any:
-            return self._perform(request, name, rows, back=request.get_full_path())
-
-        return {
-            name: (partial(act, name), name, operation.label)
-            for name, operation in self.operations()
-            if operation.is_bulk and self.allows(request, operation.role)
-        }
-
-    def operation_view(self, request: HttpRequest, name: str) -> Any:
+    def action_view(self, request: HttpRequest, name: str) -> HttpResponseBase:
+        """Handles a button on an object's page, and the form on a confirmation page."""
         ids = (request.POST.get("ids") or request.GET.get("ids", "")).split(",")
-        if name not in dict(self.operations()) or not all(each.isdecimal() and len(each) < 19 for each in ids):
+        if name not in self.declared_actions() or not all(map(_is_valid_id, ids)):
             raise Http404
-        return self._perform(request, name, self.get_queryset(request).filter(pk__in=ids), back=list_url(self.model))
+        rows = self.get_queryset(request).filter(pk__in=ids)
+        return self._run_action(request, name, rows, list_url(self.model))
 
-    def _perform(self, request: HttpRequest, name: str, rows: QuerySet[Any], back: str) -> Any:
-        method = getattr(self, name)
-        allowed = self.restrict(request, rows, method.operation.role) if self.has_view_permission(request) else []
-        subjects = [row.specific() if hasattr(row, "specific") else row for row in allowed]
-        return actions.perform(request, method, subjects, url=self.url("do", name), back=back)
+    def _run_action(self, request: HttpRequest, name: str, rows: QuerySet[M], url_of_list: str) -> HttpResponseBase:
+        action = self.declared_actions()[name]
+        subjects = []
+        if self.has_view_permission(request):
+            for row in self.restrict(request, rows, action.role):
+                # A row of the trigger list is a plain Trigger, but an action needs the model of its kind.
+                subjects.append(row.specific() if hasattr(row, "specific") else row)
+        runner = ActionRunner(request, action, getattr(self, name), self.url("do", name), url_of_list)
+        return runner.run(subjects)
 
-    # An object's page
+    # An object's page. `facts`, `notices` and `panels` are called in this order.
 
-    def facts(self, request: HttpRequest, subject: Any) -> Facts:
+    def facts(self, request: HttpRequest, subject: M) -> Facts:
+        """Override this to show labelled values at the top. A fact whose value is None or "" is left out."""
         return []
 
-    def notices(self, request: HttpRequest, subject: Any) -> list[tuple[str, str]]:
-        """Each with its tone."""
+    def notices(self, request: HttpRequest, subject: M) -> list[tuple[str, str]]:
+        """Override this to show messages. Each is a tone (see `display.tone`) and a text."""
         return []
 
-    def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
+    def panels(self, request: HttpRequest, subject: M) -> list[Panel]:
+        """Override this to show blocks below the facts."""
         return []
 
-    def overview(self, request: HttpRequest, subject: Any) -> dict[str, Any]:
-        buttons = [
-            {"operation": operation, "url": self.url("do", name)}
-            for name, operation in sorted(self.operations(), key=lambda pair: not pair[1].is_main)
-            if self.allows(request, operation.role, subject) and operation.when(subject)
-        ]
-        facts = [(label, value) for label, value in self.facts(request, subject) if value not in (None, "")]
-        parts = {"notices": self.notices(request, subject), "panels": self.panels(request, subject)}
-        return {"subject": subject, "buttons": buttons, "facts": facts, **parts}
+    def common_panels(self, request: HttpRequest, subject: M) -> list[Panel]:
+        """A base class overrides this to add panels after those of its subclasses."""
+        return []
 
-    def change_view(self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None) -> Any:
+    def _buttons(self, request: HttpRequest, subject: M) -> list[tuple[Action[M], str]]:
+        """Returns the action and the URL of each button, with the main action first."""
+        buttons = []
+        for name, action in self.declared_actions().items():
+            if self.allows(request, action.role, subject) and action.when(subject):
+                buttons.append((action, self.url("do", name)))
+        return sorted(buttons, key=lambda button: not button[0].is_main)
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: ExtraContext = None
+    ) -> HttpResponse:
+        """Shows the object's overview, or its form if the URL has `?edit`."""
         subject = self.find(request, object_id)
         may_edit = self.has_change_permission(request, subject)
         if request.method == "POST" or (may_edit and "edit" in request.GET):
             return super().change_view(request, object_id, form_url, {"subject": subject})
-        context = self.overview(request, subject) | {"opts": self.opts, "original": subject, "may_edit": may_edit}
-        return page(request, "console/details.html", str(subject), **context)
 
-    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> Any:
-        vars(request)["heading"] = title = f"New {self.noun}"
-        return super().add_view(request, form_url, {"title": title} | (extra_context or {}))
+        buttons = self._buttons(request, subject)
+        facts = [(label, value) for label, value in self.facts(request, subject) if value not in (None, "")]
+        return page(
+            request,
+            "console/details.html",
+            str(subject),
+            subject=subject,
+            may_edit=may_edit,
+            buttons=buttons,
+            facts=facts,
+            notices=self.notices(request, subject),
+            panels=self.panels(request, subject) + self.common_panels(request, subject),
+            # Unfold builds the breadcrumbs from these two.
+            opts=self.opts,
+            original=subject,
+        )
 
-    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
-        raise Http404  # The audit log has it.
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: ExtraContext = None) -> HttpResponse:
+        title = f"New {self.noun}"
+        internals.set_heading(request, title)
+        return super().add_view(request, form_url, {"title": title, **(extra_context or {})})
 
-    def log_addition(self, *args: Any, **kwargs: Any) -> Any:
-        """The audit log has it."""
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: ExtraContext = None) -> HttpResponse:
+        """Turns off Django's history page. The audit log replaces it."""
+        raise Http404
 
-    log_change = log_addition
+
+def _is_valid_id(text: str) -> bool:
+    return text.isdecimal() and len(text) <= MAX_ID_DIGITS

@@ -1,107 +1,159 @@
-"""Form fields that read the same notation as files do, in the theme's look."""
+"""Form fields and widgets that accept the same notation as configuration files, in Unfold's style."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
+from textwrap import dedent
 from typing import Any
 from zoneinfo import available_timezones
 
 from django import forms
 from django.db import models
+from django.forms.renderers import BaseRenderer
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
+from django.utils.text import capfirst
 from unfold import widgets
 
+from orchestrator.config import documents, values
 from orchestrator.config.fields import NotationField, TimezoneField
 from orchestrator.config.paths import AnyField
 
-
-class TypedInput(forms.CharField):
-    def __init__(self, model_field: Any, **kwargs: Any) -> None:
-        assert isinstance(model_field, NotationField)
-        self.model_field: Any = model_field
-        widget: forms.Widget = widgets.UnfoldAdminTextInputWidget()
-        if model_field.multiline:
-            widget = widgets.UnfoldAdminTextareaWidget({"rows": 4})
-        elif isinstance(model_field, TimezoneField):
-            widget = SuggestingWidget(zone_names())
-        super().__init__(widget=widget, **kwargs)
-
-    def prepare_value(self, value: Any) -> Any:
-        return value if isinstance(value, str) else self.model_field.as_text(value)
-
-    def to_python(self, value: Any) -> Any:
-        text = super().to_python(value)
-        if text or isinstance(self.model_field, models.JSONField):
-            return self.model_field.parse(text)
-        return "" if self.model_field.empty_strings_allowed else None
-
-
-class CheckboxesInput(forms.MultipleChoiceField):
-    """For a list whose few possible values are known."""
-
-    def __init__(self, choices: Mapping[str, str], **kwargs: Any) -> None:
-        super().__init__(
-            choices=list(choices.items()), widget=forms.CheckboxSelectMultiple({"class": "ticks"}), **kwargs
-        )
+# The Unfold widget that replaces each of Django's. It is called with the HTML attributes.
+THEMED_WIDGETS: dict[type[forms.Widget], Callable[..., forms.Widget]] = {
+    forms.TextInput: widgets.UnfoldAdminTextInputWidget,
+    forms.NumberInput: widgets.UnfoldAdminIntegerFieldWidget,
+    forms.Textarea: widgets.UnfoldAdminTextareaWidget,
+    forms.Select: widgets.UnfoldAdminSelectWidget,
+    forms.CheckboxInput: widgets.UnfoldBooleanSwitchWidget,
+    forms.ClearableFileInput: widgets.UnfoldAdminFileFieldWidget,
+}
 
 
 class SuggestingWidget(widgets.UnfoldAdminTextInputWidget):
-    """Offers values while one types, and takes others too."""
+    """A text input that suggests values while the user types. It also accepts other values."""
 
     def __init__(self, suggestions: Mapping[str, str]) -> None:
+        """`suggestions` maps each value to the description that is shown next to it."""
         super().__init__({"autocomplete": "off"})
         self.suggestions = suggestions
 
-    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
-        box = super().render(name, value, {**(attrs or {}), "list": f"{name}-suggestions"}, renderer)
+    def render(
+        self,
+        name: str,
+        value: object,
+        attrs: Mapping[str, object] | None = None,
+        renderer: BaseRenderer | None = None,
+    ) -> SafeString:
+        list_id = f"{name}-suggestions"
+        text_input = super().render(name, value, {**(attrs or {}), "list": list_id}, renderer)
         options = format_html_join("", '<option value="{}">{}</option>', self.suggestions.items())
-        return format_html('{}<datalist id="{}-suggestions">{}</datalist>', box, name, options)
+        return format_html('{}<datalist id="{}">{}</datalist>', text_input, list_id, options)
 
 
 @cache
-def zone_names() -> dict[str, str]:
+def _time_zone_suggestions() -> dict[str, str]:
     return dict.fromkeys(sorted(available_timezones()), "")
 
 
-class SecretInput(forms.CharField):
-    """Never shows what is stored. Left empty, it changes nothing."""
+class TypedInput(forms.CharField):
+    """A text field that is parsed by a model field with its own notation, such as "1h30m" for a duration."""
 
-    def __init__(self, *, is_masked: bool, **kwargs: Any) -> None:
-        widget = widgets.UnfoldAdminPasswordWidget if is_masked else widgets.UnfoldAdminTextInputWidget
-        super().__init__(widget=widget({"autocomplete": "new-password"}), strip=not is_masked, **kwargs)
+    def __init__(self, model_field: NotationField, **kwargs: Any) -> None:
+        self.model_field = model_field
+        widget: forms.Widget
+        if model_field.multiline:
+            widget = widgets.UnfoldAdminTextareaWidget({"rows": 4})
+        elif isinstance(model_field, TimezoneField):
+            widget = SuggestingWidget(_time_zone_suggestions())
+        else:
+            widget = widgets.UnfoldAdminTextInputWidget()
+        super().__init__(widget=widget, **kwargs)
+
+    def prepare_value(self, value: object) -> str:
+        if isinstance(value, str):
+            return value
+        return self.model_field.as_text(value)
+
+    def to_python(self, value: object) -> Any:
+        text = super().to_python(value) or ""
+        # A JSON field parses empty text too, which gives an empty list or mapping.
+        if text or isinstance(self.model_field, models.JSONField):
+            return self.model_field.parse(text)
+        if isinstance(self.model_field, models.CharField | models.TextField):
+            return ""
+        return None
 
 
 class TextInput(forms.CharField):
-    """Browsers send line breaks as CRLF, which would count as a change to text from a file."""
+    """A text field that stores line breaks as LF.
 
-    def to_python(self, value: Any) -> str:
+    Browsers send CRLF. Without this, saving the form would change every text that came from a file.
+    """
+
+    def to_python(self, value: object) -> str:
         return str(super().to_python(value)).replace("\r\n", "\n")
 
 
-def options_of(field: AnyField) -> dict[str, Any]:
-    label = str(field.verbose_name)
-    initial = field.get_default() if field.has_default() else None
+class YamlInput(TextInput):
+    """A text area in which free-form JSON data is edited as YAML."""
+
+    def __init__(self, model_field: AnyField, **kwargs: Any) -> None:
+        self.model_field = model_field
+        widget = widgets.UnfoldAdminTextareaWidget({"rows": 6, "spellcheck": "false"})
+        super().__init__(widget=widget, strip=False, **kwargs)
+
+    def prepare_value(self, value: object) -> str:
+        if isinstance(value, str):
+            return value
+        if not value:
+            return ""
+        return dedent(documents.dump(value))
+
+    def to_python(self, value: object) -> Any:
+        text = super().to_python(value)
+        return values.read(self.model_field, text if text.strip() else "")
+
+
+class CheckboxesInput(forms.MultipleChoiceField):
+    """Checkboxes for a list with a few known values, such as the days of the week."""
+
+    def __init__(self, choices: Mapping[str, str], **kwargs: Any) -> None:
+        widget = forms.CheckboxSelectMultiple({"class": "checkboxes"})
+        super().__init__(choices=list(choices.items()), widget=widget, **kwargs)
+
+
+class SecretInput(forms.CharField):
+    """A field for a secret. `ConfigForm` never shows the stored value, and keeps it if the field is left empty."""
+
+    def __init__(self, *, is_masked: bool, **kwargs: Any) -> None:
+        widget_class = widgets.UnfoldAdminPasswordWidget if is_masked else widgets.UnfoldAdminTextInputWidget
+        # "new-password" stops the browser from filling in the user's own password.
+        widget = widget_class({"autocomplete": "new-password"})
+        super().__init__(widget=widget, strip=not is_masked, **kwargs)
+
+
+def options_of(model_field: AnyField) -> dict[str, Any]:
+    """Returns the keyword arguments that make a form field describe the model field."""
     return {
-        "label": label[0].upper() + label[1:],
-        "help_text": field.help_text,
-        "required": not field.blank,
-        "initial": initial,
+        "label": capfirst(str(model_field.verbose_name)),
+        "help_text": model_field.help_text,
+        "required": not model_field.blank,
+        "initial": model_field.get_default() if model_field.has_default() else None,
     }
 
 
 def apply_theme(form: forms.BaseForm) -> None:
-    """Gives a plain form the theme's widgets."""
-    themed: dict[type, Any] = {
-        forms.TextInput: widgets.UnfoldAdminTextInputWidget,
-        forms.NumberInput: widgets.UnfoldAdminIntegerFieldWidget,
-        forms.Textarea: widgets.UnfoldAdminTextareaWidget,
-        forms.Select: widgets.UnfoldAdminSelectWidget,
-        forms.CheckboxInput: widgets.UnfoldBooleanSwitchWidget,
-        forms.ClearableFileInput: widgets.UnfoldAdminFileFieldWidget,
-    }
+    """Replaces Django's widgets in a form by those of Unfold."""
     for field in form.fields.values():
-        if replacement := themed.get(type(field.widget)):
-            plain, field.widget = field.widget, replacement(field.widget.attrs)
-            field.widget.is_required = plain.is_required
-            if hasattr(plain, "choices"):
-                field.widget.choices = plain.choices
+        apply_theme_to_field(field)
+
+
+def apply_theme_to_field(field: forms.Field) -> None:
+    plain_widget = field.widget
+    create_widget = THEMED_WIDGETS.get(type(plain_widget))
+    if create_widget is None:
+        return
+    field.widget = create_widget(plain_widget.attrs)
+    field.widget.is_required = plain_widget.is_required
+    if isinstance(plain_widget, forms.Select):
+        field.widget.choices = plain_widget.choices

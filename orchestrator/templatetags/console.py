@@ -1,25 +1,26 @@
-from typing import Any
+"""The template tags and filters of the console.
+
+This module must not import `unfold.admin`, even indirectly. That module renders a widget while it is
+being imported, which makes Django import every template tag library.
+"""
+
+from collections.abc import Mapping
 
 from django import template
 from django.template.loader import render_to_string
 
-from orchestrator.console import display, rows
+from orchestrator.console import display
 
 register = template.Library()
-for name in ("badge", "link", "local_time", "duration", "tone"):
-    register.filter(name, getattr(display, name))
+
+register.filter("badge", display.badge)
+register.filter("duration", display.duration)
+register.filter("link", display.link)
+register.filter("local_time", display.local_time)
+register.filter("tone", display.tone)
 
 
 @register.simple_tag(takes_context=True)
-def show_panel(context: template.RequestContext, panel: Any) -> str:
-    return render_to_string(panel.template, panel.context, context.request)
-
-
-@register.simple_tag
-def choices_of(changelist: Any, list_filter: Any) -> list[dict[str, Any]]:
-    return list(list_filter.choices(changelist))
-
-
-@register.inclusion_tag("console/rows.html", takes_context=True)
-def table_of(context: template.RequestContext, changelist: Any) -> dict[str, Any]:
-    return {"has_add_permission": context["has_add_permission"], **rows.table_of(changelist)}
+def render_panel(context: template.RequestContext, template_name: str, panel_context: Mapping[str, object]) -> str:
+    """Renders a panel with only its own context, so that the page's variables cannot affect it."""
+    return render_to_string(template_name, panel_context, context.request)

@@ -1,3 +1,6 @@
+"""The pages of schedule triggers, and the schedule form that planned maintenance also uses."""
+
+from datetime import datetime
 from typing import Any
 
 from django.contrib import admin
@@ -14,6 +17,7 @@ from orchestrator.config.fields import DateTimeField
 from orchestrator.console.actions import Action, ActionForm
 from orchestrator.console.config_admin import ConfigAdmin
 from orchestrator.console.forms import Chooser, ConfigForm
+from orchestrator.console.typevars import C
 from orchestrator.console.widgets import TypedInput
 from orchestrator.text.words import pluralize
 from orchestrator.times.notation import in_zone
@@ -21,42 +25,73 @@ from triggers.calendars.admin import DAYS_TO_TICK
 from triggers.calendars.opening import clock_of
 from triggers.console.kind import HOURS, KindAdmin
 from triggers.schedule import actions
-from triggers.schedule.fields import RULE_FIELDS, Unit
+from triggers.schedule.fields import RULE_FIELDS, Scheduled, Unit
 from triggers.schedule.models import ScheduleTrigger
-from triggers.schedule.preview import preview_of
+from triggers.schedule.preview import Preview, preview_of
 
-FIRINGS_SHOWN = 10
-_TIMES = ("every", "at", "interval", "on_day_off", "missed")
-PATTERN = Chooser(
+MAX_PREVIEWED_FIRINGS = 10
+END_OF_DAY = clock_of(-1)
+# The fields that daily, weekly and monthly schedules have in common.
+REPEAT_FIELDS = ("every", "at", "interval", "on_day_off", "missed")
+
+
+def _pattern_of(subject: Scheduled) -> str:
+    """Returns the choice of the "Repeats" dropdown that describes the schedule."""
+    if subject.repeat:
+        return subject.repeat
+    if subject.form == "repeat":  # It has an interval, but no unit.
+        return "daily"
+    return subject.form
+
+
+PATTERN: Chooser[Any] = Chooser(
     "pattern",
     "Repeats",
     {
-        "daily": ("Daily, or through the day", _TIMES),
-        "weekly": ("Weekly", ("weekdays", *_TIMES)),
-        "monthly": ("Monthly", ("day", "working_day", "week", "weekdays", *_TIMES)),
+        "daily": ("Daily, or several times a day", REPEAT_FIELDS),
+        "weekly": ("Weekly", ("weekdays", *REPEAT_FIELDS)),
+        "monthly": ("Monthly", ("day", "working_day", "week", "weekdays", *REPEAT_FIELDS)),
         "cron": ("By a cron expression", ("cron", "on_day_off", "missed")),
         "once": ("Once", ("once", "on_day_off", "missed")),
         "continuous": ("Continuously: a new job whenever one ends", ()),
     },
-    lambda subject: subject.repeat or subject.form.replace("repeat", "daily"),
+    _pattern_of,
 )
 
 
-class ScheduleForm(ConfigForm):
-    def clean(self) -> dict[str, Any]:
-        values, subject = super().clean(), self.instance
-        pattern = values.get(PATTERN.name, "")
-        if pattern != PATTERN.current(subject):
-            subject.continuous, subject.repeat = (pattern == "continuous", pattern if pattern in Unit.values else "")
-        if pattern == Unit.DAILY and not values.get("interval"):
+class ScheduleForm(ConfigForm[Any]):
+    def apply_choosers(self) -> None:
+        """Sets `repeat` and `continuous` from the "Repeats" dropdown."""
+        subject: Scheduled = self.instance
+        pattern = self.cleaned_data.get(PATTERN.name, "")
+        # A schedule with only an interval is shown as daily. Saving it unchanged must not set `repeat`.
+        if pattern != _pattern_of(subject):
+            subject.continuous = pattern == "continuous"
+            subject.repeat = pattern if pattern in Unit.values else ""
+        if pattern == Unit.DAILY and not self.cleaned_data.get("interval"):
             subject.repeat = Unit.DAILY
-        if pattern in {"cron", "once"} and not values.get(pattern) and pattern not in self.errors:
+        # Each of these two patterns needs the field of the same name.
+        if pattern in {"cron", "once"} and not self.cleaned_data.get(pattern) and pattern not in self.errors:
             self.add_error(pattern, "This field is required.")
-        return values
 
 
-class ScheduledAdmin(ConfigAdmin):
-    """A form with a schedule in it, which shows its next firings while it is being typed."""
+class SchedulePreviewForm(ScheduleForm):
+    """It has only the fields of the schedule, and is never saved."""
+
+    def validate_instance(self) -> None:
+        """Skips the validation of the whole object, because the user may not have filled in the rest yet."""
+
+    def preview(self) -> Preview:
+        """Returns the next firings, or raises a ValidationError that is keyed by field name."""
+        if not self.is_valid():
+            raise ValidationError(self.errors.as_data())
+        other_fields = {field.name for field in self.model._meta.fields if field.name not in self.fields}
+        self.instance.clean_fields(exclude=other_fields)
+        return preview_of(self.instance, timezone.now(), MAX_PREVIEWED_FIRINGS)
+
+
+class ScheduledAdmin(ConfigAdmin[C]):
+    """The admin of a model with a schedule. Its form shows the next firings while the user types."""
 
     form = ScheduleForm
     choosers = (PATTERN,)
@@ -65,59 +100,70 @@ class ScheduledAdmin(ConfigAdmin):
     change_form_after_template: Any = "triggers/preview_box.html"
 
     def source_tab(self, names: tuple[str, ...]) -> tuple[str, ...]:
-        return (PATTERN.name, *(name for name in names if name not in self.left_out))
+        """Returns the fields of the "Schedule" tab, with the "Repeats" dropdown first."""
+        form_fields = [name for name in names if name not in self.left_out]
+        return (PATTERN.name, *form_fields)
 
     def more_urls(self) -> list[URLPattern]:
         return [*super().more_urls(), self.route("preview/", self.preview_view, "preview")]
 
     def preview_view(self, request: HttpRequest) -> HttpResponse:
+        """Renders the next firings of the posted schedule, or its first error."""
         if not self.has_add_permission(request):
             raise PermissionDenied
-        names = [name for name in (*RULE_FIELDS, *HOURS) if name not in self.left_out]
-        form = self.get_form(request, fields=names)(request.POST)
-        form._post_clean = lambda: None  # The rest of the form may still be empty.
+        field_names = [name for name in (*RULE_FIELDS, *HOURS) if name not in self.left_out]
+        form = self.create_form_class(request, SchedulePreviewForm, field_names)(request.POST)
         try:
-            if not form.is_valid():
-                raise ValidationError(form.errors)
-            for name in names:
-                setattr(form.instance, name, form.cleaned_data[name])
-            form.instance.clean_fields({f.name for f in self.opts.fields} - {*names})
-            context: dict[str, Any] = {"preview": preview_of(form.instance, timezone.now(), FIRINGS_SHOWN)}
+            preview = form.preview()
         except ValidationError as error:
             name, messages = next(iter(error.message_dict.items()))
-            context = {"error": f"{capfirst(form.fields[name].label) if name in form.fields else name}: {messages[0]}"}
-        return render(request, "triggers/preview.html", context)
+            label = capfirst(form.fields[name].label) if name in form.fields else name
+            return render(request, "triggers/preview.html", {"error": f"{label}: {messages[0]}"})
+        return render(request, "triggers/preview.html", {"preview": preview})
 
 
-class NextRunForm(ActionForm):
+class NextRunForm(ActionForm[ScheduleTrigger]):
     at = TypedInput(
-        DateTimeField(), help_text="2027-01-05 09:00, in the trigger's zone. It replaces the next firing only."
+        DateTimeField(),
+        help_text="For example 2027-01-05 09:00, in the trigger's time zone. It replaces only the next firing.",
     )
 
 
-class BackfillForm(ActionForm):
-    start = TypedInput(DateTimeField(), label="From", help_text="2027-01-01, in the trigger's zone.")
-    end = TypedInput(DateTimeField(default_time=clock_of(-1)), label="To", help_text="A date alone includes that day.")
+class BackfillForm(ActionForm[ScheduleTrigger]):
+    start = TypedInput(
+        DateTimeField(),
+        label="From",
+        help_text="For example 2027-01-01, in the trigger's time zone.",
+    )
+    end = TypedInput(
+        DateTimeField(default_time=END_OF_DAY),
+        label="To",
+        help_text="A date without a time includes that whole day.",
+    )
 
 
 @admin.register(ScheduleTrigger)
-class ScheduleTriggerAdmin(ScheduledAdmin, KindAdmin):  # type: ignore[misc]
-    @Action(
-        "Set next run", "update", "moved", when=lambda t: not t.continuous and not t.why_inactive(), form=NextRunForm
+class ScheduleTriggerAdmin(ScheduledAdmin[ScheduleTrigger], KindAdmin):  # type: ignore[misc]
+    @Action[ScheduleTrigger](
+        "Set next run",
+        "update",
+        "moved",
+        when=lambda trigger: not trigger.continuous and not trigger.why_inactive(),
+        form=NextRunForm,
     )
-    def set_next_run(self, request: HttpRequest, trigger: ScheduleTrigger, at: Any) -> None:
+    def set_next_run(self, request: HttpRequest, trigger: ScheduleTrigger, at: datetime) -> None:
         actions.set_next_run(trigger, in_zone(at, trigger.zone))
         audit.record(caller_of(request), "set the next run of", trigger, {"next_run": (None, str(at))})
 
-    @Action(
+    @Action[ScheduleTrigger](
         "Backfill",
         "history",
         "backfilled",
         when=lambda trigger: not trigger.continuous,
         form=BackfillForm,
-        explanation="Each firing of a past range gets a job, in order, unless it has had one.",
+        explanation="Each firing in this past range gets a job, in order, unless it already had one.",
     )
-    def backfill(self, request: HttpRequest, trigger: ScheduleTrigger, start: Any, end: Any) -> str:
-        added = actions.backfill(trigger, in_zone(start, trigger.zone), in_zone(end, trigger.zone))
+    def backfill(self, request: HttpRequest, trigger: ScheduleTrigger, start: datetime, end: datetime) -> str:
+        added_count = actions.backfill(trigger, in_zone(start, trigger.zone), in_zone(end, trigger.zone))
         audit.record(caller_of(request), "backfilled", trigger, {"range": (str(start), str(end))})
-        return f"{pluralize(added, 'firing')} added."
+        return f"{pluralize(added_count, 'firing')} added."

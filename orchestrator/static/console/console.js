@@ -1,96 +1,165 @@
-// The server shows times in the viewer's zone.
-{
-  const zone = encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone);
-  document.cookie = `timezone=${zone}; path=/; max-age=31536000; samesite=lax`;
+// The browser side of the console: live refresh, job logs, and forms that react to what the user types.
+
+const FIRST_REFRESH_DELAY_MS = 1000;
+const MIN_REFRESH_INTERVAL_MS = 2000;
+// A page waits this many times as long as its last refresh took, so a slow server gets fewer requests.
+const REFRESH_INTERVAL_FACTOR = 10;
+const LOG_INTERVAL_MS = 700;
+const PREVIEW_DELAY_MS = 200;
+const SCROLL_TOLERANCE_PX = 30;
+const ONE_YEAR_IN_SECONDS = 365 * 24 * 60 * 60;
+const TERMINAL_ESCAPE_CODES = /\x1b\[[0-9;]*[A-Za-z]/g;
+
+function sleep(milliseconds) {
+  return new Promise((resolve) => setTimeout(resolve, milliseconds));
 }
 
-const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+// The server reads this cookie to show times in the browser's time zone.
+function storeTimeZone() {
+  const zone = encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone);
+  document.cookie = `timezone=${zone}; path=/; max-age=${ONE_YEAR_IN_SECONDS}; samesite=lax`;
+}
 
-// Null when the server is away or the session has ended; the caller simply tries again later.
-async function ask(url, options = {}) {
+// Returns null if the server fails or cannot be reached, or if it redirects to the login page.
+async function tryFetch(url, options = {}) {
   try {
-    const response = await fetch(url, { headers: { "X-Live": "1" }, ...options });
+    const response = await fetch(url, options);
     return response.ok && !response.redirected ? response : null;
   } catch {
     return null;
   }
 }
 
-// Parts marked data-live are replaced by the same parts of a fresh copy of the page.
-async function keepLive() {
-  const inUse = (part) => part.querySelector("input:checked, :active") || !getSelection().isCollapsed;
-  const withoutTokens = (part) => part.innerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
-  const shown = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, withoutTokens(part)]));
-  await pause(1000);
-  while (document.querySelector("[data-live]")) {
-    const asked = performance.now();
-    const response = !document.hidden && (await ask(location.href));
-    document.getElementById("stale")?.classList.toggle("gone", response !== null);
-    if (response) {
-      const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-      for (const part of document.querySelectorAll("[data-live]")) {
-        const next = fresh.getElementById(part.id);
-        if (!next || inUse(part) || shown.get(part.id) === withoutTokens(next)) continue;
-        shown.set(part.id, withoutTokens(next));
-        const scrolled = [...part.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
-        part.replaceChildren(...next.childNodes);
-        part.querySelectorAll(".scroll").forEach((box, index) => (box.scrollLeft = scrolled[index] ?? 0));
-        // The theme binds its row checkboxes once, when the page loads.
-        const boxes = part.querySelectorAll("tr input.action-select");
-        if (boxes.length) window.Actions?.(boxes, { parent: part });
+// Live refresh
+
+function liveElements() {
+  return [...document.querySelectorAll("[data-live]")];
+}
+
+// Replacing an element would undo a ticked checkbox, a click in progress, or a selection of text.
+function isInUse(element) {
+  return element.querySelector("input:checked, :active") !== null || !getSelection().isCollapsed;
+}
+
+// The CSRF token differs in every response, so it must not count as a change.
+function comparableHtml(element) {
+  return element.innerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
+}
+
+function replaceContent(element, freshElement) {
+  const scrollPositions = [...element.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
+  element.replaceChildren(...freshElement.childNodes);
+  element.querySelectorAll(".scroll").forEach((box, index) => {
+    box.scrollLeft = scrollPositions[index] ?? 0;
+  });
+  // Unfold's script sets up the checkboxes of the rows only when the page loads, so set up the new ones.
+  const checkboxes = element.querySelectorAll("tr input.action-select");
+  if (checkboxes.length) window.Actions?.(checkboxes, { parent: element });
+}
+
+// `htmlById` has the HTML that the server last sent for each element. It is updated here.
+function updateLiveElements(freshPage, htmlById) {
+  for (const element of liveElements()) {
+    const freshElement = freshPage.getElementById(element.id);
+    if (!freshElement || isInUse(element)) continue;
+    const freshHtml = comparableHtml(freshElement);
+    if (freshHtml === htmlById.get(element.id)) continue;
+    htmlById.set(element.id, freshHtml);
+    replaceContent(element, freshElement);
+  }
+}
+
+// Fetches the page again and again, and updates the elements that have `data-live` and an id.
+async function refreshContinuously() {
+  const htmlById = new Map(liveElements().map((element) => [element.id, comparableHtml(element)]));
+  await sleep(FIRST_REFRESH_DELAY_MS);
+  while (liveElements().length) {
+    const startedAt = performance.now();
+    let hasFailed = false;
+    if (!document.hidden) {
+      const response = await tryFetch(location.href);
+      hasFailed = response === null;
+      if (response) {
+        const freshPage = new DOMParser().parseFromString(await response.text(), "text/html");
+        updateLiveElements(freshPage, htmlById);
       }
     }
-    await pause(Math.max(2000, 10 * (performance.now() - asked)));
+    document.getElementById("stale")?.classList.toggle("is-hidden", !hasFailed);
+    const elapsed = performance.now() - startedAt;
+    await sleep(Math.max(MIN_REFRESH_INTERVAL_MS, REFRESH_INTERVAL_FACTOR * elapsed));
   }
 }
 
+// Job logs
+
+// Appends a job's new output to the element, until the server says that the log has ended.
 async function followLog(log) {
+  // One decoder reads all the responses, because a character's bytes can be split between two of them.
   const decoder = new TextDecoder();
   let offset = 0;
-  for (let isOver = false; !isOver; await pause(700)) {
-    const response = await ask(`${log.dataset.log}?after=${offset}`);
-    if (!response) continue;
-    const isAtEnd = log.scrollTop + log.clientHeight >= log.scrollHeight - 30;
-    const text = decoder.decode(await response.arrayBuffer(), { stream: true });
-    if (text) log.append(text.replace(/\x1b\[[0-9;]*[A-Za-z]/g, ""));
-    if (isAtEnd) log.scrollTop = log.scrollHeight;
-    offset = response.headers.get("X-Offset");
-    isOver = response.headers.has("X-Ended");
+  let hasEnded = false;
+  while (!hasEnded) {
+    const response = await tryFetch(`${log.dataset.log}?after=${offset}`);
+    if (response) {
+      const wasAtBottom = log.scrollTop + log.clientHeight >= log.scrollHeight - SCROLL_TOLERANCE_PX;
+      const text = decoder.decode(await response.arrayBuffer(), { stream: true });
+      if (text) log.append(text.replace(TERMINAL_ESCAPE_CODES, ""));
+      if (wasAtBottom) log.scrollTop = log.scrollHeight;
+      offset = response.headers.get("X-Offset");
+      hasEnded = response.headers.has("X-Ended");
+    }
+    await sleep(LOG_INTERVAL_MS);
   }
 }
 
-function hideWhatDoesNotApply(form) {
-  const choosers = [...form.querySelectorAll("[data-hides]")];
-  const row = (name) => form.querySelector(`[name="${name}"]`)?.closest(".form-row");
-  const update = () => {
-    const hides = choosers.map((chooser) => JSON.parse(chooser.dataset.hides));
-    const hidden = new Set();
-    choosers.forEach((chooser, index) => {
-      if (!hidden.has(chooser.name)) hides[index][chooser.value]?.forEach((name) => hidden.add(name));
-    });
-    for (const name of hides.flatMap(Object.values).flat()) row(name)?.classList.toggle("gone", hidden.has(name));
-  };
-  form.addEventListener("change", update);
-  update();
+// Forms
+
+// Hides the fields that do not belong to the current choices. See `Chooser` in console/forms.py.
+function updateVisibleFields(form) {
+  const controlledNames = new Set();
+  const hiddenNames = new Set();
+  for (const chooser of form.querySelectorAll("[data-hides]")) {
+    const hiddenByChoice = JSON.parse(chooser.dataset.hides);
+    for (const name of Object.values(hiddenByChoice).flat()) controlledNames.add(name);
+    // A chooser that is itself hidden hides nothing.
+    if (hiddenNames.has(chooser.name)) continue;
+    for (const name of hiddenByChoice[chooser.value] ?? []) hiddenNames.add(name);
+  }
+  for (const name of controlledNames) {
+    const row = form.querySelector(`[name="${name}"]`)?.closest(".form-row");
+    row?.classList.toggle("is-hidden", hiddenNames.has(name));
+  }
 }
 
-// Sends the form as it stands, and shows the server's answer: the next firings, or what a filter matches.
-function previewWhileTyping(box) {
+function setUpChoosers(form) {
+  form.addEventListener("change", () => updateVisibleFields(form));
+  updateVisibleFields(form);
+}
+
+// Posts the unsaved form while the user types, and shows the response in the box.
+// The response has the next firings of a schedule, or the records that a filter matches.
+function setUpPreview(box) {
   const form = box.closest("form");
-  let latest = 0;
-  const update = async () => {
-    const mine = ++latest;
-    await pause(200);
-    const response = mine === latest && (await ask(box.dataset.preview, { method: "POST", body: new FormData(form) }));
-    const markup = response && (await response.text());
-    if (response && mine === latest) box.innerHTML = markup;
-  };
+  let latestUpdate = 0;
+
+  async function update() {
+    latestUpdate += 1;
+    const thisUpdate = latestUpdate;
+    await sleep(PREVIEW_DELAY_MS);
+    if (thisUpdate !== latestUpdate) return; // The user is still typing.
+    const response = await tryFetch(box.dataset.preview, { method: "POST", body: new FormData(form) });
+    if (!response) return;
+    const html = await response.text();
+    // Responses can arrive out of order, and an older one must not replace a newer one.
+    if (thisUpdate === latestUpdate) box.innerHTML = html;
+  }
+
   form.addEventListener("input", update);
   update();
 }
 
-// The theme's tabs and its Filters button are links without an address, which the keyboard cannot reach.
-function reachByKeyboard(link) {
+// Unfold's tabs are links without `href`, and the keyboard cannot reach such links.
+function makeKeyboardAccessible(link) {
   link.tabIndex = 0;
   link.role = "button";
   link.addEventListener("keydown", (event) => {
@@ -100,13 +169,20 @@ function reachByKeyboard(link) {
   });
 }
 
+// The value of each option is the query string of the filtered list.
+function setUpFilter(dropdown) {
+  dropdown.addEventListener("change", () => {
+    location.search = dropdown.value;
+  });
+}
+
+storeTimeZone();
+
 addEventListener("DOMContentLoaded", () => {
-  document.querySelectorAll("#content-main a:not([href])").forEach(reachByKeyboard);
-  for (const filter of document.querySelectorAll("[data-go]")) {
-    filter.addEventListener("change", () => (location.search = filter.value));
-  }
-  keepLive();
+  document.querySelectorAll("#content-main a:not([href])").forEach(makeKeyboardAccessible);
+  document.querySelectorAll("[data-filter]").forEach(setUpFilter);
+  refreshContinuously();
   document.querySelectorAll("[data-log]").forEach(followLog);
-  document.querySelectorAll("form:has([data-hides])").forEach(hideWhatDoesNotApply);
-  document.querySelectorAll("[data-preview]").forEach(previewWhileTyping);
+  document.querySelectorAll("form:has([data-hides])").forEach(setUpChoosers);
+  document.querySelectorAll("[data-preview]").forEach(setUpPreview);
 });

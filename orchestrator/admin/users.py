@@ -1,0 +1,187 @@
+"""The pages of folders, users and user groups, on which administrators give roles."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.contrib.auth import admin as auth_admin
+from django.contrib.auth.models import Group, User
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.urls import reverse
+from unfold import forms as unfold_forms
+from unfold.admin import TabularInline
+from unfold.widgets import UnfoldAdminSelect2MultipleWidget, UnfoldAdminSelectWidget
+
+from orchestrator.access.caller import caller_of
+from orchestrator.access.models import Folder, Membership, Role
+from orchestrator.console import display
+from orchestrator.console.base import ConsoleAdmin
+from orchestrator.console.config_admin import ConfigAdmin
+from orchestrator.console.menu import Menu
+from orchestrator.console.scoped import Facts
+
+EMPTY_LABEL = "Select value"
+
+
+class AdministratorsOnlyMixin:
+    def has_view_permission(self, request: HttpRequest, obj: object = None) -> bool:
+        return caller_of(request).is_administrator
+
+    def has_add_permission(self, request: HttpRequest, obj: object = None) -> bool:
+        return caller_of(request).is_administrator
+
+    def has_change_permission(self, request: HttpRequest, obj: object = None) -> bool:
+        return caller_of(request).is_administrator
+
+    def has_delete_permission(self, request: HttpRequest, obj: object = None) -> bool:
+        return caller_of(request).is_administrator
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return caller_of(request).is_administrator
+
+
+# The two forms below declare their relations. If the admin generated those fields, it would add links
+# that open the related object in a pop-up window, and the console's pages do not work as pop-ups.
+
+
+class FolderRoleForm(forms.ModelForm[Membership]):
+    user = forms.ModelChoiceField(
+        User.objects.order_by("username"),
+        required=False,
+        empty_label=EMPTY_LABEL,
+        widget=UnfoldAdminSelectWidget,
+    )
+    group = forms.ModelChoiceField(
+        Group.objects.order_by("name"),
+        label="User group",
+        required=False,
+        empty_label=EMPTY_LABEL,
+        widget=UnfoldAdminSelectWidget,
+    )
+
+
+class MemberRoleForm(forms.ModelForm[Membership]):
+    folder = forms.ModelChoiceField(
+        Folder.objects.order_by("name"),
+        empty_label=EMPTY_LABEL,
+        widget=UnfoldAdminSelectWidget,
+    )
+
+
+# Unfold's base classes contradict each other's types, which mypy reports for each class with a mixin.
+class RolesInline(AdministratorsOnlyMixin, TabularInline):  # type: ignore[misc]
+    model = Membership
+    extra = 0
+
+
+class FolderRolesInline(RolesInline):
+    """The roles that users and user groups have in one folder."""
+
+    form = FolderRoleForm
+    fields = ["user", "group", "role"]
+
+
+class MemberRolesInline(RolesInline):
+    """The roles that one user or user group has."""
+
+    form = MemberRoleForm
+    fields = ["folder", "role"]
+
+
+@admin.register(Folder)
+class FolderAdmin(ConfigAdmin[Folder]):
+    menu = Menu("Access", 0, "folder", "Folders and roles")
+    list_display = ["name", "description", "members"]
+    inlines = [FolderRolesInline]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Folder]:
+        return super().get_queryset(request).prefetch_related("memberships__user", "memberships__group")
+
+    def allows(self, request: HttpRequest, role: Role, subject: Folder | None = None) -> bool:
+        """An editor may change what is in a folder, but only an administrator may change the folder itself."""
+        if role >= Role.EDITOR:
+            return caller_of(request).is_administrator
+        return super().allows(request, role, subject)
+
+    def facts(self, request: HttpRequest, subject: Folder) -> Facts:
+        return [("Members", self.members(subject) or "None. Only administrators have access.")]
+
+    def members(self, folder: Folder) -> str:
+        descriptions = []
+        for membership in folder.memberships.all():
+            role_name = Role(membership.role).name.lower()
+            descriptions.append(f"{membership.user or membership.group} ({role_name})")
+        return ", ".join(descriptions)
+
+
+# The import of django.contrib.auth.admin has registered Django's own pages for these models.
+admin.site.unregister([User, Group])
+
+
+class UserForm(unfold_forms.UserChangeForm):
+    groups = forms.ModelMultipleChoiceField(
+        Group.objects.order_by("name"),
+        required=False,
+        widget=UnfoldAdminSelect2MultipleWidget,
+        help_text="The user also has the roles of these groups.",
+    )
+
+    class Meta(unfold_forms.UserChangeForm.Meta):
+        labels = {"is_superuser": "Administrator"}
+        help_texts = {
+            "is_active": "Only an active user can log in.",
+            "is_superuser": "An administrator has every role in every folder.",
+        }
+
+
+@admin.register(User)
+class UserAdmin(AdministratorsOnlyMixin, auth_admin.UserAdmin[User], ConsoleAdmin):  # type: ignore[misc]
+    menu = Menu("Access", 1, "person")
+    list_display = ["username", "first_name", "last_name", "email", "is_active", "administrator", "last_login"]
+    list_filter = ["is_active", "groups"]
+
+    form = UserForm
+    add_form = unfold_forms.UserCreationForm
+    change_password_form = unfold_forms.AdminPasswordChangeForm
+    add_form_template = "console/form.html"
+    filter_horizontal = ()
+    readonly_fields = ["password_link"]
+    fieldsets = [
+        (
+            None,
+            {
+                "fields": [
+                    "username",
+                    "password_link",
+                    "first_name",
+                    "last_name",
+                    "email",
+                    "is_active",
+                    "is_superuser",
+                    "groups",
+                ]
+            },
+        )
+    ]
+    add_fieldsets: Any = [(None, {"fields": ["username", "password1", "password2"]})]
+    inlines = [MemberRolesInline]
+
+    @admin.display(ordering="is_superuser")
+    def administrator(self, user: User) -> str:
+        return display.yes_or_no(user.is_superuser)
+
+    @admin.display(description="Password")
+    def password_link(self, user: User) -> str:
+        url = reverse("admin:auth_user_password_change", args=[user.pk])
+        return display.link(url, "Set a new password")
+
+
+@admin.register(Group)
+class UserGroupAdmin(AdministratorsOnlyMixin, ConsoleAdmin):  # type: ignore[misc]
+    menu = Menu("Access", 2, "group", "User groups")
+    empty_hint = "A group gives the same roles to all its members."
+    fields = ["name"]
+    search_fields = ["name"]
+    ordering = ["name"]
+    inlines = [MemberRolesInline]

@@ -1,0 +1,52 @@
+"""Chooses the form field for each field of a config model."""
+
+from django import forms
+from django.db import models
+from unfold import widgets
+
+from orchestrator.access.caller import Caller
+from orchestrator.access.models import Role
+from orchestrator.config.fields import NotationField
+from orchestrator.config.paths import AnyField
+from orchestrator.console.widgets import SecretInput, TextInput, TypedInput, YamlInput, apply_theme_to_field, options_of
+from orchestrator.vault.fields import SecretField
+
+
+def create_form_field(model_field: AnyField, caller: Caller) -> forms.Field:
+    options = options_of(model_field)
+    if isinstance(model_field, NotationField):
+        return TypedInput(model_field, **options)
+    if isinstance(model_field, SecretField):
+        return SecretInput(is_masked=model_field.is_masked, **options)
+    if isinstance(model_field, models.JSONField):
+        return YamlInput(model_field, **options)
+    if isinstance(model_field, models.TextField):
+        return TextInput(widget=widgets.UnfoldAdminTextareaWidget({"rows": 2}), strip=False, **options)
+    if model_field.is_relation:
+        return _create_relation_field(model_field, caller)
+    return _create_default_field(model_field)
+
+
+def _create_relation_field(model_field: AnyField, caller: Caller) -> forms.Field:
+    """Offers the objects that the caller may see. For `folder`, it offers those that the caller may edit."""
+    related_model = model_field.related_model
+    assert isinstance(related_model, type)
+    role = Role.EDITOR if model_field.name == "folder" else Role.VIEWER
+    rows = caller.restrict(related_model._default_manager.order_by("name"), role)
+    options = options_of(model_field)
+    if model_field.many_to_many:
+        return forms.ModelMultipleChoiceField(rows, widget=widgets.UnfoldAdminSelect2MultipleWidget, **options)
+    empty_label = "(none)" if model_field.blank else "(choose)"
+    return forms.ModelChoiceField(rows, empty_label=empty_label, widget=widgets.UnfoldAdminSelectWidget, **options)
+
+
+def _create_default_field(model_field: AnyField) -> forms.Field:
+    """Returns the field that Django would choose, with Unfold's widget."""
+    if model_field.choices:
+        blank_choices = [("", "(not set)")] if model_field.blank else []
+        form_field = model_field.formfield(choices=[*blank_choices, *model_field.choices])
+    else:
+        form_field = model_field.formfield()
+    assert form_field is not None
+    apply_theme_to_field(form_field)
+    return form_field
