@@ -1,4 +1,7 @@
-"""An operator's day, through the pages alone. The tests are its steps, and run in order on one site."""
+"""Uses the console in a browser as an operator would.
+
+The tests share one server and build on each other, so they must run in order.
+"""
 
 import csv
 import io
@@ -9,6 +12,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from tests.orchestrator.console.driver import Operator
 from tests.support.browser import chromium, logged_in
 from tests.support.mail import Account, mail_server
 from tests.support.services import Redis
@@ -17,98 +21,39 @@ from tests.support.web import web_server
 
 pytestmark = pytest.mark.e2e
 
-TIMEOUT = 30_000
-# With "wait" it runs until it is stopped, and says more once a file appears. With "book" it works the queue off.
+# With the argument "wait", the script prints a second line when the file "go" appears, and runs until stopped.
+# With "book", it processes the queue. Each item fails until the file "approved" exists.
 SCRIPT = """
     import os, pathlib, time
     from robot_orchestrator_sdk import BusinessError, job
 
-    here, task = pathlib.Path(__file__).parent, os.environ.get("ORCHESTRATOR_ARGUMENTS")
+    directory = pathlib.Path(__file__).parent
+    task = os.environ.get("ORCHESTRATOR_ARGUMENTS")
     print("Started <b>now</b>", flush=True)
     if task == "wait":
-        while not (here / "go").exists():
+        while not (directory / "go").exists():
             time.sleep(0.05)
         print("Halfway", flush=True)
         while not job.should_stop():
             time.sleep(0.05)
-        print("Ended tidily")
+        print("Ended cleanly")
     if task == "book":
         for item in job.items("Invoices"):
             with item:
-                if not (here / "approved").exists():
+                if not (directory / "approved").exists():
                     raise BusinessError("It needs approval.")
 """
-# New Year's Day, far enough ahead never to be past.
-HOLIDAY = next(
-    day for year in range(2, 9) if (day := datetime(datetime.now(UTC).year + year, 1, 1, tzinfo=UTC)).weekday() < 5
-)
 
 
-class Operator:
-    """Finds things by the words on the page, as a person does."""
+def future_new_years_day():
+    """Returns a New Year's Day that is on a weekday and at least a year away."""
+    year = datetime.now(UTC).year + 2
+    while datetime(year, 1, 1).weekday() >= 5:
+        year += 1
+    return datetime(year, 1, 1, tzinfo=UTC)
 
-    def __init__(self, page):
-        self.page, self.main = page, page.locator("#main")
 
-    def open(self, entry, row=None):
-        self.page.locator("#nav-sidebar-apps").get_by_role("link", name=re.compile(rf"\b{entry}\s*$")).click()
-        self.page.wait_for_load_state()
-        if row:
-            self.follow(row)
-
-    def follow(self, name):
-        self.main.get_by_role("link", name=name, exact=True).first.click()
-        self.page.wait_for_load_state()
-
-    def press(self, name):
-        self.page.wait_for_load_state()
-        self.main.get_by_role("button", name=name, exact=True).click()
-
-    def field(self, label):
-        return self.main.get_by_label(re.compile(rf"^\s*{label}\s*\*?\s*$")).locator("visible=true")
-
-    def fill(self, values):
-        self.page.wait_for_load_state()
-        for label, value in values.items():
-            field = self.field(label)
-            if isinstance(value, dict):
-                self.press(label)
-                self.fill(value)
-            elif isinstance(value, bool):
-                field.set_checked(value)
-            elif field.evaluate("field => field.tagName") == "SELECT":
-                field.select_option(label=value)
-            else:
-                field.fill(str(value))
-
-    def add(self, entry, values):
-        self.open(entry, "Add")
-        self.fill(values)
-        self.press("Save")
-        self.sees("was added")
-
-    def begin_trigger(self, kind, values):
-        self.open("Triggers", "Add")
-        self.main.get_by_role("heading", name=kind, exact=True).click()
-        self.sees(f"New {kind.lower()} trigger")
-        self.fill({"Name": f"By {kind.lower()}", "Process": "Clerk"} | values)
-
-    def add_trigger(self, kind, values):
-        self.begin_trigger(kind, values)
-        self.press("Save")
-        self.sees("was added")
-
-    def sees(self, text, within="#main"):
-        expect(self.page.locator(within)).to_contain_text(text, timeout=TIMEOUT, use_inner_text=True)
-
-    def row(self, text):
-        return self.page.locator("#result_list tr", has_text=text)
-
-    def upload(self, content):
-        self.open("Triggers", "Import")
-        file = {"name": "triggers.csv", "mimeType": "text/csv", "buffer": content.encode()}
-        self.main.locator("input[type=file]").set_input_files(file)
-        self.press("Show the changes")
+HOLIDAY = future_new_years_day()
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +72,8 @@ def page(site):
 @pytest.fixture
 def operator(page):
     yield Operator(page)
-    complaints, page.complaints[:] = list(page.complaints), []
+    complaints = page.complaints.copy()
+    page.complaints.clear()
     assert complaints == []
 
 
@@ -174,7 +120,7 @@ def test_a_schedule_shows_its_firings_while_it_is_typed(operator, page):
     days = dict.fromkeys(["Mon", "Tue", "Wed", "Thu", "Fri"], True)
     hours = {"Timezone": "Europe/Copenhagen", "Calendar": "Denmark"}
     schedule = {"Repeats": "Weekly", **days, "At": "25:00"}
-    operator.begin_trigger("Schedule", {"Arguments": "wait", "Hours and limits": hours, "Schedule": schedule})
+    operator.fill_new_trigger("Schedule", {"Arguments": "wait", "Hours and limits": hours, "Schedule": schedule})
     operator.sees("25:00", "#preview .notice")
     operator.fill({"At": "09:00", "Hours and limits": {"Starts at": f"{HOLIDAY.year - 1}-12-01"}})
     operator.sees(re.compile(rf"{HOLIDAY.year - 1}-12-\d\d 09:00:00 CET"), "#preview")
@@ -184,7 +130,7 @@ def test_a_schedule_shows_its_firings_while_it_is_typed(operator, page):
     operator.press("Save")
     operator.sees("Desk 1", "#panel-settings")
     operator.sees("09:00 Europe/Copenhagen", "#overview")
-    # The next run is in the viewer's zone, eight hours ahead.
+    # The next run is shown in the browser's time zone. Tokyo is eight hours ahead of Copenhagen in winter.
     operator.sees("17:00", "#overview")
 
 
@@ -196,7 +142,7 @@ def test_a_trigger_is_tested_and_its_job_followed_and_stopped(operator, site):
     (site.folder / "go").touch()
     operator.sees("Halfway", "#log")
     operator.press("Stop")
-    operator.sees("Ended tidily", "#log")
+    operator.sees("Ended cleanly", "#log")
     operator.sees("stopped", "#overview .facts")
     operator.sees("Run again", "#overview")
 
@@ -226,8 +172,13 @@ def test_a_failed_item_is_traced_and_retried(operator, site):
 
 
 def test_a_file_trigger_is_added_and_fires(operator, tmp_path):
-    operator.begin_trigger("File", {"File": {"Path": tmp_path, "Stable for": "0s", "Poll every": "1s"}})
+    operator.fill_new_trigger("File", {"File": {"Path": tmp_path, "Stable for": "0s", "Poll every": "1s"}})
     expect(operator.field("Move to")).to_have_count(0)
+    afterwards = operator.field("Afterwards")
+    default_choice = afterwards.input_value()
+    afterwards.select_option("move")
+    expect(operator.field("Move to")).to_be_visible()
+    afterwards.select_option(default_choice)
     operator.fill({"A file is there, old ones too": True})
     (tmp_path / "scan.pdf").write_text("content")
     operator.press("Save")
@@ -235,7 +186,7 @@ def test_a_file_trigger_is_added_and_fires(operator, tmp_path):
 
 
 def test_a_webhook_is_added_and_fires(operator):
-    operator.begin_trigger("Webhook", {})
+    operator.fill_new_trigger("Webhook", {})
     operator.press("Save")
     secret = operator.page.locator("#token").inner_text()
     operator.follow("Done")
@@ -261,39 +212,40 @@ def test_a_mail_trigger_is_added_and_fires(operator):
         operator.sees("The mail server is going away", "#panel-right-now")
 
 
-def test_a_connector_trigger_tries_its_filter_while_it_is_typed(operator):
+def test_a_connector_trigger_shows_what_its_filter_matches_while_it_is_typed(operator):
     with web_server(lambda _: [{"id": 1, "country": "DK"}, {"id": 2, "country": "SE"}]) as shop:
         operator.add("Connections", {"Name": "Shop", "URL": shop.url, "Objects": "- name: order"})
         operator.press("Test")
-        source = {"Connection": "Shop", "Event": "created", "Only where": "country = DK"}
-        operator.begin_trigger("Connector", {"Enabled": False, "Connector": source})
-        expect(operator.page.locator("#preview tr", has_text="SE")).to_contain_text("no")
-        expect(operator.page.locator("#preview tr", has_text="DK")).to_contain_text("matches")
+        connector = {"Connection": "Shop", "Event": "created", "Only where": "country = DK"}
+        operator.fill_new_trigger("Connector", {"Enabled": False, "Connector": connector})
+        expect(operator.page.locator("#preview tr", has_text="SE").locator(".badge")).to_have_text("no")
+        expect(operator.page.locator("#preview tr", has_text="DK").locator(".badge")).to_have_text("matches")
         operator.press("Save")
         operator.sees("was added")
 
 
-def test_the_table_is_filtered_and_acts_on_rows_that_came_by_themselves(operator, page):
+def test_a_filtered_list_refreshes_itself_and_its_new_rows_can_be_selected(operator, page):
     operator.open("Triggers")
     expect(operator.row("By ")).to_have_count(6)
     operator.fill({"Filter by kind": "Webhook"})
     expect(operator.row("By ")).to_have_count(1)
     with page.context.new_page() as tab:
         tab.goto(page.url)
-        (other := Operator(tab)).follow("By webhook")
-        other.press("Disable")
-        other.fill({"Reason": "From another tab"})
-        other.press("Disable")
-        other.sees("paused", "#overview")
+        other_tab = Operator(tab)
+        other_tab.follow("By webhook")
+        other_tab.press("Disable")
+        other_tab.fill({"Reason": "From another tab"})
+        other_tab.press("Disable")
+        other_tab.sees("paused", "#overview")
     operator.sees("paused", "#result_list")
-    box = operator.row("By webhook").get_by_role("checkbox")
-    box.check()
-    box.press("Enter")  # which must not press the first button, Test
+    checkbox = operator.row("By webhook").get_by_role("checkbox")
+    checkbox.check()
+    checkbox.press("Enter")  # This must not press the first button of the form, which is Test.
     operator.sees("1 of 1 selected")
     operator.press("Delete")
-    operator.sees("Delete: By webhook", ".crumbs")
+    operator.sees("Delete: By webhook", ".breadcrumbs")
     operator.follow("Cancel")
-    box.check()
+    checkbox.check()
     operator.press("Enable")
     operator.sees("1 trigger enabled.")
     operator.sees("idle", "#result_list")
@@ -306,20 +258,22 @@ def test_triggers_are_exported_edited_and_imported(operator, page):
     with page.expect_download() as download:
         operator.press("Export as CSV")
     exported = download.value.path().read_text(encoding="utf-8-sig")
-    operator.upload(exported)
+    operator.upload_triggers(exported)
     operator.sees("The file changes nothing.")
 
-    def with_time(at):
+    def csv_with_time(at):
         rows = list(csv.DictReader(io.StringIO(exported)))
-        next(row for row in rows if row["name"] == "By schedule")["schedule.at"] = at
-        writer = csv.DictWriter(edited := io.StringIO(), list(rows[0]), delimiter=";")
+        [schedule_row] = [row for row in rows if row["name"] == "By schedule"]
+        schedule_row["schedule.at"] = at
+        edited = io.StringIO()
+        writer = csv.DictWriter(edited, list(rows[0]), delimiter=";")
         writer.writeheader()
         writer.writerows(rows)
         return edited.getvalue()
 
-    operator.upload(with_time("noonish"))
+    operator.upload_triggers(csv_with_time("noonish"))
     operator.sees(re.compile(r"row \d.*schedule\.at.*Nothing was changed", re.S))
-    operator.upload(with_time("10:30"))
+    operator.upload_triggers(csv_with_time("10:30"))
     operator.sees("This makes 1 change")
     operator.press("Import")
     expect(operator.row("By schedule")).to_contain_text("10:30")
@@ -327,16 +281,17 @@ def test_triggers_are_exported_edited_and_imported(operator, page):
     expect(operator.row("By schedule").first).to_contain_text(re.compile(r"admin.*09:00.*10:30", re.S))
 
 
-def test_saving_a_form_untouched_changes_nothing(operator):
+def test_saving_an_unchanged_form_adds_nothing_to_the_audit_log(operator):
     operator.open("Audit log")
-    before = operator.row("admin").all_inner_texts()
+    entries_before = operator.row("admin").all_inner_texts()
+    assert entries_before
     for kind in ("schedule", "queue", "file", "webhook", "mail", "connector"):
         operator.open("Triggers", f"By {kind}")
         operator.follow("Edit")
         operator.press("Save")
         operator.sees("was changed")
     operator.open("Audit log")
-    assert operator.row("admin").all_inner_texts() == before
+    assert operator.row("admin").all_inner_texts() == entries_before
 
 
 def test_a_new_user_with_the_launcher_role_starts_a_process(operator, page, site):
@@ -353,17 +308,20 @@ def test_a_new_user_with_the_launcher_role_starts_a_process(operator, page, site
     operator.fill({"First name": "Accounts"})
     operator.press("Save")
     operator.sees("was changed")
-    with page.context.browser.new_page(base_url=site.url) as theirs:
-        theirs.goto("/")
-        theirs.get_by_label("Username").fill("clerk")
-        theirs.get_by_label("Password").fill(password)
-        theirs.get_by_role("button", name="Log in").click()
-        (clerk := Operator(theirs)).press("Run Clerk")
+    with page.context.browser.new_page(base_url=site.url) as clerk_page:
+        clerk_page.goto("/")
+        clerk_page.get_by_label("Username").fill("clerk")
+        clerk_page.get_by_label("Password").fill(password)
+        clerk_page.get_by_role("button", name="Log in").click()
+        clerk = Operator(clerk_page)
+        clerk.press("Run Clerk")
         clerk.sees("succeeded")
-        expect(theirs.locator("#nav-sidebar-apps")).not_to_contain_text("Triggers")
+        sidebar = clerk_page.locator("#nav-sidebar-apps")
+        expect(sidebar).to_contain_text("Launcher")
+        expect(sidebar).not_to_contain_text("Triggers")
 
 
-def test_the_dashboard_and_the_timeline_show_the_day(operator, page):
+def test_the_dashboard_and_the_timeline_show_the_jobs_that_ran(operator, page):
     operator.open("Dashboard")
     operator.sees("By file", "#panel-triggered-jobs")
     operator.open("Timeline")
@@ -380,7 +338,8 @@ def test_a_page_says_when_it_has_stopped_refreshing(operator, page):
 
 def test_a_wrong_password_shows_one_error(site, page):
     with page.context.browser.new_context() as context:
-        (login := context.new_page()).goto(site.url)
+        login = context.new_page()
+        login.goto(site.url)
         login.get_by_label("Username").fill("nobody")
         login.get_by_label("Password").fill("wrong")
         login.get_by_role("button", name="Log in").click()

@@ -1,37 +1,56 @@
+"""Starts Chromium and logs in to the console."""
+
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
 from tests.support.services import require
 
-QUIET = [
+# These options stop Chromium from making network requests of its own.
+CHROMIUM_ARGUMENTS = [
     "--disable-quic",
     "--no-first-run",
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
 ]
+DEFAULT_VIEWPORT = {"width": 1440, "height": 900}
 
 
 @contextmanager
 def chromium():
     path = require("chromium")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=QUIET) as browser:
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=path, args=CHROMIUM_ARGUMENTS) as browser,
+    ):
         yield browser
 
 
-def logged_in(browser, url, password, user="admin", **options):
-    """A page that notes, in `page.complaints`, every console error and every request to another server."""
-    page = browser.new_context(base_url=url, **{"viewport": {"width": 1440, "height": 900}} | options).new_page()
+def logged_in(browser, url, password, user="admin", **context_options):
+    """Returns a page on which the user is logged in.
+
+    The list `page.complaints` collects every JavaScript error and every request to another server.
+    """
+    context_options.setdefault("viewport", DEFAULT_VIEWPORT)
+    page = browser.new_context(base_url=url, **context_options).new_page()
     page.complaints = []
-    page.on(
-        "console", lambda message: message.type == "error" and page.complaints.append(f"{page.url}: {message.text}")
-    )
-    page.on("pageerror", lambda error: page.complaints.append(f"{page.url}: {error}"))
-    page.on(
-        "request",
-        lambda request: request.url.startswith((url, "data:", "blob:")) or page.complaints.append(request.url),
-    )
+
+    def record_console_error(message):
+        if message.type == "error":
+            page.complaints.append(f"{page.url}: {message.text}")
+
+    def record_exception(error):
+        page.complaints.append(f"{page.url}: {error}")
+
+    def record_external_request(request):
+        if not request.url.startswith((url, "data:", "blob:")):
+            page.complaints.append(request.url)
+
+    page.on("console", record_console_error)
+    page.on("pageerror", record_exception)
+    page.on("request", record_external_request)
+
     page.goto("/")
     page.get_by_label("Username").fill(user)
     page.get_by_label("Password").fill(password)
