@@ -102,8 +102,9 @@ def _delete_events_but_keep_keys(event_ids: list[int]) -> None:
 def _old_items(before: datetime) -> Iterator[OldRows]:
     settled = Item.objects.filter(finished_at__lt=before).exclude(status__in=UNSETTLED)
     yield OldRows(settled.filter(is_unique=False))
-    # An item without `started_at` has been emptied already.
-    unique = settled.filter(is_unique=True, status=ItemStatus.DONE, started_at__isnull=False)
+    # Emptying removes `started_at` and the attempts. An item that a person marked as done has only an attempt.
+    is_not_emptied = Q(started_at__isnull=False) | _used_by(Attempt.objects.all(), "item")
+    unique = settled.filter(is_not_emptied, is_unique=True, status=ItemStatus.DONE)
     yield OldRows(unique, _empty_items)
 
 

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from operations import retention
 from orchestrator.models import Blob
+from queues import settling
 from queues.models import Item
 from robots.models import Job
 from robots.models.jobs import LogChunk
@@ -89,6 +90,14 @@ def test_settled_items_are_deleted_but_a_unique_reference_cannot_be_added_again(
     has_data = [(item.reference, bool(item.data)) for item in Item.objects.order_by("pk")]
     assert has_data == [("taken", True), ("new", True), ("done", False), ("taken", True), ("new", True)]
     assert api.post("/queues/unique/items", {"reference": "done"})["count"] == 0
+
+
+def test_a_unique_item_that_a_person_marked_as_done_is_emptied_too(world, api):
+    apply(SETUP)
+    api.post("/queues/unique/items", {"reference": "paid", "data": {"iban": 1}})
+    settling.mark_done(api.post("/queues/unique/take", {})["item"]["id"])
+    prune_after(world, 401)
+    assert Item.objects.get().data == {}
 
 
 def test_only_unused_files_are_deleted(world, settings):
