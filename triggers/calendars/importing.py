@@ -17,84 +17,136 @@ from orchestrator.times.notation import parse_date
 from triggers.calendars.models import Calendar
 
 MAX_DAYS = 10_000
-YEARS_AHEAD = 10  # for an event that repeats without end
+MAX_ICAL_EVENTS = 100_000
+MAX_YEARS_AHEAD = 10  # An iCalendar event that repeats without end is followed this far.
 DATE_HEADINGS = {"date", "day", "days_off", "day_off", "working_days", "dato", "datum", "fecha", "data"}
-_LOOKS_LIKE_A_DATE = re.compile(
-    r"\d{1,4}([./-]\s?)\w{1,9}\1\d{1,4}|\d{1,2}\W+\w+\W+\d{4}|\w+\W+\d{1,2}\W+\d{4}|^\d{8}$"
+DATE_PATTERN = re.compile(
+    r"\d{1,4}([./-]\s?)\w{1,9}\1\d{1,4}"  # 2027-12-24, 24.12.2027 or 24-Dec-2027
+    r"|\d{1,2}\W+\w+\W+\d{4}"  # 24 December 2027
+    r"|\w+\W+\d{1,2}\W+\d{4}"  # December 24, 2027
+    r"|^\d{8}$"  # 20271224
 )
+
+Row = tuple[int, list[str]]  # The row's number in the file, and its cells.
 
 
 def import_days(
     calendar: Calendar, caller: Caller, file_name: str, content: bytes, *, field: str = "days_off", encoding: str = ""
 ) -> str:
+    """Adds the file's days to `field`, which is `days_off` or `working_days`. Returns a summary for the user."""
+    days = _read_days(file_name, content, encoding)
+    edit = saving.Edit(calendar, caller)
+    old_days = set(getattr(calendar, field))
+    new_days = days - old_days
+    if new_days:
+        setattr(calendar, field, sorted(old_days | new_days))
+    edit.save()
+    return f"{pluralize(len(days), 'day')} from {min(days)} to {max(days)} read, {len(new_days):,} of them new."
+
+
+def _read_days(file_name: str, content: bytes, encoding: str) -> set[str]:
     is_ical = file_name.lower().endswith((".ics", ".ical"))
+    read = _read_ical if is_ical else _read_table
     days: set[str] = set()
-    for day in _ical_days(content, encoding) if is_ical else _table_days(content, encoding):
+    for day in read(content, encoding):
         days.add(day.isoformat())
         if len(days) > MAX_DAYS:
             raise ValidationError(f"The file has more than {MAX_DAYS:,} days.")
     if not days:
         raise ValidationError("The file has no dates.")
-    edit, known = saving.Edit(calendar, caller), set(getattr(calendar, field))
-    setattr(calendar, field, sorted(known | days) if days - known else getattr(calendar, field))
-    edit.save()
-    return f"{pluralize(len(days), 'day')} from {min(days)} to {max(days)} read, {len(days - known):,} of them new."
+    return days
 
 
-def _table_days(content: bytes, encoding: str) -> Iterator[date]:
-    """The header may be missing, since a list of dates needs none."""
-    lines = read_lines(content, encoding)
-    dated = ([at for at, cell in enumerate(cells) if _LOOKS_LIKE_A_DATE.search(cell.strip())] for _, cells in lines)
-    widest = max((len(cells) for _, cells in lines), default=0)
-    headed = [i for i, (_, cells) in enumerate(lines) if any(column_key(cell) in DATE_HEADINGS for cell in cells)]
-    if headed:
-        columns = [at for at, cell in enumerate(lines[headed[0]][1]) if column_key(cell) in DATE_HEADINGS][:1]
-        lines = [line for line in lines[headed[0] + 1 :] if line[1] != lines[headed[0]][1]]
-    else:
-        rows = [(i, found) for i, found in enumerate(dated) if found]
-        first, columns = next(
-            ((i, found) for i, found in rows if len(lines[i][1]) == widest), rows[0] if rows else (0, [])
-        )
-        lines = lines[min([first, *(i for i, found in rows if _is_bare_date(lines[i][1][found[0]]))]) :]
-    if len(columns) > 1:
-        raise ValidationError("Several columns hold dates. Give the one to import the heading date.")
-    for column in columns:
-        texts = [(number, cells[column] if column < len(cells) else "") for number, cells in lines]
-        spelling = DateSpelling(text for _, text in texts)
-        for number, text in texts:
-            try:
-                yield parse_date(spelling.to_iso(text))
-            except ValidationError as error:
-                raise ValidationError(f"row {number}: {error.messages[0]}") from None
+def _read_table(content: bytes, encoding: str) -> Iterator[date]:
+    rows = read_lines(content, encoding)
+    # A list of dates needs no header, so the column may have to be found by its content.
+    location = _find_dates_by_heading(rows) or _find_dates_by_content(rows)
+    if location is None:
+        return
+    column, data_rows = location
+    texts_by_row = {number: cells[column] if column < len(cells) else "" for number, cells in data_rows}
+    # The whole column decides whether 05/06/2027 is in May or in June.
+    spelling = DateSpelling(texts_by_row.values())
+    for number, text in texts_by_row.items():
+        try:
+            yield parse_date(spelling.to_iso(text))
+        except ValidationError as error:
+            raise ValidationError(f"row {number}: {error.messages[0]}") from None
 
 
-def _is_bare_date(text: str) -> bool:
-    return bool(_LOOKS_LIKE_A_DATE.fullmatch(text.strip()))
+def _find_dates_by_heading(rows: list[Row]) -> tuple[int, list[Row]] | None:
+    """Returns the first column with a heading such as "date", and the rows below that heading."""
+    for position, (_, header) in enumerate(rows):
+        for column, heading in enumerate(header):
+            if column_key(heading) in DATE_HEADINGS:
+                # A printed report may repeat its header on each page.
+                return column, [(number, cells) for number, cells in rows[position + 1 :] if cells != header]
+    return None
 
 
-def _ical_days(content: bytes, encoding: str) -> Iterator[date]:
-    import icalendar  # Slow to import, and most processes never need it.
+def _find_dates_by_content(rows: list[Row]) -> tuple[int, list[Row]] | None:
+    """Returns the column that has dates, and the rows from the first date on.
+
+    A title such as "Closing days as of 1 June 2027" also contains a date. It is told apart from the data
+    by being narrower than the table, and by having other text in the same cell.
+    """
+    date_columns_by_position = {}
+    for position, (_, cells) in enumerate(rows):
+        columns = [column for column, cell in enumerate(cells) if DATE_PATTERN.search(cell.strip())]
+        if columns:
+            date_columns_by_position[position] = columns
+    if not date_columns_by_position:
+        return None
+
+    widths = [len(cells) for _, cells in rows]
+    table_width = max(widths)
+    full_rows = [position for position in date_columns_by_position if widths[position] == table_width]
+    first_position = min(full_rows or date_columns_by_position)
+    date_columns = date_columns_by_position[first_position]
+    if len(date_columns) > 1:
+        raise ValidationError("Several columns contain dates. Put the heading 'date' above the one to import.")
+
+    # An earlier, narrower row is data too if its cell has nothing but a date.
+    for position, columns in date_columns_by_position.items():
+        _, cells = rows[position]
+        if position < first_position and DATE_PATTERN.fullmatch(cells[columns[0]].strip()):
+            first_position = position
+    return date_columns[0], rows[first_position:]
+
+
+def _read_ical(content: bytes, encoding: str) -> Iterator[date]:
+    # These packages are slow to import, and most processes never need them.
+    import icalendar
     import recurring_ical_events
 
     if len(content) > MAX_BYTES:
         raise ValidationError(f"The file is larger than {MAX_BYTES // 2**20} MB.")
-    horizon = timezone.now().year + YEARS_AHEAD
+    last_year = timezone.now().year + MAX_YEARS_AHEAD
     try:
         feed = icalendar.Calendar.from_ical(decode(content, encoding))
+        # The events come in the order of their start.
         for count, event in enumerate(recurring_ical_events.of(feed).all()):
-            start, end = event.decoded("DTSTART"), event.decoded("DTEND")
-            if start.year > horizon:
+            start = event.decoded("DTSTART")
+            end = event.decoded("DTEND")
+            if start.year > last_year:
                 return
-            if count > 10 * MAX_DAYS:
-                raise ValidationError(f"The file has more than {10 * MAX_DAYS:,} events.")
+            if count > MAX_ICAL_EVENTS:
+                raise ValidationError(f"The file has more than {MAX_ICAL_EVENTS:,} events.")
             if event.get("STATUS") != "CANCELLED":
-                yield from _days_of(start, end)
+                yield from _days_covered(start, end)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ValidationError(f"This is not an iCalendar file that can be read: {str(error)[:200]}") from None
+        raise ValidationError(f"The file cannot be read as iCalendar: {str(error)[:200]}") from None
 
 
-def _days_of(start: date, end: date) -> Iterator[date]:
-    """The end is not part of the event."""
-    ends_in_the_day = isinstance(end, datetime) and end.time() != time.min
-    first, last = (moment.date() if isinstance(moment, datetime) else moment for moment in (start, end))
-    return (first + timedelta(days=n) for n in range(max(1, (last - first).days + ends_in_the_day)))
+def _days_covered(start: date, end: date) -> Iterator[date]:
+    """Yields the days of an event. Its end is exclusive, so an event that ends at midnight does not cover that day."""
+    first_day = _date_of(start)
+    day_count = (_date_of(end) - first_day).days
+    if isinstance(end, datetime) and end.time() != time.min:
+        day_count += 1
+    for offset in range(max(1, day_count)):
+        yield first_day + timedelta(days=offset)
+
+
+def _date_of(value: date) -> date:
+    return value.date() if isinstance(value, datetime) else value

@@ -1,6 +1,7 @@
+"""Calendars, and the fields that limit when a trigger or a maintenance entry is open."""
+
 from datetime import date
 from functools import cached_property
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from django.conf import settings
@@ -15,8 +16,10 @@ from orchestrator.times import notation
 from triggers.calendars.opening import Hours, OpeningHours, clock_of
 from triggers.calendars.workdays import WEEKDAYS, Workdays, parse_weekday
 
+END_BEFORE_START = "The end must not be before starts_at."
 
-def iso_date(text: str) -> str:
+
+def normalize_date(text: str) -> str:
     return notation.parse_date(text).isoformat()
 
 
@@ -30,37 +33,67 @@ def server_timezone() -> str:
 
 class Calendar(Shareable):
     weekend = ListField(item=parse_weekday, default=usual_weekend, help_text="The days off in every week.")
-    country = models.CharField(max_length=3, blank=True, help_text="Adds its public holidays: DK, DE, US.")
-    subdivision = models.CharField(max_length=50, blank=True, help_text="A state or region with its own: BY, CA.")
-    days_off = ListField(item=iso_date, multiline=True, help_text="Further days off, one on each line: 2027-12-24.")
-    working_days = ListField(item=iso_date, multiline=True, help_text="Days that are working days whatever else says.")
+    country = models.CharField(
+        max_length=3,
+        blank=True,
+        help_text="A country code such as DK, DE or US. The country's public holidays become days off.",
+    )
+    subdivision = models.CharField(
+        max_length=50,
+        blank=True,
+        help_text="The code of a state or region that has its own public holidays, such as BY or CA.",
+    )
+    days_off = ListField(
+        item=normalize_date, multiline=True, help_text="More days off, one on each line, such as 2027-12-24."
+    )
+    working_days = ListField(
+        item=normalize_date,
+        multiline=True,
+        help_text="Dates that are always working days, even on a weekend or holiday.",
+    )
 
     def clean(self) -> None:
         super().clean()
         if len(self.weekend) == len(WEEKDAYS) and not self.working_days:
             raise ValidationError({"weekend": "The calendar would have no working day."})
         if self.subdivision and not self.country:
-            raise ValidationError({"subdivision": "It needs a country."})
+            raise ValidationError({"subdivision": "A subdivision needs a country."})
         if self.country:
             self._clean_country()
 
     def _clean_country(self) -> None:
-        import holidays  # Slow to import, and most processes never need it.
+        import holidays  # This package is slow to import, and most processes never need it.
 
         countries = holidays.list_supported_countries()
         self.country = self.country.strip().upper()
         if self.country not in countries:
             raise ValidationError({"country": f"No public holidays are known for {self.country!r}. Give an ISO code."})
-        known = {name.lower(): name for name in countries[self.country]}
-        if self.subdivision and self.subdivision.strip().lower() not in known:
-            hint = suggestion(self.subdivision, known) or f" It has: {', '.join(known.values()) or 'none'}."
+        if self.subdivision:
+            self._clean_subdivision(countries[self.country])
+
+    def _clean_subdivision(self, codes: list[str]) -> None:
+        codes_by_lower_case = {code.lower(): code for code in codes}
+        code = codes_by_lower_case.get(self.subdivision.strip().lower())
+        if code is None:
+            hint = suggestion(self.subdivision, codes_by_lower_case)
+            if not hint:
+                hint = f" Its subdivisions are: {', '.join(codes) or 'none'}."
             raise ValidationError({"subdivision": f"{self.country} has no subdivision {self.subdivision!r}.{hint}"})
-        self.subdivision = known.get(self.subdivision.strip().lower(), "")
+        self.subdivision = code
 
     @cached_property
     def workdays(self) -> Workdays:
-        days_off, working = (frozenset(map(date.fromisoformat, days)) for days in (self.days_off, self.working_days))
-        return Workdays(self.name, tuple(self.weekend), self.country, self.subdivision, days_off, working)
+        return Workdays(
+            name=self.name,
+            weekend=tuple(self.weekend),
+            country=self.country,
+            subdivision=self.subdivision,
+            days_off=frozenset(map(date.fromisoformat, self.days_off)),
+            working_days=frozenset(map(date.fromisoformat, self.working_days)),
+        )
+
+    def clear_cached_workdays(self) -> None:
+        vars(self).pop("workdays", None)
 
 
 class HoursField(NotationField, models.CharField[str, str]):
@@ -69,16 +102,25 @@ class HoursField(NotationField, models.CharField[str, str]):
 
 
 class WithOpeningHours(InFolder):
-    """Has a zone, hours, a calendar and a period."""
+    """Gives a model a time zone, daily hours, a calendar, and the times at which it starts and ends."""
 
-    timezone = TimezoneField(default=server_timezone, help_text="Every time of day here is read in it.")
+    timezone = TimezoneField(default=server_timezone, help_text="All times of day on this form are in this time zone.")
     calendar = models.ForeignKey(
-        Calendar, models.PROTECT, null=True, blank=True, help_text="Nothing starts on its days off."
+        Calendar, models.PROTECT, null=True, blank=True, help_text="Nothing starts on this calendar's days off."
     )
-    only_between = HoursField(max_length=17, blank=True, help_text="08:00-17:00, or 22:00-06:00 over midnight.")
-    starts_at = DateTimeField(null=True, blank=True, help_text="2027-01-05 09:00. Empty is now.")
+    only_between = HoursField(
+        max_length=17,
+        blank=True,
+        help_text="The daily hours, such as 08:00-17:00. They may pass midnight, as in 22:00-06:00.",
+    )
+    starts_at = DateTimeField(
+        null=True, blank=True, help_text="A date and time, such as 2027-01-05 09:00. Leave it empty to start now."
+    )
     ends_at = DateTimeField(
-        null=True, blank=True, default_time=clock_of(-1), help_text="A date alone includes that day. Empty is never."
+        null=True,
+        blank=True,
+        default_time=clock_of(-1),
+        help_text="A date without a time includes that whole day. Leave it empty for no end.",
     )
 
     class Meta:
@@ -90,17 +132,22 @@ class WithOpeningHours(InFolder):
 
     @property
     def opening(self) -> OpeningHours:
-        return OpeningHours(
-            self.zone, Hours.parse(self.only_between), self.calendar.workdays if self.calendar else None
-        )
+        workdays = self.calendar.workdays if self.calendar else None
+        return OpeningHours(self.zone, Hours.parse(self.only_between), workdays)
 
     def clean(self) -> None:
         super().clean()
         if self.starts_at is None:
-            # `every` counts from it, so leaving it out again must not move it.
-            earlier: Any = self.stored()
-            self.starts_at = min(
-                filter(None, [timezone.now().replace(microsecond=0), earlier and earlier.starts_at, self.ends_at])
-            )
+            self._set_default_start()
         if self.ends_at and self.ends_at < self.starts_at:
-            raise ValidationError({"ends_at": "It is before starts_at."})
+            raise ValidationError({"ends_at": END_BEFORE_START})
+
+    def _set_default_start(self) -> None:
+        candidates = [timezone.now().replace(microsecond=0)]
+        stored = self.stored()
+        if stored and stored.starts_at:
+            # A schedule's `every` counts from the start, so an edit that leaves the start empty must not move it.
+            candidates.append(stored.starts_at)
+        if self.ends_at:
+            candidates.append(self.ends_at)
+        self.starts_at = min(candidates)

@@ -1,4 +1,4 @@
-"""When a trigger's hours and calendar are open. Pure: no database and no clock."""
+"""Says when a trigger's hours and calendar are open. It uses neither the database nor the clock."""
 
 import re
 from dataclasses import dataclass
@@ -12,20 +12,25 @@ from orchestrator.times.wallclock import DAY, first_instant
 from triggers.calendars.workdays import Workdays
 
 ONE_DAY = timedelta(days=1)
-LONGEST_CLOSURE = 3660  # days
+MAX_CLOSED_DAYS = 3660  # A search for the next working day gives up after this many days.
 
 
 def seconds_of(clock: time) -> int:
+    """Returns the seconds since midnight."""
     return clock.hour * 3600 + clock.minute * 60 + clock.second
 
 
 def clock_of(seconds: int) -> time:
+    """Returns the time of day that is this many seconds after midnight. It wraps around, so -1 is 23:59:59."""
     return time(seconds // 3600 % 24, seconds // 60 % 60, seconds % 60)
 
 
 @dataclass(frozen=True)
 class Hours:
-    """In seconds from the midnight of the day on which they open, so `end` may lie past the next one."""
+    """The value of `only_between`. It includes `start` and excludes `end`.
+
+    Both are seconds since the midnight before the hours open, so 22:00-06:00 goes from 22 hours to 30 hours.
+    """
 
     start: int = 0
     end: int = DAY
@@ -36,56 +41,87 @@ class Hours:
             return cls()
         parts = re.split(r"\s*(?:-|\u2013|to)\s*", text.strip())
         if len(parts) != 2:
-            raise ValidationError(f"{text!r} is not a span of hours. Write 08:00-17:00.")
-        start, end = (DAY if part == "24:00" else seconds_of(parse_time_of_day(part)) for part in parts)
+            raise ValidationError(f"{text!r} is not a span of hours. Write it like 08:00-17:00.")
+        start = _parse_seconds(parts[0])
+        end = _parse_seconds(parts[1])
         if start in {end, DAY}:
-            raise ValidationError(f"{text!r} starts where it ends. For the whole day, leave it empty.")
-        return cls(start, end if end > start else end + DAY)
+            raise ValidationError(f"{text!r} starts where it ends. For the whole day, leave the field empty.")
+        if end < start:
+            end += DAY
+        return cls(start, end)
 
     def __str__(self) -> str:
         end = "24:00" if self.end == DAY else format_time_of_day(clock_of(self.end))
         return f"{format_time_of_day(clock_of(self.start))}-{end}"
 
 
+def _parse_seconds(text: str) -> int:
+    return DAY if text == "24:00" else seconds_of(parse_time_of_day(text))
+
+
 @dataclass(frozen=True)
 class OpeningHours:
+    """Hours and a calendar in a time zone. Hours that pass midnight follow the calendar of the day they open on."""
+
     zone: ZoneInfo
     hours: Hours = Hours()
     workdays: Workdays | None = None
 
-    def day_of(self, instant: datetime) -> date | None:
-        """The day whose hours the instant is in."""
+    def opening_day(self, instant: datetime) -> date | None:
+        """Returns the day on which the hours around this instant opened, or None if it is outside the hours.
+
+        With 22:00-06:00, Saturday 03:00 gives Friday.
+        """
         wall = instant.astimezone(self.zone)
         seconds = seconds_of(wall.time())
         if self.hours.start <= seconds < self.hours.end:
             return wall.date()
-        return wall.date() - ONE_DAY if seconds + DAY < self.hours.end else None
+        if seconds + DAY < self.hours.end:
+            return wall.date() - ONE_DAY
+        return None
 
     def why_off(self, day: date) -> str:
+        """Returns why this is a day off, or "" if it is a working day."""
         return self.workdays.why_off(day) if self.workdays else ""
 
     def why_closed(self, instant: datetime) -> str:
-        if day := self.day_of(instant):
-            return self.why_off(day)
-        return f"It is outside its hours, {self.hours} ({self.zone})."
-
-    def span(self, day: date) -> tuple[datetime, datetime]:
-        midnight = datetime.combine(day, time.min)
-        start, end = (midnight + timedelta(seconds=seconds) for seconds in (self.hours.start, self.hours.end))
-        return first_instant(start, self.zone), first_instant(end, self.zone)
+        """Returns why the hours or the calendar are closed at this instant, or "" if both are open."""
+        day = self.opening_day(instant)
+        if day is None:
+            return f"The time is outside the trigger's hours, {self.hours} ({self.zone})."
+        return self.why_off(day)
 
     def next_open(self, instant: datetime) -> datetime | None:
+        """Returns the first open instant from this one on."""
         if not self.why_closed(instant):
             return instant
-        today = instant.astimezone(self.zone).date()
-        openings = (self.span(today + timedelta(days=ahead))[0] for ahead in range(LONGEST_CLOSURE))
-        return next((at for at in openings if at > instant and not self.why_closed(at)), None)
+        first_day = instant.astimezone(self.zone).date()
+        for days_ahead in range(MAX_CLOSED_DAYS):
+            opens_at, _ = self._hours_on(first_day + timedelta(days=days_ahead))
+            if opens_at > instant and not self.why_closed(opens_at):
+                return opens_at
+        return None
 
     def open_time(self, start: datetime, end: datetime, *, enough: timedelta) -> timedelta:
-        """How long it was open between two instants. Counting stops at `enough`."""
-        total, day = timedelta(), end.astimezone(self.zone).date()
-        while total < enough and (span := self.span(day))[1] > start.astimezone(UTC):
+        """Returns how much of the time between two instants was open.
+
+        It counts backwards from `end` and stops once it has `enough`, so a `start` of years ago costs nothing.
+        """
+        total = timedelta()
+        day = end.astimezone(self.zone).date()
+        while total < enough:
+            opens_at, closes_at = self._hours_on(day)
+            if closes_at <= start.astimezone(UTC):
+                break
             if not self.why_off(day):
-                total += max(timedelta(), min(span[1], end) - max(span[0], start))
+                overlap = min(closes_at, end) - max(opens_at, start)
+                total += max(overlap, timedelta())
             day -= ONE_DAY
         return total
+
+    def _hours_on(self, day: date) -> tuple[datetime, datetime]:
+        """Returns when the day's hours open and close, whatever the calendar says."""
+        midnight = datetime.combine(day, time.min)
+        opens_at = first_instant(midnight + timedelta(seconds=self.hours.start), self.zone)
+        closes_at = first_instant(midnight + timedelta(seconds=self.hours.end), self.zone)
+        return opens_at, closes_at

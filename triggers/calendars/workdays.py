@@ -1,4 +1,4 @@
-"""Which days are working days. Pure: no database and no clock."""
+"""Says which days are working days. It uses neither the database nor the clock."""
 
 from calendar import monthrange
 from dataclasses import dataclass
@@ -12,27 +12,37 @@ WEEKDAYS = tuple(name[:3].lower() for name in WEEKDAY_NAMES)
 
 
 def parse_weekday(text: str) -> str:
-    typed = text.strip().lower()
-    for short, name in zip(WEEKDAYS, WEEKDAY_NAMES, strict=True):
-        if len(typed) >= 2 and name.lower().startswith(typed):
-            return short
+    """Accepts two or more of a name's first letters, so "Mo" and "monday" both give "mon"."""
+    prefix = text.strip().lower()
+    for weekday, name in zip(WEEKDAYS, WEEKDAY_NAMES, strict=True):
+        if len(prefix) >= 2 and name.lower().startswith(prefix):
+            return weekday
     raise ValidationError(f"{text.strip()!r} is not one of {', '.join(WEEKDAYS)}.")
 
 
-@lru_cache(maxsize=2048)
-def _official(country: str, subdivision: str, year: int) -> tuple[dict[date, str], frozenset[date]]:
-    """The year's public holidays, and the weekend days that the state has made working days."""
-    if not country:
-        return {}, frozenset()
-    import holidays  # Slow to import, and most processes never need it.
+@dataclass(frozen=True)
+class OfficialDays:
+    """The days that a country has declared special in one year."""
 
-    # The language is given, or the names would follow the server's locale.
-    found = holidays.country_holidays(country, subdivision or None, years=year, language="en_US")
-    return dict(found), frozenset(found.weekend_workdays)
+    holidays: dict[date, str]  # The values are their names.
+    working_weekend_days: frozenset[date]  # China, for example, declares some Saturdays to be working days.
+
+
+@lru_cache(maxsize=2048)
+def _official_days(country: str, subdivision: str, year: int) -> OfficialDays:
+    if not country:
+        return OfficialDays({}, frozenset())
+    import holidays  # This package is slow to import, and most processes never need it.
+
+    # Without a language, the names would follow the server's locale.
+    public_holidays = holidays.country_holidays(country, subdivision or None, years=year, language="en_US")
+    return OfficialDays(dict(public_holidays), frozenset(public_holidays.weekend_workdays))
 
 
 @dataclass(frozen=True)
 class Workdays:
+    """The values of a `Calendar`, in a form that can be hashed and needs no database."""
+
     name: str
     weekend: tuple[str, ...] = ("sat", "sun")
     country: str = ""
@@ -41,17 +51,23 @@ class Workdays:
     working_days: frozenset[date] = frozenset()
 
     def why_off(self, day: date) -> str:
+        """Returns why this is a day off, or "" if it is a working day."""
         if day in self.working_days:
             return ""
-        public, made_working = _official(self.country, self.subdivision, day.year)
-        is_weekend = WEEKDAYS[day.weekday()] in self.weekend and day not in made_working
-        if not (is_weekend or day in public or day in self.days_off):
+        official = _official_days(self.country, self.subdivision, day.year)
+        if day in official.holidays:
+            detail = f": {official.holidays[day]}"
+        elif WEEKDAYS[day.weekday()] in self.weekend and day not in official.working_weekend_days:
+            detail = f": {WEEKDAY_NAMES[day.weekday()]}"
+        elif day in self.days_off:
+            detail = ""
+        else:
             return ""
-        occasion = public.get(day) or (WEEKDAY_NAMES[day.weekday()] if is_weekend else "")
-        return f"{day} is a day off in calendar {self.name}{f': {occasion}' if occasion else ''}."
+        return f"{day} is a day off in calendar {self.name}{detail}."
 
 
 @lru_cache(maxsize=2048)
 def working_days_of_month(workdays: Workdays, year: int, month: int) -> list[date]:
-    days = (date(year, month, number + 1) for number in range(monthrange(year, month)[1]))
+    month_length = monthrange(year, month)[1]
+    days = [date(year, month, number) for number in range(1, month_length + 1)]
     return [day for day in days if not workdays.why_off(day)]

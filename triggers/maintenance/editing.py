@@ -1,3 +1,5 @@
+"""What happens when a maintenance entry is saved or deleted, and the status that is shown for it."""
+
 from collections.abc import Sequence
 from datetime import datetime
 from typing import TypedDict
@@ -20,19 +22,26 @@ class MaintenanceSummary(TypedDict):
 
 def summarize(entries: Sequence[Maintenance]) -> list[MaintenanceSummary]:
     now = timezone.now()
-    in_force = set(MaintenancePeriod.objects.in_force(now).values_list("origin", flat=True))
-    summaries = []
-    for entry in entries:
-        next_run = next(entry.timetable.job_times(now), None) if entry.timetable and entry.enabled else None
-        if not entry.enabled:
-            status = "paused"
-        elif entry.origin in in_force:
-            status = "running"
-        else:
-            status = "idle" if next_run else "completed"
-        rule = entry.in_words() + (f", for {format_duration(entry.duration)}" if entry.timetable else "")
-        summaries.append(MaintenanceSummary(rule=rule, status=status, next_run=next_run))
-    return summaries
+    origins_in_force = set(MaintenancePeriod.objects.in_force(now).values_list("origin", flat=True))
+    return [_summarize_entry(entry, now, is_in_force=entry.origin in origins_in_force) for entry in entries]
+
+
+def _summarize_entry(entry: Maintenance, now: datetime, *, is_in_force: bool) -> MaintenanceSummary:
+    timetable = entry.timetable
+    rule = entry.in_words()
+    if timetable:
+        rule += f", for {format_duration(entry.duration)}"
+    if not entry.enabled:
+        return MaintenanceSummary(rule=rule, status="paused", next_run=None)
+
+    next_run = next(timetable.job_times(now), None) if timetable else None
+    if is_in_force:
+        status = "running"
+    elif next_run:
+        status = "idle"
+    else:
+        status = "completed"
+    return MaintenanceSummary(rule=rule, status=status, next_run=next_run)
 
 
 class MaintenanceRules(MaintenanceScopeRules[Maintenance]):
@@ -47,6 +56,7 @@ class MaintenanceRules(MaintenanceScopeRules[Maintenance]):
         return ""
 
     def before_delete(self, subject: Maintenance, caller: Caller) -> None:
+        # Rescheduling a disabled entry ends its periods and stores no new ones.
         subject.enabled = False
         periods.reschedule(subject)
 

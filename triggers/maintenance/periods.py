@@ -1,10 +1,11 @@
-"""Keeps a hold for each period of maintenance that is in force or about to be."""
+"""Stores a maintenance period for each firing of a maintenance entry that is in force or about to be."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import partial
+from typing import NamedTuple
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.utils import timezone
 
 from orchestrator.celery import run_each
@@ -12,61 +13,78 @@ from orchestrator.db.locks import exclusive
 from robots.models import MaintenancePeriod
 from triggers.maintenance.models import Maintenance
 
-# A hold is stored this long before it begins, so that no job slips in at its first instant.
-AHEAD = timedelta(seconds=10)
-
-Period = tuple[datetime, datetime | None]
+# A period is stored this long before it begins, so that no job can start in its first instant.
+LOOK_AHEAD = timedelta(seconds=10)
 
 
-def periods_of(entry: Maintenance, start: datetime, end: datetime) -> Iterator[Period]:
-    """Those that overlap the span. Of the ones that began before it, the latest alone."""
+class PeriodTimes(NamedTuple):
+    starts_at: datetime
+    ends_at: datetime | None
+
+
+def periods_of(entry: Maintenance, start: datetime, end: datetime) -> Iterator[PeriodTimes]:
+    """Yields the entry's periods that overlap this span. Of those that began before it, only the latest is given."""
     if not entry.enabled:
         return
-    if (timetable := entry.timetable) is None:
+    timetable = entry.timetable
+    if timetable is None:
+        # A continuous entry is one long period.
         if entry.starts_at <= end and (entry.ends_at is None or entry.ends_at > start):
-            yield entry.starts_at, entry.ends_at
+            yield PeriodTimes(entry.starts_at, entry.ends_at)
         return
-    begun = [
-        firing_range[-1] for firing_range in timetable.ranges(start - entry.duration, start) if not firing_range.day_off
-    ]
-    for at in (*begun[-1:], *timetable.firings(start, end)):
-        yield at, at + entry.duration
 
-
-def _unended(now: datetime) -> QuerySet[MaintenancePeriod]:
-    return MaintenancePeriod.objects.filter(Q(ends_at=None) | Q(ends_at__gt=now))
+    latest_start = None
+    for firing_range in timetable.ranges(start - entry.duration, start):
+        if not firing_range.skip_reason:
+            latest_start = firing_range[-1]
+    if latest_start:
+        yield PeriodTimes(latest_start, latest_start + entry.duration)
+    for firing in timetable.firings(start, end):
+        yield PeriodTimes(firing, firing + entry.duration)
 
 
 def keep_up() -> None:
+    """Stores the periods that are due and not stored yet. Each tick calls it."""
     now = timezone.now()
-    run_each(
-        partial(_keep_up, entry, now) for entry in Maintenance.objects.filter(enabled=True).select_related("calendar")
-    )
+    entries = Maintenance.objects.filter(enabled=True).select_related("calendar")
+    run_each(partial(_store_missing_periods, entry, now) for entry in entries)
 
 
-def _keep_up(entry: Maintenance, now: datetime) -> None:
-    periods = dict(periods_of(entry, now, now + AHEAD))
-    if periods and MaintenancePeriod.objects.filter(origin=entry.origin, starts_at__in=periods).count() < len(periods):
-        with exclusive("maintenance"):
-            for current in Maintenance.objects.filter(pk=entry.pk):  # It may have been edited meanwhile.
-                _store(current, now, reopen=False)
+def _store_missing_periods(entry: Maintenance, now: datetime) -> None:
+    # Most ticks have nothing to store, and find that out without taking the lock.
+    starts = {times.starts_at for times in periods_of(entry, now, now + LOOK_AHEAD)}
+    if not starts:
+        return
+    if MaintenancePeriod.objects.filter(origin=entry.origin, starts_at__in=starts).count() >= len(starts):
+        return
+    with exclusive("maintenance"):
+        # The entry may have been edited or deleted before the lock was taken.
+        current_entry = Maintenance.objects.filter(pk=entry.pk).first()
+        if current_entry:
+            _store_periods(current_entry, now, reopen=False)
 
 
 def reschedule(entry: Maintenance) -> None:
+    """Ends the entry's periods, and stores those that its current settings give."""
     now = timezone.now()
     with exclusive("maintenance"):
-        holds = _unended(now).filter(origin=entry.origin)
-        holds.filter(starts_at__gt=now).delete()
-        holds.update(ends_at=now)
-        _store(entry, now, reopen=True)
+        unfinished = MaintenancePeriod.objects.filter(Q(ends_at=None) | Q(ends_at__gt=now), origin=entry.origin)
+        unfinished.filter(starts_at__gt=now).delete()
+        unfinished.update(ends_at=now)
+        _store_periods(entry, now, reopen=True)
 
 
-def _store(entry: Maintenance, now: datetime, *, reopen: bool) -> None:
-    for starts_at, ends_at in periods_of(entry, now, now + AHEAD):
-        same = MaintenancePeriod.objects.filter(origin=entry.origin, starts_at=starts_at).first()
-        # One that was ended by hand stays ended, unless there would never be another.
-        if same is None or (reopen and (not same.is_released or entry.continuous)):
-            hold = entry.build_period(starts_at, ends_at)
-            hold.pk = same.pk if same else None
-            hold.save()
-            hold.robots.set(hold.pending_links["robots"])
+def _store_periods(entry: Maintenance, now: datetime, *, reopen: bool) -> None:
+    """With `reopen`, a stored period with the same start is overwritten, and so is in force again."""
+    for times in periods_of(entry, now, now + LOOK_AHEAD):
+        stored = MaintenancePeriod.objects.filter(origin=entry.origin, starts_at=times.starts_at).first()
+        if stored and not reopen:
+            continue
+        # A period that a person has ended stays ended. A continuous entry is the exception, as it has no other period.
+        if stored and stored.is_released and not entry.continuous:
+            continue
+        period = entry.build_period(times.starts_at, times.ends_at)
+        if stored:
+            period.pk = stored.pk
+        period.save()
+        period.robots.set(period.pending_links["robots"])

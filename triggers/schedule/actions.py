@@ -1,4 +1,4 @@
-"""What an operator can do to a schedule's course."""
+"""The two actions that only a schedule has: Set next run and Backfill."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -12,83 +12,120 @@ from django.utils import timezone
 
 from triggers.engine import state
 from triggers.engine.events import REPLAY_PREFIX, Event, Outcome, original_key
-from triggers.schedule.firing import build_firing, next_run
+from triggers.schedule.events import build_firing_event
 from triggers.schedule.models import ScheduleTrigger
 from triggers.schedule.occurrences import BROUGHT_FORWARD
+from triggers.schedule.planning import next_run
+from triggers.schedule.timetable import Timetable
 
-INSTANT = timedelta(microseconds=1)
 BATCH_SIZE = 500
-MAX_BACKFILL = 10_000
+MAX_BACKFILL_FIRINGS = 10_000
 
 
 @transaction.atomic
 def set_next_run(trigger: ScheduleTrigger, at: datetime) -> None:
+    """Moves the next firing to this time. The later firings stay where they are."""
     at = at.replace(microsecond=0)
     with state.locked(trigger):
-        progress = trigger.progress
-        if trigger.continuous or trigger.why_inactive():
-            raise ValidationError(trigger.why_inactive() or "A continuous schedule has no next run.", code="conflict")
-        if at <= timezone.now() or (progress.fired_through and at <= progress.fired_through):
-            raise ValidationError({"at": "This time has passed."})
-        why_closed = trigger.why_outside_period(at) or trigger.opening.why_closed(at)
-        if why_closed:
-            raise ValidationError({"at": why_closed})
-        if not progress.moved_to:
+        _validate_next_run(trigger, at)
+        # If the next firing has been moved already, this only changes where it is moved to.
+        if not trigger.progress.moved_to:
             _replace_next_firing(trigger)
-        progress.set_moved_to(at)
+        trigger.progress.set_moved_to(at)
         trigger.timer.set_due(at)
         trigger.timer.set_exhausted(False)
 
 
+def _validate_next_run(trigger: ScheduleTrigger, at: datetime) -> None:
+    why_inactive = trigger.why_inactive()
+    if why_inactive:
+        raise ValidationError(why_inactive, code="conflict")
+    if trigger.continuous:
+        raise ValidationError("A continuous schedule has no next run.", code="conflict")
+    fired_through = trigger.progress.fired_through
+    if at <= timezone.now() or (fired_through and at <= fired_through):
+        raise ValidationError({"at": "This time has passed."})
+    why_closed = trigger.why_outside_period(at) or trigger.opening.why_closed(at)
+    if why_closed:
+        raise ValidationError({"at": why_closed})
+
+
 def _replace_next_firing(trigger: ScheduleTrigger) -> None:
-    progress, occurrences, timetable = trigger.progress, trigger.load_occurrences(), trigger.timetable
-    following = next_run(trigger)
+    """Makes sure that the next firing does not also run at its own time, or at one that a calendar moves it to."""
+    progress = trigger.progress
+    occurrences = trigger.load_occurrences()
+    timetable = trigger.timetable
+    replaced = next_run(trigger)
     # `moved_from` has room for only one firing, so an earlier one that is still ahead is ruled out instead.
     if progress.moved_from and progress.moved_from > timezone.now():
         occurrences.rule_out(progress.moved_from, BROUGHT_FORWARD)
-    if timetable and following:
-        occurrences.record_fired(timetable, [following])
-    progress.set_moved_from(following)
+    if timetable and replaced:
+        occurrences.record_fired(timetable, [replaced])
+    progress.set_moved_from(replaced)
     progress.store_occurrences(occurrences)
 
 
 @transaction.atomic
 def backfill(trigger: ScheduleTrigger, start: datetime, end: datetime) -> int:
-    """Adds the range's firings as waiting events, except those that have started or still will. Returns how many."""
+    """Adds a waiting event for each firing in the range that has no job and will get none. Returns their number."""
     with state.locked(trigger):
-        return _backfill(trigger, start, end)
+        timetable = trigger.timetable
+        if timetable is None:
+            raise ValidationError("A continuous schedule has no firings.", code="conflict")
+        now = timezone.now()
+        end = min(end, now)
+        if trigger.timer.next_due:
+            # The scheduler records the firings from the timer's due time on, even if it is late.
+            end = min(end, trigger.timer.next_due - timedelta.resolution)
+        _validate_backfill_range(start, end, now)
+        firings = _list_firings(timetable, start, end)
+        handled = _handled_firings(trigger, start, end)
+        missing = [at for at in firings if at not in handled]
+        _store_waiting_events(trigger, missing, now)
+        return len(missing)
 
 
-def _backfill(trigger: ScheduleTrigger, start: datetime, end: datetime) -> int:
-    if (timetable := trigger.timetable) is None:
-        raise ValidationError("A continuous schedule has no firings.", code="conflict")
-    now = timezone.now()
-    # What is due but not yet recorded is the scheduler's.
-    end = min(end, now, *([trigger.timer.next_due - INSTANT] if trigger.timer.next_due else []))
+def _validate_backfill_range(start: datetime, end: datetime, now: datetime) -> None:
     if start > end:
-        raise ValidationError({"start": "It must be in the past, and before the end."})
-    if (kept := settings.KEEP["EVENTS"]) and start < now - kept:
-        raise ValidationError({"start": f"Events are kept for {kept.days} days. What ran before that is not known."})
-    instants = list(islice(replace(timetable, starts_at=None).firings(start - INSTANT, end), MAX_BACKFILL + 1))
-    if len(instants) > MAX_BACKFILL:
-        raise ValidationError({"end": f"The range has more than {MAX_BACKFILL:,} firings. Backfill a part at a time."})
-    taken = _have_had_their_turn(trigger, start, end)
+        raise ValidationError({"start": "The start must be in the past, and before the end."})
+    retention = settings.KEEP["EVENTS"]
+    if retention and start < now - retention:
+        message = f"Events are kept for {retention.days} days, so it is not known which earlier firings have run."
+        raise ValidationError({"start": message})
+
+
+def _list_firings(timetable: Timetable, start: datetime, end: datetime) -> list[datetime]:
+    # A backfill may reach back to before the trigger's `starts_at`.
+    all_firings = replace(timetable, starts_at=None).firings(start - timedelta.resolution, end)
+    firings = list(islice(all_firings, MAX_BACKFILL_FIRINGS + 1))
+    if len(firings) > MAX_BACKFILL_FIRINGS:
+        message = f"The range has more than {MAX_BACKFILL_FIRINGS:,} firings. Split it into shorter ranges."
+        raise ValidationError({"end": message})
+    return firings
+
+
+def _handled_firings(trigger: ScheduleTrigger, start: datetime, end: datetime) -> set[datetime]:
+    """Returns the firings that have a job or will get one: through their own event, a replay, or Set next run."""
+    started_or_waiting = trigger.events.filter(Q(outcome=Outcome.STARTED) | Q(due_at__isnull=False), at__gte=start)
+    replay_keys = started_or_waiting.filter(key__startswith=REPLAY_PREFIX).values_list("key", flat=True)
+    replayed_keys = [original_key(key) for key in replay_keys]
+    events = trigger.events.filter(
+        Q(pk__in=started_or_waiting) | Q(key__in=replayed_keys), at__range=(start, end), kind=trigger.kind
+    )
+    handled = set(events.values_list("at", flat=True))
+    if trigger.progress.moved_from:
+        handled.add(trigger.progress.moved_from)
+    return handled
+
+
+def _store_waiting_events(trigger: ScheduleTrigger, firings: list[datetime], now: datetime) -> None:
     reason = trigger.why_new_event_waits()
-    fields = {"due_at": now, "is_durable": True, "note": "It is part of a backfill.", "failed_attempts": 0}
-    events = [build_firing(trigger, at, is_on_time=False, **fields) for at in instants if at not in taken]
+    fields = {"due_at": now, "is_durable": True, "note": "This event is part of a backfill.", "failed_attempts": 0}
+    events = [build_firing_event(trigger, at, is_on_time=False, **fields) for at in firings]
     for event in events:
         event.move_to(Outcome.WAITING, reason)
-    for first in range(0, len(events), BATCH_SIZE):
-        batch = events[first : first + BATCH_SIZE]
-        # A firing that was skipped, or has failed, has its event already.
+    for offset in range(0, len(events), BATCH_SIZE):
+        batch = events[offset : offset + BATCH_SIZE]
+        # A firing that was skipped or has failed already has an event, which is updated. The insert adds the others.
         trigger.events.filter(key__in=[event.key for event in batch]).move_to(Outcome.WAITING, reason, **fields)
         Event.objects.bulk_create(batch, ignore_conflicts=True)
-    return len(events)
-
-
-def _have_had_their_turn(trigger: ScheduleTrigger, start: datetime, end: datetime) -> set[datetime | None]:
-    """Or still will: as themselves, as a replay, or at the time that they were moved to."""
-    going = trigger.events.filter(Q(outcome=Outcome.STARTED) | Q(due_at__isnull=False), at__gte=start)
-    replayed = [original_key(key) for key in going.filter(key__startswith=REPLAY_PREFIX).values_list("key", flat=True)]
-    firings = trigger.events.filter(Q(pk__in=going) | Q(key__in=replayed), at__range=(start, end), kind=trigger.kind)
-    return {*firings.values_list("at", flat=True), trigger.progress.moved_from}

@@ -1,4 +1,4 @@
-"""The routes that only a schedule has."""
+"""The API routes that only a schedule has."""
 
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
@@ -24,15 +24,16 @@ class Range(Body):
     end: str
 
 
-def _schedule(request: HttpRequest, name: str) -> ScheduleTrigger:
-    if not isinstance(trigger := fetch_trigger(request, name), ScheduleTrigger):
-        raise ValidationError("Only a schedule can do this.", code="conflict")
+def _fetch_schedule(request: HttpRequest, name: str) -> ScheduleTrigger:
+    trigger = fetch_trigger(request, name)
+    if not isinstance(trigger, ScheduleTrigger):
+        raise ValidationError("This action is only for triggers that have a schedule.", code="conflict")
     return trigger
 
 
 @router.post("/triggers/{name}/next-run")
 def set_next_run(request: HttpRequest, name: str, body: NextRun) -> Json:
-    trigger = _schedule(request, name)
+    trigger = _fetch_schedule(request, name)
     schedule_actions.set_next_run(trigger, parse_in_zone(trigger, "at", body.at))
     audit.record(caller_of(request), "set the next run of", trigger, {"next_run": (None, body.at)})
     return crud.shown([trigger])[0]
@@ -40,9 +41,9 @@ def set_next_run(request: HttpRequest, name: str, body: NextRun) -> Json:
 
 @router.post("/triggers/{name}/backfill")
 def backfill(request: HttpRequest, name: str, body: Range) -> Json:
-    trigger = _schedule(request, name)
-    added = schedule_actions.backfill(
-        trigger, parse_in_zone(trigger, "start", body.start), parse_in_zone(trigger, "end", body.end)
-    )
+    trigger = _fetch_schedule(request, name)
+    start = parse_in_zone(trigger, "start", body.start)
+    end = parse_in_zone(trigger, "end", body.end)
+    added = schedule_actions.backfill(trigger, start, end)
     audit.record(caller_of(request), "backfilled", trigger, {"range": (body.start, body.end)})
     return {"events": added}

@@ -1,20 +1,20 @@
-"""Debian cron (five fields) and Quartz cron (six or seven).
-
-croniter finds the special days. It never sees a time zone or a whole expression, since it reads 9-9 as
-every hour, numbers Quartz's weekdays as Debian's, and accepts 30 February.
-"""
+"""Parses Debian cron (five fields) and Quartz cron (six or seven). It uses neither the database nor the clock."""
 
 import re
 from calendar import month_name, monthrange
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date
 from functools import cached_property, lru_cache
+from itertools import product
 
-from croniter import croniter
 from django.core.exceptions import ValidationError
 
+from orchestrator.text.words import pluralize
 from orchestrator.times.notation import YEARS
 from triggers.calendars.workdays import WEEKDAY_NAMES
+from triggers.schedule.cron_days import MonthDay, WeekDay
+from triggers.schedule.rules import LAST
 
 MACROS = {
     "@yearly": "0 0 1 1 *",
@@ -26,176 +26,223 @@ MACROS = {
     "@hourly": "0 * * * *",
 }
 FROM_SUNDAY = (WEEKDAY_NAMES[-1], *WEEKDAY_NAMES[:-1])
-ONE_CYCLE = range(2000, 2028)  # Every kind of year comes once in 28.
+# Dates fall on the same weekdays again after 28 years. A day that is in none of these years does not exist.
+SAMPLE_YEARS = range(2000, 2028)
+MAX_DAYS_BEFORE_LAST = 30
+MAX_NUMBER = 9999
+NUMBER = re.compile("[0-9]{1,4}")
+FROM_END_OF_MONTH = re.compile(r"l(?:-(?P<days_before>[0-9]{1,4}))?(?P<nearest_weekday>w?)")
 
 
 @dataclass(frozen=True)
-class Field:
+class CronField:
+    """The values that one field of an expression allows. Its methods expect text in lower case."""
+
     label: str
     low: int
     high: int
-    size: int  # after which its values repeat
+    cycle: int  # The number of different values. Debian's weekdays have 7, since both 0 and 7 are Sunday.
     names: tuple[str, ...] = ()
 
-    def number(self, text: str) -> int:
+    def parse_list(self, text: str) -> tuple[int, ...]:
+        values: set[int] = set()
+        for item in text.split(","):
+            values |= self.parse_item(item)
+        return tuple(sorted(values))
+
+    def parse_item(self, item: str, *, allow_large_step: bool = False) -> set[int]:
+        """Returns the values of one item of a list.
+
+        For hours, `8-10` is {8, 9, 10} and `6/8` is {6, 14, 22}. A range may wrap: `22-1` is {22, 23, 0, 1}.
+        """
+        span, slash, step_text = item.partition("/")
+        step = self._parse_step(step_text, allow_large_step) if slash else 1
+        first, last = self._parse_span(span, has_step=bool(slash))
+        if last < first:
+            if self is YEAR:
+                raise ValidationError(f"The years {span} are in the wrong order. Put the earlier year first.")
+            last += self.cycle
+        return {self.low + (value - self.low) % self.cycle for value in range(first, last + 1, step)}
+
+    def parse_value(self, text: str) -> int:
         for position, name in enumerate(self.names):
             if text in {name.lower(), name.lower()[:3]}:
                 return self.low + position
-        if not re.fullmatch("[0-9]{1,4}", text) or not self.low <= int(text) <= self.high:
+        if not NUMBER.fullmatch(text) or not self.low <= int(text) <= self.high:
             raise ValidationError(f"The {self.label} must be from {self.low} to {self.high}, not {text.upper()!r}.")
         return int(text)
 
-    def values(self, item: str, *, any_step: bool = False) -> set[int]:
-        span, has_step, step = item.partition("/")
-        if has_step and not (re.fullmatch("[0-9]{1,4}", step) and 1 <= int(step) <= (9999 if any_step else self.size)):
-            raise ValidationError(f"The step in the {self.label} must be from 1 to {self.size}, not {step!r}.")
+    def _parse_step(self, text: str, allow_large_step: bool) -> int:
+        max_step = MAX_NUMBER if allow_large_step else self.cycle
+        if not NUMBER.fullmatch(text) or not 1 <= int(text) <= max_step:
+            raise ValidationError(f"The step in the {self.label} must be from 1 to {self.cycle}, not {text!r}.")
+        return int(text)
+
+    def _parse_span(self, span: str, *, has_step: bool) -> tuple[int, int]:
         if span == "*" or (has_step and not span):
-            first, last = self.low, self.high
-        else:
-            start, is_range, end = span.partition("-")
-            first = self.number(start)
-            last = self.number(end) if is_range else self.high if has_step else first
-        if last < first and self is YEAR:
-            raise ValidationError(f"The years {span} run backwards.")
-        wrapped = range(first, last + self.size * (last < first) + 1, int(step or 1))
-        return {(value - self.low) % self.size + self.low for value in wrapped}
-
-    def all_values(self, text: str) -> tuple[int, ...]:
-        return tuple(sorted({value for item in text.split(",") for value in self.values(item)}))
+            return self.low, self.high
+        start, dash, end = span.partition("-")
+        first = self.parse_value(start)
+        if dash:
+            return first, self.parse_value(end)
+        if has_step:
+            return first, self.high
+        return first, first
 
 
-SECOND = Field("second", 0, 59, 60)
-MINUTE = Field("minute", 0, 59, 60)
-HOUR = Field("hour", 0, 23, 24)
-DAY = Field("day of the month", 1, 31, 31)
-MONTH = Field("month", 1, 12, 12, tuple(month_name[1:]))
-DEBIAN_WEEKDAY = Field("day of the week", 0, 7, 7, FROM_SUNDAY)
-QUARTZ_WEEKDAY = Field("day of the week (1 is Sunday in Quartz)", 1, 7, 7, FROM_SUNDAY)
-YEAR = Field("year", YEARS[0], YEARS[-1], len(YEARS))
+SECOND = CronField("second", 0, 59, 60)
+MINUTE = CronField("minute", 0, 59, 60)
+HOUR = CronField("hour", 0, 23, 24)
+DAY = CronField("day of the month", 1, 31, 31)
+MONTH = CronField("month", 1, 12, 12, tuple(month_name[1:]))
+DEBIAN_WEEKDAY = CronField("day of the week", 0, 7, 7, FROM_SUNDAY)
+QUARTZ_WEEKDAY = CronField("day of the week (1 is Sunday in Quartz)", 1, 7, 7, FROM_SUNDAY)
+YEAR = CronField("year", YEARS[0], YEARS[-1], len(YEARS))
 
 
-@dataclass(frozen=True)
-class MonthDay:
-    number: int  # with `from_end`, how many days before the last
-    from_end: bool = False
-    nearest_weekday: bool = False
-
-    def days_in(self, year: int, month: int) -> set[int]:
-        length = monthrange(year, month)[1]
-        day = length - self.number if self.from_end else self.number
-        if not 1 <= day <= length:
-            return set()
-        return _special(f"0 0 {day}W * *", year, month) if self.nearest_weekday else {day}
-
-
-@dataclass(frozen=True)
-class WeekDay:
-    number: int  # 0 is Sunday
-    occurrence: int = 0  # 0 is each, -1 the last
-
-    def days_in(self, year: int, month: int) -> set[int]:
-        if self.occurrence:
-            item = f"L{self.number}" if self.occurrence < 0 else f"{self.number}#{self.occurrence}"
-            return _special(f"0 0 * * {item}", year, month)
-        weekday_of_first, length = monthrange(year, month)
-        return set(range((self.number - 1 - weekday_of_first) % 7 + 1, length + 1, 7))
-
-
-@lru_cache(maxsize=4096)
-def _special(expression: str, year: int, month: int) -> set[int]:
-    found = croniter(expression, datetime(year, month, 1) - timedelta(minutes=1)).get_next(datetime)
-    return {found.day} if (found.year, found.month) == (year, month) else set()
-
-
+# With eq=False it is hashed by identity, which keeps the cache of `_firing_days` fast.
 @dataclass(frozen=True, eq=False)
 class Cron:
+    """A parsed expression, which is a `Rule`. An empty `month_days`, `week_days` or `years` matches all."""
+
     seconds: tuple[int, ...]
     minutes: tuple[int, ...]
     hours: tuple[int, ...]
-    month_days: tuple[MonthDay, ...]  # empty is any
+    month_days: tuple[MonthDay, ...]
     months: tuple[int, ...]
-    week_days: tuple[WeekDay, ...]  # empty is any
-    years: tuple[int, ...]  # empty is any
-    either_day_will_do: bool
+    week_days: tuple[WeekDay, ...]
+    years: tuple[int, ...]
+    matches_either_day_field: bool  # If it is False, a day must match both day fields.
     follows_real_clock: bool
 
     @cached_property
     def times(self) -> tuple[int, ...]:
-        return tuple(h * 3600 + m * 60 + s for h in self.hours for m in self.minutes for s in self.seconds)
+        combinations = product(self.hours, self.minutes, self.seconds)
+        return tuple(hour * 3600 + minute * 60 + second for hour, minute, second in combinations)
 
     def fires_on(self, day: date) -> bool:
-        return day.day in _days(self, day.year, day.month)
+        return day.day in _firing_days(self, day.year, day.month)
 
 
 @lru_cache(maxsize=8192)
-def _days(cron: Cron, year: int, month: int) -> set[int]:
+def _firing_days(cron: Cron, year: int, month: int) -> set[int]:
     if month not in cron.months or (cron.years and year not in cron.years):
         return set()
-    every_day = set(range(1, monthrange(year, month)[1] + 1))
-    by_month, by_week = (
-        {day for item in items for day in item.days_in(year, month)} if items else every_day
-        for items in (cron.month_days, cron.week_days)
-    )
-    return by_month | by_week if cron.either_day_will_do else by_month & by_week
+    by_month_day = _matching_days(cron.month_days, year, month)
+    by_weekday = _matching_days(cron.week_days, year, month)
+    if cron.matches_either_day_field:
+        return by_month_day | by_weekday
+    return by_month_day & by_weekday
+
+
+def _matching_days(items: Sequence[MonthDay | WeekDay], year: int, month: int) -> set[int]:
+    if not items:
+        return set(range(1, monthrange(year, month)[1] + 1))
+    days: set[int] = set()
+    for item in items:
+        days |= item.days_in(year, month)
+    return days
 
 
 @lru_cache(maxsize=4096)
 def parse(expression: str) -> Cron:
+    """Raises ValidationError if the expression is wrong, or can never fire."""
+    fields = _split_fields(expression)
+    is_quartz = len(fields) > 5
+    if not is_quartz:
+        fields = ["0", *fields]
+    if len(fields) == 6:
+        fields = [*fields, "*"]
+    second, minute, hour, day, month, weekday, year = fields
+
+    if day == weekday == "?":
+        raise ValidationError("Only one of the two day fields can be ?.")
+    if day == "?":
+        day = "*"
+    if weekday == "?":
+        weekday = "*"
+    if is_quartz and "*" not in {day, weekday}:
+        raise ValidationError("In Quartz cron, the day of the month or the day of the week must be ?.")
+
+    cron = Cron(
+        seconds=SECOND.parse_list(second),
+        minutes=MINUTE.parse_list(minute),
+        hours=HOUR.parse_list(hour),
+        # In Debian cron, a day must match both day fields if one of them starts with *.
+        # People use that on purpose: `0 9 */100,1-7 * MON` is the first Monday of the month.
+        month_days=_parse_month_days(day, allow_large_step=weekday != "*"),
+        months=MONTH.parse_list(month),
+        week_days=_parse_week_days(weekday, QUARTZ_WEEKDAY if is_quartz else DEBIAN_WEEKDAY),
+        years=() if year == "*" else YEAR.parse_list(year),
+        matches_either_day_field=not day.startswith("*") and not weekday.startswith("*"),
+        follows_real_clock=_has_wildcard(minute) or _has_wildcard(hour),
+    )
+    if not _can_fire(cron):
+        raise ValidationError(f"{expression!r} can never fire: there is no such day.")
+    return cron
+
+
+def _split_fields(expression: str) -> list[str]:
     text = expression.strip().lower()
     if text.startswith("@") and text not in MACROS:
         raise ValidationError(f"{expression!r} is not one of {', '.join(MACROS)}.")
     fields = MACROS.get(text, text).split()
     if len(fields) not in {5, 6, 7}:
-        raise ValidationError(f"It has {len(fields)} fields. Cron has 5, and Quartz cron 6 or 7.")
-    is_quartz = len(fields) > 5
-    second, minute, hour, day, month, weekday, year = [*([] if is_quartz else ["0"]), *fields, "*"][:7]
-    if day == weekday == "?":
-        raise ValidationError("Only one of the two day fields can be ?.")
-    day, weekday = ("*" if field == "?" else field for field in (day, weekday))
-    if is_quartz and "*" not in {day, weekday}:
-        raise ValidationError("In Quartz cron, the day of the month or the day of the week must be ?.")
-    cron = Cron(
-        seconds=SECOND.all_values(second),
-        minutes=MINUTE.all_values(minute),
-        hours=HOUR.all_values(hour),
-        # */100 is Debian's way to say "and" between the day fields.
-        month_days=_month_days(day, any_step=weekday != "*"),
-        months=MONTH.all_values(month),
-        week_days=_week_days(weekday, QUARTZ_WEEKDAY if is_quartz else DEBIAN_WEEKDAY),
-        years=() if year == "*" else YEAR.all_values(year),
-        either_day_will_do=not day.startswith("*") and not weekday.startswith("*"),
-        follows_real_clock=any(item.startswith(("*", "/", "0/")) for item in f"{minute},{hour}".split(",")),
-    )
-    if not any(_days(cron, year, month) for year in cron.years or ONE_CYCLE for month in cron.months):
-        raise ValidationError(f"{expression!r} can never fire: there is no such day.")
-    return cron
+        count = pluralize(len(fields), "field")
+        raise ValidationError(f"The expression has {count}. Cron has 5, and Quartz cron has 6 or 7.")
+    return fields
 
 
-def _month_days(text: str, *, any_step: bool) -> tuple[MonthDay, ...]:
-    days: list[MonthDay] = []
-    for item in [] if text == "*" else text.split(","):
-        if last := re.fullmatch(r"l(?:-([0-9]{1,4}))?(w?)", item):
-            if (offset := int(last[1] or 0)) > 30:
-                raise ValidationError(f"{item.upper()} is more than 30 days before the last.")
-            days.append(MonthDay(offset, from_end=True, nearest_weekday=bool(last[2])))
+def _has_wildcard(text: str) -> bool:
+    """`/15` and `0/15` are Quartz's spellings of `*/15`."""
+    return any(item.startswith(("*", "/", "0/")) for item in text.split(","))
+
+
+def _can_fire(cron: Cron) -> bool:
+    months = product(cron.years or SAMPLE_YEARS, cron.months)
+    return any(_firing_days(cron, year, month) for year, month in months)
+
+
+def _parse_month_days(text: str, *, allow_large_step: bool) -> tuple[MonthDay, ...]:
+    if text == "*":
+        return ()
+    days = []
+    for item in text.split(","):
+        match = FROM_END_OF_MONTH.fullmatch(item)
+        if match:
+            days_before = int(match["days_before"] or 0)
+            if days_before > MAX_DAYS_BEFORE_LAST:
+                raise ValidationError(
+                    f"{item.upper()} is more than {MAX_DAYS_BEFORE_LAST} days before the last day of the month."
+                )
+            days.append(MonthDay(days_before, from_end=True, nearest_weekday=bool(match["nearest_weekday"])))
         elif item.endswith("w"):
-            days.append(MonthDay(DAY.number(item[:-1]), nearest_weekday=True))
+            days.append(MonthDay(DAY.parse_value(item[:-1]), nearest_weekday=True))
         else:
-            days += map(MonthDay, sorted(DAY.values(item, any_step=any_step)))
+            numbers = DAY.parse_item(item, allow_large_step=allow_large_step)
+            days.extend(MonthDay(number) for number in sorted(numbers))
     return tuple(dict.fromkeys(days))
 
 
-def _week_days(text: str, field: Field) -> tuple[WeekDay, ...]:
+def _parse_week_days(text: str, field: CronField) -> tuple[WeekDay, ...]:
+    if text == "*":
+        return ()
     if text == "l" and field is QUARTZ_WEEKDAY:
-        text = "sat"
-    days: list[WeekDay] = []
-    for item in [] if text == "*" else text.split(","):
-        name, is_nth, nth = item.partition("#")
-        if is_nth and nth not in {"1", "2", "3", "4", "5"}:
-            raise ValidationError(f"The number after # must be from 1 to 5, not {nth!r}.")
-        if is_nth or (len(item) > 1 and item.endswith("l")):
-            number = field.number(name if is_nth else item[:-1])
-            days.append(WeekDay((number - field.low) % 7, int(nth) if is_nth else -1))
+        text = "sat"  # In Quartz, an L by itself is the last day of the week.
+    days = []
+    for item in text.split(","):
+        if "#" in item:
+            weekday, _, week = item.partition("#")
+            if week not in {"1", "2", "3", "4", "5"}:
+                raise ValidationError(f"The number after # must be from 1 to 5, not {week!r}.")
+            days.append(WeekDay(_parse_weekday_number(weekday, field), int(week)))
+        elif len(item) > 1 and item.endswith("l"):
+            days.append(WeekDay(_parse_weekday_number(item[:-1], field), LAST))
         else:
-            days += (WeekDay(number - field.low) for number in sorted(field.values(item)))
+            days.extend(WeekDay(number - field.low) for number in sorted(field.parse_item(item)))
     return tuple(dict.fromkeys(days))
+
+
+def _parse_weekday_number(text: str, field: CronField) -> int:
+    """Returns 0 for Sunday, which is 0 or 7 in Debian cron and 1 in Quartz."""
+    return (field.parse_value(text) - field.low) % 7

@@ -1,30 +1,32 @@
-"""The fields of a schedule, which triggers and maintenance entries share."""
+"""The model fields of a schedule, which triggers and maintenance entries share."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import replace
-from datetime import datetime, timedelta
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
-from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
-from django.utils import timezone
 from django.utils.text import capfirst
 
 from orchestrator.config.fields import DateTimeField, DurationField, ListField, OrdinalField
 from orchestrator.times import notation
-from triggers.calendars.opening import Hours, seconds_of
+from triggers.calendars.opening import OpeningHours, seconds_of
 from triggers.calendars.workdays import parse_weekday
 from triggers.schedule import cron, wording
 from triggers.schedule.rules import Repeat
-from triggers.schedule.timetable import TOLERANCE, Timetable
+from triggers.schedule.timetable import Timetable
 
-FORMS = ("cron", "once", "continuous", "repeat")
-OF_REPEAT = ("every", "weekdays", "day", "working_day", "week", "at", "interval")
-RULE_FIELDS = (*FORMS, *OF_REPEAT, "on_day_off")
+# A schedule sets at most one field of each of these three groups.
+RULE_TYPES = ("cron", "once", "continuous", "repeat")
+TIME_FIELDS = ("at", "interval")
+DAY_OF_MONTH_FIELDS = ("day", "working_day", "week")
+
+REPEAT_FIELDS = ("every", "weekdays", *DAY_OF_MONTH_FIELDS, *TIME_FIELDS)
+# Stored digests are computed from these fields in this order.
+RULE_FIELDS = (*RULE_TYPES, *REPEAT_FIELDS, "on_day_off")
 
 
-def time_of_day(text: str) -> str:
+def normalize_time_of_day(text: str) -> str:
     return notation.format_time_of_day(notation.parse_time_of_day(text))
 
 
@@ -39,81 +41,119 @@ class Unit(models.TextChoices):
 
 
 class OnDayOff(models.TextChoices):
-    SKIP = "skip", "Skip it"
-    NEXT = "next", "Move it to the next working day"
-    PREVIOUS = "previous", "Move it to the working day before"
+    SKIP = "skip", "Skip the firing"
+    NEXT = "next", "Move the firing to the next working day"
+    PREVIOUS = "previous", "Move the firing to the previous working day"
 
 
 class Scheduled(models.Model):
-    """For a model that is also `Timed`, and has `enabled`."""
+    """A mixin for a model that also inherits from `WithOpeningHours` and has an `enabled` field."""
 
     cron = models.CharField(
         max_length=500,
         blank=True,
         validators=[validate_cron],
-        help_text="Five fields (0 9 * * 1-5), or Quartz's six or seven.",
+        help_text="A cron expression with five fields, such as 0 9 * * 1-5, or a Quartz expression with six or seven.",
     )
-    once = DateTimeField(null=True, blank=True, help_text="2027-01-05 09:00")
-    continuous = models.BooleanField(default=False, help_text="A new job whenever one ends.")
+    once = DateTimeField(null=True, blank=True, help_text="The date and time, such as 2027-01-05 09:00.")
+    continuous = models.BooleanField(default=False, help_text="Starts a new job whenever one ends.")
     repeat = models.CharField(max_length=10, choices=Unit, blank=True)
     every = models.PositiveSmallIntegerField(
         null=True,
         blank=True,
         validators=[MinValueValidator(1), MaxValueValidator(999)],
-        help_text="2 is every other day, week or month, counted from the start date.",
+        help_text="2 means every second day, week or month, counted from the start date.",
     )
-    weekdays = ListField(item=parse_weekday, help_text="mon, thu")
+    weekdays = ListField(item=parse_weekday, help_text="The days of the week, such as mon, thu.")
     day = OrdinalField(
-        "day of the month", null=True, blank=True, help_text="1 to 31, or last. In a shorter month, 31 is the last."
+        "day of the month",
+        null=True,
+        blank=True,
+        help_text="1 to 31, or last. A month that is too short uses its last day.",
     )
     working_day = OrdinalField(
-        null=True, blank=True, help_text="Or the N-th working day, or last. It needs a calendar."
+        null=True,
+        blank=True,
+        help_text="3 means the third working day of the month, and last means the last one. This needs a calendar.",
     )
     week = OrdinalField(
-        "week of the month", highest=5, null=True, blank=True, help_text="Or the N-th of these weekdays, or last."
+        "week of the month",
+        highest=5,
+        null=True,
+        blank=True,
+        help_text="1 to 5, or last. With the weekday Tuesday, 2 means the second Tuesday of the month.",
     )
-    at = ListField(item=time_of_day, help_text="09:00, 15:30")
-    interval = DurationField(null=True, blank=True, longest="24h", help_text="Or all through the day: 15m.")
+    at = ListField(item=normalize_time_of_day, help_text="The times of day, such as 09:00, 15:30.")
+    interval = DurationField(
+        null=True,
+        blank=True,
+        longest="24h",
+        help_text="The time between firings, such as 15m. Use it in place of fixed times of day.",
+    )
     on_day_off = models.CharField(
         "on a day off",
         max_length=10,
         choices=OnDayOff,
         blank=True,
-        help_text="When the calendar says so. Empty is skip.",
+        help_text="What happens to a firing on one of the calendar's days off. By default it is skipped.",
     )
-
-    # The fields that `Timed` and the concrete model add.
-    zone: Any
-    opening: Any
-    starts_at: Any
-    ends_at: Any
-    enabled: Any
 
     class Meta:
         abstract = True
 
+    if TYPE_CHECKING:
+        # The other base classes of the concrete model define these.
+        starts_at: DateTimeField
+        ends_at: DateTimeField
+        enabled: models.BooleanField[bool, bool]
+
+        @property
+        def zone(self) -> ZoneInfo: ...
+
+        @property
+        def opening(self) -> OpeningHours: ...
+
     @property
     def form(self) -> str:
-        return next((name for name in FORMS if getattr(self, name)), "repeat" if self.interval else "")
+        """Which of `RULE_TYPES` the schedule has, or "" if it has none. An interval by itself repeats daily."""
+        if self.cron:
+            return "cron"
+        if self.once:
+            return "once"
+        if self.continuous:
+            return "continuous"
+        if self.repeat or self.interval:
+            return "repeat"
+        return ""
+
+    def rule_values(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in RULE_FIELDS}
 
     @property
     def timetable(self) -> Timetable | None:
-        """None if it is continuous."""
+        """A continuous schedule has no timetable."""
         if self.continuous:
             return None
-        rule = self.once or (cron.parse(self.cron) if self.cron else self._repeat())
+        if self.once:
+            rule = self.once
+        elif self.cron:
+            rule = cron.parse(self.cron)
+        else:
+            rule = self._build_repeat()
         return Timetable(rule, self.opening, self.on_day_off or OnDayOff.SKIP, self.starts_at, self.ends_at)
 
-    def _repeat(self) -> Repeat:
+    def _build_repeat(self) -> Repeat:
         opening = self.opening
-        times: Any = tuple(sorted(seconds_of(notation.parse_time_of_day(text)) for text in self.at))
+        times: Sequence[int]
         if self.interval:
             times = range(opening.hours.start, opening.hours.end, int(self.interval.total_seconds()))
+        else:
+            times = tuple(sorted(seconds_of(notation.parse_time_of_day(text)) for text in self.at))
         return Repeat(
             unit=self.repeat or Unit.DAILY,
             anchor=self.starts_at.astimezone(self.zone).date(),
             times=times,
-            # With one firing a day, the real clock would double or drop the day's only run.
+            # An interval that fires once a day acts as a fixed time, or daylight saving could double or drop that run.
             follows_real_clock=bool(self.interval) and len(times) > 1,
             every=self.every or 1,
             weekdays=tuple(self.weekdays),
@@ -124,93 +164,49 @@ class Scheduled(models.Model):
         )
 
     def in_words(self) -> str:
-        if self.continuous or self.once:
-            words = f"once, at {notation.format_datetime(self.once, self.zone)}" if self.once else "continuously"
+        if self.once:
+            description = f"once, at {notation.format_datetime(self.once, self.zone)}"
+        elif self.continuous:
+            description = "continuously"
+        elif self.cron:
+            description = wording.describe_cron(cron.parse(self.cron))
         else:
-            words = (
-                wording.describe_cron(cron.parse(self.cron)) if self.cron else wording.describe_repeat(self._repeat())
-            )
-        moves = {"next": ", or the next working day", "previous": ", or the working day before"}
-        return str(capfirst(words)) + moves.get(self.on_day_off, "")
+            description = wording.describe_repeat(self._build_repeat())
+        if self.on_day_off == OnDayOff.NEXT:
+            description += ", or the next working day"
+        elif self.on_day_off == OnDayOff.PREVIOUS:
+            description += ", or the working day before"
+        return str(capfirst(description))
 
-    def rule_superseded_by(self, given: Collection[str]) -> Iterator[str]:
-        """So that a file can go from one form of schedule to another without clearing the first."""
-        chosen = {name for name in RULE_FIELDS if name in given and getattr(self, name)}
-        if chosen & {"cron", "once", "continuous"}:
-            yield from (*FORMS, *OF_REPEAT)
-        elif chosen & {"repeat", "interval"}:
-            yield from ("cron", "once", "continuous")
-            yield from () if "repeat" not in chosen else set(OF_REPEAT) - self._applicable()
-        for choices in (("at", "interval"), ("day", "working_day", "week")):
-            yield from choices if chosen.intersection(choices) else ()
-        yield from ("weekdays",) if chosen & {"day", "working_day"} else ()
-
-    def _applicable(self) -> set[str]:
+    def allowed_repeat_fields(self) -> set[str]:
+        """Returns those of `REPEAT_FIELDS` that have a meaning for this schedule."""
         if self.form != "repeat":
             return set()
-        by_unit = {
-            "weekly": {"weekdays"},
-            "monthly": {"day", "working_day", "week", *(["weekdays"] if self.week else [])},
-        }
-        return {"every", "at", "interval", *by_unit.get(self.repeat, ())}
+        allowed = {"every", *TIME_FIELDS}
+        if self.repeat == Unit.WEEKLY:
+            allowed.add("weekdays")
+        elif self.repeat == Unit.MONTHLY:
+            allowed.update(DAY_OF_MONTH_FIELDS)
+            if self.week:
+                allowed.add("weekdays")
+        return allowed
 
-    def clean_rule(self) -> None:
-        """All that can be judged without the database or the time."""
-        if not self.form:
-            raise ValidationError({"cron": "Give one of cron, once, continuous, repeat and interval."})
-        for choices in (FORMS, ("at", "interval"), ("day", "working_day", "week")):
-            if len(chosen := [name for name in choices if getattr(self, name)]) > 1:
-                raise ValidationError({chosen[1]: f"Give only one of {' and '.join(chosen)}."})
-        for name in OF_REPEAT:
-            if getattr(self, name) and name not in self._applicable():
-                form = f"repeat: {self.repeat or 'daily'}" if self.form == "repeat" else self.form
-                needs = " without week" if self.repeat == Unit.MONTHLY else ""
-                raise ValidationError({name: f"It does not go with {form}{needs}."})
-        if self.form == "repeat":
-            self._clean_repeat()
-        if self.on_day_off not in {"", OnDayOff.SKIP} and not self.opening.workdays:
-            raise ValidationError({"on_day_off": "It needs a calendar."})
-        self._check_gates_let_it_fire()
+    def superseded_rule_fields(self, field_names: Collection[str]) -> set[str]:
+        """Returns the rule's fields to clear when an edit sets `field_names`, unless the edit sets them too.
 
-    def _clean_repeat(self) -> None:
-        has_calendar = self.opening.workdays is not None
-        if not self.at and not self.interval:
-            raise ValidationError({"at": "Give the times of day, or an interval."})
-        if (self.repeat == Unit.WEEKLY or self.week) and not self.weekdays:
-            raise ValidationError({"weekdays": "Give the days of the week."})
-        if self.repeat == Unit.MONTHLY and not (self.day or self.working_day or self.week):
-            raise ValidationError({"day": "Give one of day, working_day and week."})
-        if self.working_day and not has_calendar:
-            raise ValidationError({"working_day": "It needs a calendar."})
-        if self.day and has_calendar and not self.on_day_off:
-            advice = "Say skip, next or previous, or use working_day in place of day."
-            raise ValidationError({"on_day_off": f"In some months this day is a day off. {advice}"})
-
-    def _check_gates_let_it_fire(self) -> None:
-        timetable = self.timetable
-        if timetable is None or self.once:
-            return
-        if not timetable.has_times_within_hours:
-            raise ValidationError(
-                {"only_between": f"It can never fire: all its times are outside {timetable.opening.hours}."}
-            )
-        endless = replace(timetable, ends_at=None)
-        if timetable.opening.workdays and not _fires_after(endless, self.starts_at):
-            everyday = replace(endless, opening=replace(timetable.opening, workdays=None, hours=Hours()))
-            if self.working_day or _fires_after(everyday, self.starts_at):
-                raise ValidationError({"calendar": "It can never fire: all its days are days off."})
-
-    def check_lies_ahead(self, earlier: "Scheduled | None", lasts: timedelta = TOLERANCE) -> None:
-        """A mistyped year must not pass as completed. A rule that has run its course may stay."""
-        timetable, now = self.timetable, timezone.now()
-        is_same = earlier is not None and all(getattr(self, name) == getattr(earlier, name) for name in RULE_FIELDS)
-        if timetable is None or is_same or not self.enabled or (self.ends_at and self.ends_at <= now):
-            return
-        if not _fires_after(timetable, now - lasts):
-            if _fires_after(replace(timetable, ends_at=None), now - lasts):
-                raise ValidationError({"ends_at": "It can never fire: it ends before its first firing."})
-            raise ValidationError({self.form: "It can never fire: its time has passed, or is before starts_at."})
-
-
-def _fires_after(timetable: Timetable, after: datetime) -> bool:
-    return any(timetable.firings(after - timedelta(seconds=1)))
+        So a file can change a schedule from `repeat` to `cron`, for example, without clearing each old field.
+        """
+        chosen = {name for name, value in self.rule_values().items() if value and name in field_names}
+        superseded: set[str] = set()
+        if chosen & {"cron", "once", "continuous"}:
+            superseded.update(RULE_TYPES, REPEAT_FIELDS)
+        elif chosen & {"repeat", "interval"}:
+            superseded.update(["cron", "once", "continuous"])
+            if "repeat" in chosen:
+                superseded.update(set(REPEAT_FIELDS) - self.allowed_repeat_fields())
+        for alternatives in (TIME_FIELDS, DAY_OF_MONTH_FIELDS):
+            if chosen.intersection(alternatives):
+                superseded.update(alternatives)
+        if chosen & {"day", "working_day"}:
+            superseded.add("weekdays")
+        return superseded

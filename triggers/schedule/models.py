@@ -1,3 +1,5 @@
+"""The trigger that fires on a schedule."""
+
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import datetime
@@ -11,14 +13,15 @@ from triggers.schedule.fields import RULE_FIELDS, Scheduled
 from triggers.schedule.occurrences import FiredOccurrences
 from triggers.schedule.progress import ScheduleProgress
 from triggers.schedule.timetable import Timetable
+from triggers.schedule.validation import validate_has_future_firing, validate_rule
 
 __all__ = ["Missed", "ScheduleProgress", "ScheduleTrigger"]
 
 
 class Missed(models.TextChoices):
-    RUN_ONCE = "run_once", "Run one job for them all"
+    RUN_ONCE = "run_once", "Run one job for all of them"
     SKIP = "skip", "Skip them"
-    RUN_ALL = "run_all", "Run each, in order"
+    RUN_ALL = "run_all", "Run a job for each, in order"
 
 
 class ScheduleTrigger(Trigger, Scheduled):
@@ -27,7 +30,7 @@ class ScheduleTrigger(Trigger, Scheduled):
         max_length=10,
         choices=Missed,
         default=Missed.RUN_ONCE,
-        help_text="Those that are more than a minute late because the server was down.",
+        help_text="What happens to firings that are more than a minute late because the server was down.",
     )
 
     sections = {"schedule": (*RULE_FIELDS, "missed")}
@@ -36,23 +39,32 @@ class ScheduleTrigger(Trigger, Scheduled):
     class Meta:
         verbose_name = "trigger"
 
-    def superseded_by(self, given: Collection[str]) -> Iterator[str]:
-        yield from super().superseded_by(given)
-        yield from self.rule_superseded_by(given)
+    def superseded_by(self, field_names: Collection[str]) -> Iterator[str]:
+        yield from super().superseded_by(field_names)
+        yield from self.superseded_rule_fields(field_names)
 
     def clean(self) -> None:
         super().clean()
-        self.clean_rule()
-        self.check_lies_ahead(self.stored())
+        validate_rule(self)
+        validate_has_future_firing(self, self.stored())
         if self.continuous and not self.max_concurrent:
-            raise ValidationError({"max_concurrent": "A continuous schedule needs a number of jobs to keep going."})
+            raise ValidationError({"max_concurrent": "A continuous schedule needs the number of jobs to keep running."})
 
     def load_occurrences(self) -> FiredOccurrences:
         """Returns a copy. After changing it, pass it to `progress.store_occurrences`."""
-        rule = [str(getattr(self, name)) for name in (*RULE_FIELDS, "timezone") if name != "on_day_off"]
-        rule_digest = digest(repr(rule))[:16]
+        rule_digest = self._rule_digest()
         stored = self.progress.occurrences
-        return FiredOccurrences(**stored) if stored.get("rule") == rule_digest else FiredOccurrences(rule_digest)
+        if stored.get("rule") != rule_digest:
+            return FiredOccurrences(rule_digest)
+        return FiredOccurrences(**stored)
+
+    def _rule_digest(self) -> str:
+        """The digest is stored, so the way it is computed must not change."""
+        values = self.rule_values()
+        # Like the calendar, this field only moves firings. The occurrences stay the same.
+        del values["on_day_off"]
+        texts = [str(value) for value in (*values.values(), self.timezone)]
+        return digest(repr(texts))[:16]
 
     @property
     def timetable(self) -> Timetable | None:
@@ -63,4 +75,5 @@ class ScheduleTrigger(Trigger, Scheduled):
         ruled_out = self.load_occurrences().ruled_out
         if not ruled_out:
             return timetable
-        return replace(timetable, ruled_out={datetime.fromisoformat(at): why for at, why in ruled_out.items()})
+        reasons = {datetime.fromisoformat(at): reason for at, reason in ruled_out.items()}
+        return replace(timetable, ruled_out=reasons)

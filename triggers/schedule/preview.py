@@ -1,10 +1,10 @@
-"""What the schedules of a file would do, without storing anything."""
+"""Shows when a schedule from a file or a form would fire, without storing anything."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from django.core.exceptions import ValidationError
 from django.db import Error as DatabaseError
@@ -19,8 +19,10 @@ from orchestrator.editing.apply import entries_by_list, kind_for
 from orchestrator.editing.entries import Entry, EntryReader
 from orchestrator.text.words import error_messages
 from orchestrator.times.notation import in_zone
-from triggers.calendars.models import Calendar
+from triggers.calendars.models import END_BEFORE_START, Calendar
+from triggers.schedule.fields import Scheduled
 from triggers.schedule.models import ScheduleTrigger
+from triggers.schedule.validation import validate_rule
 
 C = TypeVar("C", bound=ConfigModel)
 
@@ -34,69 +36,82 @@ class Preview:
 
     @property
     def why_no_firings(self) -> str:
-        return "A new job starts whenever one ends, at no set times." if self.is_continuous else "No firings lie ahead."
+        if self.is_continuous:
+            return "A new job starts whenever one ends, at no set times."
+        return "The schedule has no future firings."
 
 
-def preview_of(trigger: Any, after: datetime, count: int) -> Preview:
-    """For an unsaved trigger or maintenance entry whose fields have been cleaned."""
-    after = in_zone(after, trigger.zone)
-    if trigger.starts_at and trigger.ends_at and trigger.ends_at < trigger.starts_at:
-        raise ValidationError({"ends_at": "It is before starts_at."})
-    trigger.starts_at = trigger.starts_at or after
-    trigger.clean_rule()
-    timetable = trigger.timetable
-    firings = islice(timetable.job_times(after), count) if timetable else ()
-    return Preview(trigger.in_words(), tuple(at.astimezone(trigger.zone) for at in firings), trigger.continuous)
+def preview_of(schedule: Scheduled, after: datetime, count: int) -> Preview:
+    """Previews an unsaved trigger or maintenance entry. Its fields must have been cleaned."""
+    after = in_zone(after, schedule.zone)
+    if schedule.starts_at and schedule.ends_at and schedule.ends_at < schedule.starts_at:
+        raise ValidationError({"ends_at": END_BEFORE_START})
+    schedule.starts_at = schedule.starts_at or after
+    validate_rule(schedule)
+    timetable = schedule.timetable
+    if timetable is None:
+        return Preview(schedule.in_words(), is_continuous=True)
+    firings = tuple(at.astimezone(schedule.zone) for at in islice(timetable.job_times(after), count))
+    return Preview(schedule.in_words(), firings)
 
 
-class _Reader(EntryReader):
-    """Finds calendars in the file, or else among the stored ones. No other reference bears on a schedule."""
+def preview_file(document: object, after: datetime, count: int) -> dict[str, Preview]:
+    """Returns a preview for each schedule trigger in a parsed configuration file, by name."""
+    entries = entries_by_list(document)
+    trigger_list = registry.named("triggers")
+    other_kinds = set(trigger_list.kinds) - {"schedule"}
+    reader = _PreviewReader(entries.get(registry.named("calendars"), []))
+    previews: dict[str, Preview] = {}
+    for position, entry in enumerate(entries.get(trigger_list, []), start=1):
+        name = clean_name(str(entry.get("name") or f"trigger {position}"))
+        try:
+            if name in previews:
+                raise ValidationError({"name": "The file has this name twice."})
+            if kind_for(trigger_list, entry) is ScheduleTrigger:
+                fields = {key: value for key, value in entry.items() if key not in other_kinds}
+                previews[name] = preview_of(reader.read(ScheduleTrigger, fields), after, count)
+        except ValidationError as error:
+            previews[name] = Preview(error=" ".join(error_messages(by_path(error, ScheduleTrigger))))
+    return previews
 
-    def __init__(self, calendars: list[Entry]) -> None:
+
+class _PreviewReader(EntryReader):
+    """Reads entries into unsaved objects. It ignores every relation but the calendar, as no other affects a firing."""
+
+    def __init__(self, calendar_entries: list[Entry]) -> None:
         super().__init__(Caller.command_line())
-        self.calendars = {clean_name(str(entry.get("name"))): entry for entry in calendars}
+        self.calendar_entries = {clean_name(str(entry.get("name"))): entry for entry in calendar_entries}
 
     def read(self, model: type[C], entry: Entry) -> C:
-        references = {f.name for f in (*model._meta.fields, *model._meta.many_to_many) if f.is_relation}
+        fields = (*model._meta.fields, *model._meta.many_to_many)
+        relations = {field.name for field in fields if field.is_relation}
+        ignored = relations - {"calendar"}
         subject = model()
-        self.fill(subject, {key: value for key, value in entry.items() if key not in references - {"calendar"}})
-        subject.clean_fields(exclude=references)
+        self.fill(subject, {key: value for key, value in entry.items() if key not in ignored})
+        subject.clean_fields(exclude=relations)
         return subject
 
     def find(self, subject: ConfigModel, field: AnyField, name: str) -> Calendar:
-        if name not in self.calendars:
-            return _stored_calendar(name)
+        """Looks for the calendar in the file first, and then in the database."""
+        if name not in self.calendar_entries:
+            stored = _find_stored_calendar(name)
+            if stored is None:
+                raise ValidationError(f"There is no calendar named {name!r}.")
+            return stored
         try:
-            calendar = self.read(Calendar, self.calendars[name])
+            calendar = self.read(Calendar, self.calendar_entries[name])
             calendar.clean()
         except ValidationError as error:
             raise ValidationError(f"In calendar {name!r}: {' '.join(error_messages(error))}") from None
         return calendar
 
 
-def _stored_calendar(name: str) -> Calendar:
+def _find_stored_calendar(name: str) -> Calendar | None:
+    """A preview needs no server, so a database that is missing or unreachable counts as having no calendars."""
     # Connecting to SQLite would create its file.
-    has_database = connection.vendor != "sqlite" or Path(connection.settings_dict["NAME"]).exists()
+    if connection.vendor == "sqlite" and not Path(connection.settings_dict["NAME"]).exists():
+        return None
     try:
-        if has_database and (calendar := Calendar.objects.filter(name=name).first()):
-            return calendar
+        return Calendar.objects.filter(name=name).first()
     except DatabaseError:
-        pass
-    raise ValidationError(f"There is no calendar named {name!r}.")
-
-
-def preview_file(document: Any, after: datetime, count: int) -> dict[str, Preview]:
-    lists, triggers = entries_by_list(document), registry.named("triggers")
-    reader = _Reader(lists.get(registry.named("calendars"), []))
-    previews: dict[str, Preview] = {}
-    for position, entry in enumerate(lists.get(triggers, []), start=1):
-        name = clean_name(str(entry.get("name") or f"trigger {position}"))
-        try:
-            if name in previews:
-                raise ValidationError({"name": "The file has this name twice."})
-            if kind_for(triggers, entry) is ScheduleTrigger:
-                own = {key: value for key, value in entry.items() if key == "schedule" or key not in triggers.kinds}
-                previews[name] = preview_of(reader.read(ScheduleTrigger, own), after, count)
-        except ValidationError as error:
-            previews[name] = Preview(error=" ".join(error_messages(by_path(error, ScheduleTrigger))))
-    return previews
+        return None

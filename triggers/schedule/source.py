@@ -13,8 +13,8 @@ from triggers.engine.events import Event, Outcome
 from triggers.engine.explain import explain_now
 from triggers.engine.shapes import ClockSource, LevelSource
 from triggers.engine.sources import MINUTE, ExpectedDay, Source
-from triggers.schedule import firing
-from triggers.schedule.fields import RULE_FIELDS
+from triggers.schedule import firing, planning
+from triggers.schedule.events import DAY_OFF_PREFIX, build_firing_event
 from triggers.schedule.models import ScheduleTrigger
 
 SECOND = timedelta(seconds=1)
@@ -34,15 +34,17 @@ class AnySchedule(Source[ScheduleTrigger]):
         return trigger.in_words()
 
     def signature(self, trigger: ScheduleTrigger) -> object:
+        """A digest of this value is stored, so its form must not change."""
         days = trigger.opening.workdays
         calendar = None
         if days:
             calendar = (days.weekend, days.country, days.subdivision, sorted(days.days_off), sorted(days.working_days))
-        timing = (*RULE_FIELDS, "timezone", "only_between", "starts_at", "ends_at")
-        return [calendar, *(str(getattr(trigger, name)) for name in timing)]
+        rule = trigger.rule_values().values()
+        values = [*rule, trigger.timezone, trigger.only_between, trigger.starts_at, trigger.ends_at]
+        return [calendar, *(str(value) for value in values)]
 
     def plan(self, trigger: ScheduleTrigger, now: datetime) -> None:
-        firing.plan(trigger, now)
+        planning.plan(trigger, now)
 
     def before_reset(self, trigger: ScheduleTrigger, now: datetime) -> None:
         # Only a schedule with nothing ahead can repeat a firing of the past.
@@ -74,14 +76,14 @@ class ScheduleSource(AnySchedule, ClockSource[ScheduleTrigger]):
         return firing.due_events(trigger, now)
 
     def next_run(self, trigger: ScheduleTrigger) -> datetime | None:
-        return firing.next_run(trigger)
+        return planning.next_run(trigger)
 
     def after_reset(self, trigger: ScheduleTrigger, now: datetime) -> None:
         """A one-time schedule that is past fires again now, unless its firing is still waiting."""
         timetable = trigger.timetable
         is_past = trigger.once and timetable and not trigger.timer.next_due and not any(timetable.firings(now))
         if is_past and not trigger.open_events.exists():
-            event = firing.build_firing(trigger, now, is_durable=True, note="The trigger was reset.")
+            event = build_firing_event(trigger, now, is_durable=True, note="The trigger was reset.")
             event.move_to(Outcome.WAITING, trigger.why_new_event_waits())
             event.save()
 
@@ -98,7 +100,7 @@ class ScheduleSource(AnySchedule, ClockSource[ScheduleTrigger]):
         selected = super().events_at(trigger, at)
         if _has_firing_in_minute(trigger, at):
             # One event can stand for a range of missed firings, or for all those of a day off.
-            selected |= Q(at__lte=at, until__gte=at) | Q(key=f"day-off:{trigger.opening.day_of(at)}")
+            selected |= Q(at__lte=at, until__gte=at) | Q(key=f"{DAY_OFF_PREFIX}{trigger.opening.opening_day(at)}")
         return selected
 
     def explain_closed(self, trigger: ScheduleTrigger, at: datetime) -> Iterator[str]:

@@ -1,0 +1,94 @@
+"""Builds the unsaved events of a schedule. Their keys are stored, and stop a firing from being recorded twice."""
+
+from datetime import UTC, datetime
+
+from orchestrator.text.words import pluralize
+from orchestrator.times.notation import format_datetime
+from triggers.engine.events import Event, Outcome
+from triggers.schedule.models import Missed, ScheduleTrigger
+from triggers.schedule.ranges import FiringRange, count_firings, cut_ranges
+from triggers.schedule.timetable import Timetable
+
+DAY_OFF_PREFIX = "day-off:"
+MAX_MISSED_LISTED = 5  # More missed firings than this share one event.
+MISSED_POLICY_TEXTS: dict[str, str] = {
+    Missed.RUN_ONCE: "This trigger runs one job for all missed firings.",
+    Missed.SKIP: "This trigger skips missed firings.",
+}
+
+
+def build_firing_event(trigger: ScheduleTrigger, at: datetime, *, is_on_time: bool = False, **fields: object) -> Event:
+    key = at.astimezone(UTC).isoformat()
+    if trigger.progress.generation:
+        key += f"#{trigger.progress.generation}"
+    event = trigger.build_event(key, at, **fields)
+    event.is_on_time = is_on_time
+    return event
+
+
+def build_day_off_events(trigger: ScheduleTrigger, timetable: Timetable, skipped: list[FiringRange]) -> list[Event]:
+    """Returns one skipped event for each day off, and one for each firing that is ruled out.
+
+    The key of a day off names only the day, so the later firings of that day add no further event.
+    """
+    events: dict[str, Event] = {}
+    for firing_range in skipped:
+        first = firing_range[0]
+        day = timetable.opening.opening_day(first)
+        if day and first not in timetable.ruled_out:
+            key = f"{DAY_OFF_PREFIX}{day}"
+        else:
+            key = f"{DAY_OFF_PREFIX}{first.isoformat()}"
+        if key not in events:
+            events[key] = trigger.build_event(key, first, outcome=Outcome.SKIPPED, reason=firing_range.skip_reason)
+    return list(events.values())
+
+
+def build_missed_events(trigger: ScheduleTrigger, missed: list[FiringRange]) -> list[Event]:
+    """With `missed: skip` all the firings are skipped. With `missed: run_once` the latest one gets a job."""
+    if not missed:
+        return []
+    if trigger.missed != Missed.RUN_ONCE:
+        return _build_skipped_events(trigger, missed)
+    latest = missed[-1][-1]
+    earlier = cut_ranges(missed, 0, latest.timestamp() - 1)
+    note = f"This event stands for {pluralize(count_firings(missed), 'firing')} missed while the server was down."
+    latest_event = build_firing_event(trigger, latest, note=note, is_misfire=True, is_durable=bool(trigger.once))
+    return [*_build_skipped_events(trigger, earlier), latest_event]
+
+
+def _build_skipped_events(trigger: ScheduleTrigger, missed: list[FiringRange]) -> list[Event]:
+    policy = MISSED_POLICY_TEXTS[trigger.missed]
+    count = count_firings(missed)
+    if count > MAX_MISSED_LISTED:
+        first = missed[0][0]
+        last = missed[-1][-1]
+        period = f"from {format_datetime(first, trigger.zone)} to {format_datetime(last, trigger.zone)}"
+        summary = trigger.build_event(
+            f"missed:{first.isoformat()}",
+            first,
+            until=last,
+            count=count,
+            outcome=Outcome.SKIPPED,
+            reason=f"{count} firings were missed {period}, while the server was down. {policy}",
+            is_misfire=True,
+        )
+        return [summary]
+
+    reason = f"This firing was missed while the server was down. {policy}"
+    events = []
+    for firing_range in missed:
+        for at in firing_range:
+            events.append(build_firing_event(trigger, at, outcome=Outcome.SKIPPED, reason=reason, is_misfire=True))
+    return events
+
+
+def build_moved_event(trigger: ScheduleTrigger, at: datetime, old_time: datetime, *, is_latest: bool) -> Event:
+    """A firing that a change of the calendar has moved into the past is treated as a missed one."""
+    note = f"A change to the calendar has moved the firing of {format_datetime(old_time, trigger.zone)} into the past."
+    event = build_firing_event(trigger, at, note=note, is_misfire=True, is_durable=True)
+    if trigger.missed == Missed.SKIP or (trigger.missed == Missed.RUN_ONCE and not is_latest):
+        event.move_to(Outcome.SKIPPED, MISSED_POLICY_TEXTS[trigger.missed])
+    else:
+        event.move_to(Outcome.WAITING, trigger.why_new_event_waits())
+    return event
