@@ -1,3 +1,5 @@
+"""Importing days into a calendar from iCalendar files and spreadsheets."""
+
 from datetime import date
 
 import pytest
@@ -28,14 +30,14 @@ END:VCALENDAR
 """
 
 
-def imported(name, content):
+def import_file(name, content):
     calendar = Calendar.objects.create(name="c")
     import_days(calendar, Caller.command_line(), name, content if isinstance(content, bytes) else content.encode())
     return Calendar.objects.get().days_off
 
 
 def test_an_ics_file_gives_each_day_of_each_occurrence(world):
-    assert imported("a.ics", ICS) == ["2027-07-19", "2027-07-20", "2027-12-24", "2028-12-24"]
+    assert import_file("a.ics", ICS) == ["2027-07-19", "2027-07-20", "2027-12-24", "2028-12-24"]
 
 
 @pytest.mark.parametrize(
@@ -44,13 +46,14 @@ def test_an_ics_file_gives_each_day_of_each_occurrence(world):
         "2027-06-05\n2027-12-24\n",
         "Lukkedage 2027\n\nNavn;Dato\nGrundlovsdag;5.6.2027\nJuleaften;24.12.2027\n",
         "Holiday,When\nA,6/5/2027\nB,12/24/2027\n",
+        "Closing days as of 1 June 2027\n2027-06-05\n2027-12-24,Christmas Eve\n",
         "05/06/2027\tA\n24/12/2027\tB\n",
         'date\n"June 5, 2027"\n24-Dec-2027\n',
         workbook([["Closed"], [], ["Date", "Why"], [date(2027, 6, 5), "A"], [date(2027, 12, 24), "B"]]),
     ],
 )
-def test_a_spreadsheet_reads_alike_in_any_country(world, content):
-    assert imported("a.csv", content) == ["2027-06-05", "2027-12-24"]
+def test_a_spreadsheet_is_read_with_any_countrys_date_format(world, content):
+    assert import_file("a.csv", content) == ["2027-06-05", "2027-12-24"]
 
 
 @pytest.mark.parametrize(
@@ -58,10 +61,10 @@ def test_a_spreadsheet_reads_alike_in_any_country(world, content):
     [
         ("date\n05/06/2027\n", "row 2: '05/06/2027' is ambiguous"),
         ("date\n2027-06-05\nsoon\n", "row 3: 'soon' is not a whole date"),
-        ("from,to\n2027-06-05,2027-06-09\n", "Several columns hold dates"),
+        ("from,to\n2027-06-05,2027-06-09\n", "Several columns contain dates"),
         ("nothing here\n", "The file has no dates"),
     ],
 )
-def test_a_doubtful_file_is_refused_with_the_cause(world, content, error):
+def test_an_ambiguous_or_invalid_file_is_refused_with_the_cause(world, content, error):
     with pytest.raises(ValidationError, match=error):
-        imported("a.csv", content)
+        import_file("a.csv", content)

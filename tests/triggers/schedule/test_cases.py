@@ -1,4 +1,4 @@
-"""Reference cases from other schedulers' suites. They are kept beside the project, not in it."""
+"""Checks schedules against reference cases. Those from other schedulers' test suites are kept outside the repository."""
 
 import json
 from datetime import datetime
@@ -11,8 +11,10 @@ from triggers.schedule.preview import preview_file
 CASES = Path(__file__).parents[4] / "shared" / "cases" / "schedules"
 
 
-def cases(name):
-    return json.loads((CASES / name).read_text()) if CASES.exists() else []
+def load_cases(name):
+    if not CASES.exists():
+        return [pytest.param(None, id="reference", marks=pytest.mark.skip(reason=f"{CASES} does not exist"))]
+    return json.loads((CASES / name).read_text())
 
 
 def preview(entry, after, count, **lists):
@@ -32,32 +34,42 @@ OWN_CRON = [
 ]
 
 
-@pytest.mark.parametrize(
-    "case",
-    [*({"cron": c, "timezone": z, "after": a, "next": n} for c, z, a, n in OWN_CRON), *cases("cron.json")],
-    ids=lambda case: case["cron"],
-)
-def test_cron_fires_when_the_reference_says(case):
+OWN_CRON_CASES = [
+    {"cron": cron, "timezone": zone, "after": after, "next": firings} for cron, zone, after, firings in OWN_CRON
+]
+
+
+@pytest.mark.parametrize("case", [*OWN_CRON_CASES, *load_cases("cron.json")], ids=lambda case: case["cron"])
+def test_cron_firings_match_the_reference(case):
     entry = {"timezone": case["timezone"], "schedule": {"cron": case["cron"]}}
-    found = preview(entry, case["after"], case.get("count", len(case["next"])))
-    assert (found.error, [at.isoformat() for at in found.firings]) == ("", case["next"])
-    assert found.words
+    result = preview(entry, case["after"], case.get("count", len(case["next"])))
+    assert (result.error, [at.isoformat() for at in result.firings]) == ("", case["next"])
+    assert result.words
 
 
-@pytest.mark.parametrize(
-    "cron", ["0 0 31 4 *", "*/90 * * * *", "0 0 9 1 1 ? 2030-2027", *(c["cron"] for c in cases("invalid.json"))]
-)
-def test_a_wrong_cron_is_refused_by_its_field(cron):
-    assert preview({"schedule": {"cron": cron}}, "2026-01-01T00:00Z", 1).error.startswith("schedule.cron: ")
+OWN_INVALID_CASES = [{"cron": "0 0 31 4 *"}, {"cron": "*/90 * * * *"}, {"cron": "0 0 9 1 1 ? 2030-2027"}]
 
 
-OWN_WORKDAY = {"country": "DK", "timezone": "UTC", "at": "09:00", "working_day": 1, "after": "2026-12-02T00:00Z"}
+@pytest.mark.parametrize("case", [*OWN_INVALID_CASES, *load_cases("invalid.json")], ids=lambda case: case["cron"])
+def test_an_invalid_expression_is_refused_with_the_name_of_the_field(case):
+    result = preview({"schedule": {"cron": case["cron"]}}, "2026-01-01T00:00Z", 1)
+    assert result.error.startswith("schedule.cron: ")
 
 
-@pytest.mark.parametrize("case", [OWN_WORKDAY | {"next": ["2027-01-04T09:00:00+00:00"]}, *cases("workdays.json")])
-def test_working_days_are_those_of_the_reference(case):
+OWN_WORKDAY_CASE = {
+    "country": "DK",
+    "timezone": "UTC",
+    "at": "09:00",
+    "working_day": 1,
+    "after": "2026-12-02T00:00Z",
+    "next": ["2027-01-04T09:00:00+00:00"],
+}
+
+
+@pytest.mark.parametrize("case", [OWN_WORKDAY_CASE, *load_cases("workdays.json")])
+def test_working_days_match_the_reference(case):
     schedule = {"repeat": "monthly", "working_day": case["working_day"], "at": [case["at"]]}
     calendar = {"name": "c", "country": case["country"], "subdivision": case.get("subdivision")}
     entry = {"timezone": case["timezone"], "calendar": "c", "schedule": schedule}
-    found = preview(entry, case["after"], len(case["next"]), calendars=[calendar])
-    assert (found.error, [at.isoformat() for at in found.firings]) == ("", case["next"])
+    result = preview(entry, case["after"], len(case["next"]), calendars=[calendar])
+    assert (result.error, [at.isoformat() for at in result.firings]) == ("", case["next"])

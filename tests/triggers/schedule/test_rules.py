@@ -1,3 +1,5 @@
+"""When each type of rule fires, how it is described, and which rules are refused."""
+
 from datetime import datetime
 
 import pytest
@@ -20,9 +22,9 @@ def preview(fields, after="2027-01-01 00:00", count=3):
 
 
 def firings(fields, **options):
-    found = preview(fields, **options)
-    assert not found.error
-    return ", ".join(f"{at:%m-%d %H:%M}" for at in found.firings)
+    result = preview(fields, **options)
+    assert not result.error
+    return ", ".join(f"{at:%m-%d %H:%M}" for at in result.firings)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +75,7 @@ def firings(fields, **options):
         ("schedule: {continuous: true}", ""),
     ],
 )
-def test_a_rule_fires_when_it_says(fields, expected):
+def test_the_first_firings_of_a_rule(fields, expected):
     assert firings(fields) == expected
 
 
@@ -82,7 +84,7 @@ def test_a_firing_that_was_moved_past_the_start_of_the_preview_is_shown():
     assert firings(rule, after="2027-01-17 12:00", count=1) == "01-18 09:00"
 
 
-def test_a_working_saturday_that_the_state_has_declared_counts():
+def test_a_saturday_that_the_country_has_declared_a_working_day_fires():
     assert firings("calendar: cn, schedule: {cron: 0 9 * * sat}", after="2025-10-01 00:00", count=1) == "10-11 09:00"
 
 
@@ -90,27 +92,33 @@ def test_a_working_saturday_that_the_state_has_declared_counts():
     ("fields", "error"),
     [
         ("schedule: {}", "schedule.cron: Give one of"),
-        ("schedule: {cron: '@daily', interval: 5m}", "schedule.interval: It does not go with cron."),
+        ("schedule: {cron: '@daily', interval: 5m}", "schedule.interval: This field cannot be used with cron."),
         ("schedule: {repeat: daily}", "schedule.at: Give the times"),
         ("schedule: {repeat: daily, at: [25:00]}", "schedule.at: '25:00' is not a time of day."),
         ("schedule: {repeat: weekly, at: [09:00]}", "schedule.weekdays: Give the days"),
         (
             "schedule: {repeat: daily, weekdays: [mon], at: [09:00]}",
-            "schedule.weekdays: It does not go with repeat: daily.",
+            "schedule.weekdays: This field cannot be used with repeat: daily.",
         ),
         ("schedule: {repeat: monthly, at: [09:00]}", "schedule.day: Give one of"),
         ("schedule: {repeat: monthly, day: 32, at: [09:00]}", "schedule.day: '32' is neither"),
-        ("schedule: {repeat: monthly, working_day: 1, at: [09:00]}", "schedule.working_day: It needs a calendar."),
+        (
+            "schedule: {repeat: monthly, working_day: 1, at: [09:00]}",
+            "schedule.working_day: Counting working days needs a calendar.",
+        ),
         ("calendar: dk, schedule: {repeat: monthly, day: last, at: [09:00]}", "use working_day"),
         ("schedule: {interval: 0s}", "schedule.interval: It must be at least 1s."),
         ("schedule: {interval: 15}", "schedule.interval: '15' is not a duration."),
-        ("only_between: 08:00-17:00, schedule: {cron: 0 3 * * *}", "only_between: It can never fire"),
-        ("calendar: gulf, schedule: {cron: 0 3 * * fri}", "calendar: It can never fire"),
+        ("only_between: 08:00-17:00, schedule: {cron: 0 3 * * *}", "only_between: The schedule can never fire"),
+        ("calendar: gulf, schedule: {cron: 0 3 * * fri}", "calendar: The schedule can never fire"),
         ("calendar: nowhere, schedule: {cron: 0 3 * * *}", "calendar: There is no calendar named 'nowhere'."),
-        ("starts_at: 2027-02-01, ends_at: 2027-01-15, schedule: {interval: 1h}", "ends_at: It is before starts_at."),
+        (
+            "starts_at: 2027-02-01, ends_at: 2027-01-15, schedule: {interval: 1h}",
+            "ends_at: The end must not be before starts_at.",
+        ),
     ],
 )
-def test_a_wrong_rule_is_refused_by_its_field(db, fields, error):
+def test_an_invalid_rule_is_refused_with_the_name_of_the_field(db, fields, error):
     assert error in preview(fields).error
 
 
@@ -130,7 +138,7 @@ def test_a_wrong_rule_is_refused_by_its_field(db, fields, error):
         ("interval: 90m", "Every 1h30m"),
     ],
 )
-def test_a_rule_is_put_in_words(schedule, words):
+def test_a_rule_is_described_in_words(schedule, words):
     assert preview(f"schedule: {{{schedule}}}").words == words
 
 
@@ -138,10 +146,11 @@ def test_a_rule_is_put_in_words(schedule, words):
     ("schedule", "line"),
     [
         ("continuous: true", "A new job starts whenever one ends, at no set times."),
-        ("cron: '0 0 9 * * ? 2020'", "No firings lie ahead."),
+        ("cron: '0 0 9 * * ? 2020'", "The schedule has no future firings."),
     ],
 )
 def test_a_preview_without_firings_says_why(tmp_path, capsys, schedule, line):
-    (file := tmp_path / "plan.yaml").write_text(f"triggers: [{{name: t, schedule: {{{schedule}}}}}]")
+    file = tmp_path / "plan.yaml"
+    file.write_text(f"triggers: [{{name: t, schedule: {{{schedule}}}}}]")
     call_command("preview", file)
     assert capsys.readouterr().out.splitlines()[1].strip() == line
