@@ -1,4 +1,4 @@
-"""The route that tests a connection."""
+"""The API route that tests a connection."""
 
 from django.http import HttpRequest
 from ninja import Router
@@ -13,4 +13,5 @@ router = Router(tags=["triggers"])
 
 @router.post("/connections/{name}/test")
 def test_connection(request: HttpRequest, name: str) -> Json:
-    return {"detail": polling.test_connection(fetch_named(request, Connection.objects.all(), Role.OPERATOR, name))}
+    connection = fetch_named(request, Connection.objects.all(), Role.OPERATOR, name)
+    return {"detail": polling.test_connection(connection)}

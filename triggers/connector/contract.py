@@ -1,36 +1,66 @@
-"""What a connector is. A package adds one through the entry point `robot_orchestrator.connectors`."""
+"""The public interface for connectors.
+
+A package adds a connector through the entry point `robot_orchestrator.connectors`. See docs/connectors.md.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from django.core.exceptions import ValidationError
 
 from orchestrator.outbound.errors import PollError
 from orchestrator.text.words import suggestion
 
-if TYPE_CHECKING:
-    from triggers.connector.models import Connection
+__all__ = ["Change", "ConnectionSettings", "Connector", "Happening", "PollError"]
 
-__all__ = ["Change", "Connector", "Happening", "PollError"]
-
+ENTRY_POINT_GROUP = "robot_orchestrator.connectors"
+# Every connector has these events. They come from comparing two polls.
 GENERIC_EVENTS = ("created", "updated", "deleted")
+
+# The other system decides which fields a record has, and their types.
 Record = dict[str, Any]
+
+
+class ConnectionSettings(Protocol):
+    """What a connector may use of its connection. At run time, this is the `Connection` model."""
+
+    name: str
+    url: str
+    auth: str  # One of none, basic, bearer, header and oauth.
+    login: str
+    header: str
+    password: str
+    object_list: list[dict[str, Any]]  # The `objects` of the YAML file. Each has a name.
+    options: dict[str, str]
+    poll_every: timedelta
+
+    @property
+    def host(self) -> str:
+        """The URL's scheme, host and port. It contains no secret, so it is safe in an error message."""
+
+    def access_token(self) -> str:
+        """Returns a valid OAuth token. Raises PollError if the provider gives none."""
+
+    def forget_access_token(self) -> None:
+        """Call this when the token is refused. The next poll then gets a new one."""
 
 
 @dataclass(frozen=True)
 class Change:
-    event: str  # created, updated or deleted
+    """How one record differs from the last poll. For a deletion, `record` is its last known content."""
+
+    event: str  # One of GENERIC_EVENTS.
     record: Record
-    previous: Record | None = None
+    previous: Record | None = None  # This is set only for an update.
 
 
 @dataclass(frozen=True)
 class Happening:
-    """Something that happens at a time, rather than by a change. It fires at the first poll after `at`."""
+    """An event that is due at a time, such as the start of a meeting. It fires at the first poll after `at`."""
 
     event: str
     record_id: str
@@ -39,77 +69,102 @@ class Happening:
 
 
 class Connector:
-    """Knows one kind of service. It reads records; comparing them and firing is done for it."""
+    """Reads records from one kind of system. The server compares them with the last poll and fires the triggers.
+
+    An "object" is a type of record, such as "order". A method's `name` argument is the name of an object.
+    """
 
     label: ClassVar[str]
-    # Which of a connection's fields it uses: url, auth, login, password, header, oauth, objects, options.
+    # The connection's fields that the form shows. Choose from:
+    # url, auth, login, password, header, oauth, objects, options.
     uses: ClassVar[tuple[str, ...]] = ("url", "password", "options")
+    # If this is True, the URL is never shown or exported.
     url_is_secret: ClassVar[bool] = False
     administrators_only: ClassVar[bool] = False
-    # Record types that it always has. Otherwise the connection lists them, with these keys.
+    # The objects that every connection of this connector has.
     fixed_objects: ClassVar[tuple[str, ...]] = ()
-    object_keys: ClassVar[dict[str, Any]] = {}  # each with its default; None is required
-    events: ClassVar[tuple[str, ...]] = ()  # its predefined ones
+    # The keys of an object that a connection lists, each with its default. None means that the key is required.
+    object_keys: ClassVar[dict[str, Any]] = {}
+    # The connector's own events, in addition to GENERIC_EVENTS.
+    events: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, connection: "Connection") -> None:
+    def __init__(self, connection: ConnectionSettings) -> None:
         self.connection = connection
+
+    # The hooks. Only `read` is required.
 
     def check(self) -> None:
         """Raises ValidationError for a connection that cannot work. It must not use the network."""
 
-    def read(self, name: str, since: datetime | None) -> Iterable[tuple[Any, Record]]:
-        """Each record of one object, with its id. It must raise PollError rather than stop short.
+    def read(self, name: str, since: datetime | None) -> Iterable[tuple[object, Record]]:
+        """Yields the id and the content of each record of one object.
 
-        `since` is when the last good poll began. It matters only if `reads_all` is false.
+        If it cannot read them all, it must raise PollError. Otherwise the rest would count as deleted.
+        `since` is a little before the last good poll began. Use it only if `reads_all` returns False.
         """
         raise NotImplementedError
 
     def reads_all(self, name: str) -> bool:
-        """If not, a record that is missing is unchanged rather than deleted."""
+        """Return False if `read` yields only what has changed. A missing record then does not count as deleted."""
         return True
 
     def may_miss_records(self) -> bool:
-        """After a read: whether a change during it could have hidden a record, as one can between pages."""
+        """Whether a change during the last `read` could have hidden a record, as it can between two pages.
+
+        If so, a second read must confirm that a record is missing before it counts as deleted.
+        """
         return False
 
     def events_of(self, name: str, change: Change) -> Iterable[str]:
-        """The predefined events that a change is."""
+        """Returns the connector's own events that this change causes."""
         return ()
 
     def happenings(self, name: str, start: datetime, end: datetime) -> Iterable[Happening]:
-        """Called after `read`."""
+        """Returns the events that are due between two times. It is called after `read`, on the same instance."""
         return ()
+
+    # Helpers for subclasses and for the server.
 
     @property
     def object_names(self) -> list[str]:
-        return [*self.fixed_objects, *(entry["name"] for entry in self.connection.object_list)]
+        listed_names = [entry["name"] for entry in self.connection.object_list]
+        return [*self.fixed_objects, *listed_names]
 
     def settings_of(self, name: str) -> dict[str, Any]:
-        return self.object_keys | next((entry for entry in self.connection.object_list if entry["name"] == name), {})
+        """Returns the connection's entry for an object, with the defaults from `object_keys` filled in."""
+        for entry in self.connection.object_list:
+            if entry["name"] == name:
+                return self.object_keys | entry
+        return dict(self.object_keys)
 
     def check_objects(self) -> Iterator[str]:
+        """Yields a message for each mistake in the connection's list of objects."""
         for entry in self.connection.object_list:
+            name = entry["name"]
             for key in entry.keys() - {"name", *self.object_keys}:
-                yield f"{entry['name']}: there is no {key}.{suggestion(key, self.object_keys)}"
-            for key, value in self.settings_of(entry["name"]).items():
-                if value is None or not isinstance(value, type(self.object_keys.get(key) or value)):
-                    yield f"{entry['name']}: give {key}{'' if value is None else ' in another form'}."
+                yield f"{name}: there is no key {key}.{suggestion(key, self.object_keys)}"
+            for key, value in self.settings_of(name).items():
+                default = self.object_keys.get(key)
+                if value is None:
+                    yield f"{name}: {key} is required."
+                elif default and not isinstance(value, type(default)):
+                    yield f"{name}: {key} has the wrong type. Give a value like {default!r}."
         if not self.object_names:
-            yield f"List at least one, with name and {', '.join(self.object_keys)}."
+            yield f"List at least one object. Its keys are name and {', '.join(self.object_keys)}."
 
 
 @cache
 def installed() -> dict[str, type[Connector]]:
-    return {
-        point.name: point.load()
-        for point in sorted(entry_points(group="robot_orchestrator.connectors"), key=lambda p: p.name)
-    }
+    """Returns the installed connectors by name, in alphabetical order."""
+    points = sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name)
+    return {point.name: point.load() for point in points}
 
 
 def choices() -> list[tuple[str, str]]:
+    """The choices of `Connection.connector`."""
     return [(name, connector.label) for name, connector in installed().items()]
 
 
 def require_web_address(url: str) -> None:
     if not url.startswith(("https://", "http://")):
-        raise ValidationError({"url": "It must start with https:// or http://."})
+        raise ValidationError({"url": "The URL must start with https:// or http://."})

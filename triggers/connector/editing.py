@@ -1,3 +1,5 @@
+"""The edit rules of a connection."""
+
 from django.core.exceptions import ValidationError
 
 from orchestrator.access.caller import Caller
@@ -8,6 +10,10 @@ from triggers.polling.editing import PolledRules
 class ConnectionRules(PolledRules[Connection]):
     def check_caller(self, subject: Connection, caller: Caller) -> None:
         super().check_caller(subject, caller)
-        before_and_after = filter(None, [subject.stored(), subject])
-        if not caller.is_administrator and any(each.driver.administrators_only for each in before_and_after):
-            raise ValidationError({"connector": "Only an administrator may set up or change this kind of connection."})
+        if caller.is_administrator:
+            return
+        # The stored connector counts too, so that an editor cannot get around the rule by choosing another.
+        for connection in (subject.stored(), subject):
+            if connection and connection.driver.administrators_only:
+                message = "Only an administrator may set up or change this kind of connection."
+                raise ValidationError({"connector": message})

@@ -1,10 +1,13 @@
+"""Connections, their triggers, and the records that the last poll has seen."""
+
 from datetime import timedelta
-from typing import Any, Self
+from typing import Self
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 from django.db import models
+from pydantic import JsonValue
 
 from orchestrator.config.fields import DurationField, MappingField
 from orchestrator.vault.fields import SecretField
@@ -12,6 +15,8 @@ from triggers.connector import contract
 from triggers.engine.conditions import WithConditions
 from triggers.engine.models import Trigger
 from triggers.polling.oauth import OAUTH_FIELDS, WithOAuth
+
+MAX_RECORD_ID = 500
 
 
 class Auth(models.TextChoices):
@@ -22,6 +27,7 @@ class Auth(models.TextChoices):
     OAUTH = "oauth", "OAuth2"
 
 
+# The fields that each way of logging in requires. OAuth has checks of its own.
 AUTH_NEEDS: dict[str, tuple[str, ...]] = {
     Auth.BASIC: ("login", "password"),
     Auth.BEARER: ("password",),
@@ -29,17 +35,19 @@ AUTH_NEEDS: dict[str, tuple[str, ...]] = {
 }
 
 
-def validate_objects(objects: Any) -> None:
-    if not isinstance(objects, list) or not all(
-        isinstance(e, dict) and isinstance(e.get("name"), str) for e in objects
-    ):
-        raise ValidationError("Give a list, each entry starting with '- name: ...'.")
+def validate_objects(objects: object) -> None:
+    if not isinstance(objects, list) or not all(_has_name(entry) for entry in objects):
+        raise ValidationError("Give a list in which each entry starts with '- name: ...'.")
     if len({entry["name"] for entry in objects}) < len(objects):
-        raise ValidationError("Two of them have one name.")
+        raise ValidationError("Two objects have the same name.")
+
+
+def _has_name(entry: object) -> bool:
+    return isinstance(entry, dict) and isinstance(entry.get("name"), str)
 
 
 class Connection(WithOAuth):
-    """One account of a service."""
+    """One account in another system, such as an API or a database."""
 
     connector = models.CharField(max_length=50, choices=contract.choices)
     url = SecretField("URL", blank=True, is_masked=False)
@@ -49,39 +57,43 @@ class Connection(WithOAuth):
         max_length=100,
         blank=True,
         validators=[RegexValidator(r"^[A-Za-z0-9_-]+\Z")],
-        help_text="The name of the header: X-Api-Key.",
+        help_text="The name of the header, such as X-Api-Key.",
     )
     password = SecretField("password, token or key", blank=True)
-    # Not `objects`, which is Django's manager.
+    # Users know this field as `objects`, but Django's manager has that name.
     object_list = models.JSONField(
         "objects",
         default=list,
         blank=True,
         validators=[validate_objects],
-        help_text="The kinds of record to read, in YAML.",
+        help_text="The types of record to read, as a YAML list.",
     )
     options = MappingField(help_text="The connector's own settings, one NAME=value on each line.")
     poll_every = DurationField(
-        default=timedelta(minutes=5), longest="24h", help_text="One poll serves all its triggers: 1m to 24h."
+        default=timedelta(minutes=5),
+        longest="24h",
+        help_text="From 1m to 24h. One poll serves all the connection's triggers.",
     )
 
     sections = {"oauth": OAUTH_FIELDS}
     written_as = {"object_list": "objects"}
-    poller = "triggers.connector.polling.poll"
+    poller = "triggers.connector.polling.poll_connection"
 
     @property
     def driver(self) -> contract.Connector:
+        """A new instance of the connector, for this connection."""
         if self.connector not in contract.installed():
             raise contract.PollError(f"The connector {self.connector} is not installed on this server.")
         return contract.installed()[self.connector](self)
 
     @property
     def host(self) -> str:
+        """The URL's scheme, host and port, without a login or password."""
         address = urlsplit(self.url)
         return f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
 
     def sample_of(self, name: str) -> list[contract.Record]:
-        """A few records of the object's last poll or test."""
+        """Returns a few of the records that the last poll or test has read of this object."""
         return self.snapshots.filter(object=name).values_list("sample", flat=True).first() or []
 
     def reveals(self, name: str) -> bool:
@@ -94,19 +106,28 @@ class Connection(WithOAuth):
             has_password = urlsplit(self.url).password
         except ValueError:
             raise ValidationError({"url": "This is not a URL."}) from None
-        stored, driver = self.stored(), self.driver
+        stored = self.stored()
+        connector = self.driver
         if has_password and self.reveals("url"):
             raise ValidationError({"url": "A password does not belong in the URL. Use auth, login and password."})
         if stored:
-            self._check_secrets_stay_put(stored)
-        if problem := next(driver.check_objects(), ""):
-            raise ValidationError({"object_list": problem})
+            self._check_secrets_are_not_redirected(stored)
+        first_mistake = next(connector.check_objects(), "")
+        if first_mistake:
+            raise ValidationError({"object_list": first_mistake})
         self._clean_auth()
-        driver.check()
-        for trigger in self.triggers.exclude(object__in=driver.object_names) if stored else ():
-            raise ValidationError({"object_list": f"The trigger {trigger.name!r} uses {trigger.object}."})
+        connector.check()
+        if stored:
+            self._check_used_objects_remain(connector.object_names)
 
-    def _check_secrets_stay_put(self, stored: Self) -> None:
+    def _check_used_objects_remain(self, object_names: list[str]) -> None:
+        trigger = self.triggers.exclude(object__in=object_names).first()
+        if trigger:
+            message = f"The object {trigger.object} cannot be removed, because the trigger {trigger.name!r} uses it."
+            raise ValidationError({"object_list": message})
+
+    def _check_secrets_are_not_redirected(self, stored: Self) -> None:
+        """An editor must not be able to read a stored secret by having it sent to another address."""
         if stored.connector != self.connector:
             self.require_secrets_again(stored, "url", "password")
         if stored.host != self.host:
@@ -121,17 +142,21 @@ class Connection(WithOAuth):
             self.clean_oauth()
         for name in AUTH_NEEDS.get(self.auth, ()):
             if not getattr(self, name):
-                raise ValidationError({name: f"auth: {self.auth} needs it."})
+                raise ValidationError({name: f"This field is required when auth is {self.auth}."})
         if self.auth == Auth.NONE and self.password and "auth" in self.driver.uses:
-            raise ValidationError({"auth": "Say how the password is sent: basic, bearer or header."})
+            raise ValidationError({"auth": "Choose how the password is sent: basic, bearer or header."})
 
 
 class ConnectorTrigger(Trigger, WithConditions):
     connection = models.ForeignKey(Connection, models.PROTECT, related_name="triggers")
     object = models.CharField(
-        max_length=200, blank=True, help_text="The kind of record. Empty will do if the connection has only one."
+        max_length=200,
+        blank=True,
+        help_text="The type of record. You can leave it empty if the connection has only one.",
     )
-    event = models.CharField(max_length=100, help_text="created, updated, deleted, or one of the connector's own.")
+    event = models.CharField(
+        max_length=100, help_text="created, updated, deleted, or one of the connector's own events."
+    )
 
     sections = {"connector": ("connection", "object", "event", "where", "match")}
     carries_data = True
@@ -141,31 +166,42 @@ class ConnectorTrigger(Trigger, WithConditions):
 
     def clean(self) -> None:
         super().clean()
-        driver = self.connection.driver
-        names, events = driver.object_names, [*contract.GENERIC_EVENTS, *driver.events]
-        self.object, self.event = self.object or (names[0] if len(names) == 1 else ""), self.event.strip().lower()
-        if self.object not in names:
-            raise ValidationError({"object": f"The connection has: {', '.join(names)}."})
+        connector = self.connection.driver
+        object_names = connector.object_names
+        events = [*contract.GENERIC_EVENTS, *connector.events]
+        if not self.object and len(object_names) == 1:
+            self.object = object_names[0]
+        self.event = self.event.strip().lower()
+        if self.object not in object_names:
+            raise ValidationError({"object": f"Choose one of the connection's objects: {', '.join(object_names)}."})
         if self.event not in events:
             raise ValidationError({"event": f"{self.event!r} is not one of {', '.join(events)}."})
-        if self.event == "deleted" and not driver.reads_all(self.object):
-            raise ValidationError({"event": "This object is read only for what has changed, which shows no deletions."})
+        if self.event == "deleted" and not connector.reads_all(self.object):
+            message = "The connection reads only the changed records of this object, so it cannot see deletions."
+            raise ValidationError({"event": message})
 
-    def event_data(self, record_id: str, record: contract.Record) -> dict[str, Any]:
-        what = {"connector": self.connection.connector, "event": self.event, "object": self.object}
-        return what | {"id": record_id, "record": record}
+    def event_data(self, record_id: str, record: contract.Record) -> dict[str, JsonValue]:
+        return {
+            "connector": self.connection.connector,
+            "event": self.event,
+            "object": self.object,
+            "id": record_id,
+            "record": record,
+        }
 
 
 class Snapshot(models.Model):
-    """One object of a connection, as it was at the last good poll."""
+    """One object of a connection, as it was at the last good poll. All the object's triggers share it."""
 
     connection = models.ForeignKey(Connection, models.CASCADE, related_name="snapshots", db_index=False)
     object = models.CharField(max_length=200)
-    signature = models.CharField(max_length=64, default="")  # of the settings that it was read with
+    # A digest of the settings that the records were read with.
+    signature = models.CharField(max_length=64, default="")
     polled_at = models.DateTimeField(null=True)
-    sample = models.JSONField(default=list)  # to try a filter on
-    # Those that have had their baseline.
-    followers = models.ManyToManyField(ConnectorTrigger, related_name="snapshots")
+    # A few records, on which the form and the Test button try a trigger's conditions.
+    sample = models.JSONField(default=list)
+    # A trigger's first poll is its baseline. It fires nothing, and adds the trigger here.
+    triggers_with_baseline = models.ManyToManyField(ConnectorTrigger, related_name="snapshots")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["connection", "object"], name="one_snapshot_per_object")]
@@ -175,8 +211,10 @@ class Snapshot(models.Model):
 
 
 class KnownRecord(models.Model):
+    """One record of a snapshot. Its digest lets a poll find changes without loading the content."""
+
     snapshot = models.ForeignKey(Snapshot, models.CASCADE, related_name="records", db_index=False)
-    record_id = models.CharField(max_length=500)
+    record_id = models.CharField(max_length=MAX_RECORD_ID)
     digest = models.CharField(max_length=64)
     content = models.JSONField()
 

@@ -1,18 +1,20 @@
-"""One poll of a connection for all its triggers: reads each object whole, and only then compares and stores."""
+"""One poll of a connection, for all its triggers.
+
+Each object is read to the end before anything is compared or stored, so a read that fails changes nothing.
+"""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import Any
 from urllib.parse import urlsplit
 
 from orchestrator.access.models import digest
 from orchestrator.config.json import as_plain_json
 from orchestrator.outbound.errors import PollError
 from orchestrator.text.strings import make_storable
-from triggers.connector.contract import Change, Connector, Record
-from triggers.connector.models import Connection, ConnectorTrigger, KnownRecord, Snapshot
+from triggers.connector.contract import Change, Connector, Happening, Record
+from triggers.connector.models import MAX_RECORD_ID, Connection, ConnectorTrigger, KnownRecord, Snapshot
 from triggers.engine import intake
 from triggers.engine.state import with_state
 from triggers.polling.runner import Poll
@@ -20,144 +22,227 @@ from triggers.polling.runner import Poll
 MAX_RECORDS = 200_000
 MAX_BYTES = 200 * 2**20
 BATCH_SIZE = 200
-SAMPLE = 20
-# Asks for a little more than is new, in case the other side's clock is behind.
-OVERLAP = timedelta(minutes=5)
+SAMPLE_SIZE = 20
+# A poll asks for changes from a little before the last poll, in case the other system's clock is behind.
+CLOCK_MARGIN = timedelta(minutes=5)
+# A snapshot's signature is two digests of this length. See `_signature`.
+DIGEST_LENGTH = 32
 
 
-def read_whole(driver: Connector, name: str, since: datetime | None = None) -> dict[str, str]:
-    """Each record as JSON, by its id."""
-    records, size = {}, 0
-    for record_id, record in driver.read(name, since):
-        if record_id in (None, "") or len(key := make_storable(str(record_id))) > 500:
+def poll_connection(connection: Connection, poll: Poll) -> None:
+    triggers_by_object = _triggers_of_watched_objects(connection)
+    poll.was_idle = not triggers_by_object
+    errors = []
+    for name, triggers in triggers_by_object.items():
+        try:
+            ObjectPoll(connection, name, triggers, was_failing=poll.failures > 0).run(poll)
+        except PollError as error:
+            # These two concern the whole connection, so the other objects are not tried.
+            if error.is_login or error.retry_after:
+                raise
+            errors.append(str(error))
+    if errors:
+        # While some object can be read, the connection keeps its usual interval.
+        raise PollError(" ".join(errors), backs_off=len(errors) == len(triggers_by_object))
+
+
+def test_connection(connection: Connection) -> str:
+    """Reads each object and fires nothing. It stores a sample of the records, to try conditions on."""
+    connector = connection.driver
+    counts = []
+    for name in connector.object_names:
+        records = _read_records(connector, name)
+        Snapshot.objects.update_or_create(connection=connection, object=name, defaults={"sample": _sample(records)})
+        counts.append(f"{len(records):,} of {name}")
+    return f"It works. Records found: {', '.join(counts)}."
+
+
+def backlog_size(trigger: ConnectorTrigger) -> int:
+    """Counts the events that a poll would record for the trigger now."""
+    object_poll = ObjectPoll(trigger.connection, trigger.object, [trigger])
+    if not object_poll.recipients:
+        return 0
+    records, changed_ids = object_poll.read()
+    count = 0
+    for batch in _batches(changed_ids):
+        for change in object_poll.changes(records, batch).values():
+            if object_poll.should_fire(trigger, change):
+                count += 1
+    return count
+
+
+class ObjectPoll:
+    """The part of a poll that deals with one object. Its `records` are JSON texts, by record id."""
+
+    def __init__(
+        self, connection: Connection, name: str, triggers: list[ConnectorTrigger], *, was_failing: bool = False
+    ) -> None:
+        self.connector = connection.driver
+        self.name = name
+        self.triggers = triggers
+        self.snapshot, _ = Snapshot.objects.get_or_create(connection=connection, object=name)
+        self.signature = _signature(connection, self.connector, name)
+
+        # With other settings every record could look changed, so the poll is a new baseline and fires nothing.
+        has_same_settings = self.snapshot.signature == self.signature
+        self.last_polled_at = self.snapshot.polled_at if has_same_settings else None
+        # The exception is an edit that fixes a failing connection and still reads the same records.
+        # A new id then means a record that was created during the failure, and it must not be lost.
+        has_same_origin = self.snapshot.signature[:DIGEST_LENGTH] == self.signature[:DIGEST_LENGTH]
+        self.is_first_after_fix = was_failing and has_same_origin and not has_same_settings
+
+        # These triggers get events. A paused one is among them, and its events wait. It would
+        # otherwise miss the changes, because the snapshot that it shares with other triggers moves on.
+        self.recipients: list[ConnectorTrigger] = []
+        if self.last_polled_at or self.is_first_after_fix:
+            with_baseline = set(self.snapshot.triggers_with_baseline.values_list("pk", flat=True))
+            self.recipients = [trigger for trigger in triggers if trigger.pk in with_baseline and not trigger.is_over]
+
+    def run(self, poll: Poll) -> None:
+        records, changed_ids = self.read()
+        for batch in _batches(changed_ids):
+            # A record's events and its new content are stored together, so a crash loses and repeats nothing.
+            with poll.storing():
+                self._record_changes(records, batch, poll.started_at)
+                self._store_records(records, batch)
+        self._record_happenings(poll)
+        with poll.storing():
+            self.snapshot.signature = self.signature
+            self.snapshot.polled_at = poll.started_at
+            self.snapshot.sample = _sample(records) or self.snapshot.sample
+            self.snapshot.save()
+            listening = [trigger for trigger in self.triggers if trigger.is_listening]
+            self.snapshot.triggers_with_baseline.add(*listening)
+
+    def read(self) -> tuple[dict[str, str], list[str]]:
+        """Returns the current records, and the ids of those that were created, updated or deleted."""
+        since = self.last_polled_at - CLOCK_MARGIN if self.last_polled_at else None
+        records = _read_records(self.connector, self.name, since)
+        known_digests = dict(self.snapshot.records.values_list("record_id", "digest"))
+
+        missing_ids: set[str] = set()
+        if since is None or self.connector.reads_all(self.name):
+            missing_ids = known_digests.keys() - records.keys()
+        if since and missing_ids and self.connector.may_miss_records():
+            # A record can move to an earlier page during a read. It is deleted only if a second read misses it too.
+            records |= _read_records(self.connector, self.name)
+            missing_ids -= records.keys()
+
+        changed_ids = [record_id for record_id, text in records.items() if known_digests.get(record_id) != digest(text)]
+        return records, changed_ids + sorted(missing_ids)
+
+    def changes(self, records: dict[str, str], ids: list[str]) -> dict[str, Change]:
+        """Compares these records with the snapshot."""
+        known = dict(self.snapshot.records.filter(record_id__in=ids).values_list("record_id", "content"))
+        changes = {}
+        for record_id in ids:
+            if record_id not in records:
+                changes[record_id] = Change("deleted", known[record_id])
+            elif record_id in known:
+                changes[record_id] = Change("updated", json.loads(records[record_id]), known[record_id])
+            else:
+                changes[record_id] = Change("created", json.loads(records[record_id]))
+        return changes
+
+    def should_fire(self, trigger: ConnectorTrigger, change: Change) -> bool:
+        if self.is_first_after_fix and change.event != "created":
+            return False
+        events = {change.event, *self.connector.events_of(self.name, change)}
+        return trigger.event in events and trigger.matches(change.record)
+
+    def _record_changes(self, records: dict[str, str], ids: list[str], at: datetime) -> None:
+        if not self.recipients:
+            return
+        for record_id, change in self.changes(records, ids).items():
+            for trigger in self.recipients:
+                if self.should_fire(trigger, change):
+                    self._record_event(trigger, record_id, at, change.record, change.previous)
+
+    def _store_records(self, records: dict[str, str], ids: list[str]) -> None:
+        self.snapshot.records.filter(record_id__in=ids).delete()
+        rows = []
+        for record_id in ids:
+            if record_id in records:
+                text = records[record_id]
+                rows.append(
+                    KnownRecord(
+                        snapshot=self.snapshot, record_id=record_id, digest=digest(text), content=json.loads(text)
+                    )
+                )
+        KnownRecord.objects.bulk_create(rows)
+
+    def _record_happenings(self, poll: Poll) -> None:
+        now = poll.started_at
+        # It looks one interval ahead, so that the next poll can be planned for the time of a happening.
+        end = now + self.connector.connection.poll_every
+        for happening in self.connector.happenings(self.name, self.last_polled_at or now, end):
+            for trigger in self.triggers:
+                if trigger.event != happening.event:
+                    continue
+                if happening.at > now:
+                    poll.poll_again_by(happening.at)
+                elif self._should_fire_for_happening(trigger, happening):
+                    with poll.storing():
+                        self._record_event(trigger, happening.record_id, happening.at, as_plain_json(happening.record))
+
+    def _should_fire_for_happening(self, trigger: ConnectorTrigger, happening: Happening) -> bool:
+        if trigger not in self.recipients or self.last_polled_at is None:
+            return False
+        return happening.at > self.last_polled_at and trigger.matches(happening.record)
+
+    def _record_event(
+        self, trigger: ConnectorTrigger, record_id: str, at: datetime, record: Record, previous: Record | None = None
+    ) -> None:
+        data = trigger.event_data(record_id, record)
+        if previous is not None:
+            data["previous"] = previous
+        key = f"{self.name}:{record_id}:{trigger.event}:{at.isoformat()}"
+        intake.record(trigger, key, data, title=f"{self.name} {record_id}")
+
+
+def _triggers_of_watched_objects(connection: Connection) -> dict[str, list[ConnectorTrigger]]:
+    """Groups the triggers by object. An object is left out if none of its triggers is active."""
+    by_object = defaultdict(list)
+    for trigger in with_state(connection.triggers.all()):
+        by_object[trigger.object].append(trigger)
+    return {name: triggers for name, triggers in by_object.items() if any(trigger.is_listening for trigger in triggers)}
+
+
+def _signature(connection: Connection, connector: Connector, name: str) -> str:
+    """Returns two digests in one string: of where the records come from, and of how they are read."""
+    url = urlsplit(connection.url)
+    settings = connector.settings_of(name)
+    origin = [connection.connector, connection.host, url.path, settings.get("id_field")]
+    # The query of a secret URL may be a token, and a new token does not change the records.
+    query = url.query if connection.reveals("url") else ""
+    read_settings = [query, connection.login, connection.options, settings]
+    return _short_digest(origin) + _short_digest(read_settings)
+
+
+def _short_digest(values: object) -> str:
+    return digest(json.dumps(values, sort_keys=True))[:DIGEST_LENGTH]
+
+
+def _read_records(connector: Connector, name: str, since: datetime | None = None) -> dict[str, str]:
+    """Returns each record as JSON text, by its id. Text takes much less memory than parsed records."""
+    records = {}
+    size = 0
+    for raw_id, record in connector.read(name, since):
+        record_id = "" if raw_id is None else make_storable(str(raw_id))
+        if not record_id or len(record_id) > MAX_RECORD_ID:
             raise PollError(f"A record of {name} has no id, or one that is too long. Check its id_field.")
-        records[key] = json.dumps(make_storable(as_plain_json(record)), sort_keys=True)
-        size += len(records[key])
+        text = json.dumps(make_storable(as_plain_json(record)), sort_keys=True)
+        records[record_id] = text
+        size += len(text)
         if len(records) > MAX_RECORDS or size > MAX_BYTES:
             raise PollError(f"{name} has more than {MAX_RECORDS:,} records or {MAX_BYTES // 2**20} MB.")
     return records
 
 
-def sample_of(records: dict[str, str]) -> list[Record]:
-    return [json.loads(text) for text in list(records.values())[-SAMPLE:]]
+def _sample(records: dict[str, str]) -> list[Record]:
+    return [json.loads(text) for text in list(records.values())[-SAMPLE_SIZE:]]
 
 
-def test_connection(connection: Connection) -> str:
-    """Reads each object and fires nothing. It keeps a few records, to try filters on."""
-    driver, counts = connection.driver, []
-    for name in driver.object_names:
-        records = read_whole(driver, name)
-        Snapshot.objects.update_or_create(connection=connection, object=name, defaults={"sample": sample_of(records)})
-        counts.append(f"{len(records):,} of {name}")
-    return f"It works. Records found: {', '.join(counts)}."
-
-
-def poll(connection: Connection, visit: Poll) -> None:
-    by_object = defaultdict(list)
-    for trigger in with_state(connection.triggers.all()):
-        by_object[trigger.object].append(trigger)
-    wanted = {name: triggers for name, triggers in by_object.items() if any(each.is_listening for each in triggers)}
-    visit.was_idle, errors = not wanted, []
-    for name, triggers in wanted.items():
-        try:
-            ObjectPoll(connection, name, triggers, was_failing=visit.failures > 0).run(visit)
-        except PollError as error:
-            if error.is_login or error.retry_after:
-                raise
-            errors.append(str(error))
-    if errors:
-        raise PollError(" ".join(errors), backs_off=len(errors) == len(wanted))
-
-
-class ObjectPoll:
-    def __init__(
-        self, connection: Connection, name: str, triggers: list[ConnectorTrigger], *, was_failing: bool = False
-    ) -> None:
-        self.driver, self.name, self.triggers = connection.driver, name, triggers
-        self.snapshot, _ = Snapshot.objects.get_or_create(connection=connection, object=name)
-        address, settings = urlsplit(connection.url), self.driver.settings_of(name)
-        source = [connection.connector, connection.host, address.path, settings.get("id_field")]
-        query = address.query if connection.reveals("url") else ""
-        manner = [query, connection.login, connection.options, settings]
-        self.signature = "".join(digest(json.dumps(part, sort_keys=True))[:32] for part in (source, manner))
-        # Read in another way, every record would look changed, so that is a new baseline. But where the edit
-        # mends a connection that was failing, the records that are new have come in the meantime.
-        self.is_mended = (
-            was_failing
-            and self.snapshot.signature != self.signature
-            and self.snapshot.signature[:32] == self.signature[:32]
-        )
-        self.since = self.snapshot.polled_at if self.snapshot.signature == self.signature else None
-        following = set(self.snapshot.followers.values_list("pk", flat=True)) if self.since or self.is_mended else set()
-        # A paused trigger gets its events too, to wait, since the snapshot that it shares moves on.
-        self.followers = [each for each in triggers if each.pk in following and not each.is_over]
-
-    def changes(self) -> tuple[dict[str, str], list[str]]:
-        """The records as they are, and the ids of those that differ from the snapshot."""
-        records = read_whole(self.driver, self.name, self.since and self.since - OVERLAP)
-        known = dict(self.snapshot.records.values_list("record_id", "digest"))
-        reads_all = self.since is None or self.driver.reads_all(self.name)
-        if self.since and reads_all and known.keys() - records.keys() and self.driver.may_miss_records():
-            records |= read_whole(self.driver, self.name)
-        differing = [key for key, text in records.items() if known.get(key) != digest(text)]
-        return records, differing + (sorted(known.keys() - records.keys()) if reads_all else [])
-
-    def compare(self, records: dict[str, str], ids: list[str]) -> Iterator[tuple[str, Change]]:
-        before = dict(self.snapshot.records.filter(record_id__in=ids).values_list("record_id", "content"))
-        for key in ids:
-            if key not in records:
-                yield key, Change("deleted", before[key])
-            else:
-                yield key, Change("updated" if key in before else "created", json.loads(records[key]), before.get(key))
-
-    def fires(self, trigger: ConnectorTrigger, change: Change) -> bool:
-        if self.is_mended and change.event != "created":
-            return False
-        return trigger.event in {change.event, *self.driver.events_of(self.name, change)} and trigger.matches(
-            change.record
-        )
-
-    def run(self, visit: Poll) -> None:
-        records, differing = self.changes()
-        for start in range(0, len(differing), BATCH_SIZE):
-            # A record's events and its new state are stored together, so a crash loses and doubles nothing.
-            with visit.storing():
-                self._store(records, differing[start : start + BATCH_SIZE], visit)
-        self._fire_happenings(visit)
-        with visit.storing():
-            self.snapshot.signature, self.snapshot.polled_at = self.signature, visit.started_at
-            self.snapshot.sample = sample_of(records) or self.snapshot.sample
-            self.snapshot.save()
-            self.snapshot.followers.add(*(each for each in self.triggers if each.is_listening))
-
-    def _store(self, records: dict[str, str], ids: list[str], visit: Poll) -> None:
-        for key, change in list(self.compare(records, ids)) if self.followers else ():
-            for trigger in (each for each in self.followers if self.fires(each, change)):
-                self._record(trigger, key, visit.started_at, change.record, change.previous)
-        self.snapshot.records.filter(record_id__in=ids).delete()
-        KnownRecord.objects.bulk_create(
-            KnownRecord(
-                snapshot=self.snapshot, record_id=key, digest=digest(records[key]), content=json.loads(records[key])
-            )
-            for key in ids
-            if key in records
-        )
-
-    def _fire_happenings(self, visit: Poll) -> None:
-        now, interval = visit.started_at, self.driver.connection.poll_every
-        for happening in self.driver.happenings(self.name, self.since or now, now + interval):
-            for trigger in (each for each in self.triggers if each.event == happening.event):
-                if happening.at > now:
-                    visit.again_at = min(happening.at, visit.again_at or happening.at)
-                elif (
-                    trigger in self.followers
-                    and self.since
-                    and happening.at > self.since
-                    and trigger.matches(happening.record)
-                ):
-                    with visit.storing():
-                        self._record(trigger, happening.record_id, happening.at, as_plain_json(happening.record))
-
-    def _record(self, trigger: ConnectorTrigger, key: str, at: datetime, record: Record, previous: Any = None) -> None:
-        data = trigger.event_data(key, record) | ({} if previous is None else {"previous": previous})
-        intake.record(trigger, f"{self.name}:{key}:{trigger.event}:{at.isoformat()}", data, title=f"{self.name} {key}")
+def _batches(ids: list[str]) -> Iterator[list[str]]:
+    for start in range(0, len(ids), BATCH_SIZE):
+        yield ids[start : start + BATCH_SIZE]

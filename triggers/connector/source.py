@@ -1,14 +1,18 @@
+"""The source of connector triggers. Their events are recorded by `triggers.connector.polling`."""
+
 from datetime import datetime
 
 from pydantic import JsonValue
 
 from orchestrator.editing import registry
+from triggers.connector import polling
 from triggers.connector.editing import ConnectionRules
 from triggers.connector.models import Connection, ConnectorTrigger, Snapshot
-from triggers.connector.polling import BATCH_SIZE, ObjectPoll
 from triggers.engine import sources
 from triggers.engine.shapes import PolledSource
 
+# The app imports each kind's `source` module when it starts, so this is where the kind adds its own
+# configuration list. This call gives connections their YAML key, API routes and CSV import.
 registry.register("connections", Connection, ConnectionRules())
 
 
@@ -21,30 +25,36 @@ class ConnectorSource(PolledSource[ConnectorTrigger]):
     position = 40
 
     def describe(self, trigger: ConnectorTrigger) -> str:
-        what = trigger.event if trigger.event.startswith(trigger.object) else f"{trigger.object} {trigger.event}"
-        return f"On {what} in {trigger.connection}{trigger.where_in_words()}"
+        event = trigger.event
+        # A connector's own event may name the object already, as in "ticket closed".
+        if not event.startswith(trigger.object):
+            event = f"{trigger.object} {event}"
+        return f"On {event} in {trigger.connection}{trigger.describe_conditions()}"
 
     def polled(self, trigger: ConnectorTrigger) -> Connection:
         return trigger.connection
 
     def on_saved(self, trigger: ConnectorTrigger, now: datetime) -> None:
-        own = Snapshot.objects.filter(connection=trigger.connection_id, object=trigger.object)
-        trigger.snapshots.remove(*trigger.snapshots.exclude(pk__in=own))
-        if trigger.enabled and not (
-            trigger.snapshots.exists() and trigger.connection.polls.filter(failures__gt=0).exists()
-        ):
-            trigger.connection.poll_soon()
+        # If the trigger now watches another connection or object, it needs a new baseline.
+        current = Snapshot.objects.filter(connection=trigger.connection_id, object=trigger.object)
+        trigger.snapshots.remove(*trigger.snapshots.exclude(pk__in=current))
+        if not trigger.enabled:
+            return
+        # Editing a trigger does not fix a failing connection, so its back-off is kept.
+        # The exception is a trigger without a baseline, which should get one as early as possible.
+        if trigger.snapshots.exists() and trigger.connection.polls.filter(failures__gt=0).exists():
+            return
+        trigger.connection.poll_soon()
 
     def backlog_size(self, trigger: ConnectorTrigger) -> int:
-        if not (poll := ObjectPoll(trigger.connection, trigger.object, [trigger])).followers:
-            return 0
-        records, ids = poll.changes()
-        portions = (poll.compare(records, ids[start : start + BATCH_SIZE]) for start in range(0, len(ids), BATCH_SIZE))
-        return sum(poll.fires(trigger, change) for portion in portions for _, change in portion)
+        return polling.backlog_size(trigger)
 
     def skip_backlog(self, trigger: ConnectorTrigger) -> None:
+        # The next poll is then the trigger's baseline, and fires nothing.
         trigger.snapshots.clear()
 
     def test_data(self, trigger: ConnectorTrigger) -> dict[str, JsonValue]:
-        sample = trigger.connection.sample_of(trigger.object)
-        return trigger.event_data("test", next((record for record in sample if trigger.matches(record)), {}))
+        for record in trigger.connection.sample_of(trigger.object):
+            if trigger.matches(record):
+                return trigger.event_data("test", record)
+        return trigger.event_data("test", {})

@@ -1,11 +1,11 @@
-"""The `where` of a trigger: conditions on the fields of a record."""
+"""A trigger's `where`: conditions on the fields of a record, such as `total > 100`."""
 
 import json
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from django.core.exceptions import ValidationError
 from django.db import models
@@ -14,146 +14,211 @@ from orchestrator.config import documents
 from orchestrator.config.fields import NotationField
 from orchestrator.config.json import parse_json
 
-Condition = dict[str, Any]
-
-ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
+ORDER_OPERATORS: dict[str, Callable[[int, int], bool]] = {
     "<=": operator.le,
     ">=": operator.ge,
     "<": operator.lt,
     ">": operator.gt,
 }
-WITHOUT_VALUE = ("empty", "not_empty")
-OPERATORS = ("=", "!=", *ORDERINGS, "contains", "starts_with", "in", *WITHOUT_VALUE)
-_LINE = re.compile(r"(.+?)(?:\s*(!=|<=|>=|=|<|>)\s*|\s+(contains|starts_with|in|empty|not_empty)(?:\s+|$))(.*)")
+OPERATORS_WITHOUT_VALUE = ("empty", "not_empty")
+OPERATORS = ("=", "!=", *ORDER_OPERATORS, "contains", "starts_with", "in", *OPERATORS_WITHOUT_VALUE)
+
+# An operator that is a word needs spaces around it. One that is a symbol does not.
+_LINE = re.compile(
+    r"(?P<field>.+?)"
+    r"(?:\s*(?P<symbol>!=|<=|>=|=|<|>)\s*|\s+(?P<word>contains|starts_with|in|empty|not_empty)(?:\s+|$))"
+    r"(?P<value>.*)"
+)
 _NUMBER = re.compile(r"[-+]?\d{1,100}(\.\d+)?([eE][-+]?\d{1,3})?")
 
 
-def pick(record: Any, path: str) -> Any:
-    """`customer.country`, or `lines.0.amount`. None if it is not there."""
+class Condition(TypedDict):
+    field: str
+    op: str
+    value: NotRequired[object]
+
+
+# Matching a record.
+
+
+def get_by_path(record: object, path: str) -> object:
+    """Returns the value at a path such as `customer.country` or `lines.0.amount`, or None if there is none."""
+    # A key may itself contain dots.
     if isinstance(record, dict) and path in record:
         return record[path]
     step, _, rest = path.partition(".")
     if isinstance(record, list) and step.isdecimal() and int(step) < len(record):
-        return pick(record[int(step)], rest) if rest else record[int(step)]
-    return pick(record.get(step), rest) if isinstance(record, dict) and rest else None
+        element = record[int(step)]
+        return get_by_path(element, rest) if rest else element
+    if isinstance(record, dict) and rest:
+        return get_by_path(record.get(step), rest)
+    return None
 
 
-def _text(value: Any) -> str:
+def condition_matches(condition: Condition, actual: object) -> bool:
+    """`actual` is the value that the record has in the condition's field."""
+    op = condition["op"]
+    expected = condition.get("value")
+    if op in OPERATORS_WITHOUT_VALUE:
+        is_empty = actual in (None, "", [], {})
+        return is_empty if op == "empty" else not is_empty
+    if op == "=":
+        return _are_equal(actual, expected)
+    if op == "!=":
+        return not _are_equal(actual, expected)
+    if actual is None:
+        return False
+    if op == "in":
+        assert isinstance(expected, list)
+        return any(_are_equal(actual, choice) for choice in expected)
+    if op == "contains":
+        if isinstance(actual, list):
+            return any(_are_equal(element, expected) for element in actual)
+        return _to_text(expected) in _to_text(actual)
+    if op == "starts_with":
+        return _to_text(actual).startswith(_to_text(expected))
+    order = _compare(actual, expected)
+    return order is not None and ORDER_OPERATORS[op](order, 0)
+
+
+def _are_equal(actual: object, expected: object) -> bool:
+    # Two strings are never compared as numbers, so that the code "007" does not equal "7".
+    if isinstance(actual, str) and isinstance(expected, str):
+        return actual == expected
+    return _compare(actual, expected) == 0
+
+
+def _compare(actual: object, expected: object) -> int | None:
+    """Returns -1, 0 or 1 if `actual` is less than, equal to or greater than `expected`.
+
+    Numbers are compared as numbers, even when they are written as text.
+    Returns None if a number is expected and the actual value is not one.
+    """
+    actual_text = _to_text(actual)
+    expected_text = _to_text(expected)
+    if _is_number(expected_text):
+        if _is_number(actual_text):
+            return int(Decimal(actual_text).compare(Decimal(expected_text)))
+        if not isinstance(expected, str):
+            return None
+    if actual_text == expected_text:
+        return 0
+    return -1 if actual_text < expected_text else 1
+
+
+def _is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text.strip()) is not None
+
+
+def _to_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
-def _comparable(found: Any, wanted: Any) -> tuple[Any, Any] | None:
-    """Numbers compare as numbers, also when they come as text. A number and a word do not compare."""
-    texts = _text(found), _text(wanted)
-    is_number = [bool(_NUMBER.fullmatch(text.strip())) for text in texts]
-    if all(is_number):
-        return Decimal(texts[0]), Decimal(texts[1])
-    return None if is_number[1] and not isinstance(wanted, str) else texts
+def _first_value(records: Iterable[object], path: str) -> object:
+    for record in records:
+        value = get_by_path(record, path)
+        if value is not None:
+            return value
+    return None
 
 
-def _equal(found: Any, wanted: Any) -> bool:
-    if isinstance(found, str) and isinstance(wanted, str):  # so that 007 is not 7
-        return found == wanted
-    pair = _comparable(found, wanted)
-    return pair is not None and bool(pair[0] == pair[1])
+# Reading and writing conditions.
 
 
-def holds(condition: Condition, found: Any) -> bool:
-    op, wanted = str(condition["op"]), condition.get("value")
-    if op in WITHOUT_VALUE:
-        return (found in (None, "", [], {})) == (op == "empty")
-    if op in {"=", "!="}:
-        return _equal(found, wanted) == (op == "=")
-    if found is None:
-        return False
-    if op == "in":
-        return any(_equal(found, each) for each in condition["value"])
-    if op == "contains":
-        return any(_equal(each, wanted) for each in found) if isinstance(found, list) else _text(wanted) in _text(found)
-    if op == "starts_with":
-        return _text(found).startswith(_text(wanted))
-    pair = _comparable(found, wanted)
-    return pair is not None and ORDERINGS[op](*pair)
+def format_condition(condition: Condition) -> str:
+    line = f"{condition['field']} {condition['op']}"
+    if "value" in condition:
+        line += f" {json.dumps(condition['value'], ensure_ascii=False)}"
+    return line
 
 
-def as_line(condition: Condition) -> str:
-    value = f" {json.dumps(condition['value'], ensure_ascii=False)}" if "value" in condition else ""
-    return f"{condition['field']} {condition['op']}{value}"
-
-
-class ConditionsField(NotationField, models.JSONField[Any, Any]):
-    """As one text, there is one condition on each line: total > 100."""
-
-    multiline = True
-
-    def read(self, raw: Any) -> Any:
-        return [_condition(entry) for entry in raw] if isinstance(raw, list) else super().read(raw)
-
-    def parse(self, text: str) -> Any:
-        if text.lstrip().startswith("["):
-            return self.read(documents.parse(text))
-        return [_condition(_from_line(line.strip())) for line in text.splitlines() if line.strip()]
-
-    def as_text(self, value: list[Condition] | None) -> str:
-        return "\n".join(map(as_line, value or []))
-
-
-def _from_line(line: str) -> Condition:
-    if not (parts := _LINE.fullmatch(line)):
-        raise ValidationError(f"{line!r} is not a condition. Write: total > 100")
-    op, value = parts[2] or parts[3], parts[4]
+def _parse_line(line: str) -> Condition:
+    parts = _LINE.fullmatch(line)
+    if not parts:
+        raise ValidationError(f"{line!r} is not a condition. Write it like this: total > 100")
+    op = parts["symbol"] or parts["word"]
+    value = parts["value"]
+    entry: dict[str, object] = {"field": parts["field"], "op": op}
     if op == "in" and value and not value.startswith("["):
-        return {"field": parts[1], "op": op, "value": [_typed_value(item.strip()) for item in value.split(",")]}
-    return {"field": parts[1], "op": op} | ({"value": _typed_value(value)} if value else {})
+        entry["value"] = [_parse_value(choice.strip()) for choice in value.split(",")]
+    elif value:
+        entry["value"] = _parse_value(value)
+    return _clean_condition(entry)
 
 
-def _typed_value(text: str) -> Any:
-    """As JSON if it is that, and otherwise as it stands: #12, +45 and Re: x are text."""
+def _parse_value(text: str) -> object:
+    """Reads the text as JSON if it is valid JSON. Anything else, such as `#12`, `+45` or `Re: x`, is a string."""
     try:
         return parse_json(text)
     except ValueError:
-        return text[1:-1] if len(text) > 1 and text[0] == text[-1] == "'" else text
+        is_quoted = len(text) > 1 and text.startswith("'") and text.endswith("'")
+        return text[1:-1] if is_quoted else text
 
 
-def _condition(entry: Any) -> Condition:
+def _clean_condition(entry: object) -> Condition:
     if not isinstance(entry, dict) or not entry.get("field") or not set(entry) <= {"field", "op", "value"}:
         raise ValidationError('Each condition has field, op and value: {field: total, op: ">", value: 100}.')
-    condition = {"field": str(entry["field"]).strip(), "op": str(entry.get("op", "=")).strip()}
-    if condition["op"] not in OPERATORS:
-        raise ValidationError(f"{condition['op']!r} is not one of {', '.join(OPERATORS)}.")
-    if condition["op"] in WITHOUT_VALUE:
-        return condition
-    if "value" not in entry or (condition["op"] == "in") != isinstance(entry["value"], list):
-        raise ValidationError(
-            f"{condition['op']} needs {'a list of values' if condition['op'] == 'in' else 'one value'}."
-        )
-    return condition | {"value": documents.as_json(entry["value"])}
+    field = str(entry["field"]).strip()
+    op = str(entry.get("op", "=")).strip()
+    if op not in OPERATORS:
+        raise ValidationError(f"{op!r} is not one of {', '.join(OPERATORS)}.")
+    if op in OPERATORS_WITHOUT_VALUE:
+        return {"field": field, "op": op}
+    needs_list = op == "in"
+    if "value" not in entry or isinstance(entry["value"], list) != needs_list:
+        needed = "a list of values" if needs_list else "one value"
+        raise ValidationError(f"The operator {op} needs {needed}.")
+    return {"field": field, "op": op, "value": documents.as_json(entry["value"])}
+
+
+class ConditionsField(NotationField, models.JSONField[Any, Any]):
+    """A list of conditions. As text, it has one condition on each line."""
+
+    multiline = True
+
+    def read(self, raw: object) -> list[Condition]:
+        if isinstance(raw, list):
+            return [_clean_condition(entry) for entry in raw]
+        conditions: list[Condition] = super().read(raw)
+        return conditions
+
+    def parse(self, text: str) -> list[Condition]:
+        if text.lstrip().startswith("["):
+            return self.read(documents.parse(text))
+        return [_parse_line(line.strip()) for line in text.splitlines() if line.strip()]
+
+    def as_text(self, value: list[Condition] | None) -> str:
+        return "\n".join(format_condition(condition) for condition in value or [])
 
 
 class WithConditions(models.Model):
+    """Adds `where` and `match` to a kind of trigger."""
+
     where = ConditionsField(
         "only where",
         default=list,
         blank=True,
-        help_text=f"One condition on each line: customer.country = DK. Operators: {' '.join(OPERATORS)}",
+        help_text=f"One condition on each line, such as customer.country = DK. Operators: {' '.join(OPERATORS)}",
     )
-    match = models.CharField(max_length=3, choices=[("all", "All must hold"), ("any", "One is enough")], default="all")
+    match = models.CharField(
+        max_length=3,
+        choices=[("all", "All conditions must match"), ("any", "One condition is enough")],
+        default="all",
+    )
 
     class Meta:
         abstract = True
 
-    def matches(self, *records: Any) -> bool:
-        """A field is taken from the first of the records that has it."""
+    def matches(self, *records: object) -> bool:
+        """If several records are given, each field is read from the first record that has it."""
+        if not self.where:
+            return True
+        results = (condition_matches(condition, _first_value(records, condition["field"])) for condition in self.where)
+        return all(results) if self.match == "all" else any(results)
 
-        def found(path: str) -> Any:
-            return next((value for record in records if (value := pick(record, path)) is not None), None)
-
-        results = (holds(condition, found(condition["field"])) for condition in self.where)
-        return not self.where or (all(results) if self.match == "all" else any(results))
-
-    def where_in_words(self) -> str:
-        return (
-            f" where {(' and ' if self.match == 'all' else ' or ').join(map(as_line, self.where))}"
-            if self.where
-            else ""
-        )
+    def describe_conditions(self) -> str:
+        """The end of a sentence, such as " where total > 100". Empty if there are no conditions."""
+        if not self.where:
+            return ""
+        separator = " and " if self.match == "all" else " or "
+        return " where " + separator.join(format_condition(condition) for condition in self.where)

@@ -1,4 +1,4 @@
-"""What a folder holds just now. No database."""
+"""Lists the files that a directory contains now. This module does not use the database."""
 
 import os
 import stat
@@ -10,19 +10,21 @@ from typing import NamedTuple
 from orchestrator.outbound.errors import PollError
 from orchestrator.text.strings import fold, matches_mask
 
-UNFINISHED = ("~$*", ".~lock.*#", "*.tmp", "*.part", "*.crdownload", "Thumbs.db", ".DS_Store")
+# Lock files, unfinished downloads and the like. They are ignored unless `include` has the same pattern.
+IGNORED_BY_DEFAULT = ("~$*", ".~lock.*#", "*.tmp", "*.part", "*.crdownload", "Thumbs.db", ".DS_Store")
 MAX_FILES = 1_000_000
 
 
-class Found(NamedTuple):
-    real_path: str
+class FileInfo(NamedTuple):
+    os_path: str  # The path to open. It may contain bytes that are not UTF-8.
     size: int
     modified_ns: int
+    # This is `st_ctime`. Unlike the modification time, it is not carried over when a file is copied in.
     changed_ns: int
 
     @classmethod
-    def of(cls, path: str, status: os.stat_result) -> "Found":
-        return cls(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    def from_stat(cls, os_path: str, status: os.stat_result) -> "FileInfo":
+        return cls(os_path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
     @property
     def version(self) -> str:
@@ -33,68 +35,95 @@ class Found(NamedTuple):
         return datetime.fromtimestamp(max(0, self.modified_ns) / 1e9, UTC)
 
 
-def readable(path: str) -> str:
-    """A name that is not UTF-8 still needs a text of its own."""
-    return os.fsencode(path).decode(errors="backslashreplace")
-
-
 @dataclass
 class Listing:
+    """A file is named by its path relative to the root, and a subdirectory by a prefix such as "a/b/"."""
+
     root: Path
     mount_point: str
-    root_id: str
-    files: dict[str, Found] = field(default_factory=dict)  # by their path below the root
-    # Folders that could not be listed, of which nothing may be taken to be gone.
-    failed: dict[str, str] = field(default_factory=dict)
+    root_inode: str
+    files: dict[str, FileInfo] = field(default_factory=dict)
+    # The error of each subdirectory that could not be listed. Its files must not be treated as deleted.
+    errors: dict[str, str] = field(default_factory=dict)
+    # The subdirectories that are mount points.
     submounts: list[str] = field(default_factory=list)
 
-    def regular_file(self, path: str) -> Found | None:
+    def stat_regular_file(self, os_path: str) -> FileInfo | None:
+        """Returns None unless the path is a regular file, or a link to one inside the root."""
         try:
-            status = os.lstat(path)
-            if stat.S_ISLNK(status.st_mode) and Path(path).is_file() and Path(path).resolve().is_relative_to(self.root):
-                status = Path(path).stat()
+            status = os.lstat(os_path)
+            if stat.S_ISLNK(status.st_mode):
+                link = Path(os_path)
+                if link.is_file() and link.resolve().is_relative_to(self.root):
+                    status = link.stat()
         except (FileNotFoundError, NotADirectoryError):
             return None
-        return Found.of(path, status) if stat.S_ISREG(status.st_mode) else None
+        return FileInfo.from_stat(os_path, status) if stat.S_ISREG(status.st_mode) else None
 
-    def knows_of(self, relative: str) -> bool:
-        return not any(f"{relative}/".startswith(folder) for folder in self.failed)
+    def covers(self, relative_path: str) -> bool:
+        """False if the path is in a subdirectory that could not be listed."""
+        return not any(f"{relative_path}/".startswith(prefix) for prefix in self.errors)
+
+    def has_root(self, mount_point: str, root_inode: str) -> bool:
+        """False if another directory has taken the place of the one with this mount point and inode."""
+        return self.mount_point == mount_point and self.root_inode == root_inode
 
 
-def list_folder(path: str, *, recursive: bool) -> Listing:
-    try:
-        root = Path(path).resolve(strict=True)
-        mount_point = next(folder for folder in (root, *root.parents) if os.path.ismount(folder))
-        listing = Listing(root, readable(str(mount_point)), str(root.stat().st_ino))
-    except OSError as error:
-        raise PollError(f"The folder {path} cannot be listed: {error.strerror}.") from None
-    folders = [(str(root), "")]
-    while folders:
-        folder, prefix = folders.pop()
+def list_directory(path: str, *, recursive: bool) -> Listing:
+    """Raises PollError if the directory itself cannot be listed."""
+    listing = _empty_listing(path)
+    to_list = [(str(listing.root), "")]
+    while to_list:
+        directory, prefix = to_list.pop()
         try:
-            with os.scandir(folder) as entries:
+            with os.scandir(directory) as entries:
                 for entry in entries:
-                    name = prefix + readable(entry.name)
-                    if entry.is_dir(follow_symlinks=False):
-                        folders += [(entry.path, f"{name}/")] if recursive else []
-                        listing.submounts += [f"{name}/"] if recursive and os.path.ismount(entry.path) else []
-                    elif found := listing.regular_file(entry.path):
-                        listing.files[name] = found
+                    name = prefix + path_to_text(entry.name)
+                    if not entry.is_dir(follow_symlinks=False):
+                        file = listing.stat_regular_file(entry.path)
+                        if file:
+                            listing.files[name] = file
+                    elif recursive:
+                        to_list.append((entry.path, f"{name}/"))
+                        if os.path.ismount(entry.path):
+                            listing.submounts.append(f"{name}/")
                     if len(listing.files) > MAX_FILES:
-                        raise PollError(f"The folder {path} holds more than {MAX_FILES:,} files.")
+                        raise PollError(f"The directory {path} contains more than {MAX_FILES:,} files.")
         except OSError as error:
-            listing.failed[prefix] = f"The folder {Path(path, prefix)} cannot be listed: {error.strerror}."
-    if "" in listing.failed:
-        raise PollError(listing.failed[""])
+            listing.errors[prefix] = f"The directory {Path(path, prefix)} cannot be listed: {error.strerror}."
+    if "" in listing.errors:
+        raise PollError(listing.errors[""])
     return listing
 
 
-def is_wanted(relative: str, include: list[str], exclude: list[str]) -> bool:
-    """A mask with / in it is held against the path, and any other against the name."""
+def _empty_listing(path: str) -> Listing:
+    try:
+        root = Path(path).resolve(strict=True)
+        mount_point = next(directory for directory in (root, *root.parents) if os.path.ismount(directory))
+        return Listing(root, path_to_text(str(mount_point)), str(root.stat().st_ino))
+    except OSError as error:
+        raise PollError(f"The directory {path} cannot be listed: {error.strerror}.") from None
 
-    def fits(masks: list[str]) -> bool:
-        return any(matches_mask(relative if "/" in mask else relative.rpartition("/")[2], mask) for mask in masks)
 
-    asked_for = {fold(mask) for mask in include}
-    left_out = [*exclude, *(mask for mask in UNFINISHED if fold(mask) not in asked_for)]
-    return (not include or fits(include)) and not fits(left_out)
+def path_to_text(os_path: str) -> str:
+    """Escapes the bytes that are not UTF-8, so that the path can be stored and stays distinct from others."""
+    return os.fsencode(os_path).decode(errors="backslashreplace")
+
+
+def file_name(relative_path: str) -> str:
+    return relative_path.rpartition("/")[2]
+
+
+def is_included(relative_path: str, include: list[str], exclude: list[str]) -> bool:
+    """An empty `include` matches every file."""
+    if include and not _matches_any(relative_path, include):
+        return False
+    include_patterns = {fold(pattern) for pattern in include}
+    ignored = [pattern for pattern in IGNORED_BY_DEFAULT if fold(pattern) not in include_patterns]
+    return not _matches_any(relative_path, [*exclude, *ignored])
+
+
+def _matches_any(relative_path: str, patterns: list[str]) -> bool:
+    """A pattern that contains `/` is matched against the relative path. Any other is matched against the name."""
+    name = file_name(relative_path)
+    return any(matches_mask(relative_path if "/" in pattern else name, pattern) for pattern in patterns)

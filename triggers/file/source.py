@@ -1,3 +1,5 @@
+"""The source of file triggers. Their events are recorded by `triggers.file.polling`."""
+
 from datetime import datetime
 from pathlib import Path
 
@@ -6,36 +8,39 @@ from pydantic import JsonValue
 
 from triggers.engine import sources
 from triggers.engine.events import Event, Outcome
-from triggers.engine.models import AfterSuccess
 from triggers.engine.shapes import PolledSource
 from triggers.file import watching
-from triggers.file.models import FileTrigger, WatchedFile, WatchedFolder
+from triggers.file.models import FileTrigger, WatchedDirectory, WatchedFile
+
+EVENT_VERBS = {"created": "is created", "modified": "is modified", "exists": "is there"}
 
 
 @sources.register
 class FileSource(PolledSource[FileTrigger]):
     model = FileTrigger
     label = "File"
-    summary = "When a file arrives or changes in a folder."
+    summary = "When a file arrives or changes in a directory."
     icon = "draft"
     position = 30
 
     def describe(self, trigger: FileTrigger) -> str:
-        verbs = " or ".join({"exists": "is there"}.get(word, f"is {word}") for word in trigger.when)
-        return f"When {', '.join(trigger.include) or 'a file'} {verbs} in {trigger.path}"
+        files = ", ".join(trigger.include) or "a file"
+        verbs = " or ".join(EVENT_VERBS[event_type] for event_type in trigger.when)
+        return f"When {files} {verbs} in {trigger.path}"
 
     def polled(self, trigger: FileTrigger) -> FileTrigger:
         return trigger
 
     def on_saved(self, trigger: FileTrigger, now: datetime) -> None:
-        watching.follow_edit(trigger)
+        watching.on_saved(trigger)
 
     def after_reset(self, trigger: FileTrigger, now: datetime) -> None:
-        WatchedFolder.objects.filter(pk=trigger.pk).update(mount_point="", submounts=[])
+        # The next poll accepts whatever is mounted then.
+        WatchedDirectory.objects.filter(pk=trigger.pk).update(mount_point="", submounts=[])
         trigger.poll_soon()
 
     def backlog_size(self, trigger: FileTrigger) -> int:
-        return watching.backlog(trigger)
+        return watching.backlog_size(trigger)
 
     def skip_backlog(self, trigger: FileTrigger) -> None:
         watching.skip_backlog(trigger)
@@ -47,12 +52,13 @@ class FileSource(PolledSource[FileTrigger]):
         if not trigger.sequential:
             return ""
         if active_jobs:
-            return "Files are taken one at a time, and a job is under way."
-        is_retrying = trigger.events.filter(outcome=Outcome.FAILED, due_at__gt=timezone.now()).exists()
-        return "Files are taken one at a time, and an earlier one is yet to be tried again." if is_retrying else ""
+            return "Files are processed one at a time, and a job is still active."
+        if trigger.events.filter(outcome=Outcome.FAILED, due_at__gt=timezone.now()).exists():
+            return "Files are processed one at a time, and an earlier file is waiting for a retry."
+        return ""
 
     def on_success(self, trigger: FileTrigger) -> None:
-        if trigger.after != AfterSuccess.LEAVE:
+        if trigger.removes_files:
             trigger.follow_up_soon()
 
     def on_replay(self, original: Event, replay: Event) -> None:

@@ -1,3 +1,5 @@
+"""The edit rules that mailboxes and connections share."""
+
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
@@ -10,16 +12,18 @@ P = TypeVar("P", bound=WithOAuth)
 
 
 class PolledRules(EditRules[P]):
-    """For a mailbox or a connection."""
-
     run_time_fields = ("status", "last_good_poll", "last_error")
 
     def on_saved(self, subject: P, caller: Caller) -> None:
         subject.poll_soon()
 
     def run_time_state(self, subjects: Sequence[P]) -> Sequence[Mapping[str, object]]:
-        states = [state or PollState() for state in polls_of(list(subjects))]
-        return [
-            {"status": state.status, "last_good_poll": state.last_good_at, "last_error": state.last_error or None}
-            for state in states
-        ]
+        return [_serialize(state or PollState()) for state in polls_of(subjects)]
+
+
+def _serialize(state: PollState) -> dict[str, object]:
+    return {
+        "status": state.status,
+        "last_good_poll": state.last_good_at,
+        "last_error": state.last_error or None,
+    }

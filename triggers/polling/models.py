@@ -1,5 +1,6 @@
-"""When each mailbox, watched folder and connection is polled next, who polls it now, and how it last went."""
+"""The base class of everything that is polled, and the row that holds the state of its polls."""
 
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any, ClassVar
 
@@ -7,23 +8,29 @@ from django.db import models
 from django.db.models.functions import Coalesce, Least
 from django.utils import timezone
 
+from orchestrator.config.models import InFolder
 from orchestrator.incidents import alerts
+from orchestrator.incidents.models import Channel
 from orchestrator.vault.fields import SecretField
 
-# Jobs that end together are followed up by one visit.
-FOLLOW_UP_AFTER = timedelta(seconds=1)
+# The delay lets one poll follow up on all the jobs that end at about the same time.
+FOLLOW_UP_DELAY = timedelta(seconds=1)
 
 
 class PollState(models.Model):
-    subject = models.CharField(max_length=80, primary_key=True)  # a model's label and a key
+    """When a mailbox, directory or connection is polled next, who polls it now, and the last result."""
+
+    # The model's label and the primary key, such as "mailwatch.mailbox:3".
+    subject = models.CharField(max_length=80, primary_key=True)
     due_at = models.DateTimeField(default=timezone.now, db_index=True)
-    follow_up_at = models.DateTimeField(null=True)  # to mark, move or delete, without looking for more
+    # A follow-up is a poll that only marks, moves or deletes. It does not look for anything new.
+    follow_up_at = models.DateTimeField(null=True)
     lease = models.CharField(max_length=32, default="")
     leased_until = models.DateTimeField(null=True)
     last_good_at = models.DateTimeField(null=True)
     last_error = models.TextField(default="")
-    failures = models.PositiveIntegerField(default=0)
-    tokens = SecretField(default="", editable=False)  # those that OAuth has handed out
+    failures = models.PositiveIntegerField(default=0)  # How many polls in a row have failed.
+    tokens = SecretField(default="", editable=False)  # The OAuth tokens, as JSON.
 
     def __str__(self) -> str:
         return self.subject
@@ -34,40 +41,55 @@ class PollState(models.Model):
 
     @property
     def status(self) -> str:
-        return "failing" if self.last_error else "working" if self.last_good_at else "not polled yet"
+        if self.last_error:
+            return "failing"
+        return "working" if self.last_good_at else "not polled yet"
 
 
-class Polled(models.Model):
-    """Something that is asked, from time to time, what is new. It has `poll_every`."""
+class Polled(InFolder):
+    """Something that the server asks at intervals what is new: a mailbox, a directory or a connection."""
 
-    poller: ClassVar[str]  # the dotted path of what polls it
+    # Each subclass defines this field, with a default of its own.
+    poll_every: "models.DurationField[timedelta, timedelta]"
+    # The dotted path of the function that does one poll. It is called with this object and a `runner.Poll`.
+    poller: ClassVar[str]
+    # Whether the time between polls grows while they fail.
     backs_off: ClassVar[bool] = True
 
     class Meta:
         abstract = True
 
-    def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
+    def delete(self, using: Any = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
         alerts.forget(PollState(self.poll_subject).alert_key)
         self.polls.delete()
-        return super().delete(*args, **kwargs)
+        return super().delete(using, keep_parents)
 
     @property
     def poll_subject(self) -> str:
+        """The primary key of this object's `PollState`."""
         return f"{self._meta.label_lower}:{self.pk}"
 
     @property
     def polls(self) -> models.QuerySet[PollState]:
+        """This object's `PollState`, as a queryset with at most one row."""
         return PollState.objects.filter(pk=self.poll_subject)
 
+    def alert_channels(self) -> Iterable[Channel]:
+        """The channels that are alerted when a poll fails. If there are none, the folder's are used."""
+        return ()
+
     def poll_soon(self) -> None:
-        """After an edit, which may have mended what was wrong."""
+        """Makes a poll due now. Call it after an edit, which may have fixed the cause of a failure."""
         PollState.objects.update_or_create(pk=self.poll_subject, defaults={"due_at": timezone.now()})
 
     def follow_up_soon(self) -> None:
-        soon = models.Value(timezone.now() + FOLLOW_UP_AFTER)
+        """Asks for a follow-up. While polls fail it does nothing, so that the back-off is kept."""
+        soon = models.Value(timezone.now() + FOLLOW_UP_DELAY)
         self.polls.filter(failures=0).update(follow_up_at=Least(Coalesce("follow_up_at", soon), soon))
 
 
-def polls_of(subjects: list[Any]) -> list[PollState | None]:
-    found = PollState.objects.defer("tokens").in_bulk([each.poll_subject for each in subjects if each])
-    return [found.get(each.poll_subject) if each else None for each in subjects]
+def polls_of(subjects: Sequence[Polled | None]) -> list[PollState | None]:
+    """Fetches the state of each subject in one query. The result is in the order of the subjects."""
+    keys = [subject.poll_subject for subject in subjects if subject]
+    states = PollState.objects.defer("tokens").in_bulk(keys)
+    return [states.get(subject.poll_subject) if subject else None for subject in subjects]

@@ -1,4 +1,7 @@
-"""Runs one poll under a lease. No transaction is open while it talks to the other side."""
+"""Runs one poll under a lease, so that two polls of the same subject never both store something.
+
+No transaction is open while a poll waits for the other system.
+"""
 
 import logging
 import threading
@@ -6,7 +9,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.apps import apps
 from django.db import Error as DatabaseError
@@ -21,42 +23,56 @@ from orchestrator.outbound.errors import PollError
 from orchestrator.text.strings import make_storable
 from orchestrator.times.notation import format_duration
 from robots.models import MaintenancePeriod
-from triggers.polling.models import PollState
+from triggers.polling.models import Polled, PollState
 from worker.backoff import back_off
 
 logger = logging.getLogger(__name__)
 
-LEASE = timedelta(seconds=15)
-OVERRUN = timedelta(minutes=10)
-# The tick comes each second, so without it a poll would be a second late each time.
-SLACK = timedelta(seconds=0.5)
-LONGEST_BACK_OFF = timedelta(minutes=5)
-# A few wrong logins in a row lock many an account.
-LOGIN_BACK_OFF = (timedelta(minutes=1), timedelta(hours=2))
-# A thread that hangs on a dead share cannot be ended, and must not use up the others.
-MAX_STUCK = 2
+LEASE_DURATION = timedelta(seconds=15)
+# A poll that has stored nothing for this long loses its lease.
+PROGRESS_TIMEOUT = timedelta(minutes=10)
+# Polls are sent by a tick that comes once a second. A poll is made due a little early,
+# because it would otherwise just miss its tick and be one second late each time.
+TICK_MARGIN = timedelta(seconds=0.5)
 
-_under_way: list[str] = []
+MIN_BACK_OFF = timedelta(seconds=2)
+MAX_BACK_OFF = timedelta(minutes=5)
+# A failed login backs off for longer, because many servers lock an account after a few of them.
+MIN_LOGIN_BACK_OFF = timedelta(minutes=1)
+MAX_LOGIN_BACK_OFF = timedelta(hours=2)
+
+# A thread that hangs on a dead share cannot be ended. Without a limit, one subject could use up all threads.
+MAX_THREADS_PER_SUBJECT = 2
+MAX_ERROR_LENGTH = 1000
+
+# This has the key of the subject once for each poll that is running in this process.
+_running: list[str] = []
 
 
 class LeaseLost(Exception):
-    """Another poller has taken over."""
+    """The lease has expired, and another poll has taken it."""
 
 
 class Poll:
-    """One poll, as the code that does it sees it."""
+    """One running poll. It is passed to the function that `Polled.poller` names."""
 
-    def __init__(self, poll: PollState, *, scans: bool) -> None:
-        self.scans = scans  # for what is new; otherwise it only follows up
-        self.started_at = self.progress_at = timezone.now()
-        self.again_at: datetime | None = None  # sooner than the interval
+    def __init__(self, state: PollState, *, scans: bool) -> None:
+        # True if the poll looks for what is new. False if it is only a follow-up.
+        self.scans = scans
+        # How many polls in a row have failed before this one.
+        self.failures = state.failures
+        self.started_at = timezone.now()
+        self.progress_at = self.started_at
+        # The poller sets this if it wants the next poll before the usual interval is over.
+        self.again_at: datetime | None = None
+        # The poller sets this if no trigger was active. Such a poll does not count as a good one.
         self.was_idle = False
-        self.failures = poll.failures  # of the polls before it, in a row
-        self.row = PollState.objects.filter(pk=poll.pk, lease=poll.lease)
+        # This matches nothing once another poll has taken the lease.
+        self.row = PollState.objects.filter(pk=state.pk, lease=state.lease)
 
     @contextmanager
     def storing(self) -> Iterator[None]:
-        """A transaction that happens only while the lease is still this poller's."""
+        """Opens a transaction for the poll's writes. Raises LeaseLost if another poll has the lease."""
         with transaction.atomic():
             if not self.renew():
                 raise LeaseLost
@@ -64,10 +80,17 @@ class Poll:
             yield
 
     def renew(self) -> bool:
-        return bool(self.row.update(leased_until=timezone.now() + LEASE))
+        """Extends the lease. Returns False if another poll has taken it."""
+        return bool(self.row.update(leased_until=timezone.now() + LEASE_DURATION))
+
+    def poll_again_by(self, at: datetime) -> None:
+        """Asks for the next poll to be no later than this time."""
+        if self.again_at is None or at < self.again_at:
+            self.again_at = at
 
 
 def due() -> QuerySet[PollState]:
+    """The states whose poll or follow-up is due, and whose lease is free."""
     now = timezone.now()
     if MaintenancePeriod.objects.on_whole_server(now).exists():
         return PollState.objects.none()
@@ -75,98 +98,149 @@ def due() -> QuerySet[PollState]:
     return PollState.objects.filter(is_free, Q(due_at__lte=now) | Q(follow_up_at__lte=now))
 
 
-def _subject_of(poll: PollState) -> Any:
-    label, _, key = poll.subject.partition(":")
-    return apps.get_model(label)._default_manager.filter(pk=key).first()
-
-
 def run(subject_key: str) -> None:
-    lease = uuid.uuid4().hex
-    if _under_way.count(subject_key) >= MAX_STUCK:
+    """Polls the subject, if it is due and the lease can be taken."""
+    if _running.count(subject_key) >= MAX_THREADS_PER_SUBJECT:
         return
-    if not due().filter(pk=subject_key).update(lease=lease, leased_until=timezone.now() + LEASE):
+    state = _take_lease(subject_key)
+    if state is None:
         return
-    poll = PollState.objects.get(pk=subject_key)
-    visit = Poll(poll, scans=poll.due_at <= timezone.now())
-    if (subject := _subject_of(poll)) is None:
-        visit.row.delete()
+    poll = Poll(state, scans=state.due_at <= timezone.now())
+    subject = _fetch_subject(state)
+    if subject is None:
+        poll.row.delete()
         return
+
     error = None
     try:
-        with _kept_alive(visit, subject, poll):
-            import_string(subject.poller)(subject, visit)
+        with _renewing_lease(poll, subject, state):
+            poller = import_string(subject.poller)
+            poller(subject, poll)
     except LeaseLost:
         return
     except OUTAGE_ERRORS:
         raise
-    except PollError as refusal:
-        error = refusal
-        error.__traceback__ = error.__context__ = None  # It refers to itself, and would keep a refused page in memory.
-    except Exception as fault:
-        logger.exception("The poll of %s raised", subject_key)
-        error = PollError(f"The poll failed with {type(fault).__name__}. The server's log has more.")
-    _finish(poll, visit, error)
+    except PollError as poll_error:
+        error = poll_error
+        # The traceback refers to this frame, and the frame to the error. That cycle would keep
+        # everything that the poll has read in memory, such as a page that was too large.
+        error.__traceback__ = None
+        error.__context__ = None
+    except Exception as unexpected:
+        logger.exception("The poll of %s raised an exception", subject_key)
+        error = PollError(f"The poll failed with {type(unexpected).__name__}. See the server's log for details.")
+    _finish(poll, state, error)
+
+
+def _take_lease(subject_key: str) -> PollState | None:
+    leased_until = timezone.now() + LEASE_DURATION
+    if not due().filter(pk=subject_key).update(lease=uuid.uuid4().hex, leased_until=leased_until):
+        return None
+    return PollState.objects.get(pk=subject_key)
+
+
+def _fetch_subject(state: PollState) -> Polled | None:
+    """Returns None if the subject has been deleted."""
+    label, _, pk = state.subject.partition(":")
+    model: type[Polled] = apps.get_model(label)
+    return model._default_manager.filter(pk=pk).first()
 
 
 @contextmanager
-def _kept_alive(visit: Poll, subject: Any, poll: PollState) -> Iterator[None]:
-    over = threading.Event()
+def _renewing_lease(poll: Poll, subject: Polled, state: PollState) -> Iterator[None]:
+    """Renews the lease from a second thread, for as long as the poll makes progress."""
+    stop = threading.Event()
 
-    def renew() -> None:
-        while not over.wait(LEASE.total_seconds() / 4):
+    def renew_until_stopped() -> None:
+        while not stop.wait(LEASE_DURATION.total_seconds() / 4):
             with suppress(DatabaseError):
-                if timezone.now() - visit.progress_at < OVERRUN:
-                    visit.renew()
-                else:  # Its lease runs out, and `storing` keeps it from writing if it ever wakes.
-                    _report(poll, subject, f"The poll got nowhere for {format_duration(OVERRUN)}, and is given up.")
-                    over.set()
+                if timezone.now() - poll.progress_at < PROGRESS_TIMEOUT:
+                    poll.renew()
+                else:
+                    # The lease now expires, and another poll takes it.
+                    # If this one ever goes on after that, `storing` does not let it write.
+                    timeout = format_duration(PROGRESS_TIMEOUT)
+                    _report_error(subject, state, f"The poll made no progress for {timeout}, and was given up.")
+                    stop.set()
             connection.close()
 
-    threading.Thread(target=renew, name="lease", daemon=True).start()
-    _under_way.append(poll.pk)
+    threading.Thread(target=renew_until_stopped, name="lease", daemon=True).start()
+    _running.append(state.pk)
     try:
         yield
     finally:
-        _under_way.remove(poll.pk)
-        over.set()
-
-
-def _report(poll: PollState, subject: Any, message: str) -> None:
-    PollState.objects.filter(pk=poll.pk).update(last_error=message)
-    title = f"{str(subject._meta.verbose_name).capitalize()} {subject.name} cannot be polled"
-    notify = subject.notify.all() if hasattr(subject, "notify") else ()
-    alerts.started(poll.alert_key, subject.folder_id, title, message, link=subject.get_absolute_url(), notify=notify)
-
-
-def _delay(subject: Any, failures: int, error: PollError) -> timedelta:
-    first, longest = LOGIN_BACK_OFF if error.is_login else (timedelta(seconds=2), LONGEST_BACK_OFF)
-    delay = back_off(failures + 1, first, longest) if subject.backs_off and error.backs_off else timedelta()
-    return max(subject.poll_every, delay, error.retry_after or delay)
+        _running.remove(state.pk)
+        stop.set()
 
 
 @transaction.atomic
-def _finish(poll: PollState, visit: Poll, error: PollError | None) -> None:
+def _finish(poll: Poll, state: PollState, error: PollError | None) -> None:
+    """Stores the result, plans the next poll and frees the lease. `state` is the row from before the poll."""
     now = timezone.now()
-    # Read again, since a new interval applies from the poll that is under way.
-    if not visit.renew() or (subject := _subject_of(poll)) is None:
+    if not poll.renew():
         return
-    next_due = poll.due_at
+    # The subject is fetched again, so that an interval that was edited during the poll applies at once.
+    subject = _fetch_subject(state)
+    if subject is None:
+        return
+
     if error:
-        next_due = now + _delay(subject, poll.failures, error) - (SLACK if not error.retry_after else timedelta())
-        visit.row.update(failures=F("failures") + 1)
-        _report(poll, subject, make_storable(str(error))[:1000])
+        next_due = now + _delay_after_error(subject, error, state.failures + 1)
+        next_follow_up = None
+        poll.row.update(failures=F("failures") + 1)
+        _report_error(subject, state, make_storable(str(error))[:MAX_ERROR_LENGTH])
     else:
-        if visit.scans:
-            next_due = min(filter(None, [visit.started_at + subject.poll_every - SLACK, visit.again_at]))
-        if visit.was_idle:
-            visit.row.update(failures=0, last_error="")
-            alerts.forget(poll.alert_key)
-        elif visit.scans:
-            visit.row.update(failures=0, last_error="", last_good_at=now)
-            alerts.ended(poll.alert_key)
-    # Whatever was asked for during the poll still stands.
-    visit.row.update(
-        due_at=Case(When(due_at=poll.due_at, then=Value(next_due)), default=F("due_at")),
-        follow_up_at=None if error else Case(When(follow_up_at__gt=visit.started_at, then=F("follow_up_at"))),
+        next_due = _next_due_after_success(poll, subject, state)
+        # A follow-up that was asked for during the poll is kept.
+        next_follow_up = Case(When(follow_up_at__gt=poll.started_at, then=F("follow_up_at")))
+        _clear_error(poll, state, now)
+
+    poll.row.update(
+        # If `due_at` has changed, an edit during the poll has asked for another poll. That time is kept.
+        due_at=Case(When(due_at=state.due_at, then=Value(next_due)), default=F("due_at")),
+        follow_up_at=next_follow_up,
         leased_until=None,
     )
+
+
+def _next_due_after_success(poll: Poll, subject: Polled, state: PollState) -> datetime:
+    if not poll.scans:
+        return state.due_at
+    after_interval = poll.started_at + subject.poll_every - TICK_MARGIN
+    return min(after_interval, poll.again_at or after_interval)
+
+
+def _delay_after_error(subject: Polled, error: PollError, failures: int) -> timedelta:
+    delay = subject.poll_every
+    if subject.backs_off and error.backs_off:
+        if error.is_login:
+            delay = max(delay, back_off(failures, MIN_LOGIN_BACK_OFF, MAX_LOGIN_BACK_OFF))
+        else:
+            delay = max(delay, back_off(failures, MIN_BACK_OFF, MAX_BACK_OFF))
+    if error.retry_after:
+        # No margin is subtracted, because the other system must not be asked earlier than it has said.
+        return max(delay, error.retry_after)
+    return delay - TICK_MARGIN
+
+
+def _report_error(subject: Polled, state: PollState, message: str) -> None:
+    PollState.objects.filter(pk=state.pk).update(last_error=message)
+    noun = str(subject._meta.verbose_name).capitalize()
+    alerts.started(
+        state.alert_key,
+        subject.folder_id,
+        f"{noun} {subject.name} cannot be polled",
+        message,
+        link=subject.get_absolute_url(),
+        notify=subject.alert_channels(),
+    )
+
+
+def _clear_error(poll: Poll, state: PollState, now: datetime) -> None:
+    if poll.was_idle:
+        # An idle poll does not show that the cause is fixed, so the alert is closed without a message.
+        poll.row.update(failures=0, last_error="")
+        alerts.forget(state.alert_key)
+    elif poll.scans:
+        poll.row.update(failures=0, last_error="", last_good_at=now)
+        alerts.ended(state.alert_key)

@@ -1,3 +1,5 @@
+"""The settings of a queue trigger."""
+
 from django.core.validators import MinValueValidator
 from django.db import models
 
@@ -8,18 +10,28 @@ from triggers.engine.models import Trigger
 
 class QueueTrigger(Trigger):
     queue = models.ForeignKey(Queue, models.PROTECT, related_name="watchers", help_text="The queue to watch.")
-    queue_tags = ListField("item tags", help_text="Count, and hand out, only items that carry all of these.")
+    queue_tags = ListField(
+        "item tags", help_text="Only items that have all these tags are counted and given to its jobs."
+    )
     min_items = models.PositiveIntegerField(
-        "start at", default=1, validators=[MinValueValidator(1)], help_text="At least this many available items."
+        "start at",
+        default=1,
+        validators=[MinValueValidator(1)],
+        help_text="A job starts when at least this many items are available.",
     )
     items_per_job = models.PositiveIntegerField(
         null=True,
         blank=True,
         validators=[MinValueValidator(1)],
-        help_text="One more job for each further this many items, up to the jobs at once under Robots.",
+        help_text=(
+            "Start one more job each time the backlog grows by this many items. "
+            "The limit is 'Jobs at once' on the Robots tab."
+        ),
     )
     max_wait = DurationField(
-        null=True, blank=True, help_text="Start with fewer once the oldest has waited this long: 30m."
+        null=True,
+        blank=True,
+        help_text="Start a job with fewer items when the oldest item has waited this long, such as 30m.",
     )
     item_status = models.CharField(
         "the first item",
@@ -31,11 +43,20 @@ class QueueTrigger(Trigger):
         default=ItemStatus.NEW.value,
     )
     complete_when_empty = models.BooleanField(
-        default=False, help_text="Once it has started it works the queue off, and then it is completed."
+        default=False,
+        help_text="After its first job, the trigger goes on until the queue is empty. Then it is completed.",
     )
 
     sections = {
-        "queue": ("queue", "queue_tags", "min_items", "items_per_job", "max_wait", "item_status", "complete_when_empty")
+        "queue": (
+            "queue",
+            "queue_tags",
+            "min_items",
+            "items_per_job",
+            "max_wait",
+            "item_status",
+            "complete_when_empty",
+        )
     }
 
     class Meta:

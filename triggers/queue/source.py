@@ -1,7 +1,6 @@
-"""Keeps as many jobs going as a queue's backlog asks for."""
+"""The source of queue triggers. It keeps as many jobs running as the queue's backlog needs."""
 
 from datetime import datetime
-from typing import Any
 
 from django.dispatch import receiver
 
@@ -14,15 +13,12 @@ from queues.signals import items_added
 from queues.taking import ReadyItems
 from robots.models import Job
 from triggers.engine import evaluation, sources
-from triggers.engine.events import Event
+from triggers.engine.events import MAX_TITLE, Event
 from triggers.engine.shapes import LevelSource
 from triggers.queue.models import QueueTrigger
 
-MAX_JOBS = 500  # for a trigger with no cap
-
-
-def line_of(trigger: QueueTrigger) -> ReadyItems:
-    return ReadyItems(trigger.queue_id, trigger.queue_tags)
+# This limit applies to a trigger that sets none of its own.
+MAX_JOBS = 500
 
 
 @sources.register
@@ -34,68 +30,99 @@ class QueueSource(LevelSource[QueueTrigger]):
     position = 20
 
     def describe(self, trigger: QueueTrigger) -> str:
-        tagged = f" tagged {', '.join(trigger.queue_tags)}" if trigger.queue_tags else ""
-        more = f", one more job for each {trigger.items_per_job} more" if trigger.items_per_job else ""
-        wait = f", or after {format_duration(trigger.max_wait)}" if trigger.max_wait else ""
-        return f"When {trigger.queue} has {pluralize(trigger.min_items, 'item')}{tagged}{wait}{more}"
+        text = f"When {trigger.queue} has {pluralize(trigger.min_items, 'item')}"
+        if trigger.queue_tags:
+            text += f" tagged {', '.join(trigger.queue_tags)}"
+        if trigger.max_wait:
+            text += f", or after {format_duration(trigger.max_wait)}"
+        if trigger.items_per_job:
+            text += f", one more job for each {trigger.items_per_job} more"
+        return text
 
     def signature(self, trigger: QueueTrigger) -> object:
         return [trigger.queue_id, trigger.queue_tags, trigger.complete_when_empty]
 
     def jobs_wanted(self, trigger: QueueTrigger, now: datetime, active_jobs: int) -> int:
-        line, cap = line_of(trigger), trigger.max_concurrent or MAX_JOBS
-        if active_jobs >= cap:
-            return cap
-        available = line.count(up_to=trigger.min_items + (trigger.items_per_job or 0) * (cap - 1))
+        items = _ready_items(trigger)
+        max_jobs = trigger.max_concurrent or MAX_JOBS
+        if active_jobs >= max_jobs:
+            return max_jobs
+        # More items than this would start no more jobs, so a long queue is not counted to its end.
+        enough_for_max_jobs = trigger.min_items + (trigger.items_per_job or 0) * (max_jobs - 1)
+        available = items.count(up_to=enough_for_max_jobs)
+
         if available >= trigger.min_items:
-            wanted = 1 + (available - trigger.min_items) // trigger.items_per_job if trigger.items_per_job else 1
+            wanted = 1
+            if trigger.items_per_job:
+                wanted += (available - trigger.min_items) // trigger.items_per_job
+            # Each new job must have at least one item to take.
             return min(wanted, active_jobs + available)
+
         if trigger.complete_when_empty and trigger.totals.last_run:
-            trigger.timer.set_exhausted(not active_jobs and not line.has_unfinished())
-            return min(available, 1)
-        if available and trigger.max_wait and (since := line.waiting_since()):
-            if since + trigger.max_wait <= now:
-                return 1
-            trigger.timer.set_due(since + trigger.max_wait)
+            # After its first job, this trigger ignores `min_items` and empties the queue.
+            trigger.timer.set_exhausted(not active_jobs and not items.has_unfinished())
+            return 1 if available else 0
+
+        if available and trigger.max_wait:
+            waiting_since = items.waiting_since()
+            if waiting_since:
+                start_at = waiting_since + trigger.max_wait
+                if start_at <= now:
+                    return 1
+                trigger.timer.set_due(start_at)
         return 0
 
     def why_idle(self, trigger: QueueTrigger) -> str:
-        available = line_of(trigger).count(up_to=trigger.min_items)
+        available = _ready_items(trigger).count(up_to=trigger.min_items)
         if available >= trigger.min_items:
-            return f"The queue {trigger.queue} has work for it."
-        return f"{trigger.queue} has {pluralize(available, 'available item')}, and it starts at {trigger.min_items}."
+            return f"The queue {trigger.queue} has enough items to start a job."
+        return (
+            f"The queue {trigger.queue} has {pluralize(available, 'available item')}. "
+            f"A job starts when it has {trigger.min_items}."
+        )
 
     def made_no_progress(self, trigger: QueueTrigger, job: Job) -> bool:
-        """A job that found the queue empty is no sign of a broken script."""
-        took_nothing = not job.attempts.exists() and not job.items.exists()
-        return took_nothing and bool(line_of(trigger).count(up_to=1))
+        if job.attempts.exists() or job.items.exists():
+            return False
+        # If the queue is empty, a job that took no item is not a sign of a broken script.
+        return _ready_items(trigger).count(up_to=1) > 0
 
     def prepare_job(self, trigger: QueueTrigger, job: Job) -> None:
         job.process_spec["item_tags"] = {str(trigger.queue_id): trigger.queue_tags}
         if trigger.item_status == ItemStatus.IN_PROGRESS:
-            # The queue decides whether an item is tried again. A repeated job would go round that.
-            job.retries, job.safe_to_repeat = 0, False
+            # The queue decides whether an item is tried again. A repeat of the job would bypass that decision.
+            job.retries = 0
+            job.safe_to_repeat = False
 
     def on_job_created(self, trigger: QueueTrigger, job: Job, events: list[Event]) -> str | None:
-        takes = trigger.item_status == ItemStatus.IN_PROGRESS and not job.is_test
-        item = line_of(trigger).take(job.pk, settles_by_exit_code=True) if takes else line_of(trigger).first()
+        items = _ready_items(trigger)
+        takes_item = trigger.item_status == ItemStatus.IN_PROGRESS and not job.is_test
+        item = items.take(job.pk, settles_by_exit_code=True) if takes_item else items.first()
         for event in events:
-            _show(item, trigger, event)
-        if takes and item is None:
+            _copy_item_to_event(trigger, item, event)
+        if takes_item and item is None:
             return "Another job took the last item first."
         return None
 
 
-def _show(item: Item | None, trigger: QueueTrigger, event: Event) -> None:
-    shown = as_plain_json(serializing.shown([item])[0]) if item else None
-    title = item.reference[:300] if item and item.status == ItemStatus.IN_PROGRESS else ""
-    data = {"queue": trigger.queue.name, "item": shown}
+def _ready_items(trigger: QueueTrigger) -> ReadyItems:
+    return ReadyItems(trigger.queue_id, trigger.queue_tags)
+
+
+def _copy_item_to_event(trigger: QueueTrigger, item: Item | None, event: Event) -> None:
+    """The script reads its first item, and that item's files, from the event."""
+    item_data = as_plain_json(serializing.shown([item])[0]) if item else None
+    title = ""
+    if item and item.status == ItemStatus.IN_PROGRESS:
+        title = item.reference[:MAX_TITLE]
+    data = {"queue": trigger.queue.name, "item": item_data}
     Event.objects.filter(pk=event.pk).update(data=data, title=title)
+    # An event that is retried or replayed still has the files of its earlier item.
     event.files.all().delete()
     if item and item.has_files:
         event.share_files(item.files.order_by("pk"))
 
 
 @receiver(items_added)
-def wake_watchers(queue_id: int, **_: Any) -> None:
+def wake_queue_triggers(queue_id: int, **kwargs: object) -> None:
     evaluation.request_evaluation(QueueTrigger.objects.filter(queue=queue_id))

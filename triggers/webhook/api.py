@@ -1,4 +1,4 @@
-"""The route that only a webhook has."""
+"""The API route that replaces a webhook's secret."""
 
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
@@ -8,7 +8,7 @@ from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.api.requests import Json
 from triggers.routes.triggers import fetch_trigger
-from triggers.webhook import actions as webhook_actions
+from triggers.webhook import actions
 from triggers.webhook.models import WebhookTrigger
 
 router = Router(tags=["triggers"])
@@ -16,8 +16,9 @@ router = Router(tags=["triggers"])
 
 @router.post("/triggers/{name}/secret")
 def new_secret(request: HttpRequest, name: str) -> Json:
-    """Gives a webhook a new secret, and shows it this once."""
-    if not isinstance(trigger := fetch_trigger(request, name, Role.EDITOR), WebhookTrigger):
+    """Gives a webhook a new secret. The secret is shown only in this response."""
+    trigger = fetch_trigger(request, name, Role.EDITOR)
+    if not isinstance(trigger, WebhookTrigger):
         raise ValidationError("Only a webhook has a secret.", code="conflict")
-    webhook_actions.new_secret(trigger, caller_of(request))
+    actions.new_secret(trigger, caller_of(request))
     return {"secret": trigger.secret}

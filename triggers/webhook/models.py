@@ -1,3 +1,5 @@
+"""The settings of a webhook trigger."""
+
 import base64
 import secrets
 
@@ -7,18 +9,18 @@ from django.db import models
 from orchestrator.vault.fields import SecretField
 from triggers.engine.conditions import WithConditions
 from triggers.engine.models import Trigger
-from triggers.webhook.signatures import STANDARD_PREFIX, standard_key
+from triggers.webhook.signatures import STANDARD_PREFIX, is_standard_secret
 
 
 class Scheme(models.TextChoices):
-    BEARER = "bearer", "As a bearer token"
-    STANDARD = "standard", "By a Standard Webhooks signature"
-    GITHUB = "github", "By a GitHub signature"
+    BEARER = "bearer", "Bearer token"
+    STANDARD = "standard", "Standard Webhooks signature"
+    GITHUB = "github", "GitHub signature"
 
 
 class WebhookTrigger(Trigger, WithConditions):
-    scheme = models.CharField("the sender proves it", max_length=10, choices=Scheme, default=Scheme.BEARER)
-    secret = SecretField(blank=True, help_text="Left empty, one is made and shown once.")
+    scheme = models.CharField("authentication", max_length=10, choices=Scheme, default=Scheme.BEARER)
+    secret = SecretField(blank=True, help_text="If you leave it empty, a secret is generated and shown once.")
 
     sections = {"webhook": ("scheme", "secret", "where", "match")}
     carries_data = True
@@ -26,17 +28,14 @@ class WebhookTrigger(Trigger, WithConditions):
     class Meta:
         verbose_name = "trigger"
 
-    def make_secret(self) -> None:
+    def generate_secret(self) -> None:
         self.secret = STANDARD_PREFIX + base64.b64encode(secrets.token_bytes(24)).decode()
         self.shown_once["webhook.secret"] = self.secret
 
     def clean(self) -> None:
         super().clean()
         if not self.secret:
-            self.make_secret()
-        try:
-            is_usable = self.scheme != Scheme.STANDARD or bool(standard_key(self.secret))
-        except ValueError:
-            is_usable = False
-        if not is_usable:
-            raise ValidationError({"secret": f"A Standard Webhooks secret is {STANDARD_PREFIX} and then base64."})
+            self.generate_secret()
+        if self.scheme == Scheme.STANDARD and not is_standard_secret(self.secret):
+            message = f"A Standard Webhooks secret must be {STANDARD_PREFIX} followed by base64."
+            raise ValidationError({"secret": message})

@@ -1,4 +1,7 @@
-"""Whether a request comes from somebody who knows the secret. The body is checked as it was received."""
+"""Checks that a request comes from a sender who knows the secret.
+
+A signature is checked against the exact bytes of the body, before they are parsed.
+"""
 
 import base64
 import hmac
@@ -6,35 +9,62 @@ import time
 from collections.abc import Mapping
 
 STANDARD_PREFIX = "whsec_"
-TOLERANCE = 300  # seconds, against the replay of a recorded request
+# A signed timestamp may differ this many seconds from now. This stops a recorded request from being sent later.
+MAX_TIMESTAMP_DIFFERENCE = 300
+MAX_TIMESTAMP_DIGITS = 12
 
 
-def standard_key(secret: str) -> bytes:
-    """Raises ValueError."""
-    encoded = secret.removeprefix(STANDARD_PREFIX).rstrip("=")
-    return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
-
-
-def _same(given: str, expected: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), expected.encode())
-
-
-def is_genuine(scheme: str, secret: str, headers: Mapping[str, str], body: bytes) -> bool:
+def is_authentic(scheme: str, secret: str, headers: Mapping[str, str], body: bytes) -> bool:
     if scheme == "github":
-        return _same(
-            headers.get("X-Hub-Signature-256", ""), "sha256=" + hmac.digest(secret.encode(), body, "sha256").hex()
-        )
+        return _has_github_signature(secret, headers, body)
     if scheme == "standard":
-        message_id, sent_at = headers.get("webhook-id", ""), headers.get("webhook-timestamp", "")
-        if (
-            not message_id
-            or not sent_at.isdecimal()
-            or len(sent_at) > 12
-            or abs(time.time() - int(sent_at)) > TOLERANCE
-        ):
-            return False
-        signed = f"{message_id}.{sent_at}.".encode("latin-1", "replace") + body
-        expected = "v1," + base64.b64encode(hmac.digest(standard_key(secret), signed, "sha256")).decode()
-        return any(_same(signature, expected) for signature in headers.get("webhook-signature", "").split())
-    kind, _, token = headers.get("Authorization", "").partition(" ")
-    return kind.lower() == "bearer" and _same(token.strip(), secret)
+        return _has_standard_signature(secret, headers, body)
+    return _has_bearer_token(secret, headers)
+
+
+def is_standard_secret(secret: str) -> bool:
+    """Whether the secret can be used with the Standard Webhooks scheme."""
+    try:
+        return bool(_decode_standard_secret(secret))
+    except ValueError:
+        return False
+
+
+def _has_bearer_token(secret: str, headers: Mapping[str, str]) -> bool:
+    auth_scheme, _, token = headers.get("Authorization", "").partition(" ")
+    return auth_scheme.lower() == "bearer" and _constant_time_equal(token.strip(), secret)
+
+
+def _has_github_signature(secret: str, headers: Mapping[str, str], body: bytes) -> bool:
+    expected = "sha256=" + hmac.digest(secret.encode(), body, "sha256").hex()
+    return _constant_time_equal(headers.get("X-Hub-Signature-256", ""), expected)
+
+
+def _has_standard_signature(secret: str, headers: Mapping[str, str], body: bytes) -> bool:
+    message_id = headers.get("webhook-id", "")
+    timestamp = headers.get("webhook-timestamp", "")
+    if not message_id or not _is_recent(timestamp):
+        return False
+    signed_content = f"{message_id}.{timestamp}.".encode("latin-1", "replace") + body
+    digest = hmac.digest(_decode_standard_secret(secret), signed_content, "sha256")
+    expected = "v1," + base64.b64encode(digest).decode()
+    # A sender that is changing its secret signs with both the old and the new one.
+    signatures = headers.get("webhook-signature", "").split()
+    return any(_constant_time_equal(signature, expected) for signature in signatures)
+
+
+def _is_recent(timestamp: str) -> bool:
+    if not timestamp.isdecimal() or len(timestamp) > MAX_TIMESTAMP_DIGITS:
+        return False
+    return abs(time.time() - int(timestamp)) <= MAX_TIMESTAMP_DIFFERENCE
+
+
+def _decode_standard_secret(secret: str) -> bytes:
+    """Raises ValueError if the secret is not base64. The prefix and the padding are optional."""
+    encoded = secret.removeprefix(STANDARD_PREFIX).rstrip("=")
+    padding = "=" * (-len(encoded) % 4)
+    return base64.b64decode(encoded + padding, validate=True)
+
+
+def _constant_time_equal(received: str, expected: str) -> bool:
+    return hmac.compare_digest(received.encode(errors="replace"), expected.encode())

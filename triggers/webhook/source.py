@@ -1,3 +1,5 @@
+"""The source of webhook triggers. Their events are recorded in `triggers.webhook.views`."""
+
 from pydantic import JsonValue
 
 from triggers.engine import sources
@@ -14,7 +16,7 @@ class WebhookSource(PushedSource[WebhookTrigger]):
     position = 50
 
     def describe(self, trigger: WebhookTrigger) -> str:
-        return f"When its webhook is called{trigger.where_in_words()}"
+        return f"When its webhook is called{trigger.describe_conditions()}"
 
     def test_data(self, trigger: WebhookTrigger) -> dict[str, JsonValue]:
         return {"body": {}}

@@ -1,3 +1,5 @@
+"""The address that other systems send a webhook's requests to."""
+
 from django.urls import path
 
 from triggers.webhook.views import receive

@@ -1,12 +1,14 @@
+"""The connector for a read-only query on PostgreSQL or SQLite."""
+
 import math
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import sqlparse
@@ -15,7 +17,14 @@ from django.core.exceptions import ValidationError
 from orchestrator.vault.masking import mask
 from triggers.connector.contract import Connector, PollError, Record
 
-TIMEOUT = 120  # seconds
+# Every process loads the connectors, but few read from them. So psycopg2 is imported where it is used.
+if TYPE_CHECKING:
+    import psycopg2.extensions
+
+URL_PREFIXES = ("postgresql://", "postgres://", "sqlite:///")
+TIMEOUT = 120  # In seconds.
+# SQLite has no statement timeout. The time is checked each time it has run this many instructions.
+SQLITE_CHECK_INTERVAL = 100_000
 
 
 class Sql(Connector):
@@ -26,34 +35,44 @@ class Sql(Connector):
     object_keys = {"query": None, "id_field": "id"}
 
     def check(self) -> None:
-        # Not refused when it is missing, so that an export, which has no secrets, can be applied elsewhere.
-        if self.connection.url and not self.connection.url.startswith(("postgresql://", "postgres://", "sqlite:///")):
-            raise ValidationError({"url": "It must start with postgresql:// or sqlite:///."})
+        # An export has no secrets. An empty URL is accepted, so that an export can be applied on another server.
+        if self.connection.url and not self.connection.url.startswith(URL_PREFIXES):
+            raise ValidationError({"url": "The URL must start with postgresql:// or sqlite:///."})
         for name in self.object_names:
             # A second statement could end the read-only transaction.
             if len(sqlparse.split(str(self.settings_of(name)["query"]))) != 1:
                 raise ValidationError({"object_list": f"{name}: the query must be one statement."})
 
-    def read(self, name: str, since: datetime | None) -> Iterator[tuple[Any, Record]]:
-        settings, url, seen = self.settings_of(name), self.connection.url, set()
+    def read(self, name: str, since: datetime | None) -> Iterator[tuple[object, Record]]:
+        url = self.connection.url
         if not url:
             raise PollError("The connection has no URL.")
-        with (_sqlite if url.startswith("sqlite") else _postgresql)(url) as cursor:
-            cursor.execute(str(settings["query"]).strip().rstrip(";"))
+        settings = self.settings_of(name)
+        query = str(settings["query"]).strip().rstrip(";")
+        id_field = settings["id_field"]
+        seen_ids = set()
+        open_cursor = _sqlite_cursor if url.startswith("sqlite") else _postgresql_cursor
+        with open_cursor(url) as cursor:
+            cursor.execute(query)
             for row in cursor:
-                record = {column[0]: _plain(value) for column, value in zip(cursor.description, row, strict=True)}
-                if (record_id := record.get(settings["id_field"])) in seen:
-                    raise PollError(f"Two rows of {name} have the {settings['id_field']} {record_id}.")
-                seen.add(record_id)
+                # A named cursor of PostgreSQL has a description only after its first row has been fetched.
+                assert cursor.description is not None
+                record = _to_record(cursor.description, row)
+                record_id = record.get(id_field)
+                if record_id in seen_ids:
+                    raise PollError(f"Two rows of {name} have the same {id_field}: {record_id}.")
+                seen_ids.add(record_id)
                 yield record_id, record
 
 
 @contextmanager
-def _sqlite(url: str) -> Iterator[Any]:
-    path, deadline = Path("/", unquote(url.removeprefix("sqlite:///"))), time.monotonic() + TIMEOUT
+def _sqlite_cursor(url: str) -> Iterator[sqlite3.Cursor]:
+    path = Path("/", unquote(url.removeprefix("sqlite:///")))
+    deadline = time.monotonic() + TIMEOUT
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database:
-            database.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
+            database.set_progress_handler(lambda: time.monotonic() > deadline, SQLITE_CHECK_INTERVAL)
+            # ATTACH could open or create another file, and `mode=ro` would not apply to that one.
             database.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
             yield database.cursor()
     except sqlite3.Error as error:
@@ -61,33 +80,50 @@ def _sqlite(url: str) -> Iterator[Any]:
 
 
 @contextmanager
-def _postgresql(url: str) -> Iterator[Any]:
+def _postgresql_cursor(url: str) -> Iterator["psycopg2.extensions.cursor"]:
     import psycopg2
 
     try:
-        psycopg2.extensions.parse_dsn(url)
-    except psycopg2.Error:  # Its message would quote the password.
+        password = psycopg2.extensions.parse_dsn(url).get("password")
+    except psycopg2.Error:
+        # The library's message is not shown, because it would quote the password.
         raise PollError("The URL cannot be read. In a password, write # % / ? as %23 %25 %2F %3F.") from None
     try:
         with closing(psycopg2.connect(url, connect_timeout=10, keepalives_idle=30)) as database:
             database.set_session(readonly=True)
             database.cursor().execute(f"SET statement_timeout = {TIMEOUT * 1000}; SET TIME ZONE 'UTC'")
-            yield database.cursor("records")  # A named cursor keeps the rows on the server until they are read.
+            # A named cursor keeps the rows on the server until they are read.
+            yield database.cursor("records")
     except psycopg2.Error as error:
-        message = " ".join(str(error.diag.message_primary or error).split())
-        message = mask(message, url, psycopg2.extensions.parse_dsn(url).get("password"))
+        one_line = " ".join(str(error.diag.message_primary or error).split())
+        message = mask(one_line, url, password)
         raise PollError(message, is_login="authentication failed" in message) from None
 
 
-def _plain(value: Any) -> Any:
+def _to_record(columns: Sequence[Any], row: Sequence[object]) -> Record:
+    """`columns` is the description of a DB-API cursor, in which each column starts with its name."""
+    return {column[0]: _to_json(value) for column, value in zip(columns, row, strict=True)}
+
+
+def _to_json(value: object) -> object:
+    """Converts a column's value to one that the server's JSON encoder accepts."""
     if isinstance(value, float | Decimal) and not math.isfinite(value):
         return str(value)
-    if isinstance(value, Decimal):  # A number where JSON can hold it exactly.
-        return (
-            int(value) if value == int(value) else float(value) if Decimal(str(float(value))) == value else str(value)
-        )
+    if isinstance(value, Decimal):
+        return _decimal_to_json(value)
     if isinstance(value, bytes | memoryview):
         return bytes(value).hex()
     if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return value if value is None or isinstance(value, str | int | float | dict | datetime) else str(value)
+        return [_to_json(element) for element in value]
+    if value is None or isinstance(value, str | int | float | dict | datetime):
+        return value
+    return str(value)
+
+
+def _decimal_to_json(value: Decimal) -> int | float | str:
+    """Returns a number if that loses no digits, and otherwise text."""
+    if value == int(value):
+        return int(value)
+    if Decimal(str(float(value))) == value:
+        return float(value)
+    return str(value)

@@ -1,4 +1,4 @@
-"""Fetches a page for a connection. Its credentials go to its own host and no other."""
+"""Fetches pages over HTTP for a connection. The connection's credentials are sent only to its own host."""
 
 import base64
 import time
@@ -6,95 +6,115 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from email.utils import parsedate_to_datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import httpx
 from django.utils import timezone
 
 from orchestrator.outbound import http
-from triggers.connector.contract import PollError
+from triggers.connector.contract import ConnectionSettings, PollError
 
-MAX_PAGE = 50 * 2**20
+MAX_PAGE_SIZE = 50 * 2**20
 MAX_REDIRECTS = 5
-LONGEST_PAGE = 120  # seconds, against a server that answers a byte at a time
-LONGEST_WAIT = timedelta(days=1)
+# This is in seconds, for a whole page. It stops a server that answers one byte at a time.
+PAGE_TIMEOUT = 120
+MAX_RETRY_AFTER = timedelta(days=1)
 
 
 class Page(NamedTuple):
-    url: httpx.URL
+    url: httpx.URL  # The address after any redirects.
     content: bytes
-    next_link: str
-    is_empty: bool
+    next_link: str  # It comes from the Link header, and may be empty.
+    is_empty: bool  # True if the status was 204 No Content.
 
 
-class Web:
-    def __init__(self, connection: Any, client: httpx.Client, home: str) -> None:
-        self.connection, self.client, self.home = connection, client, httpx.URL(home)
-
-    def _credentials(self, url: httpx.URL) -> dict[str, str]:
-        connection, home = self.connection, self.home
-        is_upgrade = (home.scheme, url.scheme, home.port, url.port) == ("http", "https", None, None)
-        if url.host != home.host or not (is_upgrade or (url.scheme, url.port) == (home.scheme, home.port)):
-            return {}
-        if connection.auth == "basic":
-            return {
-                "Authorization": "Basic "
-                + base64.b64encode(f"{connection.login}:{connection.password}".encode()).decode()
-            }
-        if connection.auth == "header":
-            return {connection.header: connection.password.strip()}
-        token = connection.access_token() if connection.auth == "oauth" else connection.password.strip()
-        return {"Authorization": f"Bearer {token}"} if connection.auth != "none" else {}
+class WebClient:
+    def __init__(self, connection: ConnectionSettings, client: httpx.Client, base_url: str) -> None:
+        self.connection = connection
+        self.client = client
+        self.base_url = httpx.URL(base_url)
 
     def get(self, url: httpx.URL) -> Page:
+        # Redirects are followed here and not by httpx, so that each address is checked before it gets credentials.
         for _ in range(MAX_REDIRECTS):
             self.client.cookies.clear()
-            with self.client.stream("GET", url, headers=self._credentials(url)) as response:
+            headers = self._auth_headers() if self._is_own_host(url) else {}
+            with self.client.stream("GET", url, headers=headers) as response:
                 if not response.has_redirect_location:
-                    self._check(response)
+                    self._check_status(response)
                     return Page(
-                        url,
-                        _content(response),
-                        response.links.get("next", {}).get("url", ""),
-                        response.status_code == httpx.codes.NO_CONTENT,
+                        url=url,
+                        content=_read_content(response),
+                        next_link=response.links.get("next", {}).get("url", ""),
+                        is_empty=response.status_code == httpx.codes.NO_CONTENT,
                     )
                 url = url.join(response.headers["Location"])
         raise PollError(f"{url.host} redirects more than {MAX_REDIRECTS} times.")
 
-    def _check(self, response: httpx.Response) -> None:
-        if response.status_code == httpx.codes.UNAUTHORIZED:
+    def _is_own_host(self, url: httpx.URL) -> bool:
+        base = self.base_url
+        # httpx gives None as the port if it is the scheme's default.
+        if url.host != base.host or url.port != base.port:
+            return False
+        is_upgrade_to_https = base.scheme == "http" and url.scheme == "https" and url.port is None
+        return url.scheme == base.scheme or is_upgrade_to_https
+
+    def _auth_headers(self) -> dict[str, str]:
+        connection = self.connection
+        if connection.auth == "none":
+            return {}
+        if connection.auth == "basic":
+            credentials = base64.b64encode(f"{connection.login}:{connection.password}".encode()).decode()
+            return {"Authorization": f"Basic {credentials}"}
+        if connection.auth == "header":
+            return {connection.header: connection.password.strip()}
+        token = connection.access_token() if connection.auth == "oauth" else connection.password.strip()
+        return {"Authorization": f"Bearer {token}"}
+
+    def _check_status(self, response: httpx.Response) -> None:
+        if response.status_code in (httpx.codes.OK, httpx.codes.NO_CONTENT):
+            return
+        is_unauthorized = response.status_code == httpx.codes.UNAUTHORIZED
+        if is_unauthorized:
             self.connection.forget_access_token()
-        if response.status_code != httpx.codes.OK and response.status_code != httpx.codes.NO_CONTENT:
-            message = f"{response.url.host} answers {response.status_code} {response.reason_phrase}."
-            is_login = response.status_code == httpx.codes.UNAUTHORIZED and self.connection.auth == "basic"
-            raise PollError(
-                message, is_login=is_login, retry_after=_retry_after(response.headers.get("Retry-After", ""))
-            )
-
-
-def _content(response: httpx.Response) -> bytes:
-    content, deadline = bytearray(), time.monotonic() + LONGEST_PAGE
-    for part in response.iter_bytes():
-        content += part
-        if len(content) > MAX_PAGE or time.monotonic() > deadline:
-            raise PollError(f"A page from {response.url.host} is over {MAX_PAGE // 2**20} MB or {LONGEST_PAGE} s.")
-    return bytes(content)
-
-
-def _retry_after(text: str) -> timedelta | None:
-    try:
-        wait = timedelta(seconds=int(text)) if text.isdecimal() else parsedate_to_datetime(text) - timezone.now()
-    except (ValueError, TypeError, OverflowError):
-        return None
-    return min(wait, LONGEST_WAIT)
+        raise PollError(
+            f"{response.url.host} answers {response.status_code} {response.reason_phrase}.",
+            # Only a wrong password can lock an account. A wrong token needs no long back-off.
+            is_login=is_unauthorized and self.connection.auth == "basic",
+            retry_after=_parse_retry_after(response.headers.get("Retry-After", "")),
+        )
 
 
 @contextmanager
-def web(connection: Any, home: str) -> Iterator[Web]:
+def web_client(connection: ConnectionSettings, base_url: str) -> Iterator[WebClient]:
+    """Opens a client. An error of httpx inside the block becomes a PollError."""
     try:
         with http.client() as client:
-            yield Web(connection, client, home)
+            yield WebClient(connection, client, base_url)
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeEncodeError) as error:
-        # Some of the library's messages quote the header or address, which may be the secret.
-        cause = str(error) if isinstance(error, httpx.NetworkError | httpx.RemoteProtocolError) else ""
+        # The text of the other errors may quote a header or the URL, and either can be a secret.
+        is_safe_to_show = isinstance(error, httpx.NetworkError | httpx.RemoteProtocolError)
+        cause = str(error) if is_safe_to_show else ""
         raise PollError(f"{connection.host} cannot be read: {cause or type(error).__name__}.") from None
+
+
+def _read_content(response: httpx.Response) -> bytes:
+    content = bytearray()
+    deadline = time.monotonic() + PAGE_TIMEOUT
+    for chunk in response.iter_bytes():
+        content += chunk
+        if len(content) > MAX_PAGE_SIZE or time.monotonic() > deadline:
+            raise PollError(
+                f"A page from {response.url.host} is over {MAX_PAGE_SIZE // 2**20} MB, "
+                f"or took more than {PAGE_TIMEOUT} seconds to read."
+            )
+    return bytes(content)
+
+
+def _parse_retry_after(header: str) -> timedelta | None:
+    """The header is either a number of seconds or a date."""
+    try:
+        wait = timedelta(seconds=int(header)) if header.isdecimal() else parsedate_to_datetime(header) - timezone.now()
+    except (ValueError, TypeError, OverflowError):
+        return None
+    return min(wait, MAX_RETRY_AFTER)
