@@ -7,7 +7,6 @@ the save is compared with the time at which each mail arrived.
 
 from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import partial
 
 from django.db import transaction
 from django.utils import timezone
@@ -16,6 +15,7 @@ from mailwatch.models import Cursor, Mailbox, MailTrigger, SeenMail, build_epoch
 from mailwatch.parsing.message import parse_received_at
 from mailwatch.protocols.connecting import open_session
 from mailwatch.protocols.session import MailSummary, Session
+from orchestrator.db.commits import after_commit
 from orchestrator.outbound.errors import PollError
 
 # A user is waiting for the save to finish, so the server gets only a few seconds.
@@ -59,7 +59,7 @@ def reset(trigger: MailTrigger, *, include_existing: bool) -> None:
             "baseline_requested_at": baseline_at,
         },
     )
-    transaction.on_commit(partial(_ask_server, trigger.mailbox_id), robust=True)
+    after_commit(_ask_server, trigger.mailbox_id)
 
 
 def is_waiting_for_baseline(cursor: Cursor) -> bool:

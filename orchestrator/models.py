@@ -1,4 +1,4 @@
-"""Django finds an app's models here. Each is defined beside the code that it serves."""
+"""Django looks for an app's models here. Each is defined beside the code that uses it."""
 
 from orchestrator.access.models import Folder, Identity, Membership, UserToken
 from orchestrator.db.blobs import Blob, BlobPart

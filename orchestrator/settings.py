@@ -26,12 +26,16 @@ TIME_ZONE = environment.parsed(
 LOST_AFTER = max(environment.parsed("LOST_AFTER", notation.parse_duration, "60s"), timedelta(seconds=1))
 SPREADSHEET_ENCODING = environment.variable("SPREADSHEET_ENCODING", "windows-1252")
 KEEP = {
-    kind: environment.period(f"KEEP_{kind}", default)
-    for kinds, default in (("LOGS ATTACHMENTS", "90d"), ("JOBS EVENTS ITEMS ALERTS", "400d"), ("AUDIT", "forever"))
-    for kind in kinds.split()
+    "LOGS": environment.period("KEEP_LOGS", "90d"),
+    "ATTACHMENTS": environment.period("KEEP_ATTACHMENTS", "90d"),
+    "JOBS": environment.period("KEEP_JOBS", "400d"),
+    "EVENTS": environment.period("KEEP_EVENTS", "400d"),
+    "ITEMS": environment.period("KEEP_ITEMS", "400d"),
+    "ALERTS": environment.period("KEEP_ALERTS", "400d"),
+    "AUDIT": environment.period("KEEP_AUDIT", "forever"),
 }
 
-# Lazy, so that a command that needs no key makes no home.
+# The key is read lazily, so that a command that needs none does not create the home directory.
 SECRET_KEY = lazy(keys.signing_key, str)()
 DEBUG = False
 
@@ -50,7 +54,7 @@ INSTALLED_APPS = [
     "axes",
 ]
 
-# What the base needs of the apps above it.
+# This package cannot import the apps above it, so it finds their code through these dotted paths.
 API_ROUTERS = [
     "robots.api.router",
     "queues.api.router",
@@ -62,7 +66,7 @@ TOKEN_READERS = {"usr": "orchestrator.access.tokens.user_caller", "job": "robots
 OPENING_HOURS_READER = "triggers.engine.jobs.why_closed"
 HOME_PAGE = "operations.console.dashboard.dashboard"
 TASK_MODULES = ["orchestrator.incidents.tasks", "robots.tasks", "queues.tasks", "triggers.tasks", "operations.tasks"]
-# What beat sends, with the seconds between.
+# The tasks that beat sends to the clock service, each with its interval in seconds.
 TICKS = {
     "triggers.tick": 1,
     "triggers.send_polls": 1,
@@ -106,10 +110,10 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 USE_I18N = False
 FORMAT_MODULE_PATH = "orchestrator.console.formats"
 
-# Served straight from the installed packages, so that there is no collectstatic step to forget.
+# Static files are served from the installed packages, so that there is no collectstatic step to forget.
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
-# The API page's scripts. As an installed app, ninja would cost each process that serves no page 12 MB.
+# The API's page needs ninja's scripts. Listing ninja as an app would add 12 MB to every service.
 STATICFILES_DIRS = [str(distribution("django-ninja").locate_file("ninja/static"))]
 
 MAX_FILE_SIZE = 100 * 2**20
@@ -124,7 +128,8 @@ ALLOWED_HOSTS = [
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
 SECURE_HSTS_SECONDS = 365 * 86400 if SESSION_COOKIE_SECURE else 0
-# The proxy redirects to HTTPS, since local robots and health checks use HTTP. Other host names are not ours to bind.
+# W008: the proxy redirects to HTTPS, because local robots and health checks must be able to use HTTP.
+# W005 and W021: HSTS must not be imposed on subdomains, which may belong to other systems.
 SILENCED_SYSTEM_CHECKS = ["security.W008", "security.W005", "security.W021"]
 TRUSTED_PROXY = environment.variable("TRUSTED_PROXY")
 
@@ -152,7 +157,7 @@ OIDC_ADMIN_GROUP = environment.variable("OIDC_ADMIN_GROUP")
 OIDC_RP_SIGN_ALGO = "RS256"
 OIDC_USE_PKCE = True
 OIDC_TIMEOUT = 10
-# The provider is asked only at login, so this is how long one who has left can stay.
+# The provider is asked only at login. So this is how long somebody who has left the company stays logged in.
 SESSION_COOKIE_AGE = 3600 * (12 if OIDC_ISSUER else 14 * 24)
 if OIDC_ISSUER:
     AUTHENTICATION_BACKENDS.append("orchestrator.access.sso.Backend")
@@ -192,7 +197,7 @@ LOGGING = {
         "django": {"handlers": [], "level": "ERROR"},
         "django.request": {"filters": ["unexpected"]},
         "waitress.queue": {"level": "ERROR"},
-        # Its messages quote parts of a channel's URL, which is a secret.
+        # Apprise's messages quote parts of a channel's URL, which is a secret.
         "apprise": {"propagate": False},
     },
 }

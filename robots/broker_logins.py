@@ -3,12 +3,11 @@
 The functions import `redis_users` only when they need it. That saves 7 MB on a server without Redis.
 """
 
-from functools import partial
 from urllib.parse import urlsplit
 
 from django.conf import settings
-from django.db import transaction
 
+from orchestrator.db.commits import after_commit
 from robots.models import Robot, RobotState, RobotToken
 from worker.protocol.broker import folder_of
 from worker.protocol.robots import BrokerLogin
@@ -48,7 +47,7 @@ def delete_login_on_commit(robot: Robot) -> None:
     if _manages_redis_users():
         from robots import redis_users
 
-        transaction.on_commit(partial(redis_users.delete_user, robot.uid), robust=True)
+        after_commit(redis_users.delete_user, robot.uid)
 
 
 def revoke_token(token: RobotToken) -> None:

@@ -13,6 +13,7 @@ from django.db.models import Count, Max, Min, Q, QuerySet
 from django.utils import timezone
 
 from orchestrator.celery import CLOCK_QUEUE, wake
+from orchestrator.db.commits import after_commit
 from robots.dispatch import Dispatcher, fleet_lock
 from robots.fleet import Fleet
 from robots.models import Job, Status
@@ -60,7 +61,7 @@ def evaluate(trigger_ids: Collection[int]) -> None:
 
 def evaluate_on_commit(trigger_id: int) -> None:
     """Evaluates in this process. That only saves time: if it fails, the next tick does the same."""
-    transaction.on_commit(partial(evaluate, [trigger_id]), robust=True)
+    after_commit(evaluate, [trigger_id])
 
 
 def request_evaluation(triggers: QuerySet[T], *, skip_locked: bool = False) -> None:
@@ -71,7 +72,7 @@ def request_evaluation(triggers: QuerySet[T], *, skip_locked: bool = False) -> N
         if make_due(triggers, skip_locked=skip_locked):
             transaction.on_commit(partial(wake, "triggers.fire", queue=CLOCK_QUEUE, expires=5))
 
-    transaction.on_commit(make_due_and_wake, robust=True)
+    after_commit(make_due_and_wake)
 
 
 def end_job_and_evaluate(

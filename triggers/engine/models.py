@@ -43,14 +43,14 @@ class WhenBusy(models.TextChoices):
     QUEUE = "queue", "Create the job; the first free robot takes it"
     LEAST_LOADED = "least_loaded", "Give it to the robot with the fewest pending jobs"
     WAIT = "wait", "Create it only once a robot is free"
-    SKIP = "skip", "Create none"
+    SKIP = "skip", "Create no job"
 
 
 class Trigger(WithOpeningHours):
-    """What every kind shares. Each kind is a subclass with the fields of its source."""
+    """Each kind of trigger is a subclass, which adds the fields of its source."""
 
     kind = models.CharField(max_length=20, editable=False)
-    tags = ListField(help_text="With commas, to filter the list by.")
+    tags = ListField(help_text="Separate them with commas. The list of triggers can be filtered by tag.")
     enabled = models.BooleanField(default=True)
     process = models.ForeignKey(
         Process, models.PROTECT, null=True, blank=True, related_name="triggers", help_text="What to run."
@@ -61,35 +61,47 @@ class Trigger(WithOpeningHours):
         null=True,
         blank=True,
         related_name="feeders",
-        help_text="Each event becomes an item in it.",
+        help_text="Each event becomes an item in this queue.",
     )
     arguments = models.TextField(
-        blank=True, validators=[MaxLengthValidator(MAX_ARGUMENTS)], help_text="In place of the process's own."
+        blank=True,
+        validators=[MaxLengthValidator(MAX_ARGUMENTS)],
+        help_text="If given, they replace the process's own arguments.",
     )
-    priority = PriorityField(help_text="low, normal, high, or any whole number. Higher goes first.")
+    priority = PriorityField(help_text="low, normal, high, or any whole number. A higher priority starts first.")
     default_item = models.JSONField(
         null=True,
         blank=True,
         validators=[validate_default_item],
-        help_text="An item of which every job gets a read-only copy, in YAML: its reference and its data.",
+        help_text="Every job gets a read-only copy of this item. Give its reference and its data in YAML.",
     )
 
-    robots = models.ManyToManyField(Robot, blank=True, related_name="+", help_text="Empty is any robot of the folder.")
-    group = models.ForeignKey(
-        Group, models.PROTECT, null=True, blank=True, related_name="+", help_text="Or the robots of a group."
+    robots = models.ManyToManyField(
+        Robot, blank=True, related_name="+", help_text="Leave it empty to use any robot of the folder."
     )
-    runtime = models.CharField(max_length=100, blank=True, help_text="Only robots that offer this runtime.")
+    group = models.ForeignKey(
+        Group, models.PROTECT, null=True, blank=True, related_name="+", help_text="Or use the robots of this group."
+    )
+    runtime = models.CharField(max_length=100, blank=True, help_text="Use only robots that offer this runtime.")
     max_concurrent = models.PositiveSmallIntegerField(
-        "jobs at once", default=1, help_text="At most this many running, and this many pending. 0 is no cap."
+        "jobs at once",
+        default=1,
+        help_text="At most this many jobs run, and as many more are pending. 0 means no limit.",
     )
     no_parallel = models.BooleanField(
-        default=False, help_text="Create no job while its process is pending or running there, whoever started it."
+        default=False,
+        help_text="Create no job while its process is pending or running on its robots, whoever started it.",
     )
     when_busy = models.CharField(
-        max_length=15, choices=WhenBusy, default=WhenBusy.QUEUE, help_text="When all its robots are busy or offline."
+        max_length=15,
+        choices=WhenBusy,
+        default=WhenBusy.QUEUE,
+        help_text="What to do when all its robots are busy or offline.",
     )
 
-    max_runs = models.PositiveIntegerField(default=0, help_text="It is completed after this many jobs. 0 is no limit.")
+    max_runs = models.PositiveIntegerField(
+        default=0, help_text="The trigger is completed after this many jobs. 0 means no limit."
+    )
     stop_after = DurationField(
         null=True, blank=True, help_text="Ask the job to stop this long after it was created: 2h."
     )
@@ -111,9 +123,11 @@ class Trigger(WithOpeningHours):
         help_text="Alert when nothing has succeeded by this time, on a day when it was due: 09:30.",
     )
     disable_after_failures = models.PositiveSmallIntegerField(
-        default=0, help_text="Stop firing when this many jobs in a row fail with the same error. 0 is never."
+        default=0, help_text="Stop firing when this many jobs in a row fail with the same error. 0 means never."
     )
-    notify = models.ManyToManyField(Channel, blank=True, related_name="+", help_text="Empty is the folder's channels.")
+    notify = models.ManyToManyField(
+        Channel, blank=True, related_name="+", help_text="Leave it empty to alert the folder's default channels."
+    )
 
     alternatives = (("robots", "group"), ("process", "to_queue"))
     carries_data = False

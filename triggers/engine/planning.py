@@ -2,11 +2,10 @@
 
 import hashlib
 from datetime import datetime, timedelta
-from functools import partial
 
-from django.db import transaction
 from django.utils import timezone
 
+from orchestrator.db.commits import after_commit
 from orchestrator.times.notation import format_datetime
 from robots.models import Job, Status
 from triggers.engine import alerting, failures, state
@@ -43,7 +42,7 @@ def on_saved(trigger: Trigger, by: str) -> None:
     trigger.open_events.exclude(folder=trigger.folder_id).update(folder=trigger.folder_id)
     if trigger.jobs.exists():
         # Jobs are locked before a trigger's state, so they must be updated in a later transaction.
-        transaction.on_commit(partial(_update_jobs, trigger), robust=True)
+        after_commit(_update_jobs, trigger)
 
 
 def before_delete(trigger: Trigger) -> None:

@@ -3,11 +3,11 @@
 import math
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
 
 from django.db import transaction
 from django.utils import timezone
 
+from orchestrator.db.commits import after_commit
 from orchestrator.outbound.errors import PollError
 from triggers.file.listing import FileInfo, Listing, list_directory
 from triggers.file.models import FileTrigger, WatchedDirectory, WatchedFile
@@ -31,7 +31,7 @@ def on_saved(trigger: FileTrigger) -> None:
         directory.save()
     trigger.poll_soon()
     # Listing a share can be slow, so it is done after the transaction.
-    transaction.on_commit(partial(_try_baseline, trigger.pk, now), robust=True)
+    after_commit(_try_baseline, trigger.pk, now)
 
 
 def _start_watching(trigger: FileTrigger, now: datetime) -> WatchedDirectory:
