@@ -4,9 +4,10 @@ from django.urls import include, path
 from django.views.generic import RedirectView
 
 from orchestrator.api.root import api
+from orchestrator.console.site import console_site
 from orchestrator.services.health import healthz
 
-admin.site.discover()  # type: ignore[attr-defined]
+console_site().discover()
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),

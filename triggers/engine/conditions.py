@@ -11,7 +11,7 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from orchestrator.config import documents
-from orchestrator.config.fields import NotationField, one_text
+from orchestrator.config.fields import NotationField, scalar_as_text
 from orchestrator.config.json import parse_json
 
 ORDER_OPERATORS: dict[str, Callable[[int, int], bool]] = {
@@ -179,7 +179,7 @@ class ConditionsField(NotationField, models.JSONField[Any, Any]):
     def read(self, raw: object) -> list[Condition]:
         if isinstance(raw, list):
             return [_clean_condition(entry) for entry in raw]
-        return self.parse(one_text(raw))
+        return self.parse(scalar_as_text(raw))
 
     def parse(self, text: str) -> list[Condition]:
         if text.lstrip().startswith("["):
