@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from django import forms
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
-from django.http import HttpResponseBase
+from django.core.files.uploadedfile import UploadedFile
+from django.http import HttpResponseBase, QueryDict
+from django.utils.datastructures import MultiValueDict
 
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import Role
@@ -23,8 +25,15 @@ Method = TypeVar("Method", bound=ActionMethod)
 class ActionForm(forms.Form, Generic[M]):
     """The form that an action shows before it runs. `subjects` are the objects that it will run on."""
 
-    def __init__(self, *args: Any, caller: Caller, subjects: Sequence[M] = (), **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(
+        self,
+        data: QueryDict | None = None,
+        files: "MultiValueDict[str, UploadedFile[bytes]] | None" = None,
+        *,
+        caller: Caller,
+        subjects: Sequence[M] = (),
+    ) -> None:
+        super().__init__(data, files)
         self.caller = caller
         self.subjects = subjects
         self.prepare()

@@ -91,12 +91,13 @@ class ConfigAdmin(ScopedAdmin[C]):
     def create_form_class(self, request: HttpRequest, base: type[Form], field_names: Sequence[str]) -> type[Form]:
         """Returns a subclass of `base` for the request's user. It has the named fields and all the choosers."""
         chooser_fields = {chooser.name: chooser.create_form_field() for chooser in self.choosers}
+        model_fields = {field.name: field for field in fields_by_path(self.model).values()}
         fields: dict[str, forms.Field] = {}
         for name in field_names:
             if name in chooser_fields:
                 fields[name] = chooser_fields[name]
             else:
-                fields[name] = self.formfield_for_dbfield(self.model._meta.get_field(name), request)
+                fields[name] = self.formfield_for_dbfield(model_fields[name], request)
         fields.update(chooser_fields)
 
         form_class: type[Form] = type(base.__name__, (base,), fields)
@@ -105,7 +106,7 @@ class ConfigAdmin(ScopedAdmin[C]):
         form_class.choosers = self.choosers
         return form_class
 
-    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: object) -> Any:
+    def formfield_for_dbfield(self, db_field: AnyField, request: HttpRequest, **kwargs: object) -> Any:
         """Override this to adjust a field. `create_form_class` calls it, and Django's version is not used."""
         if db_field.name in self.checkboxes:
             # The model's help text explains how to type the list, which does not apply to checkboxes.

@@ -25,6 +25,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.utils.html import conditional_escape, format_html
 from django.utils.safestring import SafeString
+from django_stubs_ext import StrOrPromise
 from unfold.admin import checkbox
 from unfold.templatetags.unfold_list import result_headers
 from unfold.utils import display_for_field, display_for_value
@@ -91,12 +92,12 @@ class LimitedRelatedFilter(admin.RelatedFieldListFilter):
     def limit_rows(self, request: HttpRequest, rows: QuerySet[Model]) -> QuerySet[Model]:
         raise NotImplementedError
 
-    def field_choices(self, field: Any, request: HttpRequest, model_admin: object) -> list[Any]:
+    def field_choices(self, field: Any, request: HttpRequest, model_admin: object) -> list[tuple[str, StrOrPromise]]:
         rows = self.limit_rows(request, field.related_model._default_manager.order_by("name"))
         return list(rows.values_list("pk", "name"))
 
 
-def complete_list_context(response: HttpResponse, prepare_rows: Callable[[list[Any]], None]) -> None:
+def complete_list_context(response: HttpResponse, prepare_rows: Callable[[list[Model]], None]) -> None:
     """Adds what console/list.html needs to a response of `changelist_view` that is not rendered yet.
 
     Django has no hook between fetching a page of rows and rendering it, so `prepare_rows` is called here.
