@@ -8,6 +8,9 @@ from robots.models import ACTIVE, Job, Status
 
 
 def settle_items_of(job: Job) -> None:
+    # Most jobs take no item, and this query is much cheaper to build than the one below.
+    if not Item.objects.filter(job=job.pk).exists():
+        return
     for item in settling.lock_items(job=job, status__in=UNSETTLED).order_by("pk"):
         if item.status == ItemStatus.IN_PROGRESS:
             _settle_item_in_progress(item, job)

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from orchestrator.celery import wake
 from orchestrator.db.locks import exclusive
+from robots import queries
 from robots.fleet import Fleet
 from robots.models import Job, RobotState, Status
 from worker.protocol.broker import CHECK_IN_TASK, RUN_JOB_TASK
@@ -176,14 +177,17 @@ class Dispatcher:
 
     def submit(self, job: Job) -> None:
         """Saves one new job, and offers it if a slot is left after the jobs that were pending."""
-        self.offer_pending()
+        if queries.has_job_without_offer():
+            self.offer_pending()
         self.reserve_slot(job)
         self.save_new_jobs([job])
 
 
 def dispatch() -> None:
     with fleet_lock():
-        Dispatcher().offer_pending()
+        # Usually no job is waiting, and then the robots need not be read.
+        if queries.has_job_without_offer():
+            Dispatcher().offer_pending()
 
 
 def renew_offers() -> None:

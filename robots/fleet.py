@@ -10,20 +10,19 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from django.conf import settings
-from django.db.models import Q
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
 from orchestrator.access.models import Folder
 from orchestrator.text.words import pluralize
+from robots import queries
 from robots.load import RobotLoad
 from robots.models import Job, MaintenancePeriod, Robot, Status
+from robots.queries import UsedSlot
 
 # A robot that did not claim an offer is the last choice for this long.
 MISSED_OFFER_PENALTY = timedelta(seconds=30)
 MAX_ROBOTS_IN_MESSAGE = 4
-
-USES_A_SLOT = Q(status=Status.RUNNING) | Q(status=Status.PENDING, offered_to__isnull=False)
 
 
 class Fleet:
@@ -31,35 +30,31 @@ class Fleet:
 
     def __init__(self, now: datetime | None = None) -> None:
         self.now = now or timezone.now()
-        robots = Robot.objects.select_related("state").order_by("pk")
-        self.loads = {robot.pk: RobotLoad(robot, robot.state) for robot in robots}
+        self.loads = {robot.pk: RobotLoad(robot, state) for robot, state in queries.robots_with_state()}
         # These count used slots, by (origin, is_test) and by (folder id, runtime).
         self._slots_by_origin: Counter[tuple[str, bool]] = Counter()
         self._slots_by_runtime: Counter[tuple[int, str]] = Counter()
         self._why_closed_by_origin: dict[str, str] = {}
-        jobs = Job.objects.filter(USES_A_SLOT)
-        for row in jobs.values_list("offered_to", "blocking", "origin", "is_test", "folder", "runtime"):
-            self._count_slot(*row)
+        for slot in queries.used_slots():
+            self._count_slot(slot)
 
     def occupy_slot(self, job: Job) -> None:
-        self._count_slot(job.offered_to_id, job.blocking, job.origin, job.is_test, job.folder_id, job.runtime)
+        self._count_slot(UsedSlot(job.offered_to_id, job.blocking, job.origin, job.is_test, job.folder_id, job.runtime))
 
-    def _count_slot(
-        self, robot_id: int | None, blocking: bool, origin: str, is_test: bool, folder_id: int, runtime: str
-    ) -> None:
-        self._slots_by_origin[origin, is_test] += 1
-        self._slots_by_runtime[folder_id, runtime] += 1
-        if robot_id in self.loads:
-            load = self.loads[robot_id]
+    def _count_slot(self, slot: UsedSlot) -> None:
+        self._slots_by_origin[slot.origin, slot.is_test] += 1
+        self._slots_by_runtime[slot.folder_id, slot.runtime] += 1
+        if slot.robot_id in self.loads:
+            load = self.loads[slot.robot_id]
             load.used_slots += 1
-            load.has_blocking_job |= blocking
+            load.has_blocking_job |= slot.blocking
 
     def has_free_slot(self) -> bool:
         return any(load.has_free_slot for load in self.loads.values())
 
     @cached_property
     def maintenance_periods(self) -> list[MaintenancePeriod]:
-        return list(MaintenancePeriod.objects.in_force(self.now).prefetch_related("robots"))
+        return queries.maintenance_in_force(self.now)
 
     @cached_property
     def _groups_by_robot(self) -> dict[int, dict[int, int]]:

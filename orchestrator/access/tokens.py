@@ -3,10 +3,12 @@
 from collections.abc import Callable
 
 from django.conf import settings
+from django.contrib.auth.models import User
+from django.utils import timezone
 from django.utils.module_loading import import_string
 
 from orchestrator.access.caller import Caller
-from orchestrator.access.models import UserToken, digest
+from orchestrator.access.models import VALID_TOKEN_SQL, digest
 
 
 def caller_for(secret: str) -> Caller | None:
@@ -20,6 +22,11 @@ def caller_for(secret: str) -> Caller | None:
 
 
 def user_caller(secret: str) -> Caller | None:
-    tokens = UserToken.valid().filter(digest=digest(secret), user__is_active=True)
-    token = tokens.select_related("user").first()
-    return Caller.for_user(token.user) if token else None
+    # This runs for every request. Building it with the ORM would take four times as long as running it.
+    sql = f"""
+        SELECT auth_user.* FROM orchestrator_usertoken token
+        JOIN auth_user ON auth_user.id = token.user_id
+        WHERE {VALID_TOKEN_SQL} AND auth_user.is_active
+    """
+    users = list(User.objects.raw(sql, [digest(secret), timezone.now()]))
+    return Caller.for_user(users[0]) if users else None

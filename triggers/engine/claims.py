@@ -12,7 +12,8 @@ from orchestrator.text.strings import make_storable
 from robots import lifecycle, logs
 from robots.dispatch import dispatch, fleet_lock, seconds_until, send_offer
 from robots.fleet import Fleet
-from robots.models import Job, Robot, Status
+from robots.models import MAY_BE_RUNNING, Job, Status
+from robots.queries import CallingRobot, job_with_id
 from robots.tokens import job_token
 from triggers.engine import repeats
 from triggers.engine.evaluation import end_job_and_evaluate
@@ -30,16 +31,16 @@ class Result(Body):
     ended_ago: float = Field(0, ge=0, lt=1e10)
 
 
-def is_claimed_by(job: Job, robot: Robot, nonce: str) -> bool:
-    return job.robot_id == robot.pk and job.nonce_digest == digest(nonce)
+def is_claimed_by(job: Job, robot: CallingRobot, nonce: str) -> bool:
+    return job.robot_id == robot.id and job.nonce_digest == digest(nonce)
 
 
-def claim(robot: Robot, job_id: int, nonce: str) -> JobSpec | None:
+def claim(robot: CallingRobot, job_id: int, nonce: str) -> JobSpec | None:
     """Only the first nonce ever gets the job. That nonce may ask again, in case the answer was lost."""
-    job = Job.objects.filter(pk=job_id).first()
+    job = job_with_id(job_id)
     if job is None:
         return None
-    if job.status == Status.PENDING and job.offered_to_id == robot.pk:
+    if job.status == Status.PENDING and job.offered_to_id == robot.id:
         _start(job, robot, nonce)
     elif job.status == Status.PENDING and job.offered_to_group:
         _claim_from_group(job, robot, nonce)
@@ -54,8 +55,8 @@ def claim(robot: Robot, job_id: int, nonce: str) -> JobSpec | None:
 def finish(job_id: int, result: Result) -> None:
     """Ends the job with its robot's result. A result that is sent twice changes nothing."""
     with fleet_lock(), lock_timeout():
-        job = Job.objects.filter(pk=job_id, status__in=[Status.RUNNING, Status.LOST]).first()
-        if job is None:
+        job = job_with_id(job_id)
+        if job is None or job.status not in MAY_BE_RUNNING:
             return
         assert job.started_at
         status, reason = _status_and_reason(job, result)
@@ -74,7 +75,7 @@ def finish(job_id: int, result: Result) -> None:
         dispatch()
 
 
-def _start(job: Job, robot: Robot, nonce: str) -> None:
+def _start(job: Job, robot: CallingRobot, nonce: str) -> None:
     """This needs no lock. The offer has reserved the slot, and whoever withdraws the offer updates the same row."""
     now = timezone.now()
     if job.start_by is not None and job.start_by <= now:
@@ -86,21 +87,21 @@ def _start(job: Job, robot: Robot, nonce: str) -> None:
         started_at=now,
         heard_at=now,
         active_at=now,
-        robot_id=robot.pk,
-        offered_to_id=robot.pk,
+        robot_id=robot.id,
+        offered_to_id=robot.id,
         robot_name=robot.name,
         nonce_digest=digest(nonce),
     )
 
 
-def _claim_from_group(job: Job, robot: Robot, nonce: str) -> None:
+def _claim_from_group(job: Job, robot: CallingRobot, nonce: str) -> None:
     """The offer went to the group's queue, and reached another robot than the one whose slot is reserved."""
     with fleet_lock():
         job.refresh_from_db()
         if job.status != Status.PENDING or not job.offered_to_id or not job.offered_to_group:
             return
         fleet = Fleet()
-        load = fleet.loads[robot.pk]
+        load = fleet.loads[robot.id]
         if load in fleet.targets(job) and not fleet.why_cannot_take(load, job):
             _start(job, robot, nonce)
             dispatch()

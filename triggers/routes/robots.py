@@ -21,6 +21,7 @@ from orchestrator.db.blobs import Blob
 from robots import broker_logins, logs
 from robots.dispatch import dispatch, fleet_lock, group_queue, robot_queue
 from robots.models import MAY_BE_RUNNING, Job, Robot, RobotState, RobotToken, Status
+from robots.queries import CallingRobot, job_with_id, robot_with_token
 from triggers.engine import claims, repeats
 from triggers.engine.evaluation import end_job_and_evaluate
 from triggers.engine.jobs import may_download
@@ -35,11 +36,15 @@ NONCE_HEADER = "X-Job-Nonce"
 
 
 class RobotBearer(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> CallingRobot | None:
+        return robot_with_token(token)
+
+
+class TokenBearer(HttpBearer):
+    """For the two calls at a robot's start, which need its whole token and robot."""
+
     def authenticate(self, request: HttpRequest, token: str) -> RobotToken | None:
-        try:
-            return RobotToken.valid().select_related("robot__state").get(digest=digest(token))
-        except RobotToken.DoesNotExist:
-            return None
+        return RobotToken.valid().filter(digest=digest(token)).select_related("robot").first()
 
 
 router = Router(auth=RobotBearer(), tags=["the robots' protocol"])
@@ -58,6 +63,11 @@ class Heartbeat(Body):
     leaving: bool
 
 
+def _calling_robot(request: HttpRequest) -> CallingRobot:
+    robot: CallingRobot = vars(request)["auth"]
+    return robot
+
+
 def _token_of(request: HttpRequest) -> RobotToken:
     # Ninja stores the result of `authenticate` in `request.auth`, which mypy does not know.
     token: RobotToken = vars(request)["auth"]
@@ -72,11 +82,11 @@ def _read_random_header(request: HttpRequest, name: str) -> str:
     return value
 
 
-def _connected_robot(request: HttpRequest) -> Robot:
+def _connected_robot(request: HttpRequest) -> CallingRobot:
     """Returns the calling robot. Refuses a worker that another one with the same token has replaced."""
-    robot = _token_of(request).robot
+    robot = _calling_robot(request)
     if robot.state.instance != _read_random_header(request, INSTANCE_HEADER):
-        message = f"Another worker, on {robot.state.host}, has taken over as {robot}."
+        message = f"Another worker, on {robot.state.host}, has taken over as {robot.name}."
         raise ValidationError(message, code="conflict")
     return robot
 
@@ -87,33 +97,28 @@ def _claimed_job(request: HttpRequest, job_id: int) -> tuple[Job, str]:
     This does not check the instance, so a worker that has been replaced can still upload its results.
     """
     nonce = _read_random_header(request, NONCE_HEADER)
-    # The first two fields prove the claim, and the log needs the other two to mask secrets.
-    jobs = Job.objects.only("robot", "nonce_digest", "folder", "former_secrets")
-    try:
-        job = jobs.get(pk=job_id)
-    except Job.DoesNotExist:
-        job = None
-    if job is None or not claims.is_claimed_by(job, _token_of(request).robot, nonce):
+    job = job_with_id(job_id)
+    if job is None or not claims.is_claimed_by(job, _calling_robot(request), nonce):
         raise Http404(f"This robot has not claimed job {job_id}.")
     return job, nonce
 
 
-def _connection_settings(robot: Robot) -> ConnectionSettings:
-    group_ids = Robot.groups.through.objects.filter(robot=robot).values_list("group", flat=True)
+def _connection_settings(robot_id: int) -> ConnectionSettings:
+    group_ids = Robot.groups.through.objects.filter(robot=robot_id).values_list("group", flat=True)
     return ConnectionSettings(
-        queues=[robot_queue(robot.pk), *map(group_queue, group_ids)],
+        queues=[robot_queue(robot_id), *map(group_queue, group_ids)],
         # One late or lost heartbeat must not make the robot count as offline.
         heartbeat_every=min(MAX_HEARTBEAT_INTERVAL, settings.LOST_AFTER.total_seconds() / 4),
     )
 
 
-@router.get("/identity")
+@router.get("/identity", auth=TokenBearer())
 def read_identity(request: HttpRequest) -> Identity:
     robot = _token_of(request).robot
     return Identity(uid=robot.uid.hex, name=robot.name)
 
 
-@router.post("/hello")
+@router.post("/hello", auth=TokenBearer())
 def hello(request: HttpRequest, body: Hello) -> HelloAnswer:
     """Connects a robot that has just started."""
     token = _token_of(request)
@@ -139,7 +144,7 @@ def hello(request: HttpRequest, body: Hello) -> HelloAnswer:
             is_connected=True,
         ).save()
         Job.objects.withdraw_offers(offered_to=token.robot_id)
-    return HelloAnswer(**_connection_settings(token.robot), **broker_logins.create_login(token))
+    return HelloAnswer(**_connection_settings(token.robot_id), **broker_logins.create_login(token))
 
 
 def _mark_forgotten_jobs_lost(robot_id: int, known_job_ids: list[int]) -> None:
@@ -157,7 +162,7 @@ def heartbeat(request: HttpRequest, body: Heartbeat) -> HeartbeatAnswer:
     # Lost jobs must be revived before the robot counts as online again.
     # Otherwise the dispatcher would offer the slots that they still use.
     jobs = _record_jobs_alive(robot, body.jobs, now)
-    RobotState.objects.filter(robot=robot).update(
+    RobotState.objects.filter(robot=robot.id).update(
         last_heartbeat=now,
         is_connected=True,
         is_listening=body.listening,
@@ -167,20 +172,20 @@ def heartbeat(request: HttpRequest, body: Heartbeat) -> HeartbeatAnswer:
     has_changed = old_state.is_listening != body.listening or old_state.is_leaving != body.leaving
     if has_changed or not old_state.is_online:
         if body.leaving:
-            Job.objects.withdraw_offers(offered_to=robot)
+            Job.objects.withdraw_offers(offered_to=robot.id)
         dispatch()
     return HeartbeatAnswer(
-        **_connection_settings(robot),
+        **_connection_settings(robot.id),
         stop=[job.pk for job in jobs if job.stop_requested_at],
         interrupt=[job.pk for job in jobs if job.interrupt_requested_at],
     )
 
 
-def _record_jobs_alive(robot: Robot, job_ids: list[int], now: datetime) -> list[Job]:
+def _record_jobs_alive(robot: CallingRobot, job_ids: list[int], now: datetime) -> list[Job]:
     """Returns those of the jobs that have not ended, after reviving the lost ones."""
     if not job_ids:
         return []
-    reported = Job.objects.filter(pk__in=job_ids, robot=robot, status__in=MAY_BE_RUNNING)
+    reported = Job.objects.filter(pk__in=job_ids, robot=robot.id, status__in=MAY_BE_RUNNING)
     reported.update(heard_at=now)
     jobs = list(reported.only("status", "stop_requested_at", "interrupt_requested_at"))
     for job in jobs:
@@ -194,8 +199,8 @@ def _record_jobs_alive(robot: Robot, job_ids: list[int], now: datetime) -> list[
 def goodbye(request: HttpRequest) -> Json:
     """Disconnects a robot that is shutting down."""
     robot = _connected_robot(request)
-    RobotState.objects.filter(robot=robot).update(is_connected=False)
-    Job.objects.withdraw_offers(offered_to=robot)
+    RobotState.objects.filter(robot=robot.id).update(is_connected=False)
+    Job.objects.withdraw_offers(offered_to=robot.id)
     return {}
 
 
@@ -229,7 +234,7 @@ def report_result(request: HttpRequest, job_id: Id, body: claims.Result) -> Json
 @router.get("/jobs/{job_id}/files/{blob_id}")
 def download_file(request: HttpRequest, job_id: Id, blob_id: Id) -> StreamingHttpResponse:
     """Returns the job's package, or a file of one of its events."""
-    jobs = Job.objects.filter(robot=_token_of(request).robot_id, status__in=MAY_BE_RUNNING)
+    jobs = Job.objects.filter(robot=_calling_robot(request).id, status__in=MAY_BE_RUNNING)
     with suppress(Job.DoesNotExist, Blob.DoesNotExist):
         job = jobs.only("process_spec").get(pk=job_id)
         if may_download(job, blob_id):
