@@ -19,7 +19,7 @@ from orchestrator.times.notation import format_duration
 STATUSES_BY_TONE = {
     "good": ("succeeded", "online", "done", "started", "queued", "valid", "working", "matches"),
     "active": ("running", "busy", "in_progress"),
-    "warn": ("pending", "waiting", "maintenance", "expired", "interrupted", "overdue", "paused"),
+    "warn": ("pending", "waiting", "batching", "maintenance", "expired", "interrupted", "overdue", "paused"),
     "bad": ("failed", "lost", "offline", "abandoned", "failing", "system_failure", "business_failure"),
 }
 TONE_BY_STATUS = {status: tone for tone, statuses in STATUSES_BY_TONE.items() for status in statuses}
