@@ -1,11 +1,9 @@
-from typing import Any
-
-from django.contrib import admin
+"""Registers the timeline and trace pages. The setting HOME_PAGE names the dashboard."""
 
 from operations.console.timeline import timeline
 from operations.console.trace import trace
-from orchestrator.console.navigation import Menu
+from orchestrator.console.menu import Menu
+from orchestrator.console.site import console_site
 
-site: Any = admin.site
-site.add_page("timeline", timeline, Menu("Watch", 1, "view_timeline", "Timeline"))
-site.add_page("trace", trace, Menu("Watch", 5, "manage_search", "Trace"))
+console_site().add_page("timeline", timeline, Menu("Watch", 1, "view_timeline", "Timeline"))
+console_site().add_page("trace", trace, Menu("Watch", 5, "manage_search", "Trace"))

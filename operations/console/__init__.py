@@ -1,0 +1,1 @@
+"""The console pages that show data from all the apps."""

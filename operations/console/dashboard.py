@@ -1,116 +1,116 @@
-from collections import Counter
+"""The dashboard, which shows the open incidents and what happened in a range of days."""
+
 from datetime import date, datetime, time, timedelta
-from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db.models import Count, F, Q, QuerySet
-from django.db.models.functions import TruncDate
-from django.http import HttpRequest
+from django.db.models import F, Q, QuerySet
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
 
+from operations.console.chart import chart_panel
 from operations.console.incidents import open_incidents
-from orchestrator.access.caller import caller_of
+from orchestrator.access.caller import Caller, caller_of
 from orchestrator.access.models import Role
 from orchestrator.console import display
 from orchestrator.console.scoped import Panel
 from orchestrator.times.notation import parse_date
 from orchestrator.times.wallclock import first_instant
-from robots.admin.jobs import HEAVY
-from robots.fleet import explain_pending
+from robots.admin.job_panel import LARGE_JOB_FIELDS, job_panel
 from robots.models import Job, Status
 from triggers.console.events import event_panel
-from triggers.console.triggers import with_display
-from triggers.engine.events import REPORTED_OUTCOMES, Event, Outcome, reported_outcome
+from triggers.console.overview import load_overviews
+from triggers.engine.events import Event, Outcome
 from triggers.engine.models import Trigger
 
-RANGES = {1: "Today", 7: "7 days", 30: "30 days"}
-LONGEST_RANGE = 92
-ROWS = 8
+# The buttons that choose a range, by its number of days. Each of these ranges ends today.
+RANGE_LABELS = {1: "Today", 7: "7 days", 30: "30 days"}
+DEFAULT_DAYS = 7
+MAX_DAYS = 92
+MAX_PANEL_ROWS = 8
+
+
+def dashboard(request: HttpRequest) -> HttpResponse:
+    caller = caller_of(request)
+    if not caller.may_anywhere(Role.VIEWER):
+        return redirect("admin:launcher")
+
+    days = _chosen_days(request)
+    start = _start_of_day(days[0])
+    end = _start_of_day(days[-1] + timedelta(days=1))
+    events = caller.restrict(Event.objects.filter(at__gte=start, at__lt=end))
+    jobs = caller.restrict(Job.objects.filter(created_at__gte=start, created_at__lt=end))
+    panels = [
+        chart_panel(events, days),
+        _active_triggers_panel(caller),
+        _latest_jobs_panel("Triggered jobs", jobs.exclude(origin=""), display.list_url(Job)),
+        _process_errors_panel(jobs),
+        _trigger_errors_panel(events),
+    ]
+    ends_today = days[-1] == timezone.localdate()
+    return display.page(
+        request,
+        "operations/dashboard.html",
+        "Dashboard",
+        incidents=list(open_incidents(caller)),
+        range_labels=RANGE_LABELS,
+        chosen_range=len(days) if ends_today else None,
+        first_day=days[0],
+        last_day=days[-1],
+        panels=panels,
+    )
 
 
 def _chosen_days(request: HttpRequest) -> list[date]:
-    today = timezone.localdate()
+    """Returns the days to show, oldest first. Of a range that is too long, it keeps the end."""
     try:
-        first, last = sorted(parse_date(request.GET[name]) for name in ("from", "to"))
+        first_day, last_day = sorted([parse_date(request.GET["from"]), parse_date(request.GET["to"])])
     except (KeyError, ValidationError):
-        length = next((days for days in RANGES if str(days) == request.GET.get("days")), 7)
-        first, last = today - timedelta(days=length - 1), today
-    return [last - timedelta(days=n) for n in reversed(range(min((last - first).days + 1, LONGEST_RANGE)))]
+        last_day = timezone.localdate()
+        day_count = _chosen_range(request)
+    else:
+        day_count = min((last_day - first_day).days + 1, MAX_DAYS)
+    return [last_day - timedelta(days=days_back) for days_back in reversed(range(day_count))]
 
 
-def _chart(events: QuerySet[Event], days: list[date]) -> dict[str, Any]:
-    rows = events.annotate(day=TruncDate("at")).values_list("day", "outcome").annotate(Count("pk"))
-    counts: Counter[tuple[date, str]] = Counter()
-    for day, outcome, count in rows:
-        counts[day, reported_outcome(outcome)] += count
-    totals = {day: sum(counts[day, outcome] for outcome in REPORTED_OUTCOMES) for day in days}
-    highest, labelled = max(1, *totals.values()), days[:: -(len(days) // 8 + 1)]
-    bars = [
-        {
-            "day": day,
-            "total": totals[day],
-            "is_labelled": day in labelled,
-            "parts": [
-                (name, counts[day, name], 100 * counts[day, name] / highest)
-                for name in REPORTED_OUTCOMES
-                if counts[day, name]
-            ],
-        }
-        for day in days
-    ]
-    return {"bars": bars, "legend": [(name, sum(counts[day, name] for day in days)) for name in REPORTED_OUTCOMES]}
+def _chosen_range(request: HttpRequest) -> int:
+    for day_count in RANGE_LABELS:
+        if request.GET.get("days") == str(day_count):
+            return day_count
+    return DEFAULT_DAYS
 
 
-def _jobs(title: str, jobs: QuerySet[Job], more_url: str) -> Panel:
-    latest: list[Any] = list(jobs.defer(*HEAVY).order_by("-pk")[:ROWS])
-    explain_pending(latest)
-    behind = {
-        event.job_id: event for event in Event.objects.filter(job__in=[job.pk for job in latest]).only("job", "title")
-    }
-    for job in latest:
-        job.event = behind.get(job.pk)
-    return Panel(title, "robots/jobs.html", {"jobs": latest}, more_url)
+def _start_of_day(day: date) -> datetime:
+    return first_instant(datetime.combine(day, time.min), timezone.get_current_timezone())
 
 
-def dashboard(request: HttpRequest) -> Any:
-    caller, days = caller_of(request), _chosen_days(request)
-    if not caller.may_anywhere(Role.VIEWER):
-        return redirect("admin:launcher")
-    zone = timezone.get_current_timezone()
-    start, end = (
-        first_instant(datetime.combine(day, time.min), zone) for day in (days[0], days[-1] + timedelta(days=1))
+def _active_triggers_panel(caller: Caller) -> Panel:
+    triggers = caller.restrict(Trigger.objects.filter(enabled=True, health__failure="", timer__is_exhausted=False))
+    triggers = triggers.order_by(F("totals__last_run").desc(nulls_last=True), "name")
+    context = {"overviews": load_overviews(list(triggers[:MAX_PANEL_ROWS]))}
+    return Panel("Active triggers", "operations/active_triggers.html", context, display.list_url(Trigger))
+
+
+def _latest_jobs_panel(title: str, jobs: QuerySet[Job], more_url: str) -> Panel:
+    latest_jobs = list(jobs.defer(*LARGE_JOB_FIELDS).order_by("-pk")[:MAX_PANEL_ROWS])
+    event_urls = {}
+    for event in Event.objects.filter(job__in=latest_jobs).only("job"):
+        assert event.job_id
+        event_urls[event.job_id] = event.get_absolute_url()
+    return job_panel(title, latest_jobs, more_url, event_urls)
+
+
+def _process_errors_panel(jobs: QuerySet[Job]) -> Panel:
+    # A job that could not start is left out, because its event is listed as a trigger error.
+    failed_jobs = jobs.filter(status__in=[Status.FAILED, Status.INTERRUPTED, Status.LOST], could_not_start=False)
+    return _latest_jobs_panel("Process errors", failed_jobs, display.list_url(Job, status__exact=Status.FAILED))
+
+
+def _trigger_errors_panel(events: QuerySet[Event]) -> Panel:
+    return event_panel(
+        "Trigger errors and misfires",
+        events.filter(Q(outcome=Outcome.FAILED) | Q(is_misfire=True)),
+        display.list_url(Event, outcome__exact=Outcome.FAILED),
+        shows_trigger=True,
+        limit=MAX_PANEL_ROWS,
     )
-    events = caller.restrict(Event.objects.filter(at__gte=start, at__lt=end))
-    jobs = caller.restrict(Job.objects.filter(created_at__gte=start, created_at__lt=end))
-    active = caller.restrict(Trigger.objects.filter(enabled=True, health__failure="", timer__is_exhausted=False))
-    recent_first = active.order_by(F("totals__last_run").desc(nulls_last=True), "name")
-    errors = jobs.filter(status__in=[Status.FAILED, Status.INTERRUPTED, Status.LOST], could_not_start=False)
-    troubled = events.filter(Q(outcome=Outcome.FAILED) | Q(is_misfire=True))
-    panels = [
-        Panel("Events by day", "operations/chart.html", _chart(events, days), display.list_url(Event)),
-        Panel(
-            "Active triggers",
-            "operations/active.html",
-            {"triggers": with_display(list(recent_first[:ROWS]))},
-            display.list_url(Trigger),
-        ),
-        _jobs("Triggered jobs", jobs.exclude(origin=""), display.list_url(Job)),
-        _jobs("Process errors", errors, display.list_url(Job, status__exact=Status.FAILED)),
-        event_panel(
-            "Trigger errors and misfires",
-            troubled,
-            display.list_url(Event, outcome__exact=Outcome.FAILED),
-            with_trigger=True,
-            limit=ROWS,
-        ),
-    ]
-    chosen = len(days) if days[-1] == timezone.localdate() else 0
-    context = {
-        "concerns": list(open_incidents(caller)),
-        "ranges": RANGES,
-        "chosen": chosen,
-        "first": days[0],
-        "last": days[-1],
-    }
-    return display.page(request, "operations/dashboard.html", "Dashboard", panels=panels, **context)

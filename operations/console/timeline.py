@@ -1,136 +1,208 @@
-"""A lane for each robot, with its past jobs and its forecast."""
+"""The timeline page, which has a lane for each robot with its past jobs and its forecast."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
-from operations.console.forecast import Run, forecast
-from orchestrator.access.caller import caller_of
+from operations.console.forecast import forecast
+from operations.console.simulation import PredictedJob
+from orchestrator.access.caller import Caller, caller_of
 from orchestrator.access.models import Role
 from orchestrator.console import display
 from robots.fleet import Fleet
-from robots.models import Job, Robot
+from robots.models import Job, MaintenancePeriod, Robot
 from triggers.schedule.models import ScheduleTrigger
 
-# Hours back, hours ahead, and hours between the marks.
-VIEWS = {"week": ("Next 7 days", 24, 168, 24), "day": ("Next 24 hours", 6, 24, 3), "hours": ("Next 3 hours", 1, 3, 1)}
-COLUMNS = 400  # Bars that fall in one are drawn as one, the worst of them.
-SEVERITY = ["plain", "good", "active", "planned", "warn", "bad"]
+HOUR = timedelta(hours=1)
+COLUMN_COUNT = 400  # Bars that start in the same column are merged, which limits the size of the page.
+TONES_BY_SEVERITY = ["plain", "good", "active", "planned", "warn", "bad"]
 MAX_PAST_JOBS = 20_000
 MAX_WARNINGS = 30
 
 
-@dataclass
+@dataclass(frozen=True)
+class TimeRange:
+    label: str
+    hours_back: int
+    hours_ahead: int
+    hours_between_marks: int
+
+
+TIME_RANGES = {
+    "week": TimeRange("Next 7 days", hours_back=24, hours_ahead=168, hours_between_marks=24),
+    "day": TimeRange("Next 24 hours", hours_back=6, hours_ahead=24, hours_between_marks=3),
+    "hours": TimeRange("Next 3 hours", hours_back=1, hours_ahead=3, hours_between_marks=1),
+}
+DEFAULT_TIME_RANGE = "week"
+
+
+@dataclass(frozen=True)
 class Bar:
+    # These two are in percent of the timeline's width.
     left: float
     width: float
-    tone: str
     title: str
+    tone: str = ""
     url: str = ""
-    count: int = 1
+    job_count: int = 1
+
+    @property
+    def style(self) -> str:
+        return f"left: {self.left:.3f}%; width: {self.width:.3f}%"
+
+    @property
+    def tooltip(self) -> str:
+        if self.job_count == 1:
+            return self.title
+        return f"{self.title} (and {self.job_count - 1} more)"
+
+
+@dataclass(frozen=True)
+class Lane:
+    robot: Robot
+    status: str
+    job_bars: list[Bar]
+    maintenance_bars: list[Bar]
 
 
 class Canvas:
+    """Converts times to positions, and collects the bars of each robot's jobs."""
+
     def __init__(self, start: datetime, end: datetime) -> None:
-        self.start, self.end = start, end
-        self.lanes: dict[Any, dict[int, Bar]] = defaultdict(dict)
+        self.start = start
+        self.end = end
+        # For each robot's id, this has the bar of each column.
+        self._bars_by_robot: dict[int | None, dict[int, Bar]] = defaultdict(dict)
 
-    def percent(self, at: datetime) -> float:
-        return min(100.0, max(0.0, 100 * ((at - self.start) / (self.end - self.start))))
+    def position(self, at: datetime) -> float:
+        """Returns the distance from the left edge, from 0 to 100 percent."""
+        fraction = (at - self.start) / (self.end - self.start)
+        return min(100.0, max(0.0, 100 * fraction))
 
-    def bar(self, start: datetime, end: datetime, tone: str, title: str, url: str = "") -> Bar:
-        label = f"{title}, {timezone.localtime(start):%a %H:%M}"
-        return Bar(self.percent(start), self.percent(end) - self.percent(start), tone, label, url)
+    def create_bar(self, start: datetime, end: datetime, title: str, tone: str = "", url: str = "") -> Bar:
+        left = self.position(start)
+        width = self.position(end) - left
+        return Bar(left, width, f"{title}, {timezone.localtime(start):%a %H:%M}", tone, url)
 
-    def draw(self, robot_id: int | None, bar: Bar) -> None:
-        lane, column = self.lanes[robot_id], int(bar.left * COLUMNS / 100)
-        if other := lane.get(column):
-            worst = max(other, bar, key=lambda each: SEVERITY.index(each.tone))
-            bar = Bar(other.left, max(other.width, bar.width), worst.tone, worst.title, worst.url, other.count + 1)
-        lane[column] = bar
+    def add_job_bar(self, robot_id: int | None, bar: Bar) -> None:
+        bars_by_column = self._bars_by_robot[robot_id]
+        column = int(bar.left * COLUMN_COUNT / 100)
+        if column in bars_by_column:
+            bar = _merge_bars(bars_by_column[column], bar)
+        bars_by_column[column] = bar
+
+    def job_bars(self, robot_id: int) -> list[Bar]:
+        return list(self._bars_by_robot[robot_id].values())
 
 
-def timeline(request: HttpRequest) -> Any:
-    caller, fleet = caller_of(request), Fleet()
+def _merge_bars(existing: Bar, new: Bar) -> Bar:
+    """The merged bar has the tone, title and link of the more severe one, so that no failure is hidden."""
+    most_severe = max(existing, new, key=lambda bar: TONES_BY_SEVERITY.index(bar.tone))
+    width = max(existing.width, new.width)
+    return replace(most_severe, left=existing.left, width=width, job_count=existing.job_count + 1)
+
+
+def timeline(request: HttpRequest) -> HttpResponse:
+    caller = caller_of(request)
     if not caller.may_anywhere(Role.VIEWER):
         raise PermissionDenied
-    view = request.GET.get("view", "") if request.GET.get("view") in VIEWS else "week"
-    _, back, ahead, step = VIEWS[view]
-    canvas = Canvas(fleet.now - timedelta(hours=back), fleet.now + timedelta(hours=ahead))
-    past = Job.objects.filter(created_at__gt=canvas.start - timedelta(days=1), started_at__isnull=False).exclude(
-        finished_at__lt=canvas.start
-    )
-    jobs_url = display.list_url(Job)
-    for job in (
-        caller.restrict(past)
-        .order_by("-pk")
-        .values("pk", "robot", "process_name", "status", "started_at", "finished_at")[:MAX_PAST_JOBS]
-    ):
-        title, url = f"{job['process_name']}: {job['status']}", f"{jobs_url}{job['pk']}/change/"
-        assert job["started_at"]
-        canvas.draw(
-            job["robot"],
-            canvas.bar(job["started_at"], job["finished_at"] or fleet.now, display.tone(job["status"]), title, url),
-        )
-    schedules = ScheduleTrigger.objects.filter(enabled=True, health__retry_evaluation_at=None).select_related(
-        *ScheduleTrigger.state_parts, "process", "calendar"
-    )
-    future = forecast(caller.restrict(schedules).prefetch_related("robots").order_by("name"), fleet, canvas.end)
-    urls = {trigger.pk: trigger.get_absolute_url() for trigger in {run.trigger for run in future.runs}}
-    for run in future.runs:
-        if run.start and run.end and run.start < canvas.end:
-            title = f"{run.trigger.name}{f': {run.warning[:-1]}' if run.warning else ''}"
-            canvas.draw(
-                run.robot_id,
-                canvas.bar(run.start, run.end, "warn" if run.warning else "planned", title, urls[run.trigger.pk]),
-            )
-    holds = [hold for hold in future.holds if hold.is_trusted or caller.may(Role.VIEWER, hold.folder_id)]
-    lanes = [
-        {
-            "robot": robot,
-            "status": fleet.status_of(member := fleet.loads[robot.pk]),
-            "bars": canvas.lanes[robot.pk].values(),
-            "holds": [
-                canvas.bar(h.starts_at, h.ends_at or canvas.end, "hold", f"Maintenance: {h.name}")
-                for h in holds
-                if fleet.is_covered_by(h, member)
-            ],
-        }
-        for robot in caller.restrict(Robot.objects.filter(pk__in=fleet.loads).order_by("name"))
-    ]
-    context = {
-        "views": VIEWS,
-        "view": view,
-        "lanes": lanes,
-        "left_out": future.left_out,
-        "now": canvas.percent(fleet.now),
-    }
+    range_name = request.GET.get("view", "")
+    if range_name not in TIME_RANGES:
+        range_name = DEFAULT_TIME_RANGE
+    time_range = TIME_RANGES[range_name]
+
+    fleet = Fleet()
+    canvas = Canvas(fleet.now - time_range.hours_back * HOUR, fleet.now + time_range.hours_ahead * HOUR)
+    _draw_past_jobs(canvas, caller, fleet.now)
+    prediction = forecast(_visible_schedules(caller), fleet, canvas.end)
+    _draw_predicted_jobs(canvas, prediction.runs)
     return display.page(
         request,
         "operations/timeline.html",
         "Timeline",
-        marks=_marks(canvas, step),
-        warnings=_warnings(future.runs),
-        **context,
+        time_ranges=TIME_RANGES,
+        chosen_range=range_name,
+        marks=_axis_marks(canvas, time_range.hours_between_marks),
+        now_position=canvas.position(fleet.now),
+        lanes=_build_lanes(canvas, caller, fleet, prediction.maintenance_periods),
+        left_out=prediction.left_out,
+        warnings=_group_warnings(prediction.runs),
     )
 
 
-def _marks(canvas: Canvas, step: int) -> list[tuple[float, str]]:
-    first = timezone.localtime(canvas.start).replace(minute=0, second=0, microsecond=0)
-    hours = (first + timedelta(hours=n) for n in range(1, int((canvas.end - canvas.start) / timedelta(hours=1)) + 1))
-    return [
-        (canvas.percent(at), f"{at:%H:%M}" if at.hour else f"{at:%a} {at.day}") for at in hours if at.hour % step == 0
-    ]
+def _visible_schedules(caller: Caller) -> list[ScheduleTrigger]:
+    # A trigger whose last evaluation raised an error is left out, because it could break this page too.
+    triggers = ScheduleTrigger.objects.filter(enabled=True, health__retry_evaluation_at=None)
+    triggers = triggers.select_related(*ScheduleTrigger.state_parts, "process", "calendar")
+    return list(caller.restrict(triggers).prefetch_related("robots").order_by("name"))
 
 
-def _warnings(runs: list[Run]) -> list[tuple[Run, int]]:
-    """The first of each trigger's, with how often it comes."""
-    alike = defaultdict(list)
-    for run in (run for run in runs if run.warning):
-        alike[run.trigger.pk, run.warning].append(run)
-    return [(same[0], len(same)) for same in alike.values()][:MAX_WARNINGS]
+def _draw_past_jobs(canvas: Canvas, caller: Caller, now: datetime) -> None:
+    # The limit on `created_at` keeps the query from reading the whole history.
+    jobs = Job.objects.filter(created_at__gt=canvas.start - timedelta(days=1), started_at__isnull=False)
+    jobs = caller.restrict(jobs.exclude(finished_at__lt=canvas.start)).order_by("-pk")
+    rows = jobs.values_list("pk", "robot", "process_name", "status", "started_at", "finished_at")
+    jobs_url = display.list_url(Job)
+    for job_id, robot_id, process_name, status, started_at, finished_at in rows[:MAX_PAST_JOBS]:
+        assert started_at
+        title = f"{process_name}: {status}"
+        url = f"{jobs_url}{job_id}/change/"
+        bar = canvas.create_bar(started_at, finished_at or now, title, display.tone(status), url)
+        canvas.add_job_bar(robot_id, bar)
+
+
+def _draw_predicted_jobs(canvas: Canvas, jobs: list[PredictedJob]) -> None:
+    # Each URL is built only once, because there may be thousands of jobs.
+    triggers = {job.trigger for job in jobs}
+    urls_by_trigger = {trigger.pk: trigger.get_absolute_url() for trigger in triggers}
+    for job in jobs:
+        if job.start is None or job.end is None or job.start >= canvas.end:
+            continue
+        title = job.trigger.name
+        tone = "planned"
+        if job.warning:
+            title += f": {job.warning.removesuffix('.')}"
+            tone = "warn"
+        bar = canvas.create_bar(job.start, job.end, title, tone, urls_by_trigger[job.trigger.pk])
+        canvas.add_job_bar(job.robot_id, bar)
+
+
+def _build_lanes(canvas: Canvas, caller: Caller, fleet: Fleet, periods: list[MaintenancePeriod]) -> list[Lane]:
+    visible_periods = [period for period in periods if period.is_trusted or caller.may(Role.VIEWER, period.folder_id)]
+    lanes = []
+    for robot in caller.restrict(Robot.objects.filter(pk__in=fleet.loads).order_by("name")):
+        load = fleet.loads[robot.pk]
+        maintenance_bars = []
+        for period in visible_periods:
+            if fleet.is_covered_by(period, load):
+                end = period.ends_at or canvas.end
+                maintenance_bars.append(canvas.create_bar(period.starts_at, end, f"Maintenance: {period.name}"))
+        lanes.append(Lane(robot, fleet.status_of(load), canvas.job_bars(robot.pk), maintenance_bars))
+    return lanes
+
+
+def _axis_marks(canvas: Canvas, hours_between_marks: int) -> list[tuple[float, str]]:
+    """Returns the position and the label of each mark. A mark at midnight is labelled with its day."""
+    first_hour = timezone.localtime(canvas.start).replace(minute=0, second=0, microsecond=0)
+    hour_count = (canvas.end - canvas.start) // HOUR
+    marks = []
+    for hours in range(1, hour_count + 1):
+        at = first_hour + hours * HOUR
+        if at.hour % hours_between_marks == 0:
+            label = f"{at:%H:%M}" if at.hour else f"{at:%a} {at.day}"
+            marks.append((canvas.position(at), label))
+    return marks
+
+
+def _group_warnings(jobs: list[PredictedJob]) -> list[tuple[PredictedJob, int]]:
+    """For each trigger and warning, returns the first job that has the warning and the number of such jobs."""
+    groups = defaultdict(list)
+    for job in jobs:
+        if job.warning:
+            groups[job.trigger.pk, job.warning].append(job)
+    warnings = [(group[0], len(group)) for group in groups.values()]
+    return warnings[:MAX_WARNINGS]

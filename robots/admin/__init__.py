@@ -1,3 +1,5 @@
-from robots.admin import jobs, launcher, maintenance, packages, processes, robots
+"""The console pages of this app. Importing a module registers its pages."""
 
-__all__ = ["jobs", "launcher", "maintenance", "packages", "processes", "robots"]
+from robots.admin import assets, launcher, maintenance, packages, processes, robots
+
+__all__ = ["assets", "launcher", "maintenance", "packages", "processes", "robots"]

@@ -1,38 +1,45 @@
-"""For people who are not operators: the processes that they may start, each with its last result."""
+"""The launcher page, which shows the processes that a user may start, each with its latest job."""
 
-from typing import Any
-
-from django.contrib import admin
-from django.db.models import OuterRef, Subquery
-from django.http import Http404, HttpRequest
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.console import display
-from orchestrator.console.navigation import Menu
+from orchestrator.console.menu import Menu
+from orchestrator.console.site import console_site
 from robots import manual
 from robots.fleet import explain_pending
 from robots.models import Job, Process
 
 
-def launcher(request: HttpRequest) -> Any:
+def launcher(request: HttpRequest) -> HttpResponse:
     caller = caller_of(request)
     processes = caller.restrict(Process.objects.order_by("name"), Role.LAUNCHER)
     if request.method == "POST":
-        if not (process := processes.filter(name=request.POST.get("process", "").replace("\0", "")).first()):
-            raise Http404
-        # A double click sends the same page's key twice.
-        key = f"{process.pk}:{request.POST['key']}" if request.POST.get("key") else ""
-        manual.start(caller, process, idempotency_key=key)
+        _start_chosen_process(request, processes)
         return redirect("admin:launcher")
-    latest = caller.restrict(Job.objects.filter(process=OuterRef("pk"))).order_by("-pk").values("pk")[:1]
-    rows = list(processes.annotate(last_job=Subquery(latest)))
-    jobs = Job.objects.in_bulk([row.last_job for row in rows if row.last_job])
-    explain_pending(jobs.values())
-    return display.page(
-        request, "robots/launcher.html", "Launcher", tiles=[(row, jobs.get(row.last_job)) for row in rows]
-    )
+
+    visible_jobs = caller.restrict(Job.objects.filter(process=OuterRef("pk")))
+    latest_job_id = Subquery(visible_jobs.order_by("-pk").values("pk")[:1])
+    rows = list(processes.annotate(latest_job_id=latest_job_id))
+    jobs_by_id = Job.objects.in_bulk([row.latest_job_id for row in rows if row.latest_job_id])
+    explain_pending(jobs_by_id.values())
+    tiles = [(row, jobs_by_id.get(row.latest_job_id)) for row in rows]
+    return display.page(request, "robots/launcher.html", "Launcher", tiles=tiles)
 
 
-admin.site.add_page("launcher", launcher, Menu("Watch", 8, "rocket_launch", "Launcher", Role.LAUNCHER))  # type: ignore[attr-defined]
+def _start_chosen_process(request: HttpRequest, processes: QuerySet[Process]) -> None:
+    # PostgreSQL refuses a query that contains a NUL character.
+    name = request.POST.get("process", "").replace("\0", "")
+    process = processes.filter(name=name).first()
+    if process is None:
+        raise Http404
+    # A double click sends the same key twice, and so starts only one job.
+    form_key = request.POST.get("key")
+    idempotency_key = f"{process.pk}:{form_key}" if form_key else ""
+    manual.start(caller_of(request), process, idempotency_key=idempotency_key)
+
+
+console_site().add_page("launcher", launcher, Menu("Watch", 8, "rocket_launch", "Launcher", Role.LAUNCHER))

@@ -1,4 +1,4 @@
-from typing import Any
+"""The pages of maintenance periods, and the banner that every page shows during one."""
 
 from django.contrib import admin
 from django.db.models import Q, QuerySet
@@ -9,73 +9,89 @@ from orchestrator.access.caller import Caller, caller_of
 from orchestrator.console import display
 from orchestrator.console.actions import Action
 from orchestrator.console.config_admin import ConfigAdmin
-from orchestrator.console.navigation import Menu
+from orchestrator.console.menu import Menu
 from orchestrator.console.scoped import Facts
+from orchestrator.console.site import console_site
 from robots import manual
 from robots.models import MaintenancePeriod, MaintenanceScope
 
 
-def scope_in_words(scope: MaintenanceScope) -> str:
+def describe_scope(scope: MaintenanceScope) -> str:
     if scope.tags:
         return f"processes tagged {', '.join(scope.tags)}"
     if scope.group:
         return f"the group {scope.group}"
-    named = ", ".join(robot.name for robot in scope.robots.all())
-    return named or ("the whole server" if getattr(scope, "is_whole_server", True) else "robots that have been deleted")
+    robot_names = [robot.name for robot in scope.robots.all()]
+    if robot_names:
+        return ", ".join(robot_names)
+    if isinstance(scope, MaintenancePeriod) and not scope.is_whole_server:
+        return "robots that have been deleted"
+    return "the whole server"
 
 
-def banners(caller: Caller) -> list[str]:
+def maintenance_banners(caller: Caller) -> list[str]:
     if caller.user is None:
         return []
-    holds = MaintenancePeriod.objects.in_force(timezone.now())
-    # What an administrator holds may stop the work of any folder.
-    visible = holds.filter(Q(is_trusted=True) | Q(pk__in=caller.restrict(holds).values("pk")))
-    return [f"{hold.notice} {'Nothing starts.' if hold.is_whole_server else 'Some jobs wait.'}" for hold in visible]
+    periods = MaintenancePeriod.objects.in_force(timezone.now())
+    # Everybody sees a period that an administrator started, because it can block jobs in any folder.
+    is_visible = Q(is_trusted=True) | Q(pk__in=caller.restrict(periods).values("pk"))
+    banners = []
+    for period in periods.filter(is_visible):
+        effect = "No job starts." if period.is_whole_server else "Some jobs must wait."
+        banners.append(f"{period.notice} {effect}")
+    return banners
 
 
-admin.site.banners.append(banners)  # type: ignore[attr-defined]
+console_site().banners.append(maintenance_banners)
 
 
 @admin.register(MaintenancePeriod)
-class MaintenancePeriodAdmin(ConfigAdmin):
+class MaintenancePeriodAdmin(ConfigAdmin[MaintenancePeriod]):
     menu = Menu("Fleet", 3, "pause_circle")
-    list_display = ["name", "status", "holds", "began", "until"]
+    list_display = ["name", "status", "covers", "start_time", "end_time"]
     ordering = ["-starts_at"]
     is_live = True
-    empty_hint = "Press Add to hold robots, tagged processes or the whole server from now on."
+    empty_hint = "Press Add to start maintenance now, for robots, tagged processes or the whole server."
     tabs = {"": ("name", "ends_at", "robots", "group", "tags")}
     left_out = ("description",)
-    delete = None  # type: ignore[assignment]  # It is history.
+    # A period cannot be deleted, because it explains why jobs did not run.
+    delete = None  # type: ignore[assignment]
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+    def get_queryset(self, request: HttpRequest) -> QuerySet[MaintenancePeriod]:
         return super().get_queryset(request).select_related("group").prefetch_related("robots")
 
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return super().has_change_permission(request, obj) and (obj is None or (obj.is_in_force and not obj.origin))
+    def has_change_permission(self, request: HttpRequest, obj: MaintenancePeriod | None = None) -> bool:
+        """A period can be edited only while it is in force, and only if a person started it."""
+        if obj is not None and (obj.origin or not obj.is_in_force):
+            return False
+        return super().has_change_permission(request, obj)
 
-    def status(self, hold: MaintenancePeriod) -> str:
-        return display.badge(
-            "maintenance" if hold.is_in_force else "over" if hold.starts_at <= timezone.now() else "about to begin"
-        )
+    def status(self, period: MaintenancePeriod) -> str:
+        if period.is_in_force:
+            return display.badge("maintenance")
+        if period.starts_at <= timezone.now():
+            return display.badge("over")
+        return display.badge("about to begin")
 
-    def holds(self, hold: MaintenancePeriod) -> str:
-        return scope_in_words(hold)
+    def covers(self, period: MaintenancePeriod) -> str:
+        return describe_scope(period)
 
     @admin.display(description="From")
-    def began(self, hold: MaintenancePeriod) -> str:
-        return display.local_time(hold.starts_at)
+    def start_time(self, period: MaintenancePeriod) -> str:
+        return display.local_time(period.starts_at)
 
-    def until(self, hold: MaintenancePeriod) -> str:
-        return display.local_time(hold.ends_at)
+    @admin.display(description="Until")
+    def end_time(self, period: MaintenancePeriod) -> str:
+        return display.local_time(period.ends_at)
 
-    def facts(self, request: HttpRequest, subject: Any) -> Facts:
+    def facts(self, request: HttpRequest, subject: MaintenancePeriod) -> Facts:
         return [
             ("Status", self.status(subject)),
-            ("Holds", self.holds(subject)),
-            ("From", self.began(subject)),
-            ("Until", self.until(subject)),
+            ("Covers", self.covers(subject)),
+            ("From", self.start_time(subject)),
+            ("Until", self.end_time(subject)),
         ]
 
-    @Action("End now", "play_arrow", "ended", when=lambda hold: hold.is_in_force)
-    def end(self, request: HttpRequest, hold: MaintenancePeriod) -> None:
-        manual.end_maintenance(caller_of(request), hold)
+    @Action[MaintenancePeriod]("End now", "play_arrow", "ended", when=lambda period: period.is_in_force)
+    def end(self, request: HttpRequest, period: MaintenancePeriod) -> None:
+        manual.end_maintenance(caller_of(request), period)

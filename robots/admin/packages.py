@@ -1,100 +1,129 @@
-from typing import Any
+"""The pages of packages, and the forms that publish a version."""
+
+from dataclasses import dataclass
+from datetime import datetime
 
 from django import forms
 from django.conf import settings
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied, RequestDataTooBig, ValidationError
-from django.db.models import Count, Max, QuerySet
-from django.http import HttpRequest
+from django.db.models import Count, Max
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Folder, Role
 from orchestrator.console import display
 from orchestrator.console.actions import Action, ActionForm, show_on
-from orchestrator.console.navigation import Menu
+from orchestrator.console.base import ExtraContext
+from orchestrator.console.menu import Menu
+from orchestrator.console.row_data import RowData
 from orchestrator.console.scoped import Facts, Panel, ScopedAdmin
 from orchestrator.editing import saving
 from robots import publishing
-from robots.models import Package
+from robots.models import Package, PackageVersion
+
+MAX_LISTED_VERSIONS = 100
 
 
-class UploadForm(ActionForm):
-    archive = forms.FileField(help_text="A ZIP file with the project's files at its top.")
-    version = forms.CharField(required=False, max_length=50, help_text="Empty is the next whole number.")
+class NewVersionForm(ActionForm[Package]):
+    archive = forms.FileField(help_text="A ZIP file that has the project's files at its top level.")
+    version = forms.CharField(
+        required=False,
+        max_length=50,
+        help_text="Leave it empty to use the next whole number.",
+    )
 
     def clean_archive(self) -> bytes:
+        # One byte more than the limit is enough for `publish` to refuse the file.
         return bytes(self.cleaned_data["archive"].read(settings.MAX_FILE_SIZE + 1))
 
 
-class NewPackageForm(UploadForm):
+class NewPackageForm(NewVersionForm):
     name = forms.CharField(max_length=200)
     folder = forms.ModelChoiceField(Folder.objects.none(), empty_label=None)
 
     field_order = ["name"]
 
     def prepare(self) -> None:
-        self.fields["folder"].queryset = self.caller.restrict(Folder.objects.order_by("pk"), Role.EDITOR)  # type: ignore[attr-defined]
+        folder_field = self.fields["folder"]
+        assert isinstance(folder_field, forms.ModelChoiceField)
+        folder_field.queryset = self.caller.restrict(Folder.objects.order_by("pk"), Role.EDITOR)
+
+
+@dataclass(frozen=True)
+class VersionSummary:
+    count: int = 0
+    last_published_at: datetime | None = None
 
 
 @admin.register(Package)
-class PackageAdmin(ScopedAdmin):
+class PackageAdmin(ScopedAdmin[Package]):
     menu = Menu("Automate", 3, "package_2")
     list_display = ["name", "number_of_versions", "last_published", "folder"]
     list_select_related = ["folder"]
     search_fields = ["name"]
     ordering = ["name"]
-    empty_hint = "A package is a project in versions. Add a ZIP file here, or use: orchestrator publish DIR"
+    empty_hint = (
+        "A package contains the published versions of a project. Add a ZIP file here, or run: orchestrator publish DIR"
+    )
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        rows: QuerySet[Any] = (
-            super().get_queryset(request).annotate(count=Count("versions"), latest=Max("versions__published_at"))
-        )
-        return rows
+    row_data = RowData[VersionSummary]()
 
-    def number_of_versions(self, package: Any) -> int:
-        return int(package.count)
+    def prepare_rows(self, request: HttpRequest, rows: list[Package]) -> None:
+        summaries = {package.pk: VersionSummary() for package in rows}
+        versions = PackageVersion.objects.filter(package__in=rows).values_list("package")
+        for package_id, count, last_published_at in versions.annotate(Count("pk"), Max("published_at")):
+            summaries[package_id] = VersionSummary(count, last_published_at)
+        self.row_data.set(summaries)
 
-    def last_published(self, package: Any) -> str:
-        return display.local_time(package.latest)
+    def number_of_versions(self, package: Package) -> int:
+        return self.row_data[package].count
 
-    def facts(self, request: HttpRequest, subject: Any) -> Facts:
+    def last_published(self, package: Package) -> str:
+        return display.local_time(self.row_data[package].last_published_at)
+
+    def facts(self, request: HttpRequest, subject: Package) -> Facts:
         return [("Used by", display.link(process)) for process in subject.processes.all()]
 
-    def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
-        versions = subject.versions.select_related("archive").order_by("-pk")[:100]
+    def panels(self, request: HttpRequest, subject: Package) -> list[Panel]:
+        versions = subject.versions.select_related("archive").order_by("-pk")[:MAX_LISTED_VERSIONS]
         return [Panel("Versions", "robots/versions.html", {"versions": versions})]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return self.allows(request, Role.EDITOR)
 
-    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> Any:
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: ExtraContext = None) -> HttpResponse:
+        """Creates a package by publishing its first version."""
         if not self.has_add_permission(request):
             raise PermissionDenied
-        form = NewPackageForm(request.POST or None, request.FILES or None, caller=caller_of(request))
+        caller = caller_of(request)
+        form = NewPackageForm(request.POST or None, request.FILES or None, caller=caller)
         if form.is_valid():
-            given = form.cleaned_data
+            values = form.cleaned_data
             try:
-                published = publishing.publish(
-                    caller_of(request), given["name"], given["version"], given["archive"], given["folder"]
+                version = publishing.publish(
+                    caller, values["name"], values["version"], values["archive"], values["folder"]
                 )
-                return redirect(published.package)
             except (ValidationError, PermissionDenied, RequestDataTooBig) as error:
                 show_on(form, error)
-        return display.page(
-            request, "console/ask.html", "Publish a package", form=form, button="Publish", back=self.url("changelist")
-        )
+            else:
+                return redirect(version.package)
+        title = "Publish a package"
+        back_url = self.url("changelist")
+        return display.page(request, "console/ask.html", title, form=form, button="Publish", back=back_url)
 
-    @Action("Publish a version", "upload", "published", Role.EDITOR, form=UploadForm, is_bulk=False)
+    @Action("Publish a version", "upload", "published", Role.EDITOR, form=NewVersionForm, is_bulk=False)
     def publish(self, request: HttpRequest, package: Package, archive: bytes, version: str) -> str:
-        return f"Published {publishing.publish(caller_of(request), package.name, version, archive)}."
+        new_version = publishing.publish(caller_of(request), package.name, version, archive)
+        return f"Published {new_version}."
 
     @Action(
         "Delete",
         "delete",
         "deleted",
         Role.EDITOR,
-        explanation="All its versions go with it.",
+        explanation="This also deletes all versions of the package.",
         is_dangerous=True,
         removes=True,
     )

@@ -1,9 +1,9 @@
-from typing import Any
+"""The pages of processes."""
 
 from django import forms
 from django.contrib import admin
 from django.db.models import Q
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from orchestrator.access.caller import caller_of
@@ -14,131 +14,116 @@ from orchestrator.console.actions import Action, ActionForm
 from orchestrator.console.config_admin import ConfigAdmin
 from orchestrator.console.filters import TagFilter
 from orchestrator.console.forms import Chooser
-from orchestrator.console.navigation import Menu
+from orchestrator.console.menu import Menu
 from orchestrator.console.scoped import Facts, Panel, ScopedFilter
 from orchestrator.console.widgets import TextInput, TypedInput
 from orchestrator.editing import saving
 from robots import manual
-from robots.admin.jobs import job_panel
-from robots.models import Asset, Process, Robot
+from robots.admin.job_panel import latest_jobs_panel
+from robots.models import Process, Robot
+
+MAX_CODE_LENGTH_IN_LIST = 120
+
+GIT_FIELDS = Process.sections["git"]
+PACKAGE_FIELDS = (*Process.sections["package"], "auto_update")
+CODE_TYPE_CHOOSER = Chooser[Process](
+    "source",
+    "What runs",
+    {
+        "script": ("A script on the robot", ("script",)),
+        "command": ("A command", ("command",)),
+        "git": ("A git repository", GIT_FIELDS),
+        "package": ("A published package", PACKAGE_FIELDS),
+    },
+    current=lambda process: process.code_type,
+)
 
 
-class RunForm(ActionForm):
+class RunForm(ActionForm[Process]):
     arguments = TextInput(required=False, strip=False, widget=forms.Textarea({"rows": 2}))
-    robot = forms.ModelChoiceField(Robot.objects.none(), required=False, empty_label="The first that is free")
+    robot = forms.ModelChoiceField(Robot.objects.none(), required=False, empty_label="The first free robot")
     priority = TypedInput(PriorityField(), initial="normal", help_text="low, normal, high, or any whole number.")
 
     def prepare(self) -> None:
         process = self.subjects[0]
         self.fields["arguments"].initial = process.arguments
-        usable = Robot.objects.filter(Q(folder=process.folder_id) | Q(shared_with=process.folder_id))
-        self.fields["robot"].queryset = usable.distinct().order_by("name")  # type: ignore[attr-defined]
+
+        is_usable = Q(folder=process.folder_id) | Q(shared_with=process.folder_id)
+        robot_field = self.fields["robot"]
+        assert isinstance(robot_field, forms.ModelChoiceField)
+        robot_field.queryset = Robot.objects.filter(is_usable).distinct().order_by("name")
 
 
-class VersionForm(ActionForm):
+class VersionForm(ActionForm[Process]):
     version = forms.ChoiceField(required=False, help_text="Running jobs keep the version that they started with.")
 
     def prepare(self) -> None:
         process = self.subjects[0]
+        assert process.package_name, "The action is offered only for a process that runs a package."
         versions = process.package_name.versions.order_by("-pk").values_list("version", flat=True)
-        self.fields["version"].choices = [("", "Always the latest"), *((v, v) for v in versions)]  # type: ignore[attr-defined]
-        self.fields["version"].initial = process.package_version
+
+        version_field = self.fields["version"]
+        assert isinstance(version_field, forms.ChoiceField)
+        version_field.choices = [("", "Always the latest")] + [(version, version) for version in versions]
+        version_field.initial = process.package_version
 
 
 @admin.register(Process)
-class ProcessAdmin(ConfigAdmin):
+class ProcessAdmin(ConfigAdmin[Process]):
     menu = Menu("Automate", 1, "code")
-    list_display = ["name", "runs", "tag_list", "runs_alone", "folder"]
+    list_display = ["name", "code", "tag_list", "is_blocking", "folder"]
     list_filter = [TagFilter, ("folder", ScopedFilter)]
     list_select_related = ["folder", "package_name"]
     empty_hint = "A process is what a robot runs: a script, a command, a git repository or a package."
     tabs = {
-        "Main": (
-            "name",
-            "source",
-            "script",
-            "command",
-            *Process.sections["git"],
-            *Process.sections["package"],
-            "auto_update",
-            "arguments",
-            "tags",
-        ),
+        "Main": ("name", "source", "script", "command", *GIT_FIELDS, *PACKAGE_FIELDS, "arguments", "tags"),
         "How it runs": ("style", "environment", "blocking", "retries", "safe_to_repeat", "silent_after"),
     }
-    choosers = (
-        Chooser(
-            "source",
-            "What runs",
-            {
-                "script": ("A script on the robot", ("script",)),
-                "command": ("A command", ("command",)),
-                "git": ("A git repository", Process.sections["git"]),
-                "package": ("A published package", (*Process.sections["package"], "auto_update")),
-            },
-            lambda process: process.code_type,
-        ),
-    )
+    choosers = (CODE_TYPE_CHOOSER,)
 
-    def runs(self, process: Process) -> str:
+    @admin.display(description="Runs")
+    def code(self, process: Process) -> str:
         if process.package_name:
-            return f"package {process.package_name} {process.package_version or '(latest)'}"
-        return (process.script or " ".join(process.command) or f"{process.git_url} {process.git_ref}")[:120]
+            version = process.package_version or "(latest)"
+            return f"package {process.package_name} {version}"
+        text = process.script or " ".join(process.command) or f"{process.git_url} {process.git_ref}"
+        return text[:MAX_CODE_LENGTH_IN_LIST]
 
     @admin.display(description="Blocking", ordering="blocking")
-    def runs_alone(self, process: Process) -> str:
+    def is_blocking(self, process: Process) -> str:
         return display.yes_or_no(process.blocking)
 
     @admin.display(description="Tags")
     def tag_list(self, process: Process) -> str:
         return ", ".join(process.tags)
 
-    def facts(self, request: HttpRequest, subject: Any) -> Facts:
-        return [("Version that runs next", subject.version_to_run().version)] if subject.package_name_id else []
+    def facts(self, request: HttpRequest, subject: Process) -> Facts:
+        if not subject.package_name_id:
+            return []
+        return [("Version that runs next", subject.version_to_run().version)]
 
-    def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
-        return [job_panel(request, "Latest jobs", process__id__exact=subject.pk)]
+    def panels(self, request: HttpRequest, subject: Process) -> list[Panel]:
+        return [latest_jobs_panel(request, process__id__exact=subject.pk)]
 
     @Action("Run", "play_arrow", "started", form=RunForm, is_main=True, is_bulk=False)
-    def run(self, request: HttpRequest, process: Process, **given: Any) -> Any:
-        return redirect(manual.start(caller_of(request), process, **given))
+    def run(
+        self, request: HttpRequest, process: Process, arguments: str, robot: Robot | None, priority: int
+    ) -> HttpResponse:
+        job = manual.start(caller_of(request), process, arguments=arguments, robot=robot, priority=priority)
+        return redirect(job)
 
-    @Action(
+    @Action[Process](
         "Change version",
         "history",
         "changed",
         Role.EDITOR,
-        lambda process: process.package_name_id,
-        VersionForm,
+        when=lambda process: process.package_name_id,
+        form=VersionForm,
         is_bulk=False,
     )
     def use_version(self, request: HttpRequest, process: Process, version: str) -> str:
         edit = saving.Edit(process, caller_of(request))
-        process.package_version, process.auto_update = version, not version
+        process.package_version = version
+        process.auto_update = not version
         edit.save()
         return f"{process} now runs version {process.version_to_run().version}."
-
-
-@admin.register(Asset)
-class AssetAdmin(ConfigAdmin):
-    menu = Menu("Automate", 4, "lock")
-    list_display = ["name", "holds", "is_writable", "folder"]
-    list_filter = [("folder", ScopedFilter)]
-    list_select_related = ["folder"]
-    empty_hint = "An asset is a value or a credential that the jobs of its folder can read."
-    tabs = {"": ("name", "kind", "value", "username", "password")}
-    choosers = (
-        Chooser(
-            "kind",
-            "Kind",
-            {"value": ("A value", ("value",)), "credential": ("A credential or key", ("username", "password"))},
-            lambda asset: "credential" if asset.password or asset.username else "value",
-        ),
-    )
-
-    def holds(self, asset: Asset) -> str:
-        return f"credential {asset.username}" if asset.password or asset.username else asset.value[:80]
-
-    @admin.display(description="Writable", ordering="writable")
-    def is_writable(self, asset: Asset) -> str:
-        return display.yes_or_no(asset.writable)

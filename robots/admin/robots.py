@@ -1,9 +1,12 @@
-from typing import Any
+"""The pages of robots, their tokens and their groups."""
+
+from dataclasses import dataclass
+from datetime import timedelta
 
 from django.conf import settings
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 
 from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
@@ -12,126 +15,167 @@ from orchestrator.admin.access import REVOKE, TokenAdmin, TokenForm, issue_token
 from orchestrator.console import display
 from orchestrator.console.actions import Action
 from orchestrator.console.config_admin import ConfigAdmin
-from orchestrator.console.navigation import Menu
+from orchestrator.console.menu import Menu
+from orchestrator.console.row_data import RowData
 from orchestrator.console.scoped import Facts, Panel, ScopedFilter
 from robots import broker_logins
-from robots.admin.jobs import job_panel
+from robots.admin.job_panel import latest_jobs_panel
 from robots.fleet import Fleet
-from robots.models import Group, Robot, RobotToken
+from robots.models import Group, Robot, RobotState, RobotToken
+
+MAX_LISTED_GROUP_MEMBERS = 50
+
+
+@dataclass(frozen=True)
+class RobotSummary:
+    status: str
+    used_slots: int
+    state: RobotState
 
 
 @admin.register(Robot)
-class RobotAdmin(ConfigAdmin):
+class RobotAdmin(ConfigAdmin[Robot]):
     menu = Menu("Fleet", 0, "smart_toy")
     is_live = True
-    list_display = ["name", "status", "slots_in_use", "in_groups", "offers", "machine", "last_heartbeat", "folder"]
+    list_display = [
+        "name",
+        "status",
+        "slots_in_use",
+        "group_list",
+        "runtime_list",
+        "machine",
+        "last_heartbeat",
+        "folder",
+    ]
     list_filter = [("groups", ScopedFilter), ("folder", ScopedFilter), "enabled"]
     list_select_related = ["folder"]
     empty_hint = "A robot is a worker on a machine that runs jobs. Add one, then give it a token."
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+    row_data = RowData[RobotSummary]()
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Robot]:
         return super().get_queryset(request).prefetch_related("groups")
 
-    def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
+    def prepare_rows(self, request: HttpRequest, rows: list[Robot]) -> None:
         fleet = Fleet()
+        summaries = {}
         for robot in rows:
-            robot.member = fleet.loads[robot.pk]
-            robot.status = fleet.status_of(robot.member)
+            load = fleet.loads[robot.pk]
+            summaries[robot.pk] = RobotSummary(fleet.status_of(load), load.used_slots, load.state)
+        self.row_data.set(summaries)
 
-    @admin.display(description="Status")
-    def status(self, robot: Any) -> str:
-        return display.badge(robot.status if robot.enabled else "disabled")
+    def status(self, robot: Robot) -> str:
+        if not robot.enabled:
+            return display.badge("disabled")
+        return display.badge(self.row_data[robot].status)
 
-    def slots_in_use(self, robot: Any) -> str:
-        return f"{robot.member.used_slots} of {robot.slots}"
+    def slots_in_use(self, robot: Robot) -> str:
+        return f"{self.row_data[robot].used_slots} of {robot.slots}"
 
     @admin.display(description="Groups")
-    def in_groups(self, robot: Robot) -> str:
+    def group_list(self, robot: Robot) -> str:
         return ", ".join(sorted(group.name for group in robot.groups.all()))
 
     @admin.display(description="Runtimes")
-    def offers(self, robot: Robot) -> str:
+    def runtime_list(self, robot: Robot) -> str:
         return ", ".join(robot.runtimes)
 
-    def machine(self, robot: Any) -> str:
-        return str(robot.member.state.host)
+    def machine(self, robot: Robot) -> str:
+        return self.row_data[robot].state.host
 
-    def last_heartbeat(self, robot: Any) -> str:
-        return display.local_time(robot.member.state.last_heartbeat)
+    def last_heartbeat(self, robot: Robot) -> str:
+        return display.local_time(self.row_data[robot].state.last_heartbeat)
 
-    def facts(self, request: HttpRequest, subject: Any) -> Facts:
+    def facts(self, request: HttpRequest, subject: Robot) -> Facts:
         self.prepare_rows(request, [subject])
-        state, tokens = subject.member.state, display.list_url(RobotToken, robot=subject.pk)
-        may_see_tokens = self.has_change_permission(request, subject)
-        return [
+        state = self.row_data[subject].state
+        facts: Facts = [
             ("Status", self.status(subject)),
             ("Slots in use", self.slots_in_use(subject)),
-            *(("Host", state.host), ("System", state.system), ("Version", state.version)),
+            ("Host", state.host),
+            ("System", state.system),
+            ("Version", state.version),
             ("Last heartbeat", self.last_heartbeat(subject)),
-            (
-                "Tokens",
-                display.link(tokens, f"{RobotToken.valid().filter(robot=subject).count()} valid")
-                if may_see_tokens
-                else None,
-            ),
         ]
+        if self.has_change_permission(request, subject):
+            token_count = RobotToken.valid().filter(robot=subject).count()
+            tokens_url = display.list_url(RobotToken, robot=subject.pk)
+            facts.append(("Tokens", display.link(tokens_url, f"{token_count} valid")))
+        return facts
 
-    def notices(self, request: HttpRequest, subject: Any) -> list[tuple[str, str]]:
-        if subject.state.last_heartbeat is None:
-            return [("plain", "It has never connected. Press New token to see how to start it.")]
-        if subject.state.is_online and not subject.state.is_listening:
-            return [("warn", "It reaches the server but not the broker, so it gets no jobs.")]
+    def notices(self, request: HttpRequest, subject: Robot) -> list[tuple[str, str]]:
+        state = self.row_data[subject].state
+        if state.last_heartbeat is None:
+            return [("plain", "This robot has never connected. Press New token to see how to start it.")]
+        if state.is_online and not state.is_listening:
+            return [("warn", "This robot reaches the server but not the broker, so it gets no jobs.")]
         return []
 
-    def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
-        return [job_panel(request, "Latest jobs", robot__id__exact=subject.pk)]
+    def panels(self, request: HttpRequest, subject: Robot) -> list[Panel]:
+        return [latest_jobs_panel(request, robot__id__exact=subject.pk)]
 
-    @Action("New token", "key", "made", Role.EDITOR, lambda robot: not robot.is_local, TokenForm, is_bulk=False)
-    def new_token(self, request: HttpRequest, robot: Robot, **given: Any) -> Any:
-        secret = issue_token(request, RobotToken, robot=robot, **given)
-        url = settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/")
-        back = robot.get_absolute_url()
+    @Action[Robot](
+        "New token",
+        "key",
+        "given a token",
+        Role.EDITOR,
+        when=lambda robot: not robot.is_local,
+        form=TokenForm,
+        is_bulk=False,
+    )
+    def new_token(
+        self, request: HttpRequest, robot: Robot, label: str, expires_after: timedelta | None
+    ) -> HttpResponse:
+        secret = issue_token(request, RobotToken, label, expires_after, robot=robot)
         return display.page(
-            request, "console/token.html", f"Token for {robot}", secret=secret, server_url=url, back=back
+            request,
+            "console/token.html",
+            f"Token for {robot}",
+            secret=secret,
+            server_url=settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/"),
+            back=robot.get_absolute_url(),
         )
 
 
 @admin.register(RobotToken)
-class RobotTokenAdmin(TokenAdmin):
+class RobotTokenAdmin(TokenAdmin[RobotToken]):
     listed_under = Robot
     view_role = Role.EDITOR
     list_display = ["__str__", "label", "status", "created_at", "expires_at"]
     list_select_related = ["robot"]
 
-    def restrict(self, request: HttpRequest, rows: QuerySet[Any], role: Role) -> QuerySet[Any]:
+    def restrict(self, request: HttpRequest, rows: QuerySet[RobotToken], role: Role) -> QuerySet[RobotToken]:
+        """Only an editor may see a robot's tokens."""
         return caller_of(request).restrict(rows, Role.EDITOR)
 
     @Action("Revoke", "block", "revoked", Role.EDITOR, **REVOKE)
-    def revoke(self, request: HttpRequest, token: Any) -> None:
+    def revoke(self, request: HttpRequest, token: RobotToken) -> None:
         broker_logins.revoke_token(token)
         audit.record(caller_of(request), "revoked", token)
 
 
 @admin.register(Group)
-class GroupAdmin(ConfigAdmin):
+class GroupAdmin(ConfigAdmin[Group]):
     menu = Menu("Fleet", 1, "workspaces")
-    list_display = ["name", "size", "description", "folder"]
+    list_display = ["name", "robot_count", "description", "folder"]
     list_select_related = ["folder"]
-    empty_hint = "A trigger can name a group in place of single robots. A robot's own page says which groups it is in."
+    empty_hint = "A trigger can name a group instead of single robots. Edit a robot to add it to a group."
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Group]:
         return super().get_queryset(request).prefetch_related("robots")
 
     @admin.display(description="Robots")
-    def size(self, group: Group) -> str:
-        return display.link(display.list_url(Robot, groups__id__exact=group.pk), len(group.robots.all()))
+    def robot_count(self, group: Group) -> str:
+        robots_url = display.list_url(Robot, groups__id__exact=group.pk)
+        return display.link(robots_url, len(group.robots.all()))
 
-    def facts(self, request: HttpRequest, subject: Any) -> Facts:
-        members = caller_of(request).restrict(subject.robots.select_related("state").order_by("name"))
-        return [
-            ("Robots", self.size(subject)),
-            *(("Online" if robot.state.is_online else "Offline", display.link(robot)) for robot in members[:50]),
-        ]
+    def facts(self, request: HttpRequest, subject: Group) -> Facts:
+        facts: Facts = [("Robots", self.robot_count(subject))]
+        robots = caller_of(request).restrict(subject.robots.select_related("state").order_by("name"))
+        for robot in robots[:MAX_LISTED_GROUP_MEMBERS]:
+            label = "Online" if robot.state.is_online else "Offline"
+            facts.append((label, display.link(robot)))
+        return facts
 
-    def notices(self, request: HttpRequest, subject: Any) -> list[tuple[str, str]]:
-        return [("plain", "A robot joins or leaves a group on its own page, under Edit.")]
+    def notices(self, request: HttpRequest, subject: Group) -> list[tuple[str, str]]:
+        return [("plain", "To add a robot to this group or remove it, open the robot and press Edit.")]

@@ -78,7 +78,7 @@ def operator(page):
 
 
 def test_every_page_of_an_empty_site_opens_and_fits_a_phone(operator, page):
-    operator.sees("Nothing needs a person.")
+    operator.sees("There are no open incidents.")
     links = page.locator("#nav-sidebar-apps a").evaluate_all("links => links.map(link => link.href)")
     assert len(links) > 20
     page.set_viewport_size({"width": 390, "height": 800})
@@ -92,7 +92,7 @@ def test_every_page_of_an_empty_site_opens_and_fits_a_phone(operator, page):
 
 def test_a_robot_is_added_and_comes_online(operator, site):
     operator.add("Robots", {"Name": "Desk 1", "Slots": 3})
-    operator.sees("It has never connected.")
+    operator.sees("This robot has never connected.")
     operator.press("New token")
     operator.fill({"Label": "First"})
     operator.press("New token")
@@ -179,7 +179,7 @@ def test_a_file_trigger_is_added_and_fires(operator, tmp_path):
     afterwards.select_option("move")
     expect(operator.field("Move to")).to_be_visible()
     afterwards.select_option(default_choice)
-    operator.fill({"A file is there, old ones too": True})
+    operator.fill({"A file exists, even an old one": True})
     (tmp_path / "scan.pdf").write_text("content")
     operator.press("Save")
     operator.sees(re.compile(r"scan\.pdf.*succeeded", re.S), "#panel-history")

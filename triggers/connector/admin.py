@@ -1,7 +1,10 @@
+"""The pages of connections and connector triggers."""
+
 import json
 from datetime import timedelta
 from typing import Any
 
+from django import forms
 from django.contrib import admin
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
@@ -10,34 +13,66 @@ from django.urls import URLPattern
 
 from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
+from orchestrator.config.paths import AnyField
 from orchestrator.console.actions import Action
 from orchestrator.console.forms import Chooser, ConfigForm
-from orchestrator.console.navigation import Menu
+from orchestrator.console.menu import Menu
 from triggers.connector import contract, polling
 from triggers.connector.models import AUTH_NEEDS, Auth, Connection, ConnectorTrigger
 from triggers.console.kind import KindAdmin
 from triggers.console.polled import PolledAdmin
 from triggers.polling.oauth import OAUTH_FIELDS
 
-SHORTEST_IN_THE_FORM = timedelta(minutes=1)
+# Files and the API accept a shorter interval.
+MIN_POLL_INTERVAL_IN_FORM = timedelta(minutes=1)
 
 
-def _fields(uses: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(
-        field for name in uses for field in {"objects": ("object_list",), "oauth": OAUTH_FIELDS}.get(name, (name,))
+def _form_fields_of(setting_names: tuple[str, ...]) -> tuple[str, ...]:
+    """Converts a connector's `uses`, which has the names of YAML, to the names of form fields."""
+    field_names: list[str] = []
+    for name in setting_names:
+        if name == "objects":
+            field_names.append("object_list")
+        elif name == "oauth":
+            field_names.extend(OAUTH_FIELDS)
+        else:
+            field_names.append(name)
+    return tuple(field_names)
+
+
+def _connector_chooser() -> Chooser[Connection]:
+    options = {}
+    for name, connector in contract.installed().items():
+        options[name] = (connector.label, _form_fields_of(connector.uses))
+    return Chooser(
+        "connector",
+        "Connector",
+        options,
+        current=lambda connection: connection.connector,
+        also_hides=("options",),
     )
 
 
-class ConnectionForm(ConfigForm):
+def _auth_chooser() -> Chooser[Connection]:
+    fields_by_auth = AUTH_NEEDS | {Auth.OAUTH.value: OAUTH_FIELDS}
+    options = {auth: (str(label), fields_by_auth.get(auth, ())) for auth, label in Auth.choices}
+    return Chooser("auth", "Login by", options, current=lambda connection: connection.auth)
+
+
+class ConnectionForm(ConfigForm[Connection]):
     def clean_poll_every(self) -> timedelta:
+        """Accepts a shorter interval only if it is already stored, so that the other fields can be edited."""
         interval: timedelta = self.cleaned_data["poll_every"]
-        if interval < SHORTEST_IN_THE_FORM and interval != self.instance.poll_every:
+        if interval < MIN_POLL_INTERVAL_IN_FORM and interval != self.instance.poll_every:
             raise ValidationError("It must be at least 1m.")
         return interval
 
 
 @admin.register(Connection)
-class ConnectionAdmin(PolledAdmin):
+class ConnectionAdmin(PolledAdmin[Connection]):
+    trigger_model = ConnectorTrigger
+    trigger_field = "connection"
+
     menu = Menu("Connect", 1, "cable")
     form = ConnectionForm
     list_display = ["name", "connector", "status", "last_good_poll", "folder"]
@@ -45,23 +80,19 @@ class ConnectionAdmin(PolledAdmin):
     tabs = {"": ("name", "connector", "url", "auth", "login", "header", "password", *OAUTH_FIELDS)}
 
     @property
-    def choosers(self) -> tuple[Chooser, ...]:  # type: ignore[override]
-        kinds = {name: (connector.label, _fields(connector.uses)) for name, connector in contract.installed().items()}
-        shown = AUTH_NEEDS | {Auth.OAUTH.value: OAUTH_FIELDS}
-        ways = {value: (str(label), shown.get(value, ())) for value, label in Auth.choices}
-        return (
-            Chooser("connector", "Connector", kinds, lambda each: each.connector, also_hides=("options",)),
-            Chooser("auth", "Login by", ways, lambda each: each.auth),
-        )
+    def choosers(self) -> tuple[Chooser[Connection], ...]:  # type: ignore[override]
+        """This is a property, so that importing this module does not load the installed connectors."""
+        return (_connector_chooser(), _auth_chooser())
 
-    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        field = super().formfield_for_dbfield(db_field, request, **kwargs)
+    def formfield_for_dbfield(self, db_field: AnyField, request: HttpRequest, **kwargs: object) -> Any:
+        field: forms.Field = super().formfield_for_dbfield(db_field, request, **kwargs)
         if db_field.name == "object_list":
             field.widget.attrs["placeholder"] = "- name: order\n  id_field: id"
-            keys = [
-                f"{name} takes {', '.join(c.object_keys)}." for name, c in contract.installed().items() if c.object_keys
-            ]
-            field.help_text = " ".join([field.help_text, *keys])
+            sentences = [str(field.help_text)]
+            for name, connector in contract.installed().items():
+                if connector.object_keys:
+                    sentences.append(f"{name} takes {', '.join(connector.object_keys)}.")
+            field.help_text = " ".join(sentences)
         return field
 
     @Action("Test", "play_arrow", "tested", is_atomic=False)
@@ -71,30 +102,45 @@ class ConnectionAdmin(PolledAdmin):
 
 
 @admin.register(ConnectorTrigger)
-class ConnectorTriggerAdmin(KindAdmin):
+class ConnectorTriggerAdmin(KindAdmin[ConnectorTrigger]):
     change_form_after_template: Any = "triggers/preview_box.html"
 
     def more_urls(self) -> list[URLPattern]:
         return [self.route("preview/", self.preview_view, "preview")]
 
     def preview_view(self, request: HttpRequest) -> HttpResponse:
-        """Tries the filter on the records of the last poll or test."""
-        given, trigger = request.POST, ConnectorTrigger()
-        key = given.get("connection", "")
-        connection = caller_of(request).restrict(Connection.objects.filter(pk=key if key.isdecimal() else 0)).first()
-        if connection is None:
-            return render(request, "triggers/matches.html", {"error": "Choose a connection."})
-        driver = connection.driver
-        context: dict[str, Any] = {"objects": driver.object_names, "events": [*contract.GENERIC_EVENTS, *driver.events]}
-        try:
-            trigger.where = self.opts.get_field("where").parse(given.get("where", ""))  # type: ignore[union-attr]
-            trigger.match = given.get("match", "all")
-        except ValidationError as error:
-            return render(request, "triggers/matches.html", context | {"error": error.messages[0]})
-        name = next(
-            (name for name in driver.object_names if name == given.get("object", "").strip()), driver.object_names[0]
-        )
-        records = [
-            (trigger.matches(record), json.dumps(record, ensure_ascii=False)) for record in connection.sample_of(name)
-        ]
-        return render(request, "triggers/matches.html", context | {"name": name, "records": records})
+        """Shows which records of the last poll or test match the filter that the user is typing."""
+        return render(request, "triggers/matches.html", _preview_context(request))
+
+
+def _preview_context(request: HttpRequest) -> dict[str, object]:
+    connection = _posted_connection(request)
+    if connection is None:
+        return {"error": "Choose a connection."}
+    driver = connection.driver
+    context: dict[str, object] = {
+        "object_names": driver.object_names,
+        "event_names": [*contract.GENERIC_EVENTS, *driver.events],
+    }
+
+    try:
+        conditions = ConnectorTrigger._meta.get_field("where").parse(request.POST.get("where", ""))
+    except ValidationError as error:
+        return context | {"error": error.messages[0]}
+    trigger = ConnectorTrigger(where=conditions, match=request.POST.get("match", "all"))
+
+    object_name = request.POST.get("object", "").strip()
+    if object_name not in driver.object_names:
+        object_name = driver.object_names[0]
+    records = []
+    for record in connection.sample_of(object_name):
+        records.append((trigger.matches(record), json.dumps(record, ensure_ascii=False)))
+    return context | {"object_name": object_name, "records": records}
+
+
+def _posted_connection(request: HttpRequest) -> Connection | None:
+    """Returns None if the form names no connection that the user may see."""
+    connection_id = request.POST.get("connection", "")
+    if not connection_id.isdecimal():
+        return None
+    return caller_of(request).restrict(Connection.objects.filter(pk=connection_id)).first()

@@ -1,11 +1,12 @@
-"""The actions on triggers, the same in the table and on a trigger's own page."""
+"""The actions on triggers. The trigger list and each trigger's own page offer the same ones."""
 
-from typing import Any
+from datetime import datetime
 
 from django import forms
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from typing_extensions import TypeVar
 
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
@@ -19,77 +20,95 @@ from orchestrator.times.notation import in_zone
 from triggers.engine import actions, pauses
 from triggers.engine.models import Trigger
 
+T = TypeVar("T", bound=Trigger, default=Trigger)
 
-class PauseForm(ActionForm):
-    reason = forms.CharField(max_length=300, required=False, help_text="For whoever wonders why it does not run.")
+BACKLOG_CHOICES = [("run", "Run them now"), ("skip", "Skip them permanently")]
+
+
+class DisableForm(ActionForm[Trigger]):
+    reason = forms.CharField(max_length=300, required=False, help_text="The trigger's page shows the reason.")
     until = TypedInput(
         DateTimeField(),
         required=False,
-        help_text="2027-01-05 09:00, in the trigger's zone. Empty is until it is enabled.",
+        help_text="For example 2027-01-05 09:00, in the trigger's time zone. "
+        "Leave it empty to pause the trigger until somebody enables it.",
     )
 
 
-class EnableForm(ActionForm):
-    """It has a question only if something has come meanwhile."""
+class EnableForm(ActionForm[Trigger]):
+    """Asks what to do with the backlog. Without a backlog it has no field, so the action runs at once."""
 
     def prepare(self) -> None:
-        amount = ""
-        if "backlog" not in self.data:
-            try:
-                count = sum(map(pauses.backlog_size, self.subjects))
-                amount = f"{pluralize(count, 'event')} came meanwhile" if count else ""
-            except PollError as error:
-                amount = f"What came meanwhile cannot be counted. {error}"
-        if amount or "backlog" in self.data:
-            choices = [("run", "Run them now"), ("skip", "Skip them for good")]
-            self.fields["backlog"] = forms.ChoiceField(label=amount or "What came meanwhile", choices=choices)
+        # Counting the backlog may use the network, so it is not done again after the user has answered.
+        is_answered = "backlog" in self.data
+        label = "Events that arrived during the pause" if is_answered else self._describe_backlog()
+        if label:
+            self.fields["backlog"] = forms.ChoiceField(label=label, choices=BACKLOG_CHOICES)
+
+    def _describe_backlog(self) -> str:
+        """Returns "" if there is no backlog."""
+        try:
+            count = sum(pauses.backlog_size(trigger) for trigger in self.subjects)
+        except PollError as error:
+            return f"The events that arrived during the pause cannot be counted. {error}"
+        if not count:
+            return ""
+        return f"{pluralize(count, 'event')} arrived during the pause"
 
 
-def _name_of_copy(trigger: Trigger) -> str:
+def _default_copy_name(trigger: Trigger) -> str:
     return f"{trigger.name} (copy)"
 
 
-class CopyForm(ActionForm):
+class CopyForm(ActionForm[Trigger]):
     name = TypedInput(NameField(), help_text="The copy is disabled until you enable it.")
 
     def prepare(self) -> None:
-        self.fields["name"].initial = _name_of_copy(self.subjects[0])
         if len(self.subjects) > 1:
-            del self.fields["name"]
+            del self.fields["name"]  # Each copy gets its default name.
+        else:
+            self.fields["name"].initial = _default_copy_name(self.subjects[0])
 
 
-class TriggerActions(ConfigAdmin):
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+class BaseTriggerAdmin(ConfigAdmin[T]):
+    """The base of the trigger list's admin, and of each kind's admin."""
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[T]:
         return super().get_queryset(request).select_related("health")
 
-    @Action("Test", "play_arrow", "tested", when=lambda trigger: trigger.process_id, is_main=True)
-    def test(self, request: HttpRequest, trigger: Trigger) -> Any:
-        return redirect(actions.start_test(trigger, caller_of(request)))
+    @Action[Trigger]("Test", "play_arrow", "tested", when=lambda trigger: trigger.process_id, is_main=True)
+    def test(self, request: HttpRequest, trigger: Trigger) -> HttpResponse:
+        job = actions.start_test(trigger, caller_of(request))
+        return redirect(job)
 
-    @Action(
+    @Action[Trigger](
         "Enable",
         "toggle_on",
         "enabled",
-        when=lambda t: not t.enabled or t.health.failure,
+        when=lambda trigger: not trigger.enabled or trigger.health.failure,
         form=EnableForm,
         is_atomic=False,
     )
     def enable(self, request: HttpRequest, trigger: Trigger, backlog: str = "run") -> None:
         pauses.enable(trigger, caller_of(request), skip_backlog=backlog == "skip")
 
-    @Action("Disable", "pause", "disabled", when=lambda trigger: trigger.enabled, form=PauseForm)
-    def disable(self, request: HttpRequest, trigger: Trigger, reason: str, until: Any) -> None:
-        pauses.disable(trigger, caller_of(request), reason, until and in_zone(until, trigger.zone))
+    @Action[Trigger]("Disable", "pause", "disabled", when=lambda trigger: trigger.enabled, form=DisableForm)
+    def disable(self, request: HttpRequest, trigger: Trigger, reason: str, until: datetime | None) -> None:
+        if until:
+            until = in_zone(until, trigger.zone)
+        pauses.disable(trigger, caller_of(request), reason, until)
 
     @Action(
         "Reset",
         "restart_alt",
         "reset",
-        explanation="This clears the last run and the count of runs. A one-time schedule that is past runs again now.",
+        explanation="This clears the last run and the number of runs. "
+        "A one-time schedule whose time has passed runs again now.",
     )
     def reset(self, request: HttpRequest, trigger: Trigger) -> None:
         actions.reset(trigger, caller_of(request))
 
     @Action("Copy", "content_copy", "copied", Role.EDITOR, form=CopyForm)
-    def copy(self, request: HttpRequest, trigger: Trigger, name: str = "") -> Any:
-        return redirect(actions.copy(trigger, caller_of(request), name or _name_of_copy(trigger)))
+    def copy(self, request: HttpRequest, trigger: Trigger, name: str = "") -> HttpResponse:
+        new_trigger = actions.copy(trigger, caller_of(request), name or _default_copy_name(trigger))
+        return redirect(new_trigger)

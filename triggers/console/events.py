@@ -1,10 +1,8 @@
-"""The history: each event with its outcome, its reason and its attempts."""
-
-from typing import Any
+"""The pages of events, and the panel that shows a table of events."""
 
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils.html import format_html
@@ -13,106 +11,114 @@ from orchestrator.access.caller import caller_of
 from orchestrator.config import documents
 from orchestrator.console import display
 from orchestrator.console.actions import Action
-from orchestrator.console.navigation import Menu
+from orchestrator.console.menu import Menu
 from orchestrator.console.scoped import Facts, Panel, ScopedAdmin, ScopedFilter
-from robots.admin.jobs import HEAVY
+from robots.admin.job_panel import LARGE_JOB_FIELDS, job_panel
 from robots.fleet import explain_pending
 from triggers.engine import actions
 from triggers.engine.events import Event, Outcome
 from triggers.engine.models import Trigger
 
-LATEST = 15
+MAX_LISTED_EVENTS = 15
+MAX_REASON_LENGTH_IN_LIST = 300
 
 
-def for_table(events: QuerySet[Event]) -> QuerySet[Event]:
-    return events.select_related("job").defer("data", *(f"job__{name}" for name in HEAVY)).order_by("-at", "-pk")
+def select_for_table(events: QuerySet[Event]) -> QuerySet[Event]:
+    """Returns the events newest first, with their jobs, and without the large fields of either."""
+    large_job_fields = [f"job__{name}" for name in LARGE_JOB_FIELDS]
+    return events.select_related("job").defer("data", *large_job_fields).order_by("-at", "-pk")
 
 
 def event_panel(
-    title: str, events: QuerySet[Event], more_url: str = "", *, with_trigger: bool = False, limit: int = LATEST
+    title: str,
+    events: QuerySet[Event],
+    more_url: str,
+    *,
+    shows_trigger: bool = False,
+    limit: int = MAX_LISTED_EVENTS,
 ) -> Panel:
-    latest = list(for_table(events)[:limit])
-    explain_pending(event.job for event in latest if event.job)
-    return Panel(title, "triggers/events.html", {"events": latest, "with_trigger": with_trigger}, more_url)
-
-
-def history_panel(trigger: Trigger) -> Panel:
-    return event_panel("History", trigger.events.all(), display.list_url(Event, trigger=trigger.pk))
+    latest_events = list(select_for_table(events)[:limit])
+    explain_pending(event.job for event in latest_events if event.job)
+    context = {"events": latest_events, "shows_trigger": shows_trigger}
+    return Panel(title, "triggers/events.html", context, more_url)
 
 
 @admin.register(Event)
-class EventAdmin(ScopedAdmin):
+class EventAdmin(ScopedAdmin[Event]):
     menu = Menu("Watch", 3, "list_alt")
     is_live = True
-    list_display = ["when", "trigger_name", "what", "result", "why", "its_job"]
+    list_display = ["time", "trigger_name", "title_or_kind", "outcome_badge", "short_reason", "job_link"]
     list_filter = ["outcome", "is_misfire", ("folder", ScopedFilter)]
     search_fields = ["trigger_name", "title", "key"]
     ordering = ["-at", "-pk"]
-    empty_hint = "Each time a trigger fires, or would have, an event says what came of it."
+    empty_hint = "An event records each time that a trigger fires, or should have fired, and what the outcome was."
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return for_table(super().get_queryset(request))
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Event]:
+        return select_for_table(super().get_queryset(request))
 
-    def when(self, event: Event) -> str:
+    @admin.display(description="When")
+    def time(self, event: Event) -> str:
         return display.local_time(event.at)
 
-    def what(self, event: Event) -> str:
+    @admin.display(description="What")
+    def title_or_kind(self, event: Event) -> str:
         return event.title or event.kind
 
     @admin.display(description="Outcome")
-    def result(self, event: Event) -> str:
+    def outcome_badge(self, event: Event) -> str:
         return display.badge(event.outcome)
 
     @admin.display(description="Reason")
-    def why(self, event: Event) -> str:
-        return event.explanation[:300]
+    def short_reason(self, event: Event) -> str:
+        return event.explanation[:MAX_REASON_LENGTH_IN_LIST]
 
     @admin.display(description="Job")
-    def its_job(self, event: Event) -> str:
-        return (
-            format_html("{} {}", display.link(event.job, event.job_id), display.badge(event.job.status))
-            if event.job
-            else "-"
-        )
+    def job_link(self, event: Event) -> str:
+        job = event.job
+        if job is None:
+            return "-"
+        return format_html("{} {}", display.link(job, job.pk), display.badge(job.status))
 
-    def notices(self, request: HttpRequest, subject: Any) -> list[tuple[str, str]]:
+    def facts(self, request: HttpRequest, subject: Event) -> Facts:
+        # The trigger may have been deleted, or moved to a folder that the user cannot see.
+        trigger = None
+        if subject.trigger_id:
+            trigger = caller_of(request).restrict(Trigger.objects.filter(pk=subject.trigger_id)).first()
+        facts: Facts = [
+            ("Outcome", self.outcome_badge(subject)),
+            ("Trigger", display.link(trigger) if trigger else subject.trigger_name),
+            ("At", self.time(subject)),
+            ("What", self.title_or_kind(subject)),
+            ("Key", subject.key),
+        ]
+        if subject.item:
+            facts.append(("Item", display.link(subject.item)))
+        if subject.outcome == Outcome.FAILED and subject.due_at:
+            facts.append(("Next attempt", display.local_time(subject.due_at)))
+        for file in subject.files.order_by("pk"):
+            facts.append(("File", display.link(self.url("file", subject.pk, file.pk), file)))
+        return facts
+
+    def notices(self, request: HttpRequest, subject: Event) -> list[tuple[str, str]]:
         return [(display.tone(subject.outcome), subject.explanation)]
 
-    def facts(self, request: HttpRequest, subject: Any) -> Facts:
-        trigger = caller_of(request).restrict(Trigger.objects.filter(pk=subject.trigger_id)).first()
-        is_retried = subject.outcome == Outcome.FAILED and subject.due_at
-        return [
-            ("Outcome", self.result(subject)),
-            ("Trigger", display.link(trigger) if trigger else subject.trigger_name),
-            ("At", self.when(subject)),
-            ("What", self.what(subject)),
-            ("Key", subject.key),
-            ("Item", subject.item and display.link(subject.item)),
-            ("Next attempt", display.local_time(subject.due_at) if is_retried else None),
-            *(
-                ("File", display.link(self.url("file", subject.pk, file.pk), file))
-                for file in subject.files.order_by("pk")
-            ),
-        ]
-
-    def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
-        explain_pending(attempts := subject.attempts(caller_of(request)))
-        data = (
-            [Panel("Data", "console/text.html", {"text": documents.dump(subject.data), "is_static": True})]
-            if subject.data
-            else []
-        )
-        return [Panel("Attempts", "robots/jobs.html", {"jobs": attempts}), *data]
+    def panels(self, request: HttpRequest, subject: Event) -> list[Panel]:
+        panels = [job_panel("Attempts", subject.attempts(caller_of(request)))]
+        if subject.data:
+            context = {"text": documents.dump(subject.data), "is_static": True}
+            panels.append(Panel("Data", "console/text.html", context))
+        return panels
 
     def more_urls(self) -> list[URLPattern]:
         return [self.file_route(lambda event: event.files)]
 
-    @Action(
+    @Action[Event](
         "Replay",
         "replay",
         "replayed",
         when=lambda event: event.trigger_id and not event.due_at,
-        explanation="It runs again with its stored data, as a new event. Work that was done may be done twice.",
+        explanation="This creates a new event with the same data. Work that is already done may be done again.",
     )
-    def replay(self, request: HttpRequest, event: Event) -> Any:
-        return redirect(actions.replay(event, caller_of(request)))
+    def replay(self, request: HttpRequest, event: Event) -> HttpResponse:
+        new_event = actions.replay(event, caller_of(request))
+        return redirect(new_event)

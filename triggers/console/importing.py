@@ -1,10 +1,10 @@
-"""Import shows what a file would change, and then does all of it or nothing."""
+"""The import page. It first shows what a file would change, and then makes all the changes or none."""
 
-from typing import Any
+from typing import TypedDict
 
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from orchestrator.access.caller import caller_of
@@ -19,48 +19,95 @@ from orchestrator.text.words import error_messages, pluralize
 from orchestrator.vault.keys import vault
 from triggers.engine.models import Trigger
 
-MAX_SHOWN = 500
+MAX_LISTED_CHANGES = 500
+SESSION_KEY = "import"
 
 
-def import_page(request: HttpRequest) -> Any:
-    caller, back = caller_of(request), display.list_url(Trigger)
+class PendingImport(TypedDict):
+    """The session has this from the preview until the user confirms."""
+
+    blob: int  # The id of the blob that has the file's encrypted content.
+    name: str
+    encoding: str
+
+
+class ImportForm(SpreadsheetForm[Trigger]):
+    def prepare(self) -> None:
+        self.fields["file"].help_text = (
+            "A CSV or XLSX file with triggers, or a YAML file with any configuration. "
+            "Nothing changes until you confirm."
+        )
+
+
+def import_page(request: HttpRequest) -> HttpResponse:
+    caller = caller_of(request)
     if not caller.may_anywhere(Role.EDITOR):
         raise PermissionDenied
-    is_confirmed = "confirmed" in request.POST
-    form = SpreadsheetForm(*(request.POST, request.FILES) if request.POST and not is_confirmed else (), caller=caller)
-    form.fields["file"].help_text = "Triggers as CSV or XLSX, or anything as YAML. Nothing changes until you confirm."
-    context: dict[str, Any] = {"form": form, "button": "Show the changes", "back": back}
+
+    form = ImportForm(caller=caller)
+    problems = []
     try:
-        if is_confirmed:
-            done = Applier(caller).apply(_kept_document(request))
-            messages.success(request, f"{pluralize(len(done), 'change')} made.")
-            return redirect(back)
+        if "confirmed" in request.POST:
+            return _apply_previewed_file(request)
+        if request.POST:
+            form = ImportForm(request.POST, request.FILES, caller=caller)
         if form.is_valid():
-            (name, content), encoding = form.cleaned_data["file"], form.cleaned_data["encoding"]
-            changes = Applier(caller).apply(files.load(name, content, encoding), dry_run=True)
-            # Encrypted, since a YAML file may hold passwords.
-            blob = Blob.store(vault().encrypt(content))
-            request.session["import"] = {"blob": blob.pk, "name": name, "encoding": encoding}
-            shown = {
-                "changes": [_foretold(change) for change in changes[:MAX_SHOWN]],
-                "count": len(changes),
-                "blob": blob.pk,
-            }
-            return display.page(request, "triggers/import.html", f"Import {name}", back=back, **shown)
+            return _preview_file(request, form)
     except ValidationError as error:
-        context["problems"] = error_messages(error)
-    return display.page(request, "console/ask.html", "Import", **context)
+        problems = error_messages(error)
+    return display.page(
+        request,
+        "console/ask.html",
+        "Import",
+        form=form,
+        problems=problems,
+        button="Show the changes",
+        back=display.list_url(Trigger),
+    )
 
 
-def _foretold(change: Change) -> str:
-    return f"To be {change.verb}:{str(change).removeprefix(change.verb)}"
+def _preview_file(request: HttpRequest, form: ImportForm) -> HttpResponse:
+    name, content = form.cleaned_data["file"]
+    encoding = form.cleaned_data["encoding"]
+    document = files.load(name, content, encoding)
+    changes = Applier(caller_of(request)).apply(document, dry_run=True)
+
+    # The file is stored encrypted, because YAML may contain passwords.
+    blob = Blob.store(vault().encrypt(content))
+    request.session[SESSION_KEY] = PendingImport(blob=blob.pk, name=name, encoding=encoding)
+    return display.page(
+        request,
+        "triggers/import.html",
+        f"Import {name}",
+        changes=[_describe_planned_change(change) for change in changes[:MAX_LISTED_CHANGES]],
+        change_count=len(changes),
+        blob_id=blob.pk,
+        back=display.list_url(Trigger),
+    )
 
 
-def _kept_document(request: HttpRequest) -> Any:
-    kept = request.session.pop("import", {})
-    # Another tab may have shown another file since.
-    for blob in Blob.objects.filter(pk=kept["blob"]) if str(kept.get("blob")) == request.POST["confirmed"] else ():
-        content = vault().decrypt(b"".join(blob.chunks()))
-        blob.delete()
-        return files.load(kept["name"], content, kept["encoding"])
-    raise ValidationError("That preview is no longer current. Choose the file again.")
+def _describe_planned_change(change: Change) -> str:
+    """Turns "created trigger a" into "To be created: trigger a"."""
+    details = str(change).removeprefix(change.verb)
+    return f"To be {change.verb}:{details}"
+
+
+def _apply_previewed_file(request: HttpRequest) -> HttpResponse:
+    changes = Applier(caller_of(request)).apply(_pop_previewed_document(request))
+    messages.success(request, f"{pluralize(len(changes), 'change')} made.")
+    return redirect(display.list_url(Trigger))
+
+
+def _pop_previewed_document(request: HttpRequest) -> object:
+    """Returns the parsed file, and removes it from the session and the database."""
+    out_of_date = ValidationError("This preview is out of date. Choose the file again.")
+    pending: PendingImport | None = request.session.pop(SESSION_KEY, None)
+    # The ids differ if the user has since previewed another file in another browser tab.
+    if pending is None or str(pending["blob"]) != request.POST["confirmed"]:
+        raise out_of_date
+    blob = Blob.objects.filter(pk=pending["blob"]).first()
+    if blob is None:
+        raise out_of_date
+    content = vault().decrypt(b"".join(blob.chunks()))
+    blob.delete()
+    return files.load(pending["name"], content, pending["encoding"])

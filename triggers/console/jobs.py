@@ -1,6 +1,4 @@
-"""The pages of jobs. They are in this app because they link to triggers and events, and end jobs."""
-
-from typing import Any
+"""The pages of jobs. They are not in `robots`, because they link to triggers and events, and can end a job."""
 
 from django.contrib import admin
 from django.db.models import QuerySet
@@ -13,63 +11,57 @@ from orchestrator.access.models import Role
 from orchestrator.config import documents
 from orchestrator.console import display
 from orchestrator.console.actions import Action
-from orchestrator.console.navigation import Menu
-from orchestrator.console.scoped import Facts, Panel, ScopedAdmin, ScopedFilter
+from orchestrator.console.menu import Menu
+from orchestrator.console.scoped import MAX_ID_DIGITS, Facts, Panel, ScopedAdmin, ScopedFilter
 from robots import logs
-from robots.admin.jobs import HEAVY
+from robots.admin.job_panel import LARGE_JOB_FIELDS
 from robots.fleet import explain_pending
 from robots.models import Job, Robot, Status
 from triggers.engine import actions
 from triggers.engine.models import Trigger, trigger_id_of
 
 MAX_EVENT_LINKS = 10
-
-
-def _origin_links(job: Job, caller: Caller) -> Facts:
-    triggers = caller.restrict(Trigger.objects.filter(pk=trigger_id_of(job.origin))) if job.origin else []
-    events = caller.restrict(job.events.defer("data"))[:MAX_EVENT_LINKS]
-    return [
-        *(("Trigger", display.link(trigger)) for trigger in triggers),
-        *(("Event", display.link(event)) for event in events),
-    ]
+MAX_REASON_LENGTH_IN_LIST = 200
+SHORT_VERSION_LENGTH = 12  # A version may be the full hash of a git commit.
 
 
 def _may_still_run(job: Job) -> bool:
+    """A lost job may still be running on a robot that cannot reach the server."""
     return job.is_active or job.status == Status.LOST
 
 
 @admin.register(Job)
-class JobAdmin(ScopedAdmin):
+class JobAdmin(ScopedAdmin[Job]):
     menu = Menu("Watch", 2, "play_circle")
     is_live = True
-    list_display = ["job", "state", "source", "robot_name", "created", "took", "why"]
+    list_display = ["title", "status_badge", "started_by", "robot_name", "created", "took", "short_reason"]
     list_filter = ["status", ("process", ScopedFilter), ("robot", ScopedFilter), ("folder", ScopedFilter)]
     search_fields = ["=id", "process_name", "origin_name"]
     ordering = ["-pk"]
-    empty_hint = "A job is one run of a process. Start one with Run on a process, or let a trigger do it."
+    empty_hint = "A job is one run of a process. To start one, press Run on a process, or add a trigger."
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return super().get_queryset(request).defer(*HEAVY)
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
+        return super().get_queryset(request).defer(*LARGE_JOB_FIELDS)
 
-    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+    def has_view_permission(self, request: HttpRequest, obj: Job | None = None) -> bool:
+        """A launcher may open these pages too, and sees only the jobs that they started."""
         return self.allows(request, Role.VIEWER) or self.allows(request, Role.LAUNCHER)
 
-    def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
+    def prepare_rows(self, request: HttpRequest, rows: list[Job]) -> None:
         explain_pending(rows)
 
-    @admin.display(ordering="pk")
-    def job(self, job: Job) -> str:
+    @admin.display(description="Job", ordering="pk")
+    def title(self, job: Job) -> str:
         return f"{job.pk}: {job.process_name}"
 
     @admin.display(description="Status")
-    def state(self, job: Job) -> str:
+    def status_badge(self, job: Job) -> str:
         return display.badge(job.status)
 
-    @admin.display(description="Started by")
-    def source(self, job: Job) -> str:
-        return (
-            f"{job.requester_name}, testing {job.origin_name}" if job.is_test else job.origin_name or job.requester_name
-        )
+    def started_by(self, job: Job) -> str:
+        if job.is_test:
+            return f"{job.requester_name}, testing {job.origin_name}"
+        return job.origin_name or job.requester_name
 
     def created(self, job: Job) -> str:
         return display.local_time(job.created_at)
@@ -78,53 +70,66 @@ class JobAdmin(ScopedAdmin):
         return display.duration(job.duration)
 
     @admin.display(description="Reason")
-    def why(self, job: Job) -> str:
-        return job.cause[:200]
+    def short_reason(self, job: Job) -> str:
+        return job.cause[:MAX_REASON_LENGTH_IN_LIST]
 
-    def notices(self, request: HttpRequest, subject: Any) -> list[tuple[str, str]]:
-        explain_pending([subject])
-        return [(display.tone(subject.status), subject.reason)] if subject.reason else []
-
-    def facts(self, request: HttpRequest, subject: Any) -> Facts:
-        job, caller = subject, caller_of(request)
-        robot = caller.restrict(Robot.objects.filter(pk=job.robot_id)).first()
+    def facts(self, request: HttpRequest, subject: Job) -> Facts:
+        job = subject
+        caller = caller_of(request)
+        # If the user may not see the robot or the process, the page shows its name without a link.
+        robot = caller.restrict(Robot.objects.filter(pk=job.robot_id)).first() if job.robot_id else None
         process = job.process if caller.may(Role.VIEWER, job.folder_id) else None
-        times = {"Created": job.created_at, "Started": job.started_at, "Finished": job.finished_at}
-        deadlines = {"Expires": job.expire_at, "Stop at": job.stop_at, "Interrupt at": job.interrupt_at}
-        return [
-            ("Status", display.badge(job.status)),
+        facts: Facts = [
+            ("Status", self.status_badge(job)),
             ("Process", display.link(process) if process else job.process_name),
-            ("Version", job.version[:12]),
+            ("Version", job.version[:SHORT_VERSION_LENGTH]),
             ("Robot", display.link(robot) if robot else job.robot_name),
             ("Tested by" if job.is_test else "Started by", job.requester_name),
-            *_origin_links(job, caller),
-            *((label, display.local_time(at)) for label, at in (times | deadlines).items() if at),
-            ("Took", job.duration and display.duration(job.duration)),
+            *_origin_facts(job, caller),
+            *_time_facts(job),
             ("Exit code", job.exit_code),
             ("Priority", Job._meta.get_field("priority").write(job.priority)),
             ("Arguments", job.arguments),
-            ("Attempt after", job.previous and display.link(job.previous)),
-            *(("Next attempt", display.link(successor)) for successor in job.successors.all()),
-            *(
-                ("File", display.link(self.url("file", job.pk, file.pk), file))
-                for file in job.attachments.order_by("pk")
-            ),
-            ("Result", None if job.output is None else documents.dump(job.output)),
         ]
+        if job.previous:
+            facts.append(("Previous attempt", display.link(job.previous)))
+        for successor in job.successors.all():
+            facts.append(("Next attempt", display.link(successor)))
+        for file in job.attachments.order_by("pk"):
+            facts.append(("File", display.link(self.url("file", job.pk, file.pk), file)))
+        if job.output is not None:
+            facts.append(("Result", documents.dump(job.output)))
+        return facts
 
-    def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
-        return [Panel("Log", "robots/log.html", {"url": self.url("log", subject.pk), "is_static": True})]
+    def notices(self, request: HttpRequest, subject: Job) -> list[tuple[str, str]]:
+        explain_pending([subject])
+        if not subject.reason:
+            return []
+        return [(display.tone(subject.status), subject.reason)]
+
+    def panels(self, request: HttpRequest, subject: Job) -> list[Panel]:
+        # console.js appends to the log, so the panel must not be replaced when the page refreshes.
+        context = {"url": self.url("log", subject.pk), "is_static": True}
+        return [Panel("Log", "robots/log.html", context)]
 
     def more_urls(self) -> list[URLPattern]:
-        return [self.route("<int:job_id>/log/", self.log_view, "log"), self.file_route(lambda job: job.attachments)]
+        return [
+            self.route("<int:job_id>/log/", self.log_view, "log"),
+            self.file_route(lambda job: job.attachments),
+        ]
 
     def log_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
-        job, after = self.find(request, job_id), request.GET.get("after", "")
-        content, offset = logs.read(job, int(after) if after.isdecimal() and len(after) < 19 else 0)
-        headers = {"X-Offset": str(offset)} | ({} if _may_still_run(job) else {"X-Ended": "1"})
+        """Returns the log from the offset `after`. console.js calls it until the response has `X-Ended`."""
+        job = self.find(request, job_id)
+        after = request.GET.get("after", "")
+        is_valid_offset = after.isdecimal() and len(after) <= MAX_ID_DIGITS
+        content, next_offset = logs.read(job, int(after) if is_valid_offset else 0)
+        headers = {"X-Offset": str(next_offset)}
+        if not _may_still_run(job):
+            headers["X-Ended"] = "1"
         return HttpResponse(content, content_type="text/plain; charset=utf-8", headers=headers)
 
-    @Action("Stop", "stop_circle", "asked to stop", when=lambda job: job.is_active)
+    @Action[Job]("Stop", "stop_circle", "asked to stop", when=lambda job: job.is_active)
     def stop(self, request: HttpRequest, job: Job) -> None:
         actions.stop_job(job, caller_of(request), interrupt=False)
 
@@ -133,18 +138,46 @@ class JobAdmin(ScopedAdmin):
         "cancel",
         "interrupted",
         when=_may_still_run,
-        explanation="This kills the script and all that it has started, wherever it is in its work.",
+        explanation="This kills the script and every program that it has started, even in the middle of its work.",
         is_dangerous=True,
     )
     def interrupt(self, request: HttpRequest, job: Job) -> None:
         actions.stop_job(job, caller_of(request), interrupt=True)
 
-    @Action(
+    @Action[Job](
         "Run again",
         "replay",
         "run again",
         when=lambda job: not job.is_active,
-        explanation="The process runs once more, as it is now. What the job has already done may be done twice.",
+        explanation="The process runs again with its current settings. Work that is already done may be done again.",
     )
-    def run_again(self, request: HttpRequest, job: Job) -> Any:
-        return redirect(actions.run_again(job, caller_of(request)))
+    def run_again(self, request: HttpRequest, job: Job) -> HttpResponse:
+        new_event_or_job = actions.run_again(job, caller_of(request))
+        return redirect(new_event_or_job)
+
+
+def _origin_facts(job: Job, caller: Caller) -> Facts:
+    """Returns links to the job's trigger and events, as far as the caller may see them."""
+    facts: Facts = []
+    if job.origin:
+        trigger = caller.restrict(Trigger.objects.filter(pk=trigger_id_of(job.origin))).first()
+        if trigger:
+            facts.append(("Trigger", display.link(trigger)))
+    for event in caller.restrict(job.events.defer("data"))[:MAX_EVENT_LINKS]:
+        facts.append(("Event", display.link(event)))
+    return facts
+
+
+def _time_facts(job: Job) -> Facts:
+    times = {
+        "Created": job.created_at,
+        "Started": job.started_at,
+        "Finished": job.finished_at,
+        "Expires": job.expire_at,
+        "Stop at": job.stop_at,
+        "Interrupt at": job.interrupt_at,
+    }
+    facts: Facts = [(label, display.local_time(at)) for label, at in times.items() if at]
+    if job.duration is not None:
+        facts.append(("Took", display.duration(job.duration)))
+    return facts

@@ -1,113 +1,173 @@
-"""A trigger's own page. Each kind adds the tab of its source."""
+"""The page and the form of one trigger. Each kind of trigger registers `KindAdmin` or a subclass of it."""
 
 from collections import Counter
 from typing import Any
 
+from django import forms
+from django.contrib.admin import AdminSite
 from django.core.exceptions import ValidationError
+from django.db import models
 from django.http import HttpRequest
 from django.shortcuts import redirect
+from django.urls import reverse
 from django.utils.html import format_html
 
-from orchestrator.access.caller import caller_of
+from orchestrator.access.caller import Caller, caller_of
+from orchestrator.config.paths import AnyField
 from orchestrator.console import display
+from orchestrator.console.base import ExtraContext
 from orchestrator.console.forms import Chooser
+from orchestrator.console.row_data import RowData
 from orchestrator.console.scoped import Facts, Panel
 from orchestrator.times.notation import in_zone, parse_datetime
 from robots.models import Robot
-from triggers.console.actions import TriggerActions
-from triggers.console.events import history_panel
-from triggers.console.triggers import other_zone, with_display
+from triggers.console.actions import BaseTriggerAdmin, T
+from triggers.console.events import event_panel
+from triggers.console.overview import TriggerOverview, load_overviews, time_zone_if_different
 from triggers.engine import sources
+from triggers.engine.events import Event
 from triggers.engine.explain import explain
-from triggers.engine.models import Trigger
+from triggers.engine.models import AfterSuccess, Trigger
 
-HOURS = ("timezone", "calendar", "only_between", "starts_at", "ends_at")
-LIMITS = ("max_runs", "stop_after", "stop_at", "interrupt_after", "interrupt_at", "expire_after")
-
-
-FOR_JOBS = ("process", "arguments", "default_item", "robots", "group", "runtime", "when_busy", "no_parallel")
-TARGET = Chooser(
-    "target",
-    "For each event",
-    {"process": ("Start a job", FOR_JOBS), "to_queue": ("Add an item to a queue", ("to_queue",))},
-    lambda trigger: "to_queue" if trigger.to_queue_id else "process",
-)
+HOURS_FIELDS = ("timezone", "calendar", "only_between", "starts_at", "ends_at")
+LIMIT_FIELDS = ("max_runs", "stop_after", "stop_at", "interrupt_after", "interrupt_at", "expire_after")
+# A trigger that adds items to a queue starts no job, so the form hides these fields.
+JOB_FIELDS = ("process", "arguments", "default_item", "robots", "group", "runtime", "when_busy", "no_parallel")
 
 
-def afterwards(model: Any) -> Chooser:
-    """Asks where to move a file or a mail only if it is to be moved."""
+def add_page_url(model: type[Trigger]) -> str:
+    return reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_add")
+
+
+def after_success_chooser(model: type[T]) -> Chooser[T]:
+    """Returns the dropdown for the model's `after` field. It shows `move_to` only if "Move it" is chosen."""
     field = model._meta.get_field("after")
-    shown: dict[str, tuple[str, ...]] = {"move": ("move_to",)}
-    options = {value: (str(label), shown.get(value, ())) for value, label in field.choices}
-    return Chooser("after", "Afterwards", options, lambda trigger: trigger.after, help_text=field.help_text)
+    assert isinstance(field, models.CharField)
+    options: dict[str, tuple[str, tuple[str, ...]]] = {}
+    for value, label in field.flatchoices:
+        visible_fields = ("move_to",) if value == AfterSuccess.MOVE else ()
+        options[value] = (str(label), visible_fields)
+    return Chooser("after", "Afterwards", options, current=field.value_from_object, help_text=str(field.help_text))
 
 
-class KindAdmin(TriggerActions):
-    model: type[Trigger]
+def _target_chooser() -> Chooser[T]:
+    return Chooser(
+        "target",
+        "For each event",
+        {
+            "process": ("Start a job", JOB_FIELDS),
+            "to_queue": ("Add an item to a queue", ("to_queue",)),
+        },
+        current=lambda trigger: "to_queue" if trigger.to_queue_id else "process",
+    )
+
+
+class KindAdmin(BaseTriggerAdmin[T]):
+    """Its form has the tabs that all kinds share, and one tab for the fields of its own kind."""
+
     listed_under = Trigger
 
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
-        kind, names = next(iter(self.model.sections.items()))
-        target = ("target", "process", "to_queue") if self.model.carries_data else ("process",)
-        self.choosers += (TARGET,) if self.model.carries_data else ()
-        self.left_out += () if self.model.carries_data else ("to_queue",)
+    row_data = RowData[TriggerOverview]()
+
+    def __init__(self, model: type[T], admin_site: AdminSite) -> None:
+        super().__init__(model, admin_site)
+        kind = model.kind_name()
+        self.kind_label = sources.by_kind()[kind].label
+
+        target_fields: tuple[str, ...]
+        if model.carries_data:
+            target_fields = ("target", "process", "to_queue")
+            self.choosers = (*self.choosers, _target_chooser())
+        else:
+            target_fields = ("process",)
+            self.left_out = (*self.left_out, "to_queue")
+
         self.tabs = {
-            "Main": ("name", *target, "arguments", "priority", "enabled", "description", "tags"),
+            "Main": ("name", *target_fields, "arguments", "priority", "enabled", "description", "tags"),
             "Robots": ("robots", "group", "runtime", "max_concurrent", "when_busy", "no_parallel"),
-            sources.by_kind()[kind].label: self.source_tab(names),
-            "Hours and limits": (*HOURS, *LIMITS),
+            self.kind_label: self.section_tab_fields(model.sections[kind]),
+            "Hours and limits": (*HOURS_FIELDS, *LIMIT_FIELDS),
             "Alerts": ("notify", "expect_every", "expect_by", "disable_after_failures"),
         }
 
     @property
     def noun(self) -> str:
-        return f"{sources.by_kind()[next(iter(self.model.sections))].label.lower()} trigger"
+        return f"{self.kind_label.lower()} trigger"
 
-    def source_tab(self, names: tuple[str, ...]) -> tuple[str, ...]:
-        return names
+    def section_tab_fields(self, model_field_names: tuple[str, ...]) -> tuple[str, ...]:
+        """Override this to add, remove or reorder the fields in the kind's own tab."""
+        return model_field_names
 
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+    def changelist_view(self, request: HttpRequest, extra_context: ExtraContext = None) -> Any:
+        """A kind has no list of its own."""
         return redirect(display.list_url(Trigger))
 
-    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        field = super().formfield_for_dbfield(db_field, request, **kwargs)
+    def formfield_for_dbfield(self, db_field: AnyField, request: HttpRequest, **kwargs: object) -> Any:
+        field: forms.Field = super().formfield_for_dbfield(db_field, request, **kwargs)
         if db_field.name in {"process", "to_queue"}:
+            # The model lets each of them be empty, but the one that the form shows is required.
+            assert isinstance(field, forms.ModelChoiceField)
             field.empty_label = "(choose)"
         if db_field.name == "runtime":
-            offered = caller_of(request).restrict(Robot.objects.all()).values_list("runtimes", flat=True)
-            counts = sorted(Counter(name for names in offered for name in names).items())
-            summary = ", ".join(f"{name} ({count})" for name, count in counts) or "none yet"
-            field.help_text = format_html("{} Robots that offer each: {}.", field.help_text, summary)
+            runtimes = _describe_runtimes(caller_of(request))
+            field.help_text = format_html("{} Runtimes, with their number of robots: {}.", field.help_text, runtimes)
         return field
 
-    def facts(self, request: HttpRequest, subject: Any) -> Facts:
-        shown = with_display([subject])[0].shown
+    def facts(self, request: HttpRequest, subject: T) -> Facts:
+        [overview] = load_overviews([subject])
+        self.row_data.set({subject.pk: overview})  # `notices` needs it too.
+        trigger = overview.trigger
+        summary = overview.summary
+
+        facts: Facts = [("Status", overview.status_badges), (overview.kind_label, overview.rule)]
+        if trigger.process:
+            facts.append(("Process", display.link(trigger.process)))
+        if summary["last_good_poll"]:
+            facts.append(("Last good poll", display.local_time(summary["last_good_poll"])))
+        if trigger.to_queue:
+            facts.append(("To queue", display.link(trigger.to_queue)))
+        facts.append(("Last run", display.local_time(summary["last_run"])))
+        if summary["next_run"]:
+            facts.append(("Next run", display.local_time(summary["next_run"])))
+        facts.append(("Last results", overview.last_results))
+        return facts
+
+    def notices(self, request: HttpRequest, subject: T) -> list[tuple[str, str]]:
+        error = self.row_data[subject].summary["last_error"]
+        if not error:
+            return []
+        return [("bad", error)]
+
+    def panels(self, request: HttpRequest, subject: T) -> list[Panel]:
         return [
-            ("Status", subject.badges),
-            (subject.kind_label, subject.rule_shown),
-            ("Process", subject.process and display.link(subject.process)),
-            ("Last good poll", shown["last_good_poll"] and display.local_time(shown["last_good_poll"])),
-            ("To queue", subject.to_queue and display.link(subject.to_queue)),
-            ("Last run", display.local_time(shown["last_run"])),
-            ("Next run", shown["next_run"] and display.local_time(shown["next_run"])),
-            ("Last results", subject.strip),
+            _explain_now_panel(subject),
+            _explain_at_panel(subject, request.GET.get("at", "")),
+            event_panel("History", subject.events.all(), display.list_url(Event, trigger=subject.pk)),
         ]
 
-    def notices(self, request: HttpRequest, subject: Any) -> list[tuple[str, str]]:
-        return [("bad", error)] if (error := subject.shown["last_error"]) else []
 
-    def panels(self, request: HttpRequest, subject: Any) -> list[Panel]:
-        typed, then = request.GET.get("at", ""), []
+def _describe_runtimes(caller: Caller) -> str:
+    """Returns a text such as "excel (2), sap (1)"."""
+    robot_counts: Counter[str] = Counter()
+    for runtimes in caller.restrict(Robot.objects.all()).values_list("runtimes", flat=True):
+        robot_counts.update(runtimes)
+    if not robot_counts:
+        return "none yet"
+    return ", ".join(f"{runtime} ({count})" for runtime, count in sorted(robot_counts.items()))
+
+
+def _explain_now_panel(trigger: Trigger) -> Panel:
+    context = {"sentences": explain(trigger), "different_zone": time_zone_if_different(trigger)}
+    return Panel("Right now", "triggers/explain.html", context)
+
+
+def _explain_at_panel(trigger: Trigger, typed_time: str) -> Panel:
+    sentences = []
+    if typed_time:
         try:
-            then = explain(subject, in_zone(parse_datetime(typed), subject.zone)) if typed else []
+            sentences = explain(trigger, in_zone(parse_datetime(typed_time), trigger.zone))
         except ValidationError as error:
-            then = error.messages
-        asked = {"at": typed, "zone": subject.timezone, "sentences": then, "is_static": True}
-        return [
-            Panel(
-                "Right now", "triggers/explain.html", {"sentences": explain(subject), "other_zone": other_zone(subject)}
-            ),
-            Panel("Why did it not run?", "triggers/explain_at.html", asked),
-            history_panel(subject),
-        ]
+            sentences = error.messages
+    # The panel is static, because a refresh would clear what the user is typing.
+    context = {"typed_time": typed_time, "zone": trigger.timezone, "sentences": sentences, "is_static": True}
+    return Panel("Why did it not run?", "triggers/explain_at.html", context)

@@ -1,56 +1,73 @@
-"""The pages of mailboxes and connections."""
+"""The base of the pages of mailboxes and connections."""
 
-from typing import Any
+from typing import TypeVar
 
-from django.contrib import admin
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import reverse
 from django.utils.html import format_html_join
 
 from orchestrator.access.models import Role
 from orchestrator.console import display
 from orchestrator.console.actions import Action
 from orchestrator.console.config_admin import ConfigAdmin
+from orchestrator.console.row_data import RowData
 from orchestrator.console.scoped import Facts
+from triggers.console.kind import add_page_url
+from triggers.engine.models import Trigger
 from triggers.engine.state import with_state
 from triggers.polling.models import PollState, polls_of
+from triggers.polling.oauth import WithOAuth
+
+Account = TypeVar("Account", bound=WithOAuth)
 
 
-class PolledAdmin(ConfigAdmin):
+class PolledAdmin(ConfigAdmin[Account]):
+    """The admin of an account that the server polls for its triggers."""
+
+    trigger_model: type[Trigger]  # The kind of trigger that uses such an account.
+    trigger_field: str  # The name of that model's foreign key to the account.
+
     is_live = True
     list_select_related = ["folder"]
 
-    def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
-        for row, poll in zip(rows, polls_of(rows), strict=True):
-            row.poll = poll or PollState()
+    row_data = RowData[PollState]()
 
-    def status(self, row: Any) -> str:
-        return display.badge(row.poll.status, row.poll.last_error)
+    def prepare_rows(self, request: HttpRequest, rows: list[Account]) -> None:
+        polls = {}
+        for account, poll in zip(rows, polls_of(rows), strict=True):
+            polls[account.pk] = poll or PollState()  # An account that was never polled may have no row.
+        self.row_data.set(polls)
 
-    @admin.display(description="Last good poll")
-    def last_good_poll(self, row: Any) -> str:
-        return display.local_time(row.poll.last_good_at)
+    def status(self, account: Account) -> str:
+        poll = self.row_data[account]
+        return display.badge(poll.status, poll.last_error)
 
-    def facts(self, request: HttpRequest, subject: Any) -> Facts:
+    def last_good_poll(self, account: Account) -> str:
+        return display.local_time(self.row_data[account].last_good_at)
+
+    def facts(self, request: HttpRequest, subject: Account) -> Facts:
         self.prepare_rows(request, [subject])
-        triggers = with_state(subject.triggers.all()).order_by("name")
-        is_polled = any(trigger.is_listening for trigger in triggers)
+        triggers = with_state(self.trigger_model.objects.filter(**{self.trigger_field: subject})).order_by("name")
+        trigger_links = format_html_join(", ", "{}", [(display.link(trigger),) for trigger in triggers])
+        if any(trigger.is_listening for trigger in triggers):
+            next_poll = display.local_time(self.row_data[subject].due_at)
+        else:
+            next_poll = "None, because no trigger is active."
         return [
             ("Status", self.status(subject)),
             ("Last good poll", self.last_good_poll(subject)),
-            (
-                "Next poll",
-                display.local_time(subject.poll.due_at) if is_polled else "None, since no trigger is active.",
-            ),
-            ("Triggers", format_html_join(", ", "{}", ((display.link(each),) for each in triggers)) or "None yet."),
+            ("Next poll", next_poll),
+            ("Triggers", trigger_links or "None yet."),
         ]
 
-    def notices(self, request: HttpRequest, subject: Any) -> list[tuple[str, str]]:
-        return [("bad", subject.poll.last_error)] if subject.poll.last_error else []
+    def notices(self, request: HttpRequest, subject: Account) -> list[tuple[str, str]]:
+        error = self.row_data[subject].last_error
+        if not error:
+            return []
+        return [("bad", error)]
 
     @Action("Add trigger", "add", "chosen", Role.EDITOR, is_bulk=False)
-    def add_trigger(self, request: HttpRequest, subject: Any) -> Any:
-        link: Any = self.opts.get_field("triggers").remote_field
-        url = reverse(f"admin:{link.model._meta.app_label}_{link.model._meta.model_name}_add")
-        return redirect(f"{url}?{link.name}={subject.pk}&folder={subject.folder_id}")
+    def add_trigger(self, request: HttpRequest, account: Account) -> HttpResponse:
+        """Opens the form of a new trigger, with this account and its folder already chosen."""
+        url = add_page_url(self.trigger_model)
+        return redirect(f"{url}?{self.trigger_field}={account.pk}&folder={account.folder_id}")

@@ -1,3 +1,5 @@
+"""The pages of queue triggers."""
+
 from django.contrib import admin
 
 from triggers.console.kind import KindAdmin

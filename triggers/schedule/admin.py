@@ -21,9 +21,9 @@ from orchestrator.console.typevars import C
 from orchestrator.console.widgets import TypedInput
 from orchestrator.text.words import pluralize
 from orchestrator.times.notation import in_zone
-from triggers.calendars.admin import DAYS_TO_TICK
+from triggers.calendars.admin import WEEKDAY_LABELS
 from triggers.calendars.opening import clock_of
-from triggers.console.kind import HOURS, KindAdmin
+from triggers.console.kind import HOURS_FIELDS, KindAdmin
 from triggers.schedule import actions
 from triggers.schedule.fields import RULE_FIELDS, Scheduled, Unit
 from triggers.schedule.models import ScheduleTrigger
@@ -44,7 +44,7 @@ def _pattern_of(subject: Scheduled) -> str:
     return subject.form
 
 
-PATTERN: Chooser[Any] = Chooser(
+PATTERN_CHOOSER: Chooser[Any] = Chooser(
     "pattern",
     "Repeats",
     {
@@ -63,7 +63,7 @@ class ScheduleForm(ConfigForm[Any]):
     def apply_choosers(self) -> None:
         """Sets `repeat` and `continuous` from the "Repeats" dropdown."""
         subject: Scheduled = self.instance
-        pattern = self.cleaned_data.get(PATTERN.name, "")
+        pattern = self.cleaned_data.get(PATTERN_CHOOSER.name, "")
         # A schedule with only an interval is shown as daily. Saving it unchanged must not set `repeat`.
         if pattern != _pattern_of(subject):
             subject.continuous = pattern == "continuous"
@@ -94,15 +94,15 @@ class ScheduledAdmin(ConfigAdmin[C]):
     """The admin of a model with a schedule. Its form shows the next firings while the user types."""
 
     form = ScheduleForm
-    choosers = (PATTERN,)
+    choosers = (PATTERN_CHOOSER,)
     left_out = ("repeat", "continuous")
-    checkboxes = {"weekdays": DAYS_TO_TICK}
+    checkboxes = {"weekdays": WEEKDAY_LABELS}
     change_form_after_template: Any = "triggers/preview_box.html"
 
-    def source_tab(self, names: tuple[str, ...]) -> tuple[str, ...]:
+    def section_tab_fields(self, model_field_names: tuple[str, ...]) -> tuple[str, ...]:
         """Returns the fields of the "Schedule" tab, with the "Repeats" dropdown first."""
-        form_fields = [name for name in names if name not in self.left_out]
-        return (PATTERN.name, *form_fields)
+        form_fields = [name for name in model_field_names if name not in self.left_out]
+        return (PATTERN_CHOOSER.name, *form_fields)
 
     def more_urls(self) -> list[URLPattern]:
         return [*super().more_urls(), self.route("preview/", self.preview_view, "preview")]
@@ -111,7 +111,7 @@ class ScheduledAdmin(ConfigAdmin[C]):
         """Renders the next firings of the posted schedule, or its first error."""
         if not self.has_add_permission(request):
             raise PermissionDenied
-        field_names = [name for name in (*RULE_FIELDS, *HOURS) if name not in self.left_out]
+        field_names = [name for name in (*RULE_FIELDS, *HOURS_FIELDS) if name not in self.left_out]
         form = self.create_form_class(request, SchedulePreviewForm, field_names)(request.POST)
         try:
             preview = form.preview()
@@ -143,7 +143,7 @@ class BackfillForm(ActionForm[ScheduleTrigger]):
 
 
 @admin.register(ScheduleTrigger)
-class ScheduleTriggerAdmin(ScheduledAdmin[ScheduleTrigger], KindAdmin):  # type: ignore[misc]
+class ScheduleTriggerAdmin(ScheduledAdmin[ScheduleTrigger], KindAdmin[ScheduleTrigger]):  # type: ignore[misc]
     @Action[ScheduleTrigger](
         "Set next run",
         "update",

@@ -1,8 +1,8 @@
-from typing import Any
+"""The pages of webhook triggers."""
 
 from django.conf import settings
 from django.contrib import admin
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
 from orchestrator.access.caller import caller_of
@@ -16,31 +16,39 @@ from triggers.webhook.models import WebhookTrigger
 
 
 @admin.register(WebhookTrigger)
-class WebhookTriggerAdmin(KindAdmin):
-    def facts(self, request: HttpRequest, subject: Any) -> Facts:
-        path = reverse("webhook", args=[subject.name])
-        return [
-            *super().facts(request, subject),
-            ("POST to", settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)),
-        ]
+class WebhookTriggerAdmin(KindAdmin[WebhookTrigger]):
+    def facts(self, request: HttpRequest, subject: WebhookTrigger) -> Facts:
+        return [*super().facts(request, subject), ("POST to", _webhook_url(request, subject))]
 
-    def _show_secret(self, request: HttpRequest, trigger: WebhookTrigger) -> Any:
-        return display.page(
-            request,
-            "console/token.html",
-            f"Secret of {trigger}",
-            secret=trigger.secret,
-            back=trigger.get_absolute_url(),
-        )
-
-    def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> Any:
-        return (
-            self._show_secret(request, obj) if obj.shown_once else super().response_add(request, obj, post_url_continue)
-        )
+    def response_add(
+        self, request: HttpRequest, obj: WebhookTrigger, post_url_continue: str | None = None
+    ) -> HttpResponse:
+        """If the server generated the secret, this is the only time that the user can see it."""
+        if obj.shown_once:
+            return _secret_page(request, obj)
+        return super().response_add(request, obj, post_url_continue)
 
     @Action(
-        "New secret", "key", "changed", Role.EDITOR, explanation="The old secret stops working at once.", is_bulk=False
+        "New secret",
+        "key",
+        "changed",
+        Role.EDITOR,
+        explanation="The old secret stops working at once.",
+        is_bulk=False,
     )
-    def new_secret(self, request: HttpRequest, trigger: WebhookTrigger) -> Any:
+    def new_secret(self, request: HttpRequest, trigger: WebhookTrigger) -> HttpResponse:
         actions.new_secret(trigger, caller_of(request))
-        return self._show_secret(request, trigger)
+        return _secret_page(request, trigger)
+
+
+def _webhook_url(request: HttpRequest, trigger: WebhookTrigger) -> str:
+    path = reverse("webhook", args=[trigger.name])
+    if settings.PUBLIC_URL:
+        return f"{settings.PUBLIC_URL}{path}"
+    return request.build_absolute_uri(path)
+
+
+def _secret_page(request: HttpRequest, trigger: WebhookTrigger) -> HttpResponse:
+    title = f"Secret of {trigger}"
+    back_url = trigger.get_absolute_url()
+    return display.page(request, "console/token.html", title, secret=trigger.secret, back=back_url)

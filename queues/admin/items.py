@@ -1,0 +1,182 @@
+"""The pages of queue items."""
+
+import json
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Q, QuerySet, TextField
+from django.db.models.functions import Cast
+from django.http import HttpRequest
+from django.urls import URLPattern
+from django.utils.text import Truncator
+
+from orchestrator.access import audit
+from orchestrator.access.caller import caller_of
+from orchestrator.access.models import Role
+from orchestrator.config import documents
+from orchestrator.console import display
+from orchestrator.console.actions import Action
+from orchestrator.console.exports import export_actions
+from orchestrator.console.menu import Menu
+from orchestrator.console.scoped import Facts, Panel, ScopedAdmin, ScopedFilter
+from orchestrator.tables.writing import write_table
+from queues import settling, tables
+from queues.admin.forms import EditItemForm
+from queues.models import FAILED_OR_ABANDONED, Item, ItemStatus
+
+MAX_DATA_LENGTH_IN_LIST = 80
+MAX_ERROR_LENGTH_IN_LIST = 150
+
+
+def _search_items(items: QuerySet[Item], text: str) -> QuerySet[Item]:
+    # SQLite stores JSON with letters such as æ escaped, and PostgreSQL does not. So look for both spellings.
+    escaped_text = json.dumps(text)[1:-1]
+    matches = Q(reference__icontains=text)
+    for spelling in {text, escaped_text}:
+        matches |= Q(data_as_text__icontains=spelling)
+    return items.alias(data_as_text=Cast("data", TextField())).filter(matches)
+
+
+def _export_items(items: QuerySet[Item], file_format: str) -> bytes:
+    return write_table(tables.rows_of(items.iterator()), file_format, "items")
+
+
+def _retry_warning(item: Item) -> str:
+    if item.status == ItemStatus.ABANDONED:
+        return "Its robot may have done the work already."
+    return ""
+
+
+@admin.register(Item)
+class ItemAdmin(ScopedAdmin[Item]):
+    menu = Menu("Watch", 4, "checklist", "Queue items")
+    is_live = True
+    list_display = ["__str__", "queue", "status_badge", "short_data", "created", "short_error"]
+    list_filter = ["status", ("queue", ScopedFilter)]
+    list_select_related = ["queue"]
+    search_fields = ["reference"]
+    search_help_text = "Search references and data"
+    ordering = ["-pk"]
+    empty_hint = "Items come from scripts, the API, triggers, or an upload on a queue's page."
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Item], search_term: str
+    ) -> tuple[QuerySet[Item], bool]:
+        text = search_term.strip()
+        if text:
+            queryset = _search_items(queryset, text)
+        may_have_duplicates = False
+        return queryset, may_have_duplicates
+
+    def get_actions(self, request: HttpRequest, *args: object, **kwargs: object) -> dict[str, Any]:
+        return super().get_actions(request) | export_actions("items", _export_items)
+
+    @admin.display(description="Status")
+    def status_badge(self, item: Item) -> str:
+        return display.badge(item.status)
+
+    @admin.display(description="Data")
+    def short_data(self, item: Item) -> str:
+        if isinstance(item.data, dict):
+            text = ", ".join(f"{key}: {value}" for key, value in item.data.items())
+        else:
+            text = str(item.data)
+        return Truncator(text).chars(MAX_DATA_LENGTH_IN_LIST)
+
+    def created(self, item: Item) -> str:
+        return display.local_time(item.created_at)
+
+    @admin.display(description="Error")
+    def short_error(self, item: Item) -> str:
+        return item.error[:MAX_ERROR_LENGTH_IN_LIST]
+
+    def facts(self, request: HttpRequest, subject: Item) -> Facts:
+        facts: Facts = [
+            ("Status", self.status_badge(subject)),
+            ("Queue", display.link(subject.queue)),
+            ("Reference", subject.reference),
+            ("Tags", ", ".join(subject.tags)),
+            ("Priority", Item._meta.get_field("priority").write(subject.priority)),
+            ("Added by", subject.created_by),
+        ]
+        for event in caller_of(request).restrict(subject.events.defer("data")):
+            facts.append(("Event", display.link(event)))
+        times = {
+            "Created": subject.created_at,
+            "Not before": subject.not_before,
+            "Deadline": subject.deadline,
+            "Finished": subject.finished_at,
+        }
+        facts += [(label, display.local_time(at)) for label, at in times.items() if at]
+        if subject.status == ItemStatus.IN_PROGRESS and subject.job:
+            facts.append(("Taken by", display.link(subject.job)))
+        for file in subject.files.order_by("pk"):
+            facts.append(("File", display.link(self.url("file", subject.pk, file.pk), file)))
+        return facts
+
+    def notices(self, request: HttpRequest, subject: Item) -> list[tuple[str, str]]:
+        if not subject.error:
+            return []
+        text = subject.error
+        if subject.status == ItemStatus.ABANDONED:
+            text += " Check whether its work was done, then retry it or mark it as done."
+        return [("bad", text)]
+
+    def panels(self, request: HttpRequest, subject: Item) -> list[Panel]:
+        panels = []
+        for title, value in [("Data", subject.data), ("Output", subject.output)]:
+            if value not in (None, {}):
+                panels.append(Panel(title, "console/text.html", {"text": documents.dump(value)}))
+        attempts = subject.attempts.select_related("job").order_by("pk")
+        panels.append(Panel("Attempts", "queues/attempts.html", {"attempts": attempts}))
+        return panels
+
+    def more_urls(self) -> list[URLPattern]:
+        return [self.file_route(lambda item: item.files)]
+
+    @Action[Item](
+        "Retry",
+        "replay",
+        "put back in the queue",
+        when=lambda item: item.status in FAILED_OR_ABANDONED,
+        note=_retry_warning,
+        is_main=True,
+    )
+    def retry(self, request: HttpRequest, item: Item) -> None:
+        retried_item = settling.retry(item.pk)
+        audit.record(caller_of(request), "retried", retried_item)
+
+    @Action[Item](
+        "Edit and retry",
+        "edit",
+        "put back in the queue",
+        when=lambda item: item.status in {*FAILED_OR_ABANDONED, ItemStatus.NEW},
+        form=EditItemForm,
+        is_bulk=False,
+    )
+    def edit(self, request: HttpRequest, item: Item, **changes: object) -> None:
+        retried_item = settling.retry(item.pk, changes)
+        audit.record(caller_of(request), "edited and retried", retried_item)
+
+    @Action(
+        "Mark as done",
+        "check",
+        "marked as done",
+        when=settling.may_be_marked_done,
+        explanation="Do this only if you have checked that the item's work is done.",
+    )
+    def mark_done(self, request: HttpRequest, item: Item) -> None:
+        settling.mark_done(item.pk)
+        audit.record(caller_of(request), "marked as done", item)
+
+    @Action(
+        "Delete",
+        "delete",
+        "deleted",
+        Role.EDITOR,
+        explanation="This cannot be undone.",
+        is_dangerous=True,
+        removes=True,
+    )
+    def delete(self, request: HttpRequest, item: Item) -> None:
+        settling.delete(item.pk, caller_of(request))

@@ -1,0 +1,126 @@
+"""The pages of queues."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.contrib import admin
+from django.db.models import Min
+from django.http import HttpRequest
+from django.utils import timezone
+
+from orchestrator.access import audit
+from orchestrator.access.caller import Caller, caller_of
+from orchestrator.console import display
+from orchestrator.console.actions import Action, SpreadsheetForm
+from orchestrator.console.config_admin import ConfigAdmin
+from orchestrator.console.menu import Menu
+from orchestrator.console.row_data import RowData
+from orchestrator.console.scoped import Facts, Panel, ScopedFilter
+from queues import adding, tables
+from queues.admin.forms import AddItemForm
+from queues.editing import item_counts
+from queues.models import Attempt, AttemptResult, Item, ItemStatus, Queue
+
+MAX_LISTED_ITEMS = 15
+
+
+@dataclass(frozen=True)
+class QueueSummary:
+    counts_by_status: dict[str, int]
+    oldest_available_at: datetime | None  # It is None if no item can be taken now.
+
+
+@admin.register(Queue)
+class QueueAdmin(ConfigAdmin[Queue]):
+    menu = Menu("Automate", 2, "stacks")
+    is_live = True
+    list_display = ["name", "new", "in_progress", "done", "failed", "abandoned", "longest_wait", "folder"]
+    list_filter = [("folder", ScopedFilter)]
+    list_select_related = ["folder"]
+    empty_hint = "A queue contains work for robots, with one item for each invoice or case."
+
+    row_data = RowData[QueueSummary]()
+
+    def prepare_rows(self, request: HttpRequest, rows: list[Queue]) -> None:
+        available_items = Item.objects.filter(queue__in=rows, is_available=True)
+        oldest_by_queue = dict(available_items.values_list("queue").annotate(Min("available_at")))
+        summaries = {}
+        for queue, counts in zip(rows, item_counts(rows), strict=True):
+            summaries[queue.pk] = QueueSummary(counts, oldest_by_queue.get(queue.pk))
+        self.row_data.set(summaries)
+
+    def _count_link(self, queue: Queue, status: str) -> str:
+        """Shows how many items have the status, as a link to those items."""
+        count = self.row_data[queue].counts_by_status[status]
+        if not count:
+            return "0"
+        items_url = display.list_url(Item, queue__id__exact=queue.pk, status__exact=status)
+        return display.link(items_url, f"{count:,}")
+
+    def new(self, queue: Queue) -> str:
+        return self._count_link(queue, ItemStatus.NEW)
+
+    def in_progress(self, queue: Queue) -> str:
+        return self._count_link(queue, ItemStatus.IN_PROGRESS)
+
+    def done(self, queue: Queue) -> str:
+        return self._count_link(queue, ItemStatus.DONE)
+
+    def failed(self, queue: Queue) -> str:
+        return self._count_link(queue, ItemStatus.FAILED)
+
+    def abandoned(self, queue: Queue) -> str:
+        return self._count_link(queue, ItemStatus.ABANDONED)
+
+    def longest_wait(self, queue: Queue) -> str:
+        available_at = self.row_data[queue].oldest_available_at
+        if available_at is None:
+            return "-"
+        return display.duration(timezone.now() - available_at)
+
+    def facts(self, request: HttpRequest, subject: Queue) -> Facts:
+        self.prepare_rows(request, [subject])
+        facts: Facts = [(label, self._count_link(subject, status)) for status, label in ItemStatus.choices]
+        facts += [
+            ("Longest wait", self.longest_wait(subject)),
+            ("Done in the last hour", _count_done_within(subject, timedelta(hours=1))),
+            ("Done in the last 24 hours", _count_done_within(subject, timedelta(hours=24))),
+        ]
+        return facts
+
+    def panels(self, request: HttpRequest, subject: Queue) -> list[Panel]:
+        items = subject.items.select_related("queue").defer("data", "output").order_by("-pk")
+        items_url = display.list_url(Item, queue__id__exact=subject.pk)
+        return [Panel("Latest items", "queues/items.html", {"items": items[:MAX_LISTED_ITEMS]}, items_url)]
+
+    @Action("Add item", "add", "changed", form=AddItemForm, is_bulk=False)
+    def add_item(self, request: HttpRequest, queue: Queue, **values: object) -> str:
+        caller = caller_of(request)
+        item = adding.ItemReader(queue).read(values)
+        added = adding.add(queue, [item], caller.name)
+        _audit_added_items(caller, queue, added)
+        return str(added)
+
+    @Action(
+        "Upload items",
+        "upload",
+        "changed",
+        form=SpreadsheetForm,
+        explanation=f"Each row becomes an item. Columns other than {', '.join(adding.FIELDS)} become its data.",
+        is_bulk=False,
+    )
+    def upload(self, request: HttpRequest, queue: Queue, file: tuple[str, bytes], encoding: str) -> str:
+        caller = caller_of(request)
+        _, content = file
+        added = tables.upload(queue, content, caller.name, encoding)
+        _audit_added_items(caller, queue, added)
+        return str(added)
+
+
+def _count_done_within(queue: Queue, period: timedelta) -> int:
+    attempts = Attempt.objects.filter(item__queue=queue, ending=AttemptResult.DONE)
+    return attempts.filter(finished_at__gt=timezone.now() - period).count()
+
+
+def _audit_added_items(caller: Caller, queue: Queue, added: adding.Added) -> None:
+    audit.record(caller, "added items to", queue, {"items": (None, len(added.items))})

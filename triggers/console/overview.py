@@ -1,0 +1,110 @@
+"""Loads what the trigger list, a trigger's page and the dashboard show about a trigger."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.db.models import OuterRef, Subquery
+from django.db.models.functions import JSONArray
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from orchestrator.console import display
+from robots.models import Job
+from triggers.engine import sources, status
+from triggers.engine.models import Trigger
+from triggers.engine.shapes import ClockSource
+
+MAX_LAST_RESULTS = 10
+
+JobResult = tuple[int, str]  # The job's id and its status.
+
+
+@dataclass(frozen=True)
+class TriggerOverview:
+    trigger: Trigger  # It is an instance of its kind's model, with its process and queue loaded.
+    summary: status.Summary
+    kind_label: str
+    # These three are ready to be shown, and may be HTML.
+    rule: str
+    status_badges: str
+    last_results: str
+
+
+def load_overviews(rows: Sequence[Trigger]) -> list[TriggerOverview]:
+    """Returns an overview of each trigger, in the same order. More triggers need no more queries."""
+    triggers = status.load_by_kind(rows)
+    results_by_origin = _load_last_results(triggers)
+    sources_by_kind = sources.by_kind()
+    jobs_url = display.list_url(Job)
+
+    overviews = []
+    for trigger, summary in zip(triggers, status.summarize(triggers), strict=True):
+        source = sources_by_kind[trigger.kind]
+        rule = summary["rule"]
+        if isinstance(source, ClockSource):
+            rule = _add_time_zone(rule, trigger)
+        overview = TriggerOverview(
+            trigger=trigger,
+            summary=summary,
+            kind_label=source.label,
+            rule=rule,
+            status_badges=_render_status_badges(summary),
+            last_results=_render_last_results(results_by_origin[trigger.origin], jobs_url),
+        )
+        overviews.append(overview)
+    return overviews
+
+
+def time_zone_if_different(trigger: Trigger) -> str:
+    """Returns the name of the trigger's time zone, or "" if the time there is the same as the user's."""
+    now = timezone.now()
+    if now.astimezone(trigger.zone).utcoffset() == timezone.localtime(now).utcoffset():
+        return ""
+    return trigger.timezone
+
+
+def _add_time_zone(rule: str, trigger: Trigger) -> str:
+    """Without the time zone, the rule "At 09:00" could seem to contradict a next run at 08:00."""
+    zone_name = time_zone_if_different(trigger)
+    if not zone_name:
+        return rule
+    return format_html('{} <span class="faint zone">{}</span>', rule, zone_name)
+
+
+def _load_last_results(triggers: Sequence[Trigger]) -> defaultdict[str, list[JobResult]]:
+    """Returns the latest jobs of each trigger by its origin, oldest first."""
+    # Each subquery is one index lookup, so a trigger with a long history is as fast as a new one.
+    newest_first = Job.objects.filter(origin=status.origin_of(OuterRef("pk"))).order_by("-pk").values("pk")
+    subqueries = [Subquery(newest_first[index : index + 1]) for index in range(MAX_LAST_RESULTS)]
+    rows = Trigger.objects.filter(pk__in=[trigger.pk for trigger in triggers])
+    job_ids = []
+    for latest_job_ids in rows.values_list(JSONArray(*subqueries), flat=True):
+        job_ids += [job_id for job_id in latest_job_ids if job_id is not None]
+
+    results_by_origin = defaultdict(list)
+    jobs = Job.objects.filter(pk__in=job_ids).order_by("pk")
+    for origin, job_id, job_status in jobs.values_list("origin", "pk", "status"):
+        results_by_origin[origin].append((job_id, job_status))
+    return results_by_origin
+
+
+def _render_status_badges(summary: status.Summary) -> str:
+    status_badge = display.badge(summary["status"], summary["last_error"] or "")
+    overdue_badge = display.badge("overdue") if summary["overdue"] else ""
+    return format_html("{} {}", status_badge, overdue_badge)
+
+
+def _render_last_results(results: list[JobResult], jobs_url: str) -> str:
+    """Renders a small coloured link for each job.
+
+    A list has up to 500 of these links, so `format_html` would be slow. They contain no text from a user.
+    """
+    if not results:
+        return "-"
+    links = []
+    for job_id, job_status in results:
+        url = f"{jobs_url}{job_id}/change/"
+        links.append(f'<a href="{url}" class="{display.tone(job_status)}" title="Job {job_id}: {job_status}"></a>')
+    return SafeString(f'<span class="strip">{"".join(links)}</span>')
