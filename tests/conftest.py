@@ -1,3 +1,5 @@
+"""The basic fixtures: the databases, the test world, and installations that run real processes."""
+
 import logging
 import os
 import shutil
@@ -5,12 +7,13 @@ import shutil
 import pytest
 import time_machine
 from django.conf import settings as django_settings
-from django.db import connection
+from django.db import connection, transaction
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from tests.support.services import Postgres, Redis
 from tests.support.site import Site
+from tests.support.world import Api, World, utc
 
 pytest_plugins = ["tests.support.fixtures"]
 
@@ -46,48 +49,65 @@ def django_db_modify_db_settings(request):
 
 @pytest.fixture
 def committing_db(db, monkeypatch):
-    """Runs on-commit hooks when the outermost block of the code under test ends, as a real commit would."""
-    from django.db.transaction import Atomic
+    """Runs the on-commit hooks when the outermost atomic block of the code under test ends.
 
-    depth, leave, register = len(connection.atomic_blocks), Atomic.__exit__, connection.on_commit
+    A test runs in a transaction that is never committed, so Django would not run them.
+    `captureOnCommitCallbacks` runs them only after a block of the test, which is too late for code
+    that commits several times. Django has no public way to do this, so the fixture reads two
+    undocumented lists of the connection. tests/test_support.py fails if Django changes them.
+    """
+    test_depth = len(connection.atomic_blocks)
+    real_exit = transaction.Atomic.__exit__
+    real_on_commit = connection.on_commit
 
-    def run_hooks():
-        while len(connection.atomic_blocks) == depth and connection.run_on_commit:
-            connection.run_on_commit.pop(0)[1]()
+    def run_hooks_if_committed():
+        while len(connection.atomic_blocks) == test_depth and connection.run_on_commit:
+            _savepoints, hook, _is_robust = connection.run_on_commit.pop(0)
+            hook()
 
-    monkeypatch.setattr(Atomic, "__exit__", lambda *args: (leave(*args), run_hooks())[0])
-    monkeypatch.setattr(connection, "on_commit", lambda *args, **kwargs: (register(*args, **kwargs), run_hooks()))
+    def exit_atomic(*args):
+        real_exit(*args)
+        run_hooks_if_committed()
+
+    def on_commit(*args, **kwargs):
+        real_on_commit(*args, **kwargs)
+        run_hooks_if_committed()
+
+    monkeypatch.setattr(transaction.Atomic, "__exit__", exit_atomic)
+    monkeypatch.setattr(connection, "on_commit", on_commit)
 
 
 @pytest.fixture
 def world(committing_db, caplog):
-    """Monday 4 January 2027 at 08:00 UTC, and standing still."""
-    from tests.support.world import World, utc
-
-    with time_machine.travel(utc("2027-01-04 08:00"), tick=False) as traveller:
-        yield (made := World(traveller))
+    """The time is Monday 4 January 2027 at 08:00 UTC, and it moves only when the test moves it."""
+    # The world runs the broker's messages, so it must not get those of an earlier test.
     shutil.rmtree(django_settings.HOME / "broker", ignore_errors=True)
-    # The loops survive what raises, which must not hide it from a test.
-    errors = [record for record in caplog.get_records("call") if record.levelno >= logging.ERROR and record.exc_info]
-    if errors and not getattr(made, "expects_errors", False):
-        raise errors[0].exc_info[1]
+    with time_machine.travel(utc("2027-01-04 08:00"), tick=False) as traveller:
+        world = World(traveller)
+        yield world
+    # The tasks log an exception and carry on. The test must still fail.
+    if not world.expects_errors:
+        for record in caplog.get_records("call"):
+            if record.levelno >= logging.ERROR and record.exc_info:
+                raise record.exc_info[1]
 
 
 @pytest.fixture
 def api(committing_db, admin_user):
-    from tests.support.world import Api
-
+    """The API, called as an administrator."""
     return Api.of(admin_user)
 
 
 @pytest.fixture
 def embedded(tmp_path):
+    """An installation with SQLite and the embedded broker. Nothing is started yet."""
     with Site(tmp_path) as site:
         yield site
 
 
 @pytest.fixture
 def production(tmp_path, postgres, redis_server):
+    """An installation with PostgreSQL and Redis. The server and the robots are not started yet."""
     with Site(tmp_path, DATABASE_URL=postgres.new_database(), BROKER_URL=redis_server.url, LOST_AFTER="6s") as site:
         site.redis = redis_server
         yield site

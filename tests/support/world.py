@@ -1,8 +1,10 @@
-"""The server in the test's own process, with robots that speak its real protocol but run nothing."""
+"""The server in the test's own process, with robots that speak the real protocol but run nothing."""
 
 import json
 import secrets
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+from unittest import mock
 
 from django.contrib.auth.models import User
 from django.test import Client
@@ -11,14 +13,17 @@ from django.utils import timezone
 from orchestrator.access.caller import Caller
 from orchestrator.config import documents
 from orchestrator.editing.apply import Applier
+from orchestrator.incidents import sending
+from orchestrator.management.commands.serve import WORKERS
 from orchestrator.models import Folder, Membership, ServiceHeartbeat, UserToken
-from queues import tasks as queue_tasks
-from robots import tasks as robot_tasks
 from robots.models import Job, Robot, RobotToken
-from triggers import tasks
+from tests.support.celery_services import Beat, Worker
 from triggers.engine.events import Event
 from triggers.engine.models import Trigger
-from triggers.polling import runner
+
+FOREVER = timedelta(days=36500)
+# Tasks that still wake each other after this many rounds would never stop.
+MAX_TASK_ROUNDS = 1000
 
 
 def utc(text):
@@ -26,7 +31,9 @@ def utc(text):
 
 
 def apply(text, caller=None, **options):
-    return Applier(caller or Caller.command_line(), resolves_environment=True).apply(documents.parse(text), **options)
+    """Saves a YAML document, as `orchestrator apply` does. Returns the changes."""
+    applier = Applier(caller or Caller.command_line(), resolves_environment=True)
+    return applier.apply(documents.parse(text), **options)
 
 
 def trigger(name="t"):
@@ -52,22 +59,35 @@ def user_with(role, folder="Default", name=None):
 
 
 class Api:
+    """A client of the API. Other keyword arguments are headers, with `_` in place of `-`."""
+
     def __init__(self, token, prefix="/api/v1"):
-        self.client, self.prefix, self.token = (Client(headers={"Authorization": f"Bearer {token}"}), prefix, token)
+        self.token = token
+        self.prefix = prefix
+        self.client = Client(headers={"Authorization": f"Bearer {token}"})
 
     @classmethod
     def of(cls, user):
-        return cls(UserToken.issue(user=user)[1])
+        _, token = UserToken.issue(user=user)
+        return cls(token)
 
     def request(self, method, path, body=None, **headers):
-        content = b"" if body is None else body if isinstance(body, bytes) else json.dumps(body)
+        if body is None:
+            content = b""
+        elif isinstance(body, bytes):
+            content = body
+        else:
+            content = json.dumps(body)
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         return self.client.generic(method, self.prefix + path, content, "application/json", headers=headers)
 
     def ok(self, method, path, body=None, **headers):
+        """Asserts that the request succeeds, and returns the response's body."""
         response = self.request(method, path, body, **headers)
         assert response.status_code < 300, response.content
-        return response.json() if "json" in response.get("Content-Type", "") else response.getvalue().decode()
+        if "json" in response.get("Content-Type", ""):
+            return response.json()
+        return response.getvalue().decode()
 
     def get(self, path):
         return self.ok("GET", path)
@@ -76,6 +96,7 @@ class Api:
         return self.ok("POST", path, body, **headers)
 
     def refusal(self, method, path, body=None, **headers):
+        """Asserts that the request is refused, and returns the status code and the message."""
         response = self.request(method, path, body, **headers)
         assert 400 <= response.status_code < 500, response.content
         return response.status_code, response.json()["detail"]
@@ -84,14 +105,17 @@ class Api:
 class FakeRobot(Api):
     def __init__(self, name, token=None):
         self.robot = Robot.objects.get(name=name)
-        super().__init__(token or RobotToken.issue(robot=self.robot)[1], "/api/v1/robot")
+        if token is None:
+            _, token = RobotToken.issue(robot=self.robot)
+        super().__init__(token, "/api/v1/robot")
         self.client.defaults["HTTP_X_ROBOT_INSTANCE"] = secrets.token_hex(16)
-        self.nonces, self.orders, self.is_silent = {}, {}, False
+        self.nonces = {}  # The nonce of each claim, by job id.
+        self.orders = {}  # The job spec of each running job, by job id.
+        self.is_silent = False  # A silent robot sends no heartbeat when the world ticks.
 
     def hello(self):
-        return self.request(
-            "POST", "/hello", {"host": "desk-7", "system": "Linux", "version": "1", "jobs": list(self.orders)}
-        )
+        body = {"host": "desk-7", "system": "Linux", "version": "1", "jobs": list(self.orders)}
+        return self.request("POST", "/hello", body)
 
     def connect(self):
         assert self.hello().status_code == 200
@@ -102,24 +126,27 @@ class FakeRobot(Api):
         return self.post("/heartbeat", {"jobs": list(self.orders), "listening": True, "leaving": False} | state)
 
     def claim(self, job_id):
+        """Returns the job spec, or None if the server refuses the claim."""
         nonce = self.nonces.setdefault(job_id, secrets.token_urlsafe(32))
         response = self.request("POST", f"/jobs/{job_id}/claim", X_Job_Nonce=nonce)
-        if response.status_code == 200:
-            self.orders[job_id] = response.json()
-        return self.orders.get(job_id) if response.status_code == 200 else None
+        assert response.status_code < 500, response.content
+        if response.status_code != 200:
+            return None
+        self.orders[job_id] = response.json()
+        return self.orders[job_id]
 
     def take(self):
-        """Claims all that is on offer to it."""
+        """Claims every job that is offered to this robot, and returns their ids."""
         offered = Job.objects.filter(status="pending", offered_to=self.robot).order_by("-priority", "pk")
         return [job.pk for job in offered if self.claim(job.pk)]
 
     def as_job(self, job_id):
+        """Returns the API as the job's script sees it."""
         return Api(self.orders[job_id]["token"])
 
     def log(self, job_id, content, offset=0, final=True):
-        return self.post(f"/jobs/{job_id}/log?offset={offset}&final={final}", content, X_Job_Nonce=self.nonces[job_id])[
-            "offset"
-        ]
+        path = f"/jobs/{job_id}/log?offset={offset}&final={final}"
+        return self.post(path, content, X_Job_Nonce=self.nonces[job_id])["offset"]
 
     def finish(self, job_id, output=b"", **result):
         if output:
@@ -128,40 +155,89 @@ class FakeRobot(Api):
         self.orders.pop(job_id, None)
 
     def work(self, **result):
-        """Takes and finishes jobs until none is on offer."""
-        done = []
-        while taken := self.take():
-            for job_id in taken:
+        """Takes and finishes jobs until none is offered, and returns their ids."""
+        finished = []
+        while job_ids := self.take():
+            for job_id in job_ids:
                 self.finish(job_id, **result)
-            done += taken
-        return done
+            finished += job_ids
+        return finished
+
+
+class TaskRun(NamedTuple):
+    service: str
+    task: str
 
 
 class World:
-    """Owns the clock."""
+    """Controls the time, and runs the server's services one step at a time."""
 
     def __init__(self, traveller):
-        self._traveller, self.robots = traveller, []
+        self._traveller = traveller
+        self._services = {}
+        self.robots = []
+        self.task_runs = []
+        # The `world` fixture fails a test that logs an exception, unless the test sets this.
+        self.expects_errors = False
+        # Most tests have no server behind a channel's URL, so alerts are only recorded, by title.
+        # A test that has such a server sets `sends_alerts`.
+        self.sends_alerts = False
+        self.recorded_alerts = []
+        for service in ("beat", *WORKERS):
+            self.start(service)
 
     def robot(self, name="r"):
-        self.robots.append(robot := FakeRobot(name).connect())
+        """Connects a robot, which then sends a heartbeat at each tick."""
+        robot = FakeRobot(name).connect()
+        self.robots.append(robot)
         return robot
 
+    def start(self, service):
+        if service == "beat":
+            self._services[service] = Beat()
+        else:
+            queue_name, _threads = WORKERS[service]
+            self._services[service] = Worker(service, queue_name)
+
+    def stop(self, service):
+        """Stops "beat", "clock" or "poll". Messages for a stopped service stay in the broker."""
+        del self._services[service]
+
     def jump(self, to):
-        """As if the server was down until then."""
+        """Moves the time and runs nothing, as if the server had been down until then."""
         self._traveller.move_to(utc(to) if isinstance(to, str) else to)
 
     def tick(self, at=None, **later):
+        """Moves the time to `at`, or by `timedelta(**later)`, and lets every service do what is due."""
         self.jump(at or timezone.now() + timedelta(**later))
-        ServiceHeartbeat.beat(ServiceHeartbeat.WEB, timedelta(days=36500))
+        # The web service counts as having been up all the time, however far the time has moved.
+        ServiceHeartbeat.beat(ServiceHeartbeat.WEB, FOREVER)
         for robot in self.robots:
             if not robot.is_silent:
                 robot.heartbeat()
-        for subject in runner.due().values_list("pk", flat=True):
-            runner.run(subject)
-        tasks.tick()
-        queue_tasks.release_items()
-        tasks.evaluate_due_timers()
-        tasks.reap_jobs()
-        robot_tasks.watch()
-        tasks.watch()
+        if "beat" in self._services:
+            self._services["beat"].send_due_entries()
+        self.run_tasks()
+
+    def run_tasks(self):
+        """Runs the messages that are due, and those that they send in turn. Beat sends nothing."""
+        send = sending.send if self.sends_alerts else self._record_alert
+        with mock.patch.object(sending, "send", send):
+            for _ in range(MAX_TASK_ROUNDS):
+                if not self._run_one_round():
+                    return
+        raise AssertionError(f"The tasks wake each other without end. The last was {self.task_runs[-1]}.")
+
+    def _run_one_round(self):
+        """Returns whether any task has run."""
+        runs_before = len(self.task_runs)
+        workers = [self._services[service] for service in WORKERS if service in self._services]
+        for worker in workers:
+            for message in worker.take_due_messages():
+                self.task_runs.append(TaskRun(worker.service, message.task))
+                worker.run(message)
+        return len(self.task_runs) > runs_before
+
+    def _record_alert(self, _channel, title, *_args, **_kwargs):
+        self.recorded_alerts.append(title)
+        return True

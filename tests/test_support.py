@@ -1,0 +1,27 @@
+"""Tests the fixture that depends on undocumented parts of Django."""
+
+import pytest
+from django.db import transaction
+
+
+def test_an_on_commit_hook_runs_when_the_outermost_block_ends(committing_db):
+    calls = []
+    with transaction.atomic():
+        with transaction.atomic():
+            transaction.on_commit(lambda: calls.append("hook"))
+        assert calls == []
+    assert calls == ["hook"]
+
+
+def test_an_on_commit_hook_runs_at_once_outside_a_block(committing_db):
+    calls = []
+    transaction.on_commit(lambda: calls.append("hook"))
+    assert calls == ["hook"]
+
+
+def test_an_on_commit_hook_does_not_run_after_a_rollback(committing_db):
+    calls = []
+    with pytest.raises(ZeroDivisionError), transaction.atomic():
+        transaction.on_commit(lambda: calls.append("hook"))
+        raise ZeroDivisionError
+    assert calls == []
