@@ -1,4 +1,4 @@
-"""Measures rows of the speed table, each beside its baseline: python -m benchmarks [ROW ...]"""
+"""Measures the rows of the table in docs/speed.md: python -m benchmarks [ROW ...]"""
 
 import os
 import platform
@@ -16,17 +16,19 @@ ROWS = {
     "burst": jobs.burst,
     "thousand": jobs.thousand_triggers,
     "scale": size.scale,
-    "items": items.take_and_finish,
+    "items": items.take_and_settle,
     "memory": size.idle_memory,
     "mail": size.mail_backlog,
     "robots": fleet.many_robots,
 }
 
-if unknown := set(sys.argv[1:]) - set(ROWS):
-    sys.exit(f"There is no row {unknown.pop()}. Choose from: {', '.join(ROWS)}")
+names = sys.argv[1:] or list(ROWS)
+unknown = [name for name in names if name not in ROWS]
+if unknown:
+    sys.exit(f"There is no row {unknown[0]}. Choose from: {', '.join(ROWS)}")
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
 with Postgres(durable=True) as postgres:
-    for name in sys.argv[1:] or ROWS:
-        with Redis() as redis, tempfile.TemporaryDirectory(prefix="orchestrator-bench-") as folder:
-            for line in ROWS[name](Bench(Path(folder), postgres, redis)):
+    for name in names:
+        with Redis() as redis, tempfile.TemporaryDirectory(prefix="orchestrator-bench-") as directory:
+            for line in ROWS[name](Bench(Path(directory), postgres, redis)):
                 print(f"{name}: {line}", flush=True)

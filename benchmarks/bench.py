@@ -1,4 +1,4 @@
-"""What every row shares: the servers, the tiny script, and the baseline's processes."""
+"""What the benchmarks share: the servers, a tiny script, and plain Celery as a baseline."""
 
 import subprocess
 import sys
@@ -15,11 +15,11 @@ from tests.support.waiting import wait_for
 ROOT = Path(__file__).parents[1]
 
 
-class Stamps:
-    """The tiny script, whose first line notes the time."""
+class StartTimes:
+    """A file of timestamps. `command` is a tiny script that appends the time at which it starts."""
 
-    def __init__(self, folder):
-        self.path = folder / f"stamps-{uuid.uuid4().hex}"
+    def __init__(self, directory):
+        self.path = directory / f"start-times-{uuid.uuid4().hex}"
         self.path.touch()
         source = f"import time; now = time.time(); open({str(self.path)!r}, 'a').write(f'{{now:.6f}}\\n')"
         self.command = [sys.executable, "-S", "-c", source]
@@ -28,67 +28,84 @@ class Stamps:
         return [float(line) for line in self.path.read_text().split()]
 
     def wait(self, count, timeout=300):
-        # By size, so that waiting takes next to nothing from the two cores.
-        wait_for(lambda: self.path.stat().st_size >= count * len(f"{time.time():.6f}\n"), timeout, every=0.02)
+        """Waits until the script has started `count` times, and returns all the times."""
+        # Checking the file's size uses almost no CPU, so it does not disturb the measurement.
+        line_length = len(f"{time.time():.6f}\n")
+        wait_for(lambda: self.path.stat().st_size >= count * line_length, timeout, every=0.02)
         return self.read()
 
 
 class Bench:
-    def __init__(self, folder, postgres, redis):
-        self.folder, self.postgres, self.redis = folder, postgres, redis
+    def __init__(self, directory, postgres, redis):
+        self.directory = directory
+        self.postgres = postgres
+        self.redis = redis
 
     def site(self, embedded=False, **settings):
-        (folder := self.folder / uuid.uuid4().hex[:8]).mkdir()
-        servers = {} if embedded else {"DATABASE_URL": self.postgres.new_database(), "BROKER_URL": self.redis.url}
-        return Site(folder, **servers | settings)
+        """Returns a new installation, which is not started yet."""
+        directory = self._new_path()
+        directory.mkdir()
+        if not embedded:
+            settings = {"DATABASE_URL": self.postgres.new_database(), "BROKER_URL": self.redis.url} | settings
+        return Site(directory, **settings)
 
-    def environment_with(self, *packages):
-        """The programs of a new Python environment, for a baseline whose needs clash with ours."""
-        folder, uv = self.folder / uuid.uuid4().hex[:8], [find_uv_bin(), "--quiet"]
-        subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
-        subprocess.run([*uv, "pip", "install", "--python", folder, *packages], check=True)
-        return folder / "bin"
+    def create_virtualenv(self, *packages):
+        """Installs a baseline whose dependencies conflict with the product's. Returns its bin directory."""
+        directory = self._new_path()
+        uv = [find_uv_bin(), "--quiet"]
+        subprocess.run([*uv, "venv", "--python", sys.executable, directory], check=True)
+        subprocess.run([*uv, "pip", "install", "--python", directory, *packages], check=True)
+        return directory / "bin"
 
-    def multiply(self, site, table, times, **changed):
-        """Copies the table's first row. `changed` gives SQL for columns, in which n counts from 1."""
+    def copy_first_row(self, site, table, copies, **overrides):
+        """Each override is an SQL expression for a column. In it, `n` is the copy's number, from 1."""
         url = site.environment["ORCHESTRATOR_DATABASE_URL"]
         query = f"SELECT column_name FROM information_schema.columns WHERE table_name = '{table}'"
-        columns = {name: changed.get(name, f'"{name}"') for (name,) in self.postgres.execute(query, url)}
-        if "id" not in changed:
-            columns.pop("id", None)
-        names, values = ", ".join(f'"{name}"' for name in columns), ", ".join(columns.values())
-        rows = f"(SELECT * FROM {table} LIMIT 1) AS first, generate_series(1, {times}) AS n"
-        for statement in (f"INSERT INTO {table} ({names}) SELECT {values} FROM {rows}", f"VACUUM ANALYZE {table}"):
-            self.postgres.execute(statement, url)
+        expressions = {name: f'"{name}"' for (name,) in self.postgres.execute(query, url) if name != "id"}
+        assert expressions, f"There is no table {table}."
+        expressions |= overrides
+        columns = ", ".join(f'"{name}"' for name in expressions)
+        values = ", ".join(expressions.values())
+        rows = f"(SELECT * FROM {table} LIMIT 1) AS first, generate_series(1, {copies}) AS n"
+        self.postgres.execute(f"INSERT INTO {table} ({columns}) SELECT {values} FROM {rows}", url)
+        self.postgres.execute(f"VACUUM ANALYZE {table}", url)
 
     @contextmanager
     def product(self, embedded=False):
-        """Running, with a process `tiny` and a robot of two slots."""
+        """Yields a running installation, with a process `tiny` and a robot that has two slots."""
         with self.site(embedded) as site:
-            site.stamps = Stamps(site.folder)
-            site.apply(processes=[{"name": "tiny", "command": site.stamps.command}])
+            site.start_times = StartTimes(site.folder)
+            site.apply(processes=[{"name": "tiny", "command": site.start_times.command}])
             site.server = site.up()
-            site.get("/jobs")
+            site.get("/jobs")  # The first request creates a token, which must not be measured.
             yield site
 
     @contextmanager
     def plain_celery(self):
-        """A prefork worker of two processes. `site.beat(...)` adds django-celery-beat on PostgreSQL."""
+        """Yields a site that runs only a prefork worker with two processes."""
         with self.site() as site:
-            environment = site.environment | {"PYTHONPATH": str(ROOT)}
-
-            def start(*arguments):
-                return site.start("celery", [sys.executable, "-m", *arguments], environment)
-
-            def beat(rows, step):
-                setup = start("benchmarks.plain_celery", str(rows), str(step), *site.stamps.command)
-                assert setup.process.wait() == 0, setup.output
-                start("celery", "-A", "benchmarks.plain_celery", "beat")
-                return float(setup.output.split()[-1])
-
-            site.stamps, site.beat = Stamps(site.folder), beat
-            worker = start(
-                "celery", "-A", "benchmarks.plain_celery", "worker", "-c", "2", "-l", "info", "--without-mingle"
-            )
+            site.start_times = StartTimes(site.folder)
+            worker = _start_celery(site, "worker", "-c", "2", "-l", "info", "--without-mingle")
             wait_for(lambda: "ready." in worker.output)
             yield site
+
+    def _new_path(self):
+        return self.directory / uuid.uuid4().hex[:8]
+
+
+def start_plain_beat(site, firings, seconds_apart):
+    """Adds django-celery-beat to `Bench.plain_celery`. Returns the timestamp of the first firing."""
+    arguments = [str(firings), str(seconds_apart), *site.start_times.command]
+    setup = _start_module(site, "benchmarks.plain_celery", *arguments)
+    assert setup.process.wait() == 0, setup.output
+    _start_celery(site, "beat")
+    return float(setup.output.split()[-1])
+
+
+def _start_celery(site, *arguments):
+    return _start_module(site, "celery", "-A", "benchmarks.plain_celery", *arguments)
+
+
+def _start_module(site, module, *arguments):
+    environment = site.environment | {"PYTHONPATH": str(ROOT)}
+    return site.start("celery", [sys.executable, "-m", module, *arguments], environment)

@@ -1,4 +1,4 @@
-"""Many robots that speak the real protocol and read their real queues, but only pretend to run jobs."""
+"""Measures the server with many robots. They use the real protocol and queues, but run no scripts."""
 
 import base64
 import json
@@ -6,7 +6,6 @@ import secrets
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from http.client import HTTPConnection
 from queue import Empty, Queue
 from statistics import quantiles
@@ -16,77 +15,120 @@ import psutil
 ROBOTS = 500
 JOB_SECONDS = 60
 JOBS = 1000
-TOKENS = """
+# The robots' first heartbeats are spread over this time.
+WARM_UP_SECONDS = 30
+PRINT_TOKENS = """
 from robots.models import Robot, RobotToken
 for robot in Robot.objects.all():
     print(RobotToken.issue(robot=robot)[1])
 """
 
 
-class Simulated:
+class SimulatedRobot:
     def __init__(self, port, token):
-        self.http, self.offers, self.delays = HTTPConnection("127.0.0.1", port, timeout=120), Queue(), []
-        self.headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        self.headers |= {"X-Robot-Instance": secrets.token_hex(16), "X-Job-Nonce": secrets.token_hex(16)}
-        self.terms = self.call("hello", {"host": "simulated", "system": "", "version": "", "jobs": []})
+        self.http = HTTPConnection("127.0.0.1", port, timeout=120)
+        self.offers = Queue()
+        self.heartbeat_durations = []
+        self.headers = {
+            "Authorization": f"Bearer {token}",
+            "Content-Type": "application/json",
+            "X-Robot-Instance": secrets.token_hex(16),
+            "X-Job-Nonce": secrets.token_hex(16),
+        }
+        self.connection_settings = self.post("hello", {"host": "simulated", "system": "", "version": "", "jobs": []})
         self.http.close()
 
-    def call(self, path, body):
+    def post(self, path, body):
+        """Returns the response's body, or None if the server refuses the request."""
         self.http.request("POST", f"/api/v1/robot/{path}", json.dumps(body), self.headers)
         response = self.http.getresponse()
         answer = json.loads(response.read())
         return answer if response.status == 200 else None
 
-    def live(self, start_after, over):
-        job, ends_at, beat_at = None, 0, time.monotonic() + start_after
-        while not over.is_set():
-            with suppress(Empty):
-                offer = self.offers.get(timeout=max(0, beat_at - time.monotonic()))
-                if not job and self.call(f"jobs/{offer}/claim", {}) is not None:
-                    job, ends_at = offer, time.monotonic() + JOB_SECONDS
+    def run(self, start_after, stop):
+        job_id = None
+        job_ends_at = 0
+        next_heartbeat_at = time.monotonic() + start_after
+        while not stop.is_set():
+            offer = self._wait_for_offer(until=next_heartbeat_at)
+            if offer:
+                if not job_id and self.post(f"jobs/{offer}/claim", {}) is not None:
+                    job_id = offer
+                    job_ends_at = time.monotonic() + JOB_SECONDS
                 continue
-            if job and time.monotonic() > ends_at:
-                job, _ = None, self.call(f"jobs/{job}/result", {"exit_code": 0})
-            began = time.monotonic()
-            self.call("heartbeat", {"jobs": [job] if job else [], "listening": True, "leaving": False})
-            self.delays.append(time.monotonic() - began)
-            beat_at = time.monotonic() + self.terms["heartbeat_every"]
+            if job_id and time.monotonic() > job_ends_at:
+                self.post(f"jobs/{job_id}/result", {"exit_code": 0})
+                job_id = None
+            self._send_heartbeat(job_id)
+            next_heartbeat_at = time.monotonic() + self.connection_settings["heartbeat_every"]
+
+    def _wait_for_offer(self, until):
+        try:
+            return self.offers.get(timeout=max(0, until - time.monotonic()))
+        except Empty:
+            return None
+
+    def _send_heartbeat(self, job_id):
+        started_at = time.monotonic()
+        self.post("heartbeat", {"jobs": [job_id] if job_id else [], "listening": True, "leaving": False})
+        self.heartbeat_durations.append(time.monotonic() - started_at)
 
 
-def _pass_offers_on(redis, robots, over):
-    by_queue = {robot.terms["queues"][0].encode(): robot for robot in robots}
-    while not over.is_set():
-        if found := redis.brpop(list(by_queue), 1):
-            for job in json.loads(base64.b64decode(json.loads(found[1])["body"]))[0]:
-                by_queue[found[0]].offers.put(job)
+def _forward_offers(redis, robots, stop):
+    """Reads the queues of all the robots with one connection, and hands each offer to its robot."""
+    robots_by_queue = {robot.connection_settings["queues"][0].encode(): robot for robot in robots}
+    while not stop.is_set():
+        popped = redis.brpop(list(robots_by_queue), 1)
+        if popped is None:
+            continue
+        queue_name, message = popped
+        job_ids, _kwargs, _callbacks = json.loads(base64.b64decode(json.loads(message)["body"]))
+        for job_id in job_ids:
+            robots_by_queue[queue_name].offers.put(job_id)
+
+
+def _create_jobs(site):
+    """Creates jobs at the rate that keeps every robot busy. Returns how many seconds that took."""
+    started_at = time.monotonic()
+    for number in range(JOBS):
+        create_at = started_at + number * JOB_SECONDS / ROBOTS
+        time.sleep(max(0, create_at - time.monotonic()))
+        site.run("p")
+    return time.monotonic() - started_at
 
 
 def many_robots(bench):
     with bench.site() as site, ThreadPoolExecutor(ROBOTS + 1) as pool:
         site.apply(robots=[{"name": f"r{n}"} for n in range(ROBOTS)], processes=[{"name": "p", "command": ["x"]}])
         web = site.up("--no-robot").part("web")
-        tokens = site.command("shell", "--no-imports", "-c", TOKENS).stdout.split()
-        robots, over = [Simulated(site.port, token) for token in tokens], threading.Event()
-        threads = [pool.submit(robot.live, 30 * n / ROBOTS, over) for n, robot in enumerate(robots)]
-        threads.append(pool.submit(_pass_offers_on, bench.redis.client, robots, over))
+        tokens = site.command("shell", "--no-imports", "-c", PRINT_TOKENS).stdout.split()
+        robots = [SimulatedRobot(site.port, token) for token in tokens]
+        stop = threading.Event()
+        futures = [pool.submit(robot.run, WARM_UP_SECONDS * n / ROBOTS, stop) for n, robot in enumerate(robots)]
+        futures.append(pool.submit(_forward_offers, bench.redis.client, robots, stop))
         try:
-            time.sleep(30)
-            began, _, _ = time.monotonic(), web.cpu_percent(), psutil.cpu_percent()
-            for number in range(JOBS):
-                time.sleep(max(0, began + number * JOB_SECONDS / ROBOTS - time.monotonic()))
-                site.run("p")
-            seconds, web_load, load = time.monotonic() - began, web.cpu_percent(), psutil.cpu_percent()
-            counts = {
-                status: site.get("/jobs", status=status)["count"] for status in ("succeeded", "running", "pending")
-            }
+            time.sleep(WARM_UP_SECONDS)
+            # `cpu_percent` reports the load since its previous call, so these calls start the measurement.
+            web.cpu_percent()
+            psutil.cpu_percent()
+            seconds = _create_jobs(site)
+            web_load = web.cpu_percent()
+            machine_load = psutil.cpu_percent()
+            statuses = ("succeeded", "running", "pending")
+            counts = {status: site.get("/jobs", status=status)["count"] for status in statuses}
             url = site.environment["ORCHESTRATOR_DATABASE_URL"]
             [(alerts,)] = bench.postgres.execute("SELECT count(*) FROM orchestrator_alert", url)
         finally:
-            over.set()
-        for thread in threads:
-            thread.result()
-    delays = [delay for robot in robots for delay in robot.delays]
-    middle, high = (quantiles(delays, n=100)[index] for index in (49, 98))
+            stop.set()
+        for future in futures:
+            future.result()
+    durations = []
+    for robot in robots:
+        durations += robot.heartbeat_durations
+    percentiles = quantiles(durations, n=100)
     yield f"{JOBS} jobs of {JOB_SECONDS} s in {seconds:.0f} s: {counts}; {alerts} lost or offline (goal: none)"
-    yield f"heartbeat: median {middle:.2f} s, 99th percentile {high:.2f} s, longest {max(delays):.2f} s"
-    yield f"the web process used {web_load:.0f}% of a core, and the machine was {load:.0f}% busy"
+    yield (
+        f"heartbeat: median {percentiles[49]:.2f} s, 99th percentile {percentiles[98]:.2f} s, "
+        f"longest {max(durations):.2f} s"
+    )
+    yield f"the web process used {web_load:.0f}% of a core, and the machine was {machine_load:.0f}% busy"

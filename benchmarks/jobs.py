@@ -1,4 +1,4 @@
-"""How soon a script starts, and how many start in a second."""
+"""Measures how soon a script starts, and how many scripts start in a second."""
 
 import random
 import time
@@ -7,81 +7,92 @@ from statistics import median
 
 from celery import Celery
 
+from benchmarks.bench import start_plain_beat
 from tests.support.waiting import wait_for
 
+WARM_UP_CALLS = 5
 CALLS = 60
 FIRINGS = 25
-BURST = 400
+BURST_SIZE = 400
 TRIGGERS = 1000
 
 
-def _sender(bench, site):
+def _celery_sender(bench, site):
     app = Celery(broker=bench.redis.url)
-    return lambda: app.send_task("run", site.stamps.command)
+    return lambda: app.send_task("run", site.start_times.command)
 
 
-def _median_delay(start, stamps):
-    delays, pauses = [], random.Random(1)
-    for count in range(1, CALLS + 6):
-        asked = time.time()
+def _median_delay(start, start_times):
+    """Returns the median time from a call of `start` to the script's start, in milliseconds."""
+    delays = []
+    rng = random.Random(1)
+    for count in range(1, WARM_UP_CALLS + CALLS + 1):
+        called_at = time.time()
         start()
-        delays.append(stamps.wait(count)[-1] - asked)
-        time.sleep(pauses.uniform(0.1, 0.15))  # Out of step with any polling, and after the job has ended.
-    return 1000 * median(delays[5:])
+        delays.append(start_times.wait(count)[-1] - called_at)
+        # The pause lets the job end. It is random, so that the calls do not fall into step with a polling loop.
+        time.sleep(rng.uniform(0.1, 0.15))
+    return 1000 * median(delays[WARM_UP_CALLS:])
 
 
 def latency(bench):
     with bench.plain_celery() as site:
-        baseline = _median_delay(_sender(bench, site), site.stamps)
+        baseline = _median_delay(_celery_sender(bench, site), site.start_times)
     yield f"plain Celery {baseline:.1f} ms"
     for name, embedded, goal in (("PostgreSQL and Redis", False, 5), ("embedded", True, 10)):
         with bench.product(embedded) as site:
-            ours = _median_delay(lambda: site.run("tiny"), site.stamps)
-        yield f"{name} {ours:.1f} ms, {ours / baseline:.1f}x (goal: at most {goal}x)"
+            measured = _median_delay(lambda: site.run("tiny"), site.start_times)
+        yield f"{name} {measured:.1f} ms, {measured / baseline:.1f}x (goal: at most {goal}x)"
 
 
 def measure_lateness(site):
-    """In milliseconds, for each firing of a one-second trigger."""
-    before, name = len(site.stamps.read()), f"clock-{time.time()}"
+    """Fires a trigger each second. Returns how late each script started, in milliseconds."""
+    earlier_starts = len(site.start_times.read())
+    name = f"clock-{time.time()}"
     site.post(
         "/triggers",
         {"name": name, "process": "tiny", "max_runs": FIRINGS, "max_concurrent": 0, "schedule": {"interval": "1s"}},
     )
-    stamps = site.stamps.wait(before + FIRINGS)[before:]
+    start_times = site.start_times.wait(earlier_starts + FIRINGS)[earlier_starts:]
     due = [datetime.fromisoformat(event["at"]).timestamp() for event in site.events(name)]
-    return [1000 * (stamp - at) for stamp, at in zip(stamps, due, strict=True)]
+    return [1000 * (start_time - at) for start_time, at in zip(start_times, due, strict=True)]
 
 
 def lateness(bench):
     with bench.plain_celery() as site:
-        first = site.beat(FIRINGS, 1)
-        baseline = median(1000 * (stamp - first - n) for n, stamp in enumerate(site.stamps.wait(FIRINGS)[:FIRINGS]))
+        first_due = start_plain_beat(site, FIRINGS, seconds_apart=1)
+        start_times = site.start_times.wait(FIRINGS)[:FIRINGS]
+        baseline = median(1000 * (start_time - first_due - number) for number, start_time in enumerate(start_times))
     with bench.product() as site:
         delays = measure_lateness(site)
-    ours = median(delays)
+    measured = median(delays)
     yield f"django-celery-beat {baseline:.1f} ms"
-    yield f"ours {ours:.1f} ms, earliest {min(delays):.1f} ms, {ours / baseline:.1f}x (goal: at most 5x, never early)"
+    yield (
+        f"orchestrator {measured:.1f} ms, earliest {min(delays):.1f} ms, "
+        f"{measured / baseline:.1f}x (goal: at most 5x, never early)"
+    )
 
 
-def _rate(start, stamps):
-    began = time.time()
-    for _ in range(BURST):
+def _starts_per_second(start, start_times):
+    first_call_at = time.time()
+    for _ in range(BURST_SIZE):
         start()
-    return BURST / (max(stamps.wait(BURST)) - began)
+    return BURST_SIZE / (max(start_times.wait(BURST_SIZE)) - first_call_at)
 
 
 def burst(bench):
     with bench.plain_celery() as site:
-        baseline = _rate(_sender(bench, site), site.stamps)
+        baseline = _starts_per_second(_celery_sender(bench, site), site.start_times)
     with bench.product() as site:
-        ours = _rate(lambda: site.run("tiny"), site.stamps)
-    yield f"plain Celery {baseline:.0f} a second; ours {ours:.1f}, 1/{baseline / ours:.1f} (goal: at least 1/6)"
+        measured = _starts_per_second(lambda: site.run("tiny"), site.start_times)
+    yield f"plain Celery {baseline:.0f} a second"
+    yield f"orchestrator {measured:.1f} a second, 1/{baseline / measured:.1f} (goal: at least 1/6)"
 
 
 def thousand_triggers(bench):
     with bench.plain_celery() as site:
-        due = site.beat(TRIGGERS, 0)
-        baseline = max(site.stamps.wait(TRIGGERS)[:TRIGGERS]) - due
+        due = start_plain_beat(site, TRIGGERS, seconds_apart=0)
+        baseline = max(site.start_times.wait(TRIGGERS)[:TRIGGERS]) - due
     with bench.product() as site:
         due = int(time.time()) + 45
         once = {"once": datetime.fromtimestamp(due, UTC).isoformat()}
@@ -89,5 +100,6 @@ def thousand_triggers(bench):
         assert time.time() < due - 2, "Saving the triggers took too long."
         time.sleep(due - time.time())
         wait_for(lambda: site.get("/jobs", limit=1)["count"] == TRIGGERS, 120)
-        ours = time.time() - due
-    yield f"django-celery-beat {baseline:.1f} s; ours {ours:.2f} s, 1/{baseline / ours:.1f} (goal: at most 1/4)"
+        measured = time.time() - due
+    yield f"django-celery-beat {baseline:.1f} s"
+    yield f"orchestrator {measured:.2f} s, 1/{baseline / measured:.1f} (goal: at most 1/4)"

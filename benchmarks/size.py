@@ -1,4 +1,4 @@
-"""What a large installation costs, and what an idle one does."""
+"""Measures how a large installation compares with a small one, and how much memory the server uses."""
 
 import re
 import time
@@ -13,37 +13,46 @@ from tests.support.waiting import free_port, is_listening, wait_for
 
 IDLE_SECONDS = 15
 MAILS = 10_000
-FLOW = "from prefect import flow\n@flow\ndef tiny(): pass\ntiny.serve(name='tiny')"
+# The timer is last, so that the running server cannot evaluate a trigger whose state is incomplete.
+STATE_TABLES = [
+    "triggers_triggertotals",
+    "triggers_triggerhealth",
+    "triggers_scheduleprogress",
+    "triggers_triggertimer",
+]
+PREFECT_FLOW = "from prefect import flow\n@flow\ndef tiny(): pass\ntiny.serve(name='tiny')"
 
 
-def _grow(bench, site, triggers, jobs):
+def _fill_database(bench, site, triggers, jobs):
+    """Creates one trigger and one job through the API, and copies them in SQL, which is much faster."""
     site.post("/triggers", {"name": "yearly", "process": "tiny", "schedule": {"cron": "0 0 1 7 *"}})
     site.job_when(site.post("/triggers/yearly/test")["id"])
-    number = "1000 + n"
-    bench.multiply(site, "triggers_trigger", triggers - 1, id=number, name="'yearly ' || n")
-    bench.multiply(site, "triggers_scheduletrigger", triggers - 1, trigger_ptr_id=number)
-    bench.multiply(site, "triggers_triggerstate", triggers - 1, trigger_id=number)
-    origin, age = (
-        f"'trigger:' || (1001 + n % {triggers - 1})",
-        f"now() - interval '2 days' - ({jobs} - n) * interval '20 s'",
-    )
-    bench.multiply(site, "robots_job", jobs, origin=origin, created_at=age, started_at=age, finished_at=age)
+    copies = triggers - 1
+    trigger_id = "1000 + n"
+    bench.copy_first_row(site, "triggers_trigger", copies, id=trigger_id, name="'yearly ' || n")
+    bench.copy_first_row(site, "triggers_scheduletrigger", copies, trigger_ptr_id=trigger_id)
+    for table in STATE_TABLES:
+        bench.copy_first_row(site, table, copies, trigger_id=trigger_id)
+    origin = f"'trigger:' || (1001 + n % {copies})"
+    at = f"now() - interval '2 days' - ({jobs} - n) * interval '20 s'"
+    bench.copy_first_row(site, "robots_job", jobs, origin=origin, created_at=at, started_at=at, finished_at=at)
     bench.postgres.execute("CHECKPOINT")
 
 
 def _idle_cpu(bench, site):
-    """In percent of one core, with the database's."""
+    """Returns the CPU use of the server and the database together, in percent of one core."""
     processes = [*site.server.family(), *psutil.Process(bench.postgres.process.pid).children()]
 
-    def used():
+    def cpu_seconds():
         return {process: sum(process.cpu_times()[:2]) for process in processes if process.is_running()}
 
-    before = used()
+    before = cpu_seconds()
     time.sleep(IDLE_SECONDS)
-    return 100 * sum(seconds - before[process] for process, seconds in used().items()) / IDLE_SECONDS
+    return 100 * sum(seconds - before[process] for process, seconds in cpu_seconds().items()) / IDLE_SECONDS
 
 
-def _list_time(site):
+def _trigger_list_time(site):
+    """Returns the median time to load the list of triggers, in milliseconds."""
     with httpx.Client(base_url=site.url, follow_redirects=True, timeout=60) as browser:
         form = {"username": "admin", "password": re.search(r"Password: (\S+)", site.server.output)[1]}
         login = browser.get("/").url
@@ -57,43 +66,52 @@ def scale(bench):
     figures = []
     for triggers, jobs in ((10, 100), (10_000, 1_000_000)):
         with bench.product() as site:
-            _grow(bench, site, triggers, jobs)
-            figures.append((_list_time(site), median(measure_lateness(site)), _idle_cpu(bench, site)))
+            _fill_database(bench, site, triggers, jobs)
+            figures.append((_trigger_list_time(site), median(measure_lateness(site)), _idle_cpu(bench, site)))
     for name, small, large in zip(("trigger list, ms", "lateness, ms", "idle CPU, %"), *figures, strict=True):
         yield f"{name}: {small:.1f} with 10, {large:.1f} with 10,000, {large / small:.1f}x (goal: at most 1.5x)"
 
 
-def _idle_megabytes(*programs):
+def _idle_megabytes(*commands):
     time.sleep(IDLE_SECONDS)
-    return sum(process.memory_full_info().pss for each in programs for process in each.family()) / 1e6
+    processes = []
+    for command in commands:
+        processes += command.family()
+    return sum(process.memory_full_info().pss for process in processes) / 1e6
 
 
 def idle_memory(bench):
     with bench.site(embedded=True) as site:
-        programs, port = bench.environment_with("prefect"), free_port()
+        programs = bench.create_virtualenv("prefect")
+        port = free_port()
         settings = {"HOME": site.folder, "API_URL": f"http://127.0.0.1:{port}/api", "SERVER_ANALYTICS_ENABLED": "false"}
         environment = site.outside | {f"PREFECT_{name}": str(value) for name, value in settings.items()}
         environment["DO_NOT_TRACK"] = "1"
         server = site.start("prefect", [programs / "prefect", "server", "start", "--port", str(port)], environment)
         wait_for(lambda: is_listening(port), 180)
-        (site.folder / "tiny.py").write_text(FLOW)
+        (site.folder / "tiny.py").write_text(PREFECT_FLOW)
         runner = site.start("runner", [programs / "python", "-u", "tiny.py"], environment)
         wait_for(lambda: "being served" in runner.output, 120)
         baseline = _idle_megabytes(server, runner)
     with bench.product(embedded=True) as site:
         site.job_when(site.run("tiny"))
-        ours = _idle_megabytes(site.server)
-    yield f"Prefect's server and runner {baseline:.0f} MB; `up` {ours:.0f} MB (goal: less)"
+        measured = _idle_megabytes(site.server)
+    yield f"Prefect's server and runner {baseline:.0f} MB; `up` {measured:.0f} MB (goal: less)"
 
 
 def mail_backlog(bench):
     with bench.site() as site, mail_server() as server:
-        (account := Account(server)).deliver(mail := compose("Invoice", a_pdf=bytes(20_000)))
-        for number in range(1, MAILS):  # Through IMAP it would take minutes.
-            (server.root / "home" / account.login / "Maildir" / "new" / str(number)).write_bytes(mail)
+        account = Account(server)
+        mail = compose("Invoice", a_pdf=bytes(20_000))
+        account.deliver(mail)
+        # The other mails are written as files, because delivering them through IMAP would take minutes.
+        maildir = server.root / "home" / account.login / "Maildir" / "new"
+        for number in range(1, MAILS):
+            (maildir / str(number)).write_bytes(mail)
         trigger = {"name": "t", "to_queue": "q", "mail": {"mailbox": "box", "include_existing": True}}
         site.apply(queues=[{"name": "q"}], mailboxes=[account.entry()], triggers=[trigger])
-        poller = site.up("--no-robot").part("poll")
+        poll_service = site.up("--no-robot").part("poll")
         for count in (MAILS // 10, MAILS // 2, MAILS):
             wait_for(lambda count=count: site.get("/events", limit=1)["count"] >= count, 900, every=2)
-            yield f"the poller has {poller.memory_info().rss / 1e6:.0f} MB after {count:,} of {MAILS:,} mails"
+            megabytes = poll_service.memory_info().rss / 1e6
+            yield f"the poll service uses {megabytes:.0f} MB after {count:,} of {MAILS:,} mails"
