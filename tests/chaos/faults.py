@@ -1,4 +1,4 @@
-"""What goes wrong. A fault returns at once where it can, so the next may strike before recovery."""
+"""The faults of a chaos run. Most return at once, so the next one can happen before the recovery."""
 
 import signal
 import time
@@ -7,49 +7,66 @@ from functools import partial
 
 import psutil
 
-from tests.chaos.stage import LOST_AFTER, ROBOTS
+from tests.chaos.cluster import LOST_AFTER_SECONDS, ROBOTS
 
 
-def kill_part(part, stage, chance):
-    with suppress(StopIteration, psutil.NoSuchProcess):  # It is still down from the last time.
-        stage.running[chance.choice(stage.ports)].part(part).kill()
-    if part == "worker.cli":
-        stage.deaths["local"].append(time.time())
+def kill_service(name, cluster, rng):
+    server = cluster.commands[rng.choice(cluster.ports)]
+    with suppress(StopIteration, psutil.NoSuchProcess):  # The service is still down from an earlier fault.
+        server.part(name).kill()
 
 
-def kill_server(stage, chance):
-    stage.running[chance.choice(stage.ports)].kill_all()
-    stage.deaths["local"].append(time.time())
+def kill_local_robot(cluster, rng):
+    kill_service("worker.cli", cluster, rng)
+    cluster.kill_times["local"].append(time.time())
 
 
-def kill_robot(stage, chance):
-    stage.running[name := chance.choice(ROBOTS)].end(signal.SIGKILL)
-    stage.deaths[name].append(time.time())
+def kill_server(cluster, rng):
+    cluster.commands[rng.choice(cluster.ports)].kill_all()
+    cluster.kill_times["local"].append(time.time())
 
 
-def crash_postgres(stage, chance):
-    stage.postgres.process.send_signal(signal.SIGQUIT)  # No checkpoint: it has to recover from its log.
-    stage.postgres.process.wait()
-    stage.postgres.start()
+def kill_robot(cluster, rng):
+    name = rng.choice(ROBOTS)
+    cluster.commands[name].end(signal.SIGKILL)
+    cluster.kill_times[name].append(time.time())
 
 
-def empty_broker_folder(stage, chance):
-    for path in (stage.site.home / "broker").rglob("*"):
+def cut_off_robot(cluster, rng):
+    cluster.robot_proxies[rng.choice(ROBOTS)].cut_for(LOST_AFTER_SECONDS + 4)
+
+
+def crash_postgres(cluster, rng):
+    # SIGQUIT skips the checkpoint, so PostgreSQL has to recover from its log.
+    cluster.postgres.process.send_signal(signal.SIGQUIT)
+    cluster.postgres.process.wait()
+    cluster.postgres.start()
+
+
+def empty_embedded_broker(cluster, rng):
+    for path in (cluster.site.home / "broker").rglob("*"):
         if path.is_file() and not path.name.startswith("robot-"):
             path.unlink(missing_ok=True)
 
 
-def faults_for(stage):
-    faults = {f"kill -9 {part}": partial(kill_part, part) for part in ("web", "clock", "poll")}
-    faults["kill -9 a whole server"] = kill_server
-    faults["drop mail connections"] = lambda stage, chance: stage.mail_proxy.cut_for(2)
-    if stage.embedded:
-        return faults | {"kill -9 a robot": partial(kill_part, "worker.cli"), "empty the broker": empty_broker_folder}
-    return faults | {
-        "kill -9 a robot": kill_robot,
-        "cut a robot off": lambda stage, chance: stage.proxies[chance.choice(ROBOTS)].cut_for(LOST_AFTER + 4),
-        "flush Redis": lambda stage, chance: stage.redis.client.flushall(),
-        "restart Redis": lambda stage, chance: stage.redis.restart(),
-        "restart PostgreSQL": lambda stage, chance: stage.postgres.restart(),
-        "crash PostgreSQL": crash_postgres,
-    }
+COMMON_FAULTS = {
+    "kill -9 web": partial(kill_service, "web"),
+    "kill -9 clock": partial(kill_service, "clock"),
+    "kill -9 poll": partial(kill_service, "poll"),
+    "kill -9 a whole server": kill_server,
+    "drop mail connections": lambda cluster, rng: cluster.mail_proxy.cut_for(2),
+}
+EMBEDDED_FAULTS = {
+    **COMMON_FAULTS,
+    "kill -9 a robot": kill_local_robot,
+    "empty the broker": empty_embedded_broker,
+}
+PRODUCTION_FAULTS = {
+    **COMMON_FAULTS,
+    "kill -9 a robot": kill_robot,
+    "cut a robot off": cut_off_robot,
+    "flush Redis": lambda cluster, rng: cluster.redis.client.flushall(),
+    "restart Redis": lambda cluster, rng: cluster.redis.restart(),
+    "restart PostgreSQL": lambda cluster, rng: cluster.postgres.restart(),
+    "crash PostgreSQL": crash_postgres,
+}

@@ -1,6 +1,5 @@
-"""The five triggers, and senders that try until they are told yes, as real ones do."""
+"""Creates five kinds of trigger, and sends events to them. Like a real sender, it retries until it succeeds."""
 
-from contextlib import suppress
 from itertools import cycle
 
 import httpx
@@ -8,69 +7,87 @@ import httpx
 from tests.support.waiting import wait_for
 
 SECRET = "only-for-this-run"
+# Every job runs this script. It writes what it does to a log, which the verdict reads.
 SCRIPT = """
-    import os, time
+    import time
     from robot_orchestrator_sdk import job
 
-    def note(what, subject):
-        with open(job.arguments, "a") as ledger:
-            ledger.write(f"{what} {job.id} {subject}\\n")
+    def log(action, name):
+        with open(job.arguments, "a") as file:
+            file.write(f"{action} {job.id} {name}\\n")
 
-    note("began", "-")
+    log("started", "-")
     event = job.event
     if event.kind == "queue":
         for item in job.items():
             with item:
-                note("did", item.reference)
+                log("processed", item.reference)
     else:
-        data = event.data
-        note("did", data.get("subject") or data.get("body") or (event.files[0].name if event.files else event.key))
+        file_name = event.files[0].name if event.files else None
+        log("processed", event.data.get("subject") or event.data.get("body") or file_name or event.key)
         time.sleep(0.2)
-    note("ended", "-")
+    log("ended", "-")
 """
 
 
 class Traffic:
-    def __init__(self, stage):
-        self.stage, self.sent = stage, []
-        self.inbox, self.ledger = stage.folder / "inbox", stage.folder / "ledger"
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.sent = []  # The name of each event, such as "mail-17".
+        self.inbox = cluster.directory / "inbox"
         self.inbox.mkdir()
-        self.ledger.touch()
-        self.http, self.ports = httpx.Client(timeout=20), cycle(stage.ports)
+        self.script_log = cluster.directory / "script-log"
+        self.script_log.touch()
+        self._http = httpx.Client(timeout=20)
+        self._ports = cycle(cluster.ports)
 
-    def set_up(self):
-        site, every = self.stage.site, {"poll_every": "1s", "after": "delete"}
-        sources = {
+    def create_triggers(self):
+        site = self.cluster.site
+        settings_by_kind = {
             "schedule": {"interval": "1s", "missed": "run_all"},
             "mail": {"mailbox": "box", "after": "delete", "include_existing": True},
-            "file": {"path": str(self.inbox), "stable_for": "1s", "when": ["exists"], **every},
+            "file": {
+                "path": str(self.inbox),
+                "stable_for": "1s",
+                "when": ["exists"],
+                "poll_every": "1s",
+                "after": "delete",
+            },
             "webhook": {"secret": SECRET},
             "queue": {"queue": "q", "items_per_job": 1},
         }
         site.apply(
             queues=[{"name": "q"}],
-            mailboxes=[self.stage.account.entry(port=self.stage.mail_proxy.port)],
-            processes=[site.script("note", SCRIPT, arguments=str(self.ledger))],
+            mailboxes=[self.cluster.account.entry(port=self.cluster.mail_proxy.port)],
+            processes=[site.script("log", SCRIPT, arguments=str(self.script_log))],
             triggers=[
-                {"name": kind, "process": "note", "max_concurrent": 2 if kind == "queue" else 0, kind: source}
-                for kind, source in sources.items()
+                {"name": kind, "process": "log", "max_concurrent": 2 if kind == "queue" else 0, kind: settings}
+                for kind, settings in settings_by_kind.items()
             ],
         )
-        self.token = site.token
+        # The token is created now, because the command that creates it could fail during a fault.
+        self._token = site.token
 
     def send(self, kind):
         name = f"{kind}-{len(self.sent)}"
         if kind == "mail":
-            self.stage.account.deliver(name)
+            self.cluster.account.deliver(name)
         elif kind == "file":
             (self.inbox / name).write_text(name)
         elif kind == "webhook":
-            wait_for(lambda: self._post("/hooks/webhook", name, name, SECRET), 300, every=0.2)
+            self._post_until_accepted("/hooks/webhook", name, key=name, token=SECRET)
         else:
-            wait_for(lambda: self._post("/api/v1/queues/q/items", {"reference": name}, name, self.token), 300, 0.2)
+            self._post_until_accepted("/api/v1/queues/q/items", {"reference": name}, key=name, token=self._token)
         self.sent.append(name)
 
-    def _post(self, path, body, key, token):
+    def _post_until_accepted(self, path, body, *, key, token):
         headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": key}
-        with suppress(httpx.TransportError):
-            return self.http.post(f"http://127.0.0.1:{next(self.ports)}{path}", json=body, headers=headers).is_success
+
+        def post_to_next_server():
+            url = f"http://127.0.0.1:{next(self._ports)}{path}"
+            try:
+                return self._http.post(url, json=body, headers=headers).is_success
+            except httpx.TransportError:
+                return False
+
+        wait_for(post_to_next_server, 300, every=0.2)

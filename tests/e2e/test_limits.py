@@ -1,7 +1,7 @@
-"""Input past each limit is refused with its cause, by processes that may not use more than 500 MB.
+"""Input that exceeds a limit is refused with its cause. No process may use more than 500 MB to do so.
 
-Elsewhere: a job's log in test_production.py, wrong passwords in contracts/test_every_page.py, and the limits that
-take long to reach in operations/test_far_limits.py.
+Other limits are tested elsewhere: a job's log in test_production.py, wrong passwords in
+contracts/test_every_page.py, and those that take long to reach in operations/test_far_limits.py.
 """
 
 import io
@@ -23,51 +23,64 @@ from tests.support.web import web_server
 MB = 2**20
 
 
-def zip_of(name, megabytes):
-    archive = zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+def zip_of_zeros(name, megabytes):
+    content = io.BytesIO()
+    archive = zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
     with archive, archive.open(name, "w") as member:
         for _ in range(megabytes):
             member.write(bytes(MB))
     return content.getvalue()
 
 
-def gzip_of(megabytes):
-    """One megabyte, flushed so that it can be repeated. Its reader gives up long before the missing end."""
-    packer = zlib.compressobj(wbits=31)
-    first, further = (packer.compress(bytes(MB)) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
-    return first + further * megabytes
+def gzip_of_zeros(megabytes):
+    """Repeats one compressed megabyte. The stream has no end, but the reader must give up long before that."""
+    compressor = zlib.compressobj(wbits=31)
+    with_header = compressor.compress(bytes(MB)) + compressor.flush(zlib.Z_FULL_FLUSH)
+    repeatable = compressor.compress(bytes(MB)) + compressor.flush(zlib.Z_FULL_FLUSH)
+    return with_header + repeatable * megabytes
 
 
-def zip_of_many(count):
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+def zip_of_empty_files(count):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
         for number in range(count):
             archive.writestr(str(number), "")
     return content.getvalue()
 
 
-def days(count):
+def list_of_days(count):
     return "\n".join(str(date(2000, 1, 1) + timedelta(days=number)) for number in range(count)).encode()
 
 
-def mail_of_parts(count):
+def mail_with_parts(count):
     return b"Subject: parts\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n" + b"--b\r\n\r\nx\r\n" * count
 
 
-def aliases():
+def yaml_alias_bomb():
     levels = [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]" for n in range(1, 12)]
     return "\n".join(["a0: &a0 [x]", *levels]).encode()
 
 
-class Capped(Site):
+def assert_refused(response, status, cause):
+    assert response.status_code == status, response.text
+    assert cause in response.text
+
+
+def assert_failed(event, cause):
+    assert event["outcome"] == "failed", event
+    assert cause in event["reason"]
+
+
+class MemoryLimitedSite(Site):
     def start(self, *arguments):
-        running = super().start(*arguments)
-        resource.prlimit(running.process.pid, resource.RLIMIT_DATA, (500 * MB, 500 * MB))
-        return running
+        background = super().start(*arguments)
+        resource.prlimit(background.process.pid, resource.RLIMIT_DATA, (500 * MB, 500 * MB))
+        return background
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with Capped(tmp_path_factory.mktemp("limits")) as site:
+    with MemoryLimitedSite(tmp_path_factory.mktemp("limits")) as site:
         site.apply(
             calendars=[{"name": "c"}],
             queues=[{"name": "q"}],
@@ -78,10 +91,9 @@ def site(tmp_path_factory):
                 {"name": "often", "process": "p", "enabled": False, "schedule": {"cron": "* * * * *"}},
             ],
         )
-        for part in ("web", "beat", "clock", "poll"):
-            site.start(
-                part, [site.programs / "orchestrator", "serve", part, "--port", str(site.port)], site.environment
-            )
+        for service in ("web", "beat", "clock", "poll"):
+            command = [site.programs / "orchestrator", "serve", service, "--port", str(site.port)]
+            site.start(service, command, site.environment)
         wait_for(lambda: is_listening(site.port))
         yield site
 
@@ -90,20 +102,21 @@ def site(tmp_path_factory):
     ("command", "name", "content", "cause"),
     [
         ("apply", "large.yaml", lambda: b"#" * 21 * MB, "20 MB"),
-        ("apply", "aliases.yaml", aliases, "2,000,000"),
+        ("apply", "aliases.yaml", yaml_alias_bomb, "2,000,000"),
         ("apply", "deep.yaml", lambda: b"queues: " + b"[" * 100_000, "deep"),
-        ("apply", "bomb.xlsx", lambda: zip_of("xl/workbook.xml", 301), "300 MB"),
+        ("apply", "bomb.xlsx", lambda: zip_of_zeros("xl/workbook.xml", 301), "300 MB"),
         ("upload q", "long.csv", lambda: b"reference\n" + b"1\n" * 5_000_000, "200,000"),
         ("upload q", "wide.csv", lambda: b",".join(b"c%d" % n for n in range(501)) + b"\n1,2", "500"),
         ("upload q", "large.csv", lambda: b"reference\n" + b"x" * 21 * MB, "20 MB"),
-        ("import-days c", "days.csv", lambda: days(10_001), "10,000"),
+        ("import-days c", "days.csv", lambda: list_of_days(10_001), "10,000"),
     ],
 )
-def test_a_file(site, command, name, content, cause):
+def test_a_command_refuses_a_file_that_exceeds_a_limit(site, command, name, content, cause):
     (site.folder / name).write_bytes(content())
-    running = site.start("command", [site.programs / "orchestrator", *command.split(), name], site.environment)
-    assert running.process.wait(120) == 1
-    assert running.output.startswith("Error: ") and cause in running.output
+    background = site.start("command", [site.programs / "orchestrator", *command.split(), name], site.environment)
+    assert background.process.wait(120) == 1
+    assert background.output.startswith("Error: ")
+    assert cause in background.output
 
 
 @pytest.mark.parametrize(
@@ -116,16 +129,16 @@ def test_a_file(site, command, name, content, cause):
         ("/api/v1/queues/q/items", lambda: b"[" + b"{}," * 6_900_000 + b"{}]", 422, "2,000,000"),
         ("/api/v1/queues/q/items", lambda: b"[" + b"{}," * 200_000 + b"{}]", 422, "200,000"),
         ("/api/v1/queues/q/items", lambda: b'{"data": {"a": "%s"}}' % (b"x" * 3 * MB), 422, "2 MB"),
-        ("/api/v1/packages/p", lambda: zip_of("main.py", 1025), 422, "1 GB"),
+        ("/api/v1/packages/p", lambda: zip_of_zeros("main.py", 1025), 422, "1 GB"),
         ("/api/v1/packages/p", lambda: bytes(100 * MB + 1), 422, "100 MB"),
-        ("/api/v1/packages/p", lambda: zip_of_many(50_001), 422, "50,000"),
+        ("/api/v1/packages/p", lambda: zip_of_empty_files(50_001), 422, "50,000"),
         ("/api/v1/jobs", lambda: json.dumps({"process": "p", "arguments": "x" * 30_001}), 422, "30,000"),
         ("/api/v1/robots", lambda: json.dumps({"name": "wide", "slots": 201}), 422, "200"),
     ],
 )
-def test_a_request(site, path, content, status, cause):
+def test_a_request_that_exceeds_a_limit_is_refused(site, path, content, status, cause):
     response = httpx.post(site.url + path, content=content(), headers=site.http.headers, timeout=120)
-    assert (response.status_code, cause in response.text) == (status, True), response.text
+    assert_refused(response, status, cause)
 
 
 def test_brackets_in_a_text_are_not_counted_as_values(site):
@@ -133,75 +146,80 @@ def test_brackets_in_a_text_are_not_counted_as_values(site):
     assert site.post("/queues/q/items", [{"data": {"text": text}}] * 5)["count"] == 5
 
 
-def test_a_body_that_no_route_takes_is_refused_before_it_is_read(site):
+def test_a_body_that_is_too_large_for_every_route_is_refused_before_it_is_read(site):
     http = HTTPConnection("127.0.0.1", site.port, timeout=30)
     http.request("POST", "/hooks/t", headers={"Content-Length": 102 * MB})
     assert http.getresponse().status == 413
 
 
-def test_a_backfill(site):
-    start, end = (f"{datetime.now(UTC).date() - timedelta(days=ago)} 00:00" for ago in (300, 2))
+def test_a_backfill_of_too_many_firings_is_refused(site):
+    today = datetime.now(UTC).date()
+    start = f"{today - timedelta(days=300)} 00:00"
+    end = f"{today - timedelta(days=2)} 00:00"
     response = site.http.post("/triggers/often/backfill", json={"start": start, "end": end})
-    assert (response.status_code, "10,000" in response.text) == (422, True), response.text
+    assert_refused(response, 422, "10,000")
 
 
-def test_what_a_job_sends(site):
+def test_a_job_cannot_send_too_large_a_log_or_too_many_files(site):
     token = site.command("token", "--robot", "r").stdout.strip()
     headers = {"Authorization": f"Bearer {token}", "X-Robot-Instance": "i" * 32, "X-Job-Nonce": "n" * 32}
     with httpx.Client(base_url=f"{site.url}/api/v1", headers=headers, timeout=120) as robot:
         robot.post("/robot/hello", json={"host": "h", "system": "s", "version": "1", "jobs": []})
         robot.post("/robot/heartbeat", json={"jobs": [], "listening": True, "leaving": False})
         job = site.run("p")
-        order = wait_for(lambda: (answer := robot.post(f"/robot/jobs/{job}/claim")).is_success and answer.json())
+        wait_for(lambda: robot.post(f"/robot/jobs/{job}/claim").is_success)
+        job_spec = robot.post(f"/robot/jobs/{job}/claim").json()
         assert robot.post(f"/robot/jobs/{job}/log?offset=0&final=true", content=bytes(21 * MB)).status_code == 413
 
         def attach(name, content=b""):
-            as_job = {"Authorization": f"Bearer {order['token']}"}
+            """Returns the error message, or None if the file was accepted."""
+            as_job = {"Authorization": f"Bearer {job_spec['token']}"}
             return robot.put(f"/jobs/{job}/files/{name}", content=content, headers=as_job).json().get("detail")
 
         assert attach("large", bytes(100 * MB + 1)) == "The file is larger than 100 MB."
-        assert list(map(attach, range(201))) == [None] * 200 + ["A job can attach at most 200 files."]
+        assert [attach(number) for number in range(201)] == [None] * 200 + ["A job can attach at most 200 files."]
 
 
 @pytest.mark.parametrize(
     ("content", "headers", "cause"),
     [
         (lambda: b" " * 51 * MB, {}, "50 MB"),
-        (lambda: gzip_of(1000), {"Content-Encoding": "gzip"}, "50 MB"),
+        (lambda: gzip_of_zeros(1000), {"Content-Encoding": "gzip"}, "50 MB"),
         (lambda: b"[" + b"{}," * 16_000_000 + b"{}]", {}, "2,000,000"),
         (lambda: json.dumps([{"id": number} for number in range(200_001)]).encode(), {}, "200,000"),
     ],
     ids=["page", "compressed", "values", "records"],
 )
-def test_a_connectors_answer(site, request, content, headers, cause):
+def test_a_connector_refuses_a_response_that_exceeds_a_limit(site, request, content, headers, cause):
     name = request.node.callspec.id
     with web_server(lambda _: (200, content(), headers)) as server:
         site.post("/connections", {"name": name, "connector": "http", "url": server.url, "objects": [{"name": "o"}]})
         response = site.http.post(f"/connections/{name}/test")
-    assert (response.status_code, cause in response.text) == (422, True), response.text
+    assert_refused(response, 422, cause)
 
 
-def test_a_watched_file(site, tmp_path):
+def test_a_watched_file_that_is_too_large_fails_its_event(site, tmp_path):
     with (tmp_path / "large.bin").open("wb") as file:
         file.truncate(1024 * MB)
     watch = {"path": str(tmp_path), "when": ["exists"], "stable_for": "0s", "poll_every": "1s"}
     site.post("/triggers", {"name": "file", "to_queue": "q", "file": watch})
     [event] = wait_for(lambda: site.events("file"))
-    assert (event["outcome"], "100 MB" in event["reason"]) == ("failed", True)
+    assert_failed(event, "100 MB")
 
 
-def test_a_mail(site):
+def test_a_mail_that_exceeds_a_limit_fails_and_a_long_body_is_shortened(site):
     line = "x" * 70 + "\n"
     with mail_server() as server:
         account = Account(server)
         account.deliver(
             b"Subject: large\r\n\r\n" + line.encode() * 750_000,
-            mail_of_parts(3_000_000),
+            mail_with_parts(3_000_000),
             compose("long", line * 15_000),
         )
         site.post("/mailboxes", account.entry())
         site.post("/triggers", {"name": "mail", "to_queue": "q", "mail": {"mailbox": "box", "include_existing": True}})
-        large, parts, long = wait_for(lambda: len(events := site.events("mail")) == 3 and events)
-    assert (large["outcome"], "50 MB" in large["reason"]) == ("failed", True)
-    assert (parts["outcome"], "2,000 parts" in parts["reason"]) == ("failed", True), parts
+        wait_for(lambda: len(site.events("mail")) == 3)
+    large, parts, long = site.events("mail")
+    assert_failed(large, "50 MB")
+    assert_failed(parts, "2,000 parts")
     assert len(site.get(f"/events/{long['id']}")["data"]["body"]) == 1_000_000

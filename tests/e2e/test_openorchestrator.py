@@ -1,10 +1,14 @@
-"""Against the real package, each version in an environment of its own."""
+"""Tests the import and the compatibility package against the real OpenOrchestrator package."""
 
 import hashlib
+import socket
+import sqlite3
 import subprocess
 import sys
 import textwrap
+from contextlib import closing
 from datetime import datetime
+from uuid import UUID
 
 import pytest
 from cryptography.fernet import Fernet
@@ -15,6 +19,9 @@ from tests.support.site import Site
 from tests.support.waiting import wait_for
 
 KEY = Fernet.generate_key().decode()
+# These are what the package needs without its user interface.
+DEPENDENCIES = ["sqlalchemy<2.1", "cryptography", "croniter", "cronsim", "pyodbc", "alembic"]
+# This script fills an OpenOrchestrator database. It works with each version that can be imported.
 FILL = """
     import inspect, sys
     from datetime import datetime, timedelta
@@ -31,20 +38,23 @@ FILL = """
         from OpenOrchestrator.database import base
         base.Base.metadata.create_all(db_util._connection_engine)
 
-    def create(function, name, **given):
-        given = {"trigger_name": name, "process_name": "Pay/bills", "process_path": script, "process_args": name,
-                 "is_git_repo": False, "is_blocking": False, "priority": 7, "scheduler_whitelist": ["local"], **given}
-        function(**{name: value for name, value in given.items() if name in inspect.signature(function).parameters})
+    def create(function, name, **overrides):
+        fields = {"trigger_name": name, "process_name": "Pay/bills", "process_path": script, "process_args": name,
+                 "is_git_repo": False, "is_blocking": False, "priority": 7, "scheduler_whitelist": ["local"], **overrides}
+        # Older versions take fewer arguments.
+        accepted = inspect.signature(function).parameters
+        function(**{name: value for name, value in fields.items() if name in accepted})
 
     create(db_util.create_single_trigger, "single", next_run=datetime(2098, 1, 5, 9), is_blocking=True)
     create(db_util.create_scheduled_trigger, "same", cron_expr="30 6 * * 1-5", next_run=datetime(2020, 1, 1, 6, 30))
     create(db_util.create_queue_trigger, "same", queue_name="bills", min_batch_size=2)
     db_util.create_constant("erp", "https://erp.example.com")
     db_util.create_credential("erp", "bot", "hunter2")
-    for reference in ("held", "a", "a"):
+    for reference in ("taken", "a", "a"):
         db_util.create_queue_element("bills", reference, '{"n":  1}')
     print(db_util.get_next_queue_element("bills").id)
 """
+# This script calls every method of OrchestratorConnection, and prints each result after a "=".
 EVERY_METHOD = """
     import sys
     from datetime import datetime, timedelta
@@ -54,9 +64,14 @@ EVERY_METHOD = """
     def show(*values):
         print("=", *values)
 
+    def is_recent(date):
+        return None if date is None else abs(datetime.now() - date) < timedelta(minutes=5)
+
     def element(e):
-        fresh = [date and abs(datetime.now() - date) < timedelta(minutes=5) for date in (e.created_date, e.start_date, e.end_date)]
-        return e and (isinstance(e, QueueElement), isinstance(e.id, UUID), e.queue_name, e.status, e.status.value, e.reference, e.data, e.message, e.created_by, fresh)
+        # Ids and dates differ between the two runs, so only their form is shown.
+        types = isinstance(e, QueueElement), isinstance(e.id, UUID)
+        dates = [is_recent(date) for date in (e.created_date, e.start_date, e.end_date)]
+        return types, e.queue_name, e.status, e.status.value, e.reference, e.data, e.message, e.created_by, dates
 
     def refusal(call, *arguments):
         try:
@@ -67,7 +82,9 @@ EVERY_METHOD = """
     oc = OrchestratorConnection.create_connection_from_args()
     oc.own_attribute = 1
     show(oc, oc.process_name, oc.process_arguments, len(sys.argv), bool(UUID(oc.trigger_id)), bool(UUID(oc.job_id)))
-    oc.log_trace("t"), oc.log_info(message="i"), oc.log_error("e" * 20000)
+    oc.log_trace("t")
+    oc.log_info(message="i")
+    oc.log_error("e" * 20000)
     oc.update_constant(constant_name="erp", new_value="changed")
     show(oc.get_constant(constant_name="erp").name, oc.get_constant("erp").value)
     oc.update_credential(credential_name="erp", new_username="u", new_password="pw")
@@ -97,24 +114,15 @@ def uv(*arguments):
 
 
 @pytest.fixture(scope="module")
-def real(tmp_path_factory):
+def run_with_real_package(tmp_path_factory):
+    """A function that runs a script with a version of the real package, and returns its output."""
+
     def run(version, source, *arguments):
         environment = tmp_path_factory.getbasetemp() / f"openorchestrator-{version}"
         if not environment.exists():
             uv("venv", "--python", sys.executable, environment)
             uv("pip", "install", "--python", environment, "--no-deps", f"OpenOrchestrator=={version}")
-            uv(
-                "pip",
-                "install",
-                "--python",
-                environment,
-                "sqlalchemy<2.1",
-                "cryptography",
-                "croniter",
-                "cronsim",
-                "pyodbc",
-                "alembic",
-            )
+            uv("pip", "install", "--python", environment, *DEPENDENCIES)
         result = subprocess.run(
             [environment / "bin/python", "-c", textwrap.dedent(source), *map(str, arguments)],
             capture_output=True,
@@ -126,7 +134,7 @@ def real(tmp_path_factory):
     return run
 
 
-def imported(site, *options, key=KEY, check=True):
+def run_import(site, *options, key=KEY, check=True):
     return site.command(
         "import-openorchestrator",
         "sqlite:///old.db",
@@ -139,8 +147,9 @@ def imported(site, *options, key=KEY, check=True):
 
 
 @pytest.mark.parametrize("version", ["1.3.1", "2.0.1", "3.0.0"])
-def test_a_database_imports_once_and_its_triggers_run_the_same_scripts(embedded, real, version):
-    site, database = embedded, embedded.folder / "old.db"
+def test_a_database_imports_once_and_its_triggers_run_the_same_scripts(embedded, run_with_real_package, version):
+    site = embedded
+    database = site.folder / "old.db"
     script = site.script(
         "robot",
         """
@@ -152,45 +161,38 @@ def test_a_database_imports_once_and_its_triggers_run_the_same_scripts(embedded,
             oc.set_queue_element_status(element.id, QueueStatus.DONE)
     """,
     )["script"]
-    real(version, FILL, f"sqlite:///{database}", KEY, script)
-    untouched = hashlib.sha256(database.read_bytes()).digest()
-    assert (
-        imported(site, key=Fernet.generate_key().decode(), check=False).stderr
-        == "Error: The key does not open the credentials in this database.\n"
-    )
-    rehearsal = imported(site, "--dry-run").stdout
+    run_with_real_package(version, FILL, f"sqlite:///{database}", KEY, script)
+    digest_before = hashlib.sha256(database.read_bytes()).digest()
+    with_wrong_key = run_import(site, key=Fernet.generate_key().decode(), check=False)
+    assert with_wrong_key.stderr == "Error: The key does not open the credentials in this database.\n"
+    dry_run = run_import(site, "--dry-run").stdout
     assert "triggers" not in site.command("export").stdout
-    report = imported(site).stdout
-    assert rehearsal.startswith(report)
-    assert all(
-        line in report
-        for line in (
-            "created 3 triggers",
-            "created 2 processes",
-            "next at 2098-01-05 09:00:00",
-            "disable_after_failures: 1",
-        )
-    )
+    report = run_import(site).stdout
+    assert dry_run.startswith(report)
+    assert "created 3 triggers" in report
+    assert "created 2 processes" in report
+    assert "next at 2098-01-05 09:00:00" in report
+    assert "disable_after_failures: 1" in report
 
     site.up()
-    triggers = {each["name"]: each for each in site.get("/triggers")["items"]}
+    triggers = {trigger["name"]: trigger for trigger in site.get("/triggers")["items"]}
     assert set(triggers) == {"single", "same", "same (2)"}
-    assert {(each["status"], each["priority"], *each["robots"]) for each in triggers.values()} == (
-        {("paused", 0)} if version < "2" else {("paused", 7, "local")}
-    )
-    next_runs = {
-        each["kind"] + each["name"][:4]: site.post(f"/triggers/{name}/enable")["next_run"]
-        for name, each in triggers.items()
-    }
-    assert next_runs["schedulesing"] == "2098-01-05T08:00:00.000000+00:00"
-    assert f"{datetime.fromisoformat(next_runs['schedulesame']):%H:%M}" in {"04:30", "05:30"}
+    # Version 1 has neither priorities nor a list of schedulers.
+    expected = ("paused", 0, []) if version < "2" else ("paused", 7, ["local"])
+    next_runs = {}
+    for name, trigger in triggers.items():
+        assert (trigger["status"], trigger["priority"], trigger["robots"]) == expected
+        original_name = name.removesuffix(" (2)")
+        next_runs[trigger["kind"], original_name] = site.post(f"/triggers/{name}/enable")["next_run"]
+    assert next_runs["schedule", "single"] == "2098-01-05T08:00:00.000000+00:00"
+    assert f"{datetime.fromisoformat(next_runs['schedule', 'same']):%H:%M}" in {"04:30", "05:30"}
     [job] = wait_for(lambda: site.jobs(status="succeeded"))
     assert site.log(job["id"]) == 'Pay/bills same https://erp.example.com True\na {"n":  1}\na {"n":  1}\n'
 
-    assert "nothing new" in imported(site).stdout
+    assert "nothing new" in run_import(site).stdout
     assert [item["status"] for item in site.get("/queues/bills/items")["items"]] == ["done", "done", "abandoned"]
-    assert "paused" not in {each["status"] for each in site.get("/triggers")["items"]}
-    assert hashlib.sha256(database.read_bytes()).digest() == untouched
+    assert "paused" not in {trigger["status"] for trigger in site.get("/triggers")["items"]}
+    assert hashlib.sha256(database.read_bytes()).digest() == digest_before
 
 
 @pytest.mark.parametrize(
@@ -198,37 +200,43 @@ def test_a_database_imports_once_and_its_triggers_run_the_same_scripts(embedded,
     [
         ("nonsense", "not a SQLAlchemy URL"),
         ("sqlite:///none.db", "does not exist"),
-        ("postgresql://u:hunter2@127.0.0.1:1/x", "cannot be read"),
+        ("postgresql://u:hunter2@127.0.0.1:{closed_port}/x", "cannot be read"),
     ],
 )
 def test_a_wrong_url_gets_a_clear_message(site, url, message):
-    result = site.command("import-openorchestrator", url, "--timezone", "UTC", check=False, OpenOrchestratorKey=KEY)
+    with socket.socket() as reserved:
+        # A port that is bound but not listening refuses every connection.
+        reserved.bind(("127.0.0.1", 0))
+        url = url.format(closed_port=reserved.getsockname()[1])
+        result = site.command("import-openorchestrator", url, "--timezone", "UTC", check=False, OpenOrchestratorKey=KEY)
     assert message in result.stderr
-    assert (result.stderr.count("\n"), "hunter2" in result.stderr, (site.folder / "none.db").exists()) == (
-        1,
-        False,
-        False,
-    )
+    assert result.stderr.count("\n") == 1
+    assert "hunter2" not in result.stderr
+    assert not (site.folder / "none.db").exists()
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with Site(tmp_path_factory.mktemp("moved")) as site:
+    with Site(tmp_path_factory.mktemp("openorchestrator")) as site:
         site.up()
         yield site
 
 
-def test_a_script_that_uses_every_method_prints_the_same_here_as_there(site, real):
-    url, script = f"sqlite:///{site.folder}/old.db", site.script("every", EVERY_METHOD)["script"]
-    real("3.0.0", FILL, url, KEY, script)
-    imported(site)
+def test_every_method_gives_the_same_result_as_with_the_real_package(site, run_with_real_package):
+    url = f"sqlite:///{site.folder}/old.db"
+    script = site.script("every", EVERY_METHOD)["script"]
+    run_with_real_package("3.0.0", FILL, url, KEY, script)
+    run_import(site)
     site.post("/triggers/single/enable")
     job = site.job_when(site.post("/triggers/single/test")["id"])
     assert job["status"] == "succeeded", site.log(job["id"])
-    find = f"import sqlite3, uuid; print(uuid.UUID(sqlite3.connect('{site.folder}/old.db').execute('select id from Single_Triggers').fetchone()[0]))"
-    trigger_id = real("3.0.0", find).strip()
-    there = real("3.0.0", EVERY_METHOD, "Pay/bills", url, KEY, "single", trigger_id, trigger_id)
-    assert [line for line in site.log(job["id"]).splitlines() if line.startswith("=")] == there.splitlines()
+    with closing(sqlite3.connect(site.folder / "old.db")) as database:
+        [(stored_id,)] = database.execute("SELECT id FROM Single_Triggers")
+    trigger_id = UUID(stored_id)
+    real_output = run_with_real_package("3.0.0", EVERY_METHOD, "Pay/bills", url, KEY, "single", trigger_id, trigger_id)
+    results = [line for line in site.log(job["id"]).splitlines() if line.startswith("=")]
+    assert len(results) > 20
+    assert results == real_output.splitlines()
 
 
 def test_a_robot_that_installs_the_real_package_in_its_own_venv_works_its_queue(site, tmp_path):

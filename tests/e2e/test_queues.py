@@ -1,3 +1,5 @@
+"""Real scripts take items from a work queue."""
+
 import signal
 import subprocess
 import sys
@@ -6,59 +8,61 @@ import pytest
 
 from tests.support.waiting import wait_for
 
-TAKER = """
+TAKES_ALL_ITEMS = """
 from robot_orchestrator_sdk import job
 for item in job.items("q"):
     with item:
         print(item.reference)
 """
-SLOW = """
-    import os, time
+KEEPS_ITEM_UNTIL_STOPPED = """
+    import time
     from robot_orchestrator_sdk import job
     for item in job.items():
         with item:
-            print("holding", item.reference)
+            print("working on", item.reference)
             while not job.should_stop():
                 time.sleep(0.05)
 """
 
 
 @pytest.mark.parametrize("setup", ["embedded", "production"])
-def test_eight_takers_drain_five_thousand_items_with_none_twice(request, setup):
+def test_eight_scripts_take_each_of_five_thousand_items_exactly_once(request, setup):
     site = request.getfixturevalue(setup)
     site.apply(queues=[{"name": "q"}])
     site.up("--no-robot")
     site.post("/queues/q/items", [{"reference": str(number)} for number in range(5000)])
     environment = site.outside | {"ORCHESTRATOR_URL": site.url, "ORCHESTRATOR_TOKEN": site.token}
-    takers = [
-        subprocess.Popen([sys.executable, "-c", TAKER], env=environment, stdout=subprocess.PIPE) for _ in range(8)
-    ]
-    taken = [int(line) for taker in takers for line in taker.communicate(timeout=400)[0].split()]
+    command = [sys.executable, "-c", TAKES_ALL_ITEMS]
+    takers = [subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) for _ in range(8)]
+    taken = []
+    for taker in takers:
+        output, _ = taker.communicate(timeout=400)
+        taken += [int(line) for line in output.split()]
     assert sorted(taken) == list(range(5000))
     assert site.get("/queues/q")["counts"]["done"] == 5000
 
 
-def test_a_soft_stop_ends_the_loop_and_a_killed_robot_abandons_its_item(production):
+def test_a_stop_request_ends_the_item_loop_and_a_killed_robot_abandons_its_item(production):
     site = production
     site.apply(
         robots=[{"name": "a"}],
         queues=[{"name": "q"}],
-        processes=[site.script("slow", SLOW)],
+        processes=[site.script("slow", KEEPS_ITEM_UNTIL_STOPPED)],
         triggers=[{"name": "t", "process": "slow", "queue": {"queue": "q"}}],
     )
     site.up("--no-robot")
     robot = site.robot("a")
     site.post("/queues/q/items", [{"reference": "first"}, {"reference": "second"}])
-    first = wait_for(site.jobs)[0]["id"]
-    site.log_when(first, "holding first")
-    site.post(f"/jobs/{first}/stop")
-    assert site.job_when(first)["status"] == "stopped"
-    assert site.log(first) == "holding first\n"
+    first_job = wait_for(site.jobs)[0]["id"]
+    site.log_when(first_job, "working on first")
+    site.post(f"/jobs/{first_job}/stop")
+    assert site.job_when(first_job)["status"] == "stopped"
+    assert site.log(first_job) == "working on first\n"
 
-    second = wait_for(lambda: site.jobs()[1:])[0]["id"]
-    site.log_when(second, "holding second")
+    second_job = wait_for(lambda: site.jobs()[1:])[0]["id"]
+    site.log_when(second_job, "working on second")
     robot.end(signal.SIGKILL)
     site.robot("a", token=robot.token)
-    assert site.job_when(second)["status"] == "lost"
+    assert site.job_when(second_job)["status"] == "lost"
     assert [item["status"] for item in site.get("/queues/q/items")["items"]] == ["abandoned", "done"]
     assert len(site.jobs()) == 2

@@ -1,3 +1,5 @@
+"""A robot keeps an unsent result on its disk, and sends it after a restart."""
+
 import signal
 
 from tests.support.proxy import Proxy
@@ -5,17 +7,18 @@ from tests.support.scripts import WAITS_FOR_FILE
 from tests.support.waiting import wait_for
 
 
-def test_a_result_outlives_its_robot_and_a_revoked_robot_ends(embedded):
-    site, gate = embedded, embedded.folder / "gate"
-    site.apply(robots=[{"name": "a"}], processes=[site.script("hold", WAITS_FOR_FILE, arguments=str(gate))])
+def test_a_result_is_sent_after_a_restart_and_a_deleted_robot_exits(embedded):
+    site = embedded
+    release_file = site.folder / "release"
+    site.apply(robots=[{"name": "a"}], processes=[site.script("waiter", WAITS_FOR_FILE, arguments=str(release_file))])
     site.up("--no-robot")
     with Proxy(site.port) as proxy:
         robot = site.robot("a", url=proxy.url)
-        job = site.run("hold")
+        job = site.run("waiter")
         site.log_when(job, "ready")
         proxy.is_cut = True
         wait_for(lambda: "Trying again" in robot.output)
-        gate.touch()
+        release_file.touch()
         wait_for(lambda: f"Job {job} ended" in robot.output)
         robot.end(signal.SIGKILL)
 

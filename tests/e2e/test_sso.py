@@ -1,10 +1,12 @@
+"""Single sign-on, against a mock OpenID Connect provider."""
+
 import httpx
 import pytest
 from oidc_provider_mock import run_server_in_thread
 
 from tests.support.site import Site
 
-GROUP = """
+CREATE_GROUP = """
 from django.contrib.auth.models import Group
 from orchestrator.models import Membership
 Membership.objects.create(group=Group.objects.create(name="finance"), folder_id=1, role=2)
@@ -19,12 +21,13 @@ def site(tmp_path_factory):
         with Site(tmp_path_factory.mktemp("sso"), OIDC_ISSUER=issuer, **client) as site:
             site.issuer = issuer
             site.apply(queues=[{"name": "invoices"}])
-            site.command("shell", "-c", GROUP)
+            site.command("shell", "-c", CREATE_GROUP)
             site.up("--no-robot")
             yield site
 
 
 def sign_on(site, subject, **claims):
+    """Signs on as a user with these claims. Returns the browser and the page that it ends on."""
     httpx.put(f"{site.issuer}/users/{subject}", json=claims).raise_for_status()
     browser = httpx.Client(base_url=site.url, follow_redirects=True)
     assert "/sso/start" in browser.get("/").text
@@ -36,18 +39,23 @@ def test_groups_give_roles_and_leaving_them_takes_the_roles_away(site):
     assert page.url.path == "/admin/"
     assert "invoices" in browser.get("/admin/queues/queue/").text
     assert browser.get("/admin/auth/user/").status_code == 403
-    assert "in no group" in sign_on(site, "1", preferred_username="clerk", groups=[])[1].text
+
+    _, refusal = sign_on(site, "1", preferred_username="clerk", groups=[])
+    assert "in no group" in refusal.text
     assert "invoices" not in browser.get("/admin/queues/queue/").text
 
 
 def test_only_the_group_makes_an_administrator_and_a_name_does_not(site):
-    assert sign_on(site, "2", groups=["owners"])[0].get("/admin/auth/user/").status_code == 200
+    browser, _ = sign_on(site, "2", groups=["owners"])
+    assert browser.get("/admin/auth/user/").status_code == 200
     browser, _ = sign_on(site, "3", preferred_username="admin", groups=["finance"])
     assert browser.get("/admin/auth/user/").status_code == 403
 
 
 def test_a_callback_that_was_not_asked_for_logs_nobody_in(site):
     browser = httpx.Client(base_url=site.url, follow_redirects=True)
-    state = browser.get("/sso/start").url.params["state"]
-    for given in (state, "made-up"):
-        assert "Single sign-on failed" in browser.get("/sso/callback", params={"code": "x", "state": given}).text
+    real_state = browser.get("/sso/start").url.params["state"]
+    for state in (real_state, "made-up"):
+        page = browser.get("/sso/callback", params={"code": "x", "state": state})
+        assert "Single sign-on failed" in page.text
+        assert browser.get("/admin/").url.path == "/admin/login/"
