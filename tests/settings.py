@@ -1,12 +1,14 @@
-"""The product's settings in a scratch home. TEST_DATABASE=postgresql runs the suite on PostgreSQL."""
+"""The product's settings, with a temporary home. TEST_DATABASE=postgresql selects PostgreSQL."""
 
 import atexit
 import os
 import shutil
 import tempfile
 
-for name in [name for name in os.environ if name.startswith("ORCHESTRATOR_")]:
-    del os.environ[name]
+# The developer's own installation must not affect the tests, or be changed by them.
+for name in list(os.environ):
+    if name.startswith("ORCHESTRATOR_"):
+        del os.environ[name]
 os.environ["ORCHESTRATOR_HOME"] = tempfile.mkdtemp(prefix="orchestrator-tests-")
 os.environ["ORCHESTRATOR_TIMEZONE"] = "UTC"
 atexit.register(shutil.rmtree, os.environ["ORCHESTRATOR_HOME"], ignore_errors=True)
@@ -18,7 +20,7 @@ from orchestrator.settings import *  # noqa: E402, F403
 from orchestrator.settings import DATABASES, HOME  # noqa: E402
 
 if "sqlite" in DATABASES["default"]["ENGINE"]:
-    # A file, so that threads get connections of their own.
+    # The database is a file and not in memory, so that each thread can have its own connection.
     DATABASES["default"]["TEST"] = {"NAME": HOME / "test.db"}
     DATABASES["default"]["OPTIONS"]["init_command"] = "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -1,4 +1,4 @@
-"""The manual's examples apply, and its links lead somewhere."""
+"""The manual's YAML examples can be applied, and its links point at pages and headings that exist."""
 
 import re
 from pathlib import Path
@@ -12,44 +12,60 @@ from tests.support.world import apply
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+CODE_BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 SECRETS = {
     "SIGNING_SECRET": "whsec_c2VjcmV0",
     "CRM_DATABASE_URL": "postgresql://db.example.com/crm",
     "OPERATIONS_ALERT_URL": "jsons://example.com/rpa",
 }
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+for_each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-def prose(page):
-    return FENCE.sub("", page.read_text("utf-8"))
+def text_without_code(page):
+    return CODE_BLOCK.sub("", page.read_text("utf-8"))
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.+)$", prose(page), re.MULTILINE)
+    """Returns the anchors that GitHub gives to the page's headings."""
+    headings = re.findall(r"^#+ (.+)$", text_without_code(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@each_page
-def test_its_yaml_applies_from_top_to_bottom(page, world, monkeypatch, tmp_path):
-    # Saving these triggers would otherwise call the examples' mail server and list their folders.
+def yaml_examples(page):
+    return [code for language, code in CODE_BLOCK.findall(page.read_text("utf-8")) if language == "yaml"]
+
+
+def local_links(page):
+    links = [urlsplit(url) for url in re.findall(r"\]\(([^)\s]+)\)", text_without_code(page))]
+    return [link for link in links if not link.scheme]
+
+
+def test_the_examples_and_links_are_found():
+    """A page may have neither, so the two tests below would still pass if a pattern found nothing."""
+    assert sum(len(yaml_examples(page)) for page in PAGES) >= 10
+    assert sum(len(local_links(page)) for page in PAGES) >= 10
+
+
+@for_each_page
+def test_the_yaml_examples_apply_from_top_to_bottom(page, world, monkeypatch, tmp_path):
+    # Saving these triggers would otherwise call the examples' mail server and list their directories.
     monkeypatch.setattr("mailwatch.cursors._ask_server", lambda *_: None)
     monkeypatch.setattr("triggers.file.watching._try_baseline", lambda *_: None)
     (tmp_path / "main.py").touch()
     publishing.publish(Caller.command_line(), "invoices", "1.4", publishing.archive_of(tmp_path))
 
-    for block in (text for language, text in FENCE.findall(page.read_text("utf-8")) if language == "yaml"):
-        for name in re.findall(r"\{env: (\w+)\}", block):
+    for example in yaml_examples(page):
+        for name in re.findall(r"\{env: (\w+)\}", example):
             monkeypatch.setenv(name, SECRETS.get(name, "a-secret"))
-        assert apply(block)
-        assert not apply(block)
+        assert apply(example), "The example changes nothing."
+        assert not apply(example), "Applying the example a second time changes something."
 
 
-@each_page
-def test_its_links_lead_somewhere(page):
-    for link in map(urlsplit, re.findall(r"\]\(([^)\s]+)\)", prose(page))):
-        if not link.scheme:
-            target = page.parent / link.path if link.path else page
-            assert target.exists(), link.geturl()
-            assert not link.fragment or link.fragment in anchors(target), link.geturl()
+@for_each_page
+def test_the_links_point_at_pages_and_headings_that_exist(page):
+    for link in local_links(page):
+        target = page.parent / link.path if link.path else page
+        assert target.exists(), link.geturl()
+        if link.fragment:
+            assert link.fragment in anchors(target), link.geturl()

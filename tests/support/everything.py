@@ -1,4 +1,4 @@
-"""One object of every kind, with most of its fields set, for the tests that walk them all."""
+"""Creates one object of every kind, for the tests that visit every page or every route."""
 
 import io
 import zipfile
@@ -11,10 +11,11 @@ from orchestrator.models import Folder
 from queues import adding
 from queues.models import Queue
 from robots import publishing
-from robots.models import Attachment, Job
+from robots.models import Attachment
 from tests.support.world import trigger
 from triggers.engine import intake
 
+# Each `$` is replaced by a prefix, so that a test can create several sets of objects.
 EVERYTHING = """
 calendars: [{name: $calendar, country: DK, days_off: [2027-07-01], weekend: []}]
 groups: [{name: $group}]
@@ -60,32 +61,42 @@ triggers:
 """
 
 
-def _named(value, prefix):
+def _add_prefix(value, prefix):
     if isinstance(value, dict):
-        return {key: _named(item, prefix) for key, item in value.items()}
+        return {key: _add_prefix(item, prefix) for key, item in value.items()}
     if isinstance(value, list):
-        return [_named(item, prefix) for item in value]
-    return prefix + value[1:] if isinstance(value, str) and value.startswith("$") else value
+        return [_add_prefix(item, prefix) for item in value]
+    if isinstance(value, str) and value.startswith("$"):
+        return prefix + value.removeprefix("$")
+    return value
+
+
+def package_archive(source):
+    """Returns a zip archive whose main.py has this source."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("main.py", source)
+    return content.getvalue()
 
 
 def configure(prefix, folder="Default"):
-    home = Folder.objects.get_or_create(name=folder)[0]
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        archive.writestr("main.py", "")
-    publishing.publish(Caller.command_line(), f"{prefix}package", "", content.getvalue(), home)
-    document = {
-        name: [entry | {"folder": folder} for entry in entries]
-        for name, entries in _named(parse(EVERYTHING), prefix).items()
-    }
+    """Saves the configuration above into this folder."""
+    folder_row, _ = Folder.objects.get_or_create(name=folder)
+    publishing.publish(Caller.command_line(), f"{prefix}package", "", package_archive(""), folder_row)
+    document = _add_prefix(parse(EVERYTHING), prefix)
+    for entries in document.values():
+        for entry in entries:
+            entry["folder"] = folder
     Applier(Caller.command_line()).apply(document)
 
 
 def live(world, prefix):
-    """Events, jobs that have failed and that run, logs, files, and items in several states."""
+    """Adds history to what `configure` has saved: events, jobs, logs, files and queue items.
+
+    The first job fails, and the others are left running.
+    """
     queue = Queue.objects.get(name=f"{prefix}queue")
-    robot = next((each for each in world.robots if each.robot.name == f"{prefix}robot"), None) or world.robot(
-        f"{prefix}robot"
-    )
+    robot = _connected_robot(world, f"{prefix}robot")
     adding.add(queue, adding.ItemReader(queue).read_all([("", {"reference": f"{prefix}reference"})] * 2), "test")
     for name in ("hook", "hook", "feeder"):
         files = [intake.StoredFile(f"{prefix}file.pdf", Blob.store(prefix.encode()))]
@@ -97,11 +108,16 @@ def live(world, prefix):
             files=files,
         )
     world.tick()
-    for number, job in enumerate(robot.take()):
-        Attachment.objects.create(
-            job=Job.objects.get(pk=job), name=f"{prefix}shot.png", blob=Blob.store(prefix.encode())
-        )
-        robot.as_job(job).post(f"/queues/{prefix}queue/take", {})
-        robot.log(job, f"{prefix}log".encode())
+    for number, job_id in enumerate(robot.take()):
+        Attachment.objects.create(job_id=job_id, name=f"{prefix}shot.png", blob=Blob.store(prefix.encode()))
+        robot.as_job(job_id).post(f"/queues/{prefix}queue/take", {})
+        robot.log(job_id, f"{prefix}log".encode())
         if number == 0:
-            robot.finish(job, exit_code=1)
+            robot.finish(job_id, exit_code=1)
+
+
+def _connected_robot(world, name):
+    for robot in world.robots:
+        if robot.robot.name == name:
+            return robot
+    return world.robot(name)

@@ -1,7 +1,5 @@
-"""For each route of the API, requests that it accepts in a world with one of everything."""
+"""Example requests that each route of the API accepts, given the objects of `everything`."""
 
-import io
-import zipfile
 from dataclasses import dataclass, field
 
 from orchestrator.editing import registry
@@ -9,7 +7,9 @@ from queues.models import Item, ItemFile
 from tests.support import everything
 from tests.support.world import events
 
-AS_JOB = ("PUT /jobs/", "/value", "/take", "/settle", "/openorchestrator/")
+# A route whose method and path contain one of these takes only a job's token.
+JOB_ROUTES = ("PUT /jobs/", "/value", "/take", "/settle", "/openorchestrator/")
+# The API does not return secrets, so an entry that was read needs them again to be created.
 SECRETS = {"/channels": {"url": "json://127.0.0.1:1/"}, "/mailboxes": {"password": "hunter2"}}
 
 
@@ -26,38 +26,40 @@ class Examples:
         everything.configure("")
         everything.live(world, "")
         api.ok("PATCH", "/assets/asset", {"writable": True})
-        self.api, self.robot = api, world.robots[0]
-        [(self.job, order)] = self.robot.orders.items()
+        self.api = api
+        self.robot = world.robots[0]
+        [(self.job, job_spec)] = self.robot.orders.items()
         item = Item.objects.get(job=self.job)
-        file, element = ItemFile.objects.get(), {"id": str(item.uid)}
+        file = ItemFile.objects.get()
         self.ids = {
             "job_id": self.job,
-            "blob_id": order["events"][0]["files"][0]["blob"],
+            "blob_id": job_spec["events"][0]["files"][0]["blob"],
             "item_id": item.pk,
             "file_id": file.pk,
             "event_id": events("hook")[0].pk,
-            "hold_id": api.post("/holds", {"name": "hold", "tags": ["other"]})["id"],
+            "hold_id": api.post("/holds", {"name": "upgrade", "tags": ["other"]})["id"],
         }
-        self.entries = {each.name: api.get(f"/{each.name}")["items"] for each in registry.in_order()}
-        self.special = self._special(element, file)
+        self.entries = {kind.name: api.get(f"/{kind.name}")["items"] for kind in registry.in_order()}
+        self.special = self._build_special_examples(item, file)
 
-    def _special(self, element, file):
-        with zipfile.ZipFile(package := io.BytesIO(), "w") as archive:
-            archive.writestr("main.py", "pass")
+    def _build_special_examples(self, item, file):
+        """These routes need a body or a path that cannot be derived from the configuration."""
+        element = {"id": str(item.uid)}
         abandoned = {"item_id": Item.objects.get(status="abandoned").pk}
         new_item = {"reference": "r", "data": {}, "tags": [], "priority": 1, "not_before": None, "deadline": None}
-        hold = {"name": "new", "robots": [], "group": None, "tags": [], "running_jobs": "stop", "ends_at": None}
+        period = {"name": "new", "robots": [], "group": None, "tags": [], "running_jobs": "stop", "ends_at": None}
         result = {"exit_code": 1, "cannot_start": "", "version": "1", "ended_ago": 0, "was_lost": False}
         listing = dict.fromkeys(["reference", "status", "start", "end", "limit"]) | {"queue": "queue", "offset": 0}
-        cron, shot = {"name": "cron"}, {"name": "shot.png"}
+        cron = {"name": "cron"}
+        screenshot = {"name": "shot.png"}
         return {
             "POST /jobs": Example(body={"process": "process", "arguments": "", "priority": 1, "robot": "robot"}),
             "PUT /jobs/{job_id}/output": Example(body={"output": 1}),
-            "PUT /jobs/{job_id}/files/{name}": Example(shot, b"x"),
-            "GET /jobs/{job_id}/files/{name}": Example(shot),
+            "PUT /jobs/{job_id}/files/{name}": Example(screenshot, b"x"),
+            "GET /jobs/{job_id}/files/{name}": Example(screenshot),
             "PUT /assets/{name}/value": Example({"name": "asset"}, {"value": "", "username": "a", "password": "b"}),
-            "POST /packages/{name}": Example({"name": "package"}, package.getvalue()),
-            "POST /holds": Example(body=hold),
+            "POST /packages/{name}": Example({"name": "package"}, everything.package_archive("pass")),
+            "POST /holds": Example(body=period),
             "POST /robot/hello": Example(body={"host": "desk-7", "system": "s", "version": "1", "jobs": []}),
             "POST /robot/heartbeat": Example(body={"jobs": [self.job], "listening": True, "leaving": False}),
             "POST /robot/jobs/{job_id}/log": Example(body=b"\xff\0", query={"offset": 3, "final": False}),
@@ -88,28 +90,35 @@ class Examples:
         }
 
     def of(self, method, path):
-        """One for each object that the route can be about."""
-        route, entries = f"{method} {path}", self.entries.get(path.split("/")[1], [])
+        """Returns one example for each object that the route can act on."""
+        headers = self._headers_for(f"{method} {path}")
+        examples = []
+        for example in self._examples_without_ids(method, path):
+            values = self.ids | example.path
+            path_values = {name: value for name, value in values.items() if f"{{{name}}}" in path}
+            examples.append(Example(path_values, example.body, example.query, dict(headers)))
+        return examples
+
+    def _examples_without_ids(self, method, path):
+        route = f"{method} {path}"
         if route in self.special:
-            found = [self.special[route]]
-        elif entries and method == "POST" and path.count("/") == 1:
-            found = [Example(body=entry | {"name": "new"} | SECRETS.get(path, {})) for entry in entries]
-        else:
-            found = [Example({"name": each["name"]}, each if method == "PATCH" else None) for each in entries]
-        return [
-            Example(self._named_in(path, self.ids | each.path), each.body, each.query, self._headers(route))
-            for each in found or [Example()]
-        ]
+            return [self.special[route]]
+        entries = self.entries.get(path.split("/")[1])
+        if not entries:
+            return [Example()]
+        if method == "POST" and path.count("/") == 1:
+            return [Example(body=entry | {"name": "new"} | SECRETS.get(path, {})) for entry in entries]
+        if method == "PATCH":
+            return [Example({"name": entry["name"]}, entry) for entry in entries]
+        return [Example({"name": entry["name"]}) for entry in entries]
 
-    def _named_in(self, path, values):
-        return {name: value for name, value in values.items() if f"{{{name}}}" in path}
-
-    def _headers(self, route):
+    def _headers_for(self, route):
         if " /robot/" in route:
             return {
                 "Authorization": f"Bearer {self.robot.token}",
                 "X-Robot-Instance": self.robot.client.defaults["HTTP_X_ROBOT_INSTANCE"],
                 "X-Job-Nonce": self.robot.nonces[self.job],
             }
-        caller = self.robot.as_job(self.job) if any(part in route for part in AS_JOB) else self.api
-        return {"Authorization": f"Bearer {caller.token}"}
+        if any(fragment in route for fragment in JOB_ROUTES):
+            return {"Authorization": f"Bearer {self.robot.as_job(self.job).token}"}
+        return {"Authorization": f"Bearer {self.api.token}"}

@@ -1,4 +1,4 @@
-"""Small set-ups that the tests of several apps start from."""
+"""Fixtures with a little configuration, which the tests of several apps start from."""
 
 import pytest
 
@@ -7,18 +7,24 @@ from tests.support.world import apply
 
 @pytest.fixture
 def robot(world):
+    """The connected robot `r`. There is also a process `p` for it to run."""
     apply('robots: [{name: r}]\nprocesses: [{name: p, command: ["true"]}]')
     return world.robot()
 
 
 @pytest.fixture
 def run(api):
-    return lambda process="p", **fields: api.post("/jobs", {"process": process, **fields})["id"]
+    """A function that creates a job through the API, and returns its id."""
+
+    def create_job(process="p", **fields):
+        return api.post("/jobs", {"process": process, **fields})["id"]
+
+    return create_job
 
 
 @pytest.fixture
 def given(world):
-    """Sets up the trigger `t` with these fields, and returns its one robot."""
+    """A function that saves the trigger `t` with these YAML fields, and returns the robot `r`."""
     apply("""
         calendars: [{name: Denmark, country: DK}]
         robots: [{name: r}]
@@ -26,8 +32,8 @@ def given(world):
     """)
     robot = world.robot()
 
-    def set_up(fields, name="t"):
+    def save_trigger(fields, name="t"):
         apply(f"triggers: [{{name: {name}, process: p, {fields}}}]")
         return robot
 
-    return set_up
+    return save_trigger

@@ -1,21 +1,23 @@
+"""Creates Git repositories for processes to be fetched from."""
+
 import subprocess
 
 from tests.support.services import require
 
 
-def git(folder, *arguments):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    return subprocess.run(
-        [require("git"), *identity, *arguments], cwd=folder, check=True, capture_output=True, text=True
-    ).stdout.strip()
+def git(directory, *arguments):
+    command = [require("git"), "-c", "user.name=Test", "-c", "user.email=test@example.com", *arguments]
+    result = subprocess.run(command, cwd=directory, check=True, capture_output=True, text=True)
+    return result.stdout.strip()
 
 
-def commit(folder, **files):
-    folder.mkdir(exist_ok=True)
+def commit(directory, **files):
+    """Commits these files and returns the commit's hash. `main_py="..."` writes main.py."""
+    directory.mkdir(exist_ok=True)
     for name, text in files.items():
-        (folder / name.replace("_", ".")).write_text(text)
-    git(folder, "init", "-q", "-b", "main")
-    git(folder, "add", "-A")
-    git(folder, "commit", "-qm", "Change")
-    git(folder, "update-server-info")
-    return git(folder, "rev-parse", "HEAD")
+        (directory / name.replace("_", ".")).write_text(text)
+    git(directory, "init", "-q", "-b", "main")
+    git(directory, "add", "-A")
+    git(directory, "commit", "-qm", "Change")
+    git(directory, "update-server-info")  # This lets a plain web server serve the repository.
+    return git(directory, "rev-parse", "HEAD")

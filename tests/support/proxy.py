@@ -1,4 +1,4 @@
-"""A TCP proxy on loopback that can be cut, to take one robot or mailbox off the network."""
+"""A TCP proxy on loopback. Cutting it takes one robot or mailbox off the network."""
 
 import select
 import socket
@@ -8,7 +8,8 @@ from contextlib import suppress
 
 class Proxy:
     def __init__(self, target_port):
-        self.target_port, self.is_cut = target_port, False
+        self.target_port = target_port
+        self.is_cut = False
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
@@ -26,19 +27,22 @@ class Proxy:
         threading.Timer(seconds, setattr, [self, "is_cut", False]).start()
 
     def passes(self, data, from_client):
-        """A subclass may cut a connection at what it sees."""
+        """A subclass can return False to close the connection instead of passing this data on."""
         return True
 
     def _accept(self):
         with suppress(OSError):
             while True:
-                threading.Thread(target=self._relay, args=[self._listener.accept()[0]], daemon=True).start()
+                client, _address = self._listener.accept()
+                threading.Thread(target=self._relay, args=[client], daemon=True).start()
 
     def _relay(self, client):
         with suppress(OSError), client, socket.create_connection(("127.0.0.1", self.target_port)) as target:
             while not self.is_cut:
-                for source in select.select([client, target], [], [], 0.1)[0]:
+                readable, _, _ = select.select([client, target], [], [], 0.1)
+                for source in readable:
                     data = source.recv(65536)
                     if not data or self.is_cut or not self.passes(data, source is client):
                         return
-                    (target if source is client else client).sendall(data)
+                    destination = target if source is client else client
+                    destination.sendall(data)

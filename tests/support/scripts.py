@@ -1,7 +1,8 @@
-"""Scripts for jobs to run."""
+"""Python scripts that the jobs of end-to-end tests run."""
 
 import re
 
+# This script runs until it is asked to stop.
 LOOKS_AT_STOP_FILE = """
     import os, time
     print("ready")
@@ -9,6 +10,7 @@ LOOKS_AT_STOP_FILE = """
         time.sleep(0.05)
     print("leaving")
 """
+# This script ignores signals, and leaves a grandchild in a session of its own.
 HARD_TO_KILL = """
     import os, signal, time
     parent = os.getpid()
@@ -22,7 +24,7 @@ HARD_TO_KILL = """
         os._exit(0)
     time.sleep(600)
 """
-# Runs until the file that its arguments name exists.
+# This script runs until a file exists. The job's arguments are the path of that file.
 WAITS_FOR_FILE = """
     import os, time
     print("ready")
@@ -33,4 +35,5 @@ WAITS_FOR_FILE = """
 
 
 def pids_in(log):
+    """Returns the two process ids that HARD_TO_KILL has printed."""
     return re.search(r"pids (\d+) (\d+)", log).groups()

@@ -1,8 +1,7 @@
-"""The product as a user runs it: its commands as processes, and its API over HTTP."""
+"""Runs the product as a user does: its commands as processes, and its API over HTTP."""
 
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -17,18 +16,22 @@ import psutil
 from tests.support.waiting import free_port, wait_for
 
 BIN = Path(sys.executable).parent
-ACTIVE = {"pending", "running"}
+ACTIVE_STATUSES = {"pending", "running"}
 
 
 def is_alive(process):
+    """Takes a `psutil.Process` or a process id."""
     try:
-        process = process if isinstance(process, psutil.Process) else psutil.Process(int(process))
+        if not isinstance(process, psutil.Process):
+            process = psutil.Process(int(process))
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
 
 
-class Running:
+class BackgroundCommand:
+    """A command that runs beside the test, and writes its output to a log file."""
+
     def __init__(self, command, environment, log):
         self.log = log
         with log.open("ab") as output:
@@ -41,12 +44,14 @@ class Running:
         return self.log.read_text(errors="replace")
 
     def family(self):
+        """Returns the process and all its descendants."""
         with suppress(psutil.NoSuchProcess):
             root = psutil.Process(self.process.pid)
             return [root, *root.children(recursive=True)]
         return []
 
     def part(self, name):
+        """Returns the child process of `up` that runs this service."""
         return next(child for child in psutil.Process(self.process.pid).children() if name in child.cmdline())
 
     def end(self, how=signal.SIGTERM):
@@ -54,18 +59,27 @@ class Running:
         return self.process.wait(45)
 
     def kill_all(self):
-        family = self.family() if self.process.poll() is None else []
-        for process in family:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        # Once the process has ended, its id may belong to another one.
+        if self.process.poll() is None:
+            for process in self.family():
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
         self.process.wait()
 
 
 class Site:
+    """One installation in a directory. Each keyword argument is an ORCHESTRATOR_ variable."""
+
     def __init__(self, folder, programs=BIN, **settings):
-        self.folder, self.programs, self.home, self.port = folder, programs, folder / "home", free_port()
+        self.folder = folder
+        self.programs = programs
+        self.home = folder / "home"
+        self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.outside = {k: v for k, v in os.environ.items() if not re.match("ORCHESTRATOR_|DJANGO_", k)}
+        # `outside` is the environment of a machine that knows nothing of the server's settings.
+        self.outside = {
+            name: value for name, value in os.environ.items() if not name.startswith(("ORCHESTRATOR_", "DJANGO_"))
+        }
         settings = {"HOME": self.home, "TIMEZONE": "UTC", **settings}
         self.environment = self.outside | {f"ORCHESTRATOR_{name}": str(value) for name, value in settings.items()}
         self.started = []
@@ -74,10 +88,11 @@ class Site:
         return self
 
     def __exit__(self, *_):
-        for running in self.started:
-            running.kill_all()
+        for command in self.started:
+            command.kill_all()
 
     def command(self, *arguments, check=True, **environment):
+        """Runs `orchestrator` with these arguments, and waits for it to end."""
         result = subprocess.run(
             [self.programs / "orchestrator", *map(str, arguments)],
             env=self.environment | environment,
@@ -90,14 +105,17 @@ class Site:
         return result
 
     def start(self, name, command, environment):
-        self.started.append(running := Running(command, environment, self.folder / f"{name}-{len(self.started)}.log"))
-        return running
+        """Starts a command in the background. It is killed when the site is closed."""
+        log = self.folder / f"{name}-{len(self.started)}.log"
+        background = BackgroundCommand(command, environment, log)
+        self.started.append(background)
+        return background
 
     def up(self, *arguments, port=None):
+        """Starts the server, and waits until it is healthy."""
         port = port or self.port
-        server = self.start(
-            "up", [self.programs / "orchestrator", "up", "--port", str(port), *arguments], self.environment
-        )
+        command = [self.programs / "orchestrator", "up", "--port", str(port), *arguments]
+        server = self.start("up", command, self.environment)
         wait_for(lambda: server.process.poll() is not None or self.is_healthy(port), 90)
         assert server.process.poll() is None, server.output
         return server
@@ -105,16 +123,13 @@ class Site:
     def is_healthy(self, port=None):
         with suppress(httpx.TransportError):
             return httpx.get(f"http://127.0.0.1:{port or self.port}/healthz", verify=False).status_code == 200
+        return False
 
     def robot(self, name, *, token=None, url=None, home=None, wait=True):
+        """Starts a robot, and waits until it is connected."""
         token = token or self.command("token", "--robot", name).stdout.strip()
-        command = [
-            self.programs / "orchestrator-robot",
-            "--url",
-            url or self.url,
-            "--home",
-            self.folder / (home or name),
-        ]
+        home_directory = self.folder / (home or name)
+        command = [self.programs / "orchestrator-robot", "--url", url or self.url, "--home", home_directory]
         robot = self.start(f"robot-{name}", command, self.outside | {"ORCHESTRATOR_ROBOT_TOKEN": token})
         robot.token = token
         if wait:
@@ -134,7 +149,9 @@ class Site:
     def call(self, method, path, body=None, **query):
         response = self.http.request(method, path, json=body, params=query)
         assert response.is_success, response.text
-        return response.json() if "json" in response.headers.get("Content-Type", "") else response.text
+        if "json" in response.headers.get("Content-Type", ""):
+            return response.json()
+        return response.text
 
     def get(self, path, **query):
         return self.call("GET", path, **query)
@@ -147,29 +164,41 @@ class Site:
         return self.command("apply", "apply.yaml").stdout
 
     def script(self, name, source, **fields):
-        """The entry of a process that runs this source."""
+        """Writes a Python script, and returns the configuration of a process that runs it."""
         path = self.folder / f"{name}.py"
         path.write_text(textwrap.dedent(source))
         return {"name": name, "script": str(path), **fields}
 
     def run(self, process, **fields):
+        """Creates a job, and returns its id."""
         return self.post("/jobs", {"process": process, **fields})["id"]
 
     def jobs(self, **filters):
+        """Returns the jobs, oldest first."""
         return self.get("/jobs", limit=1000, **filters)["items"][::-1]
 
     def events(self, trigger):
+        """Returns the trigger's events, oldest first."""
         return self.get("/events", trigger=trigger, limit=1000)["items"][::-1]
 
     def job_when(self, job_id, *statuses, timeout=45):
-        def reached():
-            job = self.get(f"/jobs/{job_id}")
-            return job if (job["status"] in statuses if statuses else job["status"] not in ACTIVE) else None
+        """Waits until the job has one of these statuses, or has ended if none is given. Returns the job."""
 
-        return wait_for(reached, timeout)
+        def job_if_reached():
+            job = self.get(f"/jobs/{job_id}")
+            is_reached = job["status"] in statuses if statuses else job["status"] not in ACTIVE_STATUSES
+            return job if is_reached else None
+
+        return wait_for(job_if_reached, timeout)
 
     def log(self, job_id):
         return self.get(f"/jobs/{job_id}/log")
 
     def log_when(self, job_id, text):
-        return wait_for(lambda: text in (log := self.log(job_id)) and log)
+        """Waits until the job's log contains the text, and returns the log."""
+
+        def log_if_text_appears():
+            log = self.log(job_id)
+            return log if text in log else None
+
+        return wait_for(log_if_text_appears)

@@ -1,15 +1,19 @@
+"""Helps tests to wait for other processes, and to find ports for them."""
+
 import socket
 import time
 
 
 def wait_for(condition, timeout=45, every=0.05):
-    """Returns the condition's first true value."""
+    """Calls `condition` until it returns a true value, and returns that value."""
     deadline = time.monotonic() + timeout
-    while not (value := condition()):
+    while True:
+        value = condition()
+        if value:
+            return value
         if time.monotonic() > deadline:
             raise TimeoutError(f"Still not true after {timeout} s: {condition}")
         time.sleep(every)
-    return value
 
 
 def free_port():

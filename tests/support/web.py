@@ -1,4 +1,4 @@
-"""A web server on loopback whose answers a test decides."""
+"""A mock web server on loopback. The test decides its responses."""
 
 import json
 import threading
@@ -10,19 +10,28 @@ from urllib.parse import parse_qsl, urlsplit
 
 @contextmanager
 def web_server(answer):
-    """`answer(request)` gives a body, or a status, a body and headers."""
+    """`answer(request)` returns a body, or a tuple of status, body and headers.
+
+    A body that is not bytes is sent as JSON. The server has `url`, and keeps what it gets in `requests`.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def respond(self):
-            body, address = self.rfile.read(int(self.headers.get("Content-Length", 0))), urlsplit(self.path)
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            address = urlsplit(self.path)
             request = SimpleNamespace(
                 path=address.path, query=dict(parse_qsl(address.query)), headers=self.headers, body=body
             )
             server.requests.append(request)
-            status, content, headers = found if isinstance(found := server.answer(request), tuple) else (200, found, {})
-            content = content if isinstance(content, bytes) else json.dumps(content).encode()
+            response = server.answer(request)
+            if not isinstance(response, tuple):
+                response = (200, response, {})
+            status, content, headers = response
+            if not isinstance(content, bytes):
+                content = json.dumps(content).encode()
+            default_headers = {"Content-Length": len(content), "Content-Type": "application/json"}
             self.send_response(status)
-            for name, value in ({"Content-Length": len(content), "Content-Type": "application/json"} | headers).items():
+            for name, value in (default_headers | headers).items():
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(content)
@@ -33,7 +42,11 @@ def web_server(answer):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.answer, server.url = [], answer, f"http://127.0.0.1:{server.server_port}"
+        server.requests = []
+        server.answer = answer
+        server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield server
-        server.shutdown()
+        try:
+            yield server
+        finally:
+            server.shutdown()

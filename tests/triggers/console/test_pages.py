@@ -1,3 +1,5 @@
+"""What the console shows about triggers: incidents, imports, the forecast and copies."""
+
 from datetime import timedelta
 
 import pytest
@@ -11,29 +13,29 @@ from robots.fleet import Fleet
 from tests.support.world import trigger
 
 
-def listed():
-    return [(concern.status, concern.what) for concern in open_incidents(Caller.command_line())]
+def incidents():
+    return [(incident.status, incident.what) for incident in open_incidents(Caller.command_line())]
 
 
 @pytest.mark.parametrize("result", [{"exit_code": 1}, {"cannot_start": "No such file."}])
-def test_a_trigger_whose_jobs_fail_needs_a_person_until_one_succeeds(world, given, result):
+def test_a_trigger_whose_jobs_fail_is_an_incident_until_one_succeeds(world, given, result):
     robot = given("schedule: {interval: 1m}")
     world.tick(minutes=1)
     robot.work(**result)
-    assert listed() == [("failing", "Trigger t")]
+    assert incidents() == [("failing", "Trigger t")]
     world.tick(minutes=1)
     robot.work()
-    assert listed() == []
+    assert incidents() == []
 
 
 def test_a_trigger_that_has_stopped_itself_is_listed_once(world, given):
     robot = given("disable_after_failures: 1, schedule: {interval: 1m}")
     world.tick(minutes=1)
     robot.work(exit_code=1)
-    assert listed() == [("failed", "Trigger t")]
+    assert incidents() == [("failed", "Trigger t")]
 
 
-def test_an_import_says_what_it_will_do_and_not_that_it_has(given, admin_client):
+def test_the_preview_of_an_import_says_what_will_be_changed(given, admin_client):
     given("schedule: {cron: 0 9 * * *}")
     file = SimpleUploadedFile("a.csv", b"name,process,schedule.cron\nt,p,0 10 * * *\nu,p,0 9 * * *\n")
     page = admin_client.post("/admin/triggers/trigger/import/", {"file": file, "encoding": ""}).text
@@ -41,14 +43,15 @@ def test_an_import_says_what_it_will_do_and_not_that_it_has(given, admin_client)
     assert "To be created: trigger u" in page
 
 
-def test_maintenance_without_an_end_needs_a_person_and_makes_no_poll_overdue(world, given, api, tmp_path):
+def test_maintenance_without_an_end_is_an_incident_and_makes_no_poll_overdue(world, given, api, tmp_path):
     given(f"file: {{path: {tmp_path}}}")
     api.post("/holds", {"name": "Upgrade"})
     world.tick(minutes=10)
-    assert (listed(), api.get("/triggers/t")["overdue"]) == ([("maintenance", "Upgrade")], False)
+    assert incidents() == [("maintenance", "Upgrade")]
+    assert api.get("/triggers/t")["overdue"] is False
 
 
-def test_the_forecast_blames_maintenance_for_all_that_waits_behind_it(world, given, api):
+def test_the_forecast_names_the_maintenance_for_every_job_that_it_delays(world, given, api):
     given("schedule: {interval: 1h}")
     api.post("/holds", {"name": "Upgrade"})
     runs = forecast([trigger()], Fleet(), timezone.now() + timedelta(hours=5)).runs
@@ -58,5 +61,6 @@ def test_the_forecast_blames_maintenance_for_all_that_waits_behind_it(world, giv
 def test_several_triggers_are_copied_at_once_and_disabled(given, admin_client):
     for name in "tu":
         given("schedule: {cron: 0 9 * * *}", name=name)
-    admin_client.post("/admin/triggers/trigger/", {"action": "copy", "_selected_action": [trigger(n).pk for n in "tu"]})
+    selected = [trigger(name).pk for name in "tu"]
+    admin_client.post("/admin/triggers/trigger/", {"action": "copy", "_selected_action": selected})
     assert [trigger(f"{name} (copy)").enabled for name in "tu"] == [False, False]

@@ -1,3 +1,5 @@
+"""The admission checks and a trigger's limits decide whether an event gets a job."""
+
 from itertools import pairwise
 
 import pytest
@@ -9,11 +11,12 @@ EVERY_MINUTE = "schedule: {interval: 1m}"
 
 
 def fire(world, times=1):
+    """Moves on to the next firing of EVERY_MINUTE."""
     for _ in range(times):
         world.tick(minutes=1)
 
 
-def test_max_concurrent_caps_running_and_pending_jobs_alike(world, given, api):
+def test_max_concurrent_limits_both_running_and_pending_jobs(world, given, api):
     robot = given(f"{EVERY_MINUTE}, max_concurrent: 2")
     apply("robots: [{name: r, slots: 9}]")
     for _ in range(5):
@@ -24,7 +27,7 @@ def test_max_concurrent_caps_running_and_pending_jobs_alike(world, given, api):
     assert api.get("/jobs")["items"][0]["reason"] == "Its trigger already has 2 running jobs, and allows 2 at once."
 
 
-def test_max_runs_completes_it_and_a_test_counts_toward_nothing(world, given, api):
+def test_max_runs_completes_the_trigger_and_a_test_job_does_not_count(world, given, api):
     robot = given(f"{EVERY_MINUTE}, max_runs: 2")
     assert api.post("/triggers/t/test")["trigger"] == "t"
     for _ in range(4):
@@ -36,13 +39,14 @@ def test_max_runs_completes_it_and_a_test_counts_toward_nothing(world, given, ap
     assert len(jobs()) == 4
 
 
-def test_a_test_runs_when_paused_and_outside_its_hours(given, api):
+def test_a_test_job_runs_while_the_trigger_is_paused_and_outside_its_hours(given, api):
     robot = given(f"{EVERY_MINUTE}, enabled: false, only_between: 22:00-23:00")
-    assert [api.post("/triggers/t/test")["id"]] == robot.work()
+    job_id = api.post("/triggers/t/test")["id"]
+    assert robot.work() == [job_id]
     assert api.get("/triggers/t")["last_run"] is None
 
 
-def test_it_is_completed_after_its_period(world, given, api):
+def test_a_trigger_is_completed_after_its_end_time(world, given, api):
     robot = given(f"{EVERY_MINUTE}, starts_at: 2027-01-04 08:02, ends_at: 2027-01-04 08:03")
     for _ in range(5):
         fire(world)
@@ -54,10 +58,10 @@ def test_it_is_completed_after_its_period(world, given, api):
 def test_a_pending_job_starts_only_within_its_triggers_hours(world, given, api):
     robot = given("schedule: {cron: 0 9 * * mon}, only_between: 09:00-10:00")
     api.post("/jobs", {"process": "p"})
-    [other] = robot.take()
+    [other_job] = robot.take()
     world.tick("2027-01-04 09:00")
     world.tick("2027-01-04 10:00")
-    robot.finish(other)
+    robot.finish(other_job)
     assert not robot.take()
     assert api.get("/jobs")["items"][0]["reason"] == "It is outside its hours, 09:00-10:00 (UTC)."
     world.tick("2027-01-05 09:00")
@@ -65,9 +69,8 @@ def test_a_pending_job_starts_only_within_its_triggers_hours(world, given, api):
 
 
 def test_deadlines_count_from_creation_and_the_earlier_one_wins(world, given):
-    robot = given(
-        f"{EVERY_MINUTE}, timezone: Europe/Copenhagen, stop_after: 2h, stop_at: 10:00, interrupt_after: 3h, interrupt_at: 00:00"
-    )
+    deadlines = "stop_after: 2h, stop_at: 10:00, interrupt_after: 3h, interrupt_at: 00:00"
+    robot = given(f"{EVERY_MINUTE}, timezone: Europe/Copenhagen, {deadlines}")
     fire(world)
     [job] = jobs()
     assert (job.stop_at, job.interrupt_at) == (utc("2027-01-04 09:00"), utc("2027-01-04 11:01"))
@@ -86,7 +89,7 @@ def test_a_job_still_pending_at_a_deadline_expires_and_says_why(world, given, li
     ]
 
 
-def test_what_waits_like_data_waits_again_if_its_job_expires(world, given):
+def test_a_durable_event_gets_another_job_if_its_job_expires(world, given):
     robot = given("schedule: {once: 2027-01-04 08:05}, expire_after: 10m, max_runs: 1")
     robot.is_silent = True
     world.tick(minutes=5)
@@ -96,19 +99,19 @@ def test_what_waits_like_data_waits_again_if_its_job_expires(world, given):
     assert [job.status for job in events()[0].attempts()] == ["expired", "succeeded"]
 
 
-def test_under_wait_the_newest_firing_waits_and_replaces_older_ones(world, given, api):
+def test_with_when_busy_wait_the_newest_firing_replaces_older_ones(world, given, api):
     robot = given(f"{EVERY_MINUTE}, when_busy: wait")
     api.post("/jobs", {"process": "p"})
-    [other] = robot.take()
+    [other_job] = robot.take()
     fire(world, 3)
     assert outcomes() == ["skipped", "skipped", "waiting"]
     assert events()[0].reason == "No robot is free: r is busy. A newer firing has replaced it."
-    robot.finish(other)
+    robot.finish(other_job)
     world.tick(seconds=1)
     assert outcomes() == ["skipped", "skipped", "started"]
 
 
-def test_two_triggers_do_not_both_count_on_the_one_free_robot(world, given):
+def test_only_the_trigger_with_the_higher_priority_gets_the_one_free_slot(world, given):
     given(f"{EVERY_MINUTE}, when_busy: skip", name="low")
     given(f"{EVERY_MINUTE}, when_busy: skip, priority: high", name="high")
     fire(world)
@@ -121,11 +124,12 @@ def test_least_loaded_spreads_jobs_over_busy_robots(world, given):
     second = world.robot("s")
     for _ in range(6):
         fire(world)
-        first.take(), second.take()
+        first.take()
+        second.take()
     assert [job.robot_name for job in jobs(status="pending")] == ["r", "s", "r", "s"]
 
 
-def test_no_parallel_looks_at_the_process_on_the_target_robots_whoever_started_it(world, given, api):
+def test_no_parallel_counts_only_jobs_on_the_triggers_own_robots(world, given, api):
     given(f"{EVERY_MINUTE}, no_parallel: true, robots: [r], max_concurrent: 0")
     apply("robots: [{name: s}]")
     api.post("/jobs", {"process": "p", "robot": "s"})
@@ -142,7 +146,8 @@ def test_a_script_that_cannot_start_is_tried_eleven_times_with_doubling_delays(w
         world.tick(due.replace(microsecond=0))
     [event] = events()
     times = [job.created_at for job in event.attempts()]
-    assert [(b - a).total_seconds() / 60 for a, b in pairwise(times)] == [2 * 2**n for n in range(10)]
+    minutes_between = [(later - earlier).total_seconds() / 60 for earlier, later in pairwise(times)]
+    assert minutes_between == [2, 4, 8, 16, 32, 64, 128, 256, 512, 1024]
     assert (event.outcome, event.reason) == ("failed", "Attempt 11 of 11 could not start. No such file.")
     assert api.get("/triggers/t")["status"] == "failed"
     assert Alert.objects.count() == 2
@@ -161,18 +166,22 @@ def test_a_newer_firing_takes_over_the_count_of_attempts(world, given, api):
     assert "No robot that it may run on offers the runtime sap." in api.get("/triggers/t")["last_error"]
 
 
-def test_only_the_same_error_in_a_row_disables_it(world, given, api):
+def test_only_the_same_error_in_a_row_fails_the_trigger(world, given, api):
     robot = given(f"{EVERY_MINUTE}, disable_after_failures: 2")
+    # A success resets the count. The last two errors are the same, because digits are ignored.
     for output in (b"KeyError", None, b"KeyError", b"09:01 Timeout", b"09:02 Timeout"):
         assert api.get("/triggers/t")["status"] == "idle"
         fire(world)
-        robot.work(**{"output": output, "exit_code": 1} if output else {})
+        if output:
+            robot.work(output=output, exit_code=1)
+        else:
+            robot.work()
     fire(world)
     assert (len(jobs()), api.get("/triggers/t")["status"]) == (5, "failed")
     assert api.post("/triggers/t/enable")["status"] == "idle"
 
 
-def test_a_retried_job_stays_linked_to_its_event(world, given):
+def test_a_repeated_job_stays_linked_to_its_event(world, given):
     robot = given(EVERY_MINUTE)
     apply("processes: [{name: p, retries: 2}]")
     fire(world)
@@ -181,7 +190,7 @@ def test_a_retried_job_stays_linked_to_its_event(world, given):
     assert len(jobs()) == 3
 
 
-def test_deleting_keeps_jobs_and_history_and_says_what_it_would_drop(world, given, api):
+def test_deleting_a_trigger_warns_of_waiting_events_and_keeps_its_history(world, given, api):
     given("schedule: {once: 2027-01-04 08:01}, only_between: 12:00-13:00")
     api.post("/triggers/t/test")
     fire(world)
@@ -190,7 +199,7 @@ def test_deleting_keeps_jobs_and_history_and_says_what_it_would_drop(world, give
     assert (api.get("/events?trigger=t")["count"], api.get("/jobs?trigger=t")["count"]) == (2, 1)
 
 
-def test_renaming_keeps_the_history_and_the_course(world, given, api):
+def test_a_renamed_trigger_keeps_its_history_and_its_last_run(world, given, api):
     given(EVERY_MINUTE)
     fire(world)
     assert api.ok("PATCH", "/triggers/t", {"name": "u"})["last_run"]
@@ -206,7 +215,7 @@ def test_a_pending_job_follows_its_trigger_to_another_robot(world, given):
     assert robot.take() == [jobs()[0].pk]
 
 
-def test_a_pending_job_whose_runtime_is_taken_away_fails_to_start(world, given):
+def test_a_pending_job_fails_when_no_robot_offers_its_runtime_any_more(world, given):
     apply("robots: [{name: away, runtimes: [sap]}]")
     given("schedule: {cron: 1 8 * * *}, runtime: sap")
     fire(world)
@@ -215,7 +224,7 @@ def test_a_pending_job_whose_runtime_is_taken_away_fails_to_start(world, given):
     assert outcomes() == ["failed"]
 
 
-def test_a_running_test_makes_no_real_run_wait(world, given, api):
+def test_a_running_test_job_does_not_block_a_real_job(world, given, api):
     robot = given(EVERY_MINUTE)
     apply("robots: [{name: r, slots: 2}]")
     api.post("/triggers/t/test")
@@ -224,10 +233,12 @@ def test_a_running_test_makes_no_real_run_wait(world, given, api):
     assert robot.take()
 
 
-def test_a_retry_that_expires_does_not_give_the_run_back(world, given):
+def test_a_run_still_counts_when_its_repeat_expires(world, given):
     robot = given(f"{EVERY_MINUTE}, max_runs: 1, expire_after: 10s")
     apply("processes: [{name: p, retries: 1}]")
     fire(world)
-    robot.finish(*robot.take(), exit_code=1)
+    [job_id] = robot.take()
+    robot.finish(job_id, exit_code=1)
     fire(world, 2)
-    assert ([job.status for job in jobs()], Alert.objects.count()) == (["failed", "expired"], 1)
+    assert [job.status for job in jobs()] == ["failed", "expired"]
+    assert Alert.objects.count() == 1

@@ -1,11 +1,14 @@
+"""`expect_every` and `expect_by` raise an alert when a trigger has not succeeded in time."""
+
 from orchestrator.models import Alert
 
 
 def alerts():
+    """Returns the detail of each alert about a missing success, and whether the alert has ended."""
     return [(alert.detail, bool(alert.ended_at)) for alert in Alert.objects.filter(key__endswith="expected")]
 
 
-def test_expect_every_counts_only_open_time_and_ends_with_a_success(world, given):
+def test_expect_every_counts_only_opening_hours_and_a_success_ends_the_alert(world, given):
     world.jump("2027-01-08 15:00")
     robot = given("calendar: Denmark, only_between: 08:00-17:00, expect_every: 3h, schedule: {cron: 0 10 * * *}")
     world.tick("2027-01-11 08:59")
@@ -18,12 +21,12 @@ def test_expect_every_counts_only_open_time_and_ends_with_a_success(world, given
     assert [has_ended for _, has_ended in alerts()] == [True]
 
 
-def test_a_missed_expect_by_raises_one_alert_and_a_holiday_none(world, given):
+def test_a_missed_expect_by_raises_one_alert_but_not_on_a_holiday(world, given):
     world.jump("2027-03-24 08:00")
     robot = given("calendar: Denmark, expect_by: 10:00, schedule: {cron: 0 9 * * *}")
     world.tick("2027-03-24 09:00")
     robot.work()
-    for day in range(24, 30):  # Easter
+    for day in range(24, 30):  # The 25th to the 29th are the Easter holidays.
         world.tick(f"2027-03-{day} 10:01")
     assert alerts() == []
     for at in ("09:00", "10:00", "10:01"):

@@ -1,3 +1,5 @@
+"""Explain says why a trigger did or did not run, and the forecast says when it will."""
+
 from urllib.parse import quote
 
 import pytest
@@ -11,21 +13,24 @@ from triggers.schedule.models import ScheduleTrigger
 
 
 @pytest.fixture
-def why(api):
-    return lambda at="": api.get(f"/triggers/t/explain?at={quote(at)}")["reason"]
+def explain(api):
+    def reason_at(at=""):
+        return api.get(f"/triggers/t/explain?at={quote(at)}")["reason"]
+
+    return reason_at
 
 
-def test_it_says_why_it_is_not_running_now(world, given, why, api):
+def test_explain_says_why_the_trigger_is_not_running_now(world, given, explain, api):
     robot = given("only_between: 09:00-17:00, schedule: {cron: 0 9 * * *}")
-    assert why().startswith("The scheduler is not running.")
+    assert explain().startswith("The scheduler is not running.")
     world.tick()
-    assert why() == "It is outside its hours, 09:00-17:00 (UTC). Its next firing is at 2027-01-04 09:00:00."
+    assert explain() == "It is outside its hours, 09:00-17:00 (UTC). Its next firing is at 2027-01-04 09:00:00."
     robot.is_silent = True
     world.tick(hours=1)
-    assert f"Job {jobs()[0].pk} is pending. No robot is free: r is offline." in why()
+    assert f"Job {jobs()[0].pk} is pending. No robot is free: r is offline." in explain()
 
 
-def test_it_says_why_it_did_not_run_then(world, given, why, api):
+def test_explain_says_what_happened_at_a_given_time(world, given, explain, api):
     world.jump("2027-03-23 08:00")
     robot = given("calendar: Denmark, schedule: {cron: '0 9,15 * * *', missed: skip}")
     world.tick("2027-03-23 09:00")
@@ -33,28 +38,29 @@ def test_it_says_why_it_did_not_run_then(world, given, why, api):
     api.post("/triggers/t/disable", {"reason": "SAP upgrade", "until": "2027-03-24 12:00"})
     for at in ("03-24 12:00", "03-25 09:00", "03-25 15:00", "04-09 12:00"):
         world.tick(f"2027-{at}")
-    assert "is failed. It started at 2027-03-23 09:00:00 on r. The script ended with exit code 3." in why(
-        "23.03.2027 09:00"
+    about_the_failed_job = explain("23.03.2027 09:00")
+    assert (
+        "is failed. It started at 2027-03-23 09:00:00 on r. The script ended with exit code 3." in about_the_failed_job
     )
-    assert why("2027-03-23 15:00").startswith(
+    assert explain("2027-03-23 15:00").startswith(
         "The trigger was paused by admin at 2027-03-23 09:00:00, until 2027-03-24 12:00:00: SAP upgrade"
     )
-    assert "2027-03-25 is a day off in calendar Denmark: Maundy Thursday." in why("2027-03-25 15:00")
-    assert "firings were missed" in why("2027-04-06 15:00")
-    assert why("2027-04-06 10:00").startswith("Its schedule has no firing at 2027-04-06 10:00:00.")
-    assert why("2027-03-01 09:00") == "The trigger starts at 2027-03-23 08:00:00."
-    assert why("2027-04-12 09:00") == "It is due at 2027-04-12 09:00:00."
+    assert "2027-03-25 is a day off in calendar Denmark: Maundy Thursday." in explain("2027-03-25 15:00")
+    assert "firings were missed" in explain("2027-04-06 15:00")
+    assert explain("2027-04-06 10:00").startswith("Its schedule has no firing at 2027-04-06 10:00:00.")
+    assert explain("2027-03-01 09:00") == "The trigger starts at 2027-03-23 08:00:00."
+    assert explain("2027-04-12 09:00") == "It is due at 2027-04-12 09:00:00."
 
 
-def test_a_queue_trigger_says_how_far_it_is_from_its_threshold(world, given, why):
+def test_a_queue_trigger_says_how_far_it_is_from_its_threshold(world, given, explain):
     apply("queues: [{name: q}]")
     given("queue: {queue: q, min_items: 5}")
     world.tick()
-    assert why() == "q has 0 available items, and it starts at 5."
+    assert explain() == "q has 0 available items, and it starts at 5."
 
 
 @pytest.mark.parametrize(("skip", "expected"), [("false", ["started"] * 2), ("true", ["skipped"])])
-def test_enabling_runs_what_came_meanwhile_unless_it_is_skipped(world, given, api, tmp_path, skip, expected):
+def test_enabling_a_trigger_runs_its_backlog_unless_that_is_skipped(world, given, api, tmp_path, skip, expected):
     given(f"max_concurrent: 0, file: {{path: {tmp_path}, stable_for: 0s}}")
     api.post("/triggers/t/disable")
     intake.record(trigger(), "stored", {"name": "stored"})
@@ -83,24 +89,24 @@ def test_the_forecast_marks_where_jobs_will_queue_hit_a_deadline_or_meet_mainten
     robot.take()
     world.tick(minutes=30)
     robot.finish(job)
-    found = forecast(ScheduleTrigger.objects.all(), Fleet(timezone.now()), utc("2027-01-05 00:00"))
-    assert [(run.trigger.name, f"{run.start:%H:%M}-{run.end:%H:%M}", run.warning) for run in found.runs] == [
+    result = forecast(ScheduleTrigger.objects.all(), Fleet(timezone.now()), utc("2027-01-05 00:00"))
+    assert [(run.trigger.name, f"{run.start:%H:%M}-{run.end:%H:%M}", run.warning) for run in result.runs] == [
         ("first", "09:00-09:30", ""),
         ("second", "09:30-10:00", "It will queue behind other jobs."),
         ("short", "14:00-14:10", "It will hit its deadline."),
         ("evening", "19:00-19:30", "It will meet the maintenance backup."),
     ]
-    assert [each.name for each in found.left_out] == ["frequent"]
+    assert [left_out.name for left_out in result.left_out] == ["frequent"]
 
 
-def test_the_forecast_counts_on_an_offline_robot_only_where_no_other_can_run_it(world, given):
+def test_the_forecast_uses_an_offline_robot_only_if_no_other_can_run_the_job(world, given):
     apply("robots: [{name: away}]")
     given("schedule: {cron: 0 9 * * *}", name="first")
     given("schedule: {cron: 0 9 * * *}", name="second")
     given("robots: [away], schedule: {cron: 0 10 * * *}", name="tied")
     fleet = Fleet(timezone.now())
-    found = forecast(ScheduleTrigger.objects.order_by("name"), fleet, utc("2027-01-05 00:00"))
-    assert [(fleet.loads[run.robot_id].robot.name, f"{run.start:%H:%M}", run.warning) for run in found.runs] == [
+    result = forecast(ScheduleTrigger.objects.order_by("name"), fleet, utc("2027-01-05 00:00"))
+    assert [(fleet.loads[run.robot_id].robot.name, f"{run.start:%H:%M}", run.warning) for run in result.runs] == [
         ("r", "09:00", ""),
         ("r", "09:01", ""),
         ("away", "10:00", "Every robot that can run it is offline now."),

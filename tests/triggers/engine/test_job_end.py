@@ -1,3 +1,5 @@
+"""The ways in which a job can end: by its result, by a stop request, or because its robot is lost."""
+
 from datetime import timedelta
 
 import pytest
@@ -11,6 +13,7 @@ from triggers import tasks
 
 @pytest.fixture
 def job(world, robot, run):
+    """The id of a running job."""
     world.tick()
     job = run()
     robot.take()
@@ -21,7 +24,7 @@ def statuses():
     return [job.status for job in jobs()]
 
 
-def lose(world, robot):
+def silence_until_lost(world, robot):
     robot.is_silent = True
     world.tick(seconds=61)
 
@@ -37,7 +40,7 @@ def lose(world, robot):
         ({"was_lost": True}, "lost"),
     ],
 )
-def test_the_result_decides_the_status_and_the_token_dies(robot, job, result, status):
+def test_the_result_decides_the_status_and_the_jobs_token_stops_working(robot, job, result, status):
     script = robot.as_job(job)
     assert script.get(f"/jobs/{job}")["status"] == "running"
     robot.finish(job, **result)
@@ -52,11 +55,13 @@ def test_a_result_is_final(robot, job):
 
 
 def test_stopping_a_pending_job_cancels_it(job, run, api):
-    assert api.post(f"/jobs/{run()}/stop").items() >= {("status", "cancelled"), ("reason", "Cancelled by admin.")}
+    pending = run()
+    stopped = api.post(f"/jobs/{pending}/stop")
+    assert (stopped["status"], stopped["reason"]) == ("cancelled", "Cancelled by admin.")
 
 
-def test_a_silent_robots_job_is_lost_and_a_late_result_replaces_that(world, robot, job):
-    lose(world, robot)
+def test_a_silent_robots_job_is_lost_until_its_result_arrives(world, robot, job):
+    silence_until_lost(world, robot)
     assert statuses() == ["lost"]
     assert {alert.title for alert in Alert.objects.all()} == {"A job of p is lost", "Robot r is offline"}
     robot.finish(job, exit_code=0, ended_ago=30)
@@ -70,13 +75,16 @@ def test_a_silent_robots_job_is_lost_and_a_late_result_replaces_that(world, robo
 def test_silence_counts_only_while_the_server_is_up(world, job):
     world.jump("2027-01-04 12:00")
     tasks.reap_jobs()
+    assert statuses() == ["running"]
+
+    # The web service has only just come back, so the robot has had no chance to report.
     ServiceHeartbeat.beat(ServiceHeartbeat.WEB)
     tasks.reap_jobs()
     assert statuses() == ["running"]
 
 
 def test_a_robot_that_comes_back_with_its_job_gets_no_second_one(world, robot, job, run):
-    lose(world, robot)
+    silence_until_lost(world, robot)
     run()
     robot.heartbeat()
     assert not robot.take()
@@ -84,44 +92,47 @@ def test_a_robot_that_comes_back_with_its_job_gets_no_second_one(world, robot, j
 
 
 def test_only_a_process_that_is_safe_to_repeat_runs_again_when_lost(world, robot, run):
+    run()
+    assert len(robot.work(was_lost=True)) == 1
+
     apply("processes: [{name: p, safe_to_repeat: true}]")
     run()
     assert len(robot.work(was_lost=True)) == 4
 
 
-def test_a_repeat_is_withdrawn_if_the_lost_job_turns_up(world, robot, run):
+def test_a_repeat_is_cancelled_if_the_lost_jobs_result_arrives(world, robot, run):
     apply("processes: [{name: p, safe_to_repeat: true}]")
     world.tick()
     job = run()
     robot.take()
-    lose(world, robot)
+    silence_until_lost(world, robot)
     assert statuses() == ["lost", "pending"]
     robot.finish(job)
     assert statuses() == ["succeeded", "cancelled"]
 
 
-def test_a_claim_whose_answer_was_lost_can_be_repeated_even_after_the_job_was_given_up(world, robot, job):
+def test_a_claim_whose_answer_was_lost_can_be_sent_again_after_the_job_is_lost(world, robot, job):
     robot.orders.clear()
-    lose(world, robot)
+    silence_until_lost(world, robot)
     assert robot.claim(job)
     assert statuses() == ["running"]
 
 
-def test_a_job_that_turns_up_after_its_repeat_has_started_is_not_retried_as_well(world, robot, run):
+def test_a_lost_job_that_fails_after_its_repeat_has_started_gets_no_second_repeat(world, robot, run):
     apply("processes: [{name: p, safe_to_repeat: true, retries: 1}]")
     world.tick()
     job = run()
     robot.take()
     apply("robots: [{name: s}]")
     other = world.robot("s")
-    lose(world, robot)
+    silence_until_lost(world, robot)
     other.take()
     robot.heartbeat()
     robot.finish(job, exit_code=1)
     assert statuses() == ["failed", "running"]
 
 
-def test_a_job_that_was_asked_to_stop_is_not_retried(robot, run, api):
+def test_a_job_that_was_asked_to_stop_is_not_repeated(robot, run, api):
     apply("processes: [{name: p, retries: 3}]")
     job = run()
     robot.take()
@@ -130,7 +141,7 @@ def test_a_job_that_was_asked_to_stop_is_not_retried(robot, run, api):
     assert statuses() == ["failed"]
 
 
-def test_a_restart_from_the_same_folder_takes_over_but_a_second_worker_is_refused(robot, job):
+def test_a_restarted_robot_takes_over_but_a_second_one_with_its_token_is_refused(robot, job):
     assert FakeRobot("r", robot.token).hello().status_code == 409
     robot.orders.clear()
     assert robot.hello().status_code == 200
@@ -143,7 +154,7 @@ def test_a_revoked_token_stops_working_at_once(robot, api):
     assert api.get("/robots/r")["status"] == "offline"
 
 
-def test_a_job_that_shows_no_sign_of_life_raises_one_alert(world, robot, run):
+def test_a_silent_job_raises_one_alert_which_ends_when_it_logs_again(world, robot, run):
     apply("processes: [{name: p, silent_after: 10m}]")
     job = run()
     robot.take()

@@ -1,4 +1,4 @@
-"""Two people at one trigger. Neither may leave it enabled with nothing planned."""
+"""When two people change a trigger at the same time, it must not end up enabled with no next run."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,7 +11,7 @@ from tests.support.world import apply, trigger
 from triggers.engine import actions, pauses
 
 
-def somebody_waits():
+def is_a_lock_awaited():
     with connection.cursor() as cursor:
         cursor.execute("SELECT 1 FROM pg_locks WHERE NOT granted")
         return cursor.fetchone()
@@ -34,14 +34,14 @@ def test_a_trigger_that_is_enabled_while_its_calendar_is_saved_keeps_its_next_ru
     with ThreadPoolExecutor(1) as pool, transaction.atomic():
         pauses.enable(trigger(), Caller.command_line())
         saved = pool.submit(save_calendar)
-        wait_for(somebody_waits)
+        wait_for(is_a_lock_awaited)
     saved.result()
     assert trigger().timer.next_due
 
 
-def test_a_reset_goes_by_the_trigger_as_it_is_and_not_as_it_was_listed(given, api):
+def test_a_reset_reads_the_trigger_again_and_does_not_use_an_outdated_copy(given, api):
     given("enabled: false, schedule: {cron: 0 9 * * *}")
-    listed = trigger()
+    outdated = trigger()
     api.post("/triggers/t/enable")
-    actions.reset(listed, Caller.command_line())
+    actions.reset(outdated, Caller.command_line())
     assert trigger().timer.next_due

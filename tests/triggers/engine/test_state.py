@@ -18,7 +18,7 @@ WEBHOOK = "webhook: {secret: hunter2}"
 
 
 def writes_to(part, source):
-    """The lines that assign one of the part's fields, or update its table."""
+    """Yields the number of each line that assigns one of the part's fields or updates its table."""
     related_name = part._meta.get_field("trigger").remote_field.related_name
     for node in ast.walk(ast.parse(source)):
         if not isinstance(node, ast.Attribute):
@@ -32,14 +32,24 @@ def writes_to(part, source):
             yield node.lineno
 
 
+def test_the_parts_are_found():
+    """With no parts, the next test would not run at all."""
+    assert len(PARTS) >= 4
+
+
 @pytest.mark.parametrize("part", PARTS, ids=lambda part: part.__name__)
 def test_only_its_own_module_changes_a_part(part):
     related_name = part._meta.get_field("trigger").remote_field.related_name
-    assert list(writes_to(part, f"trigger.{related_name}.x = 1\n{part.__name__}.objects.all().update(x=1)")) == [1, 2]
-    own = ROOT / f"{part.__module__.replace('.', '/')}.py"
-    others = [path for app in settings.PRODUCT_APPS for path in (ROOT / app).rglob("*.py") if path != own]
-    assert len(others) > 100
-    assert [f"{path}:{line}" for path in others for line in writes_to(part, path.read_text("utf-8"))] == []
+    sample = f"trigger.{related_name}.x = 1\n{part.__name__}.objects.all().update(x=1)"
+    assert list(writes_to(part, sample)) == [1, 2]
+
+    other_modules = set()
+    for app in settings.PRODUCT_APPS:
+        other_modules.update((ROOT / app).rglob("*.py"))
+    other_modules.remove(ROOT / f"{part.__module__.replace('.', '/')}.py")
+    assert len(other_modules) > 100
+    for path in other_modules:
+        assert list(writes_to(part, path.read_text("utf-8"))) == [], path
 
 
 @pytest.mark.parametrize("before", Outcome)
@@ -50,11 +60,22 @@ def test_an_event_moves_only_as_the_table_allows(given, before, after):
     event.move_to(before, "")
     event.save()
     is_allowed = after in TRANSITIONS[before]
-    assert Event.objects.move_to(after, "", due_at=event.at if after in {"waiting", "batching"} else None) == is_allowed
+    due_at = event.at if after in {"waiting", "batching"} else None
+    moved_rows = Event.objects.move_to(after, "", due_at=due_at)
+    assert moved_rows == (1 if is_allowed else 0)
     assert Event.objects.get().outcome == (after if is_allowed else before)
     if not is_allowed:
         with pytest.raises(ValueError, match="cannot become"):
             event.move_to(after, "")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("queued", "waiting"), ("started", "started"), ("started", "queued"), ("batching", "started")],
+)
+def test_the_table_does_not_let_an_event_run_twice_or_before_its_batch(before, after):
+    """The test above reads the table itself, so it would not notice a wrong entry."""
+    assert after not in TRANSITIONS[before]
 
 
 def test_a_batching_event_gets_no_job_until_it_is_released(given, world, api):
@@ -70,14 +91,14 @@ def test_a_batching_event_gets_no_job_until_it_is_released(given, world, api):
 
 def test_the_status_and_the_admission_check_agree_on_the_last_run(given, world):
     robot = given(f"{WEBHOOK}, max_runs: 2")
-    seen = []
+    after_each_run = []
     for key in ("first", "second"):
         intake.record(trigger(), key, {})
         world.tick(seconds=1)
         robot.work()
         [loaded] = status.load_by_kind([trigger()])
-        seen.append((loaded.status, loaded.is_over, trigger().is_over, bool(loaded.why_inactive())))
-    assert seen == [("idle", False, False, False), ("completed", True, True, True)]
+        after_each_run.append((loaded.status, loaded.is_over, trigger().is_over, bool(loaded.why_inactive())))
+    assert after_each_run == [("idle", False, False, False), ("completed", True, True, True)]
 
 
 def test_a_trigger_that_changes_its_kind_keeps_its_totals(given, world):
