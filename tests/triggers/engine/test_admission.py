@@ -63,7 +63,7 @@ def test_a_pending_job_starts_only_within_its_triggers_hours(world, given, api):
     world.tick("2027-01-04 10:00")
     robot.finish(other_job)
     assert not robot.take()
-    assert api.get("/jobs")["items"][0]["reason"] == "It is outside its hours, 09:00-10:00 (UTC)."
+    assert api.get("/jobs")["items"][0]["reason"] == "The time is outside the trigger's hours, 09:00-10:00 (UTC)."
     world.tick("2027-01-05 09:00")
     assert robot.take()
 
@@ -194,7 +194,10 @@ def test_deleting_a_trigger_warns_of_waiting_events_and_keeps_its_history(world,
     given("schedule: {once: 2027-01-04 08:01}, only_between: 12:00-13:00")
     api.post("/triggers/t/test")
     fire(world)
-    assert api.refusal("DELETE", "/triggers/t") == (409, "It has 1 waiting event. Add ?force=true to drop them.")
+    assert api.refusal("DELETE", "/triggers/t") == (
+        409,
+        "This trigger has 1 waiting event. Add ?force=true to drop them.",
+    )
     api.ok("DELETE", "/triggers/t?force=true")
     assert (api.get("/events?trigger=t")["count"], api.get("/jobs?trigger=t")["count"]) == (2, 1)
 

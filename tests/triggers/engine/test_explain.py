@@ -24,7 +24,10 @@ def test_explain_says_why_the_trigger_is_not_running_now(world, given, explain, 
     robot = given("only_between: 09:00-17:00, schedule: {cron: 0 9 * * *}")
     assert explain().startswith("The scheduler is not running.")
     world.tick()
-    assert explain() == "It is outside its hours, 09:00-17:00 (UTC). Its next firing is at 2027-01-04 09:00:00."
+    assert (
+        explain()
+        == "The time is outside the trigger's hours, 09:00-17:00 (UTC). Its next firing is at 2027-01-04 09:00:00."
+    )
     robot.is_silent = True
     world.tick(hours=1)
     assert f"Job {jobs()[0].pk} is pending. No robot is free: r is offline." in explain()
@@ -56,7 +59,7 @@ def test_a_queue_trigger_says_how_far_it_is_from_its_threshold(world, given, exp
     apply("queues: [{name: q}]")
     given("queue: {queue: q, min_items: 5}")
     world.tick()
-    assert explain() == "q has 0 available items, and it starts at 5."
+    assert explain() == "The queue q has 0 available items. A job starts when it has 5."
 
 
 @pytest.mark.parametrize(("skip", "expected"), [("false", ["started"] * 2), ("true", ["skipped"])])
