@@ -1,6 +1,6 @@
 FROM python:3.13-slim-trixie
 
-# git for processes that come from a repository; PostgreSQL's client for backup and restore.
+# Processes that come from a repository need git. Backup and restore need PostgreSQL's client.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends git postgresql-client \
     && rm -rf /var/lib/apt/lists/*

@@ -1,4 +1,4 @@
-# Its settings are in a file .env beside it. See docs/production.md.
+# Put the settings in a file named .env in this directory. See docs/production.md.
 
 x-server: &server
   build: .
@@ -13,7 +13,7 @@ x-server: &server
   depends_on:
     postgres: {condition: service_healthy}
     redis: {condition: service_healthy}
-  # It fails unless the database, the broker, beat and a clock worker all do their work.
+  # The check passes only if the database, the broker, beat and a clock worker are all working.
   healthcheck:
     test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://web:8000/healthz')"]
     interval: 15s
@@ -31,7 +31,7 @@ services:
       test: [CMD, pg_isready, -h, 127.0.0.1, -U, orchestrator]
       interval: 5s
 
-  # It needs no volume, since every message is only a hint.
+  # Redis needs no volume. A message only wakes a worker, and all state is in the database.
   redis:
     image: redis:7
     restart: unless-stopped
@@ -67,7 +67,7 @@ services:
     <<: *server
     command: [orchestrator, serve, poll]
 
-  # It gets its own token and none of the server's passwords.
+  # The robot gets its own token, and none of the server's passwords.
   robot:
     profiles: [robot]
     build: .
