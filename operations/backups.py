@@ -1,26 +1,34 @@
-"""A backup is a zip file of the database, which holds all files too, a manifest and, if asked, the keys."""
+"""Writes and restores backups.
+
+A backup is a zip file with a manifest, a copy of the database and, if asked for, the keys. Stored files are in the
+database, so they need no copy of their own.
+"""
 
 import tempfile
 import zipfile
 import zlib
 from pathlib import Path
+from typing import IO
 
 from cryptography.fernet import InvalidToken
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
-from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 from pydantic import BaseModel
 
 from operations import snapshots
 from orchestrator import environment
+from orchestrator.config.models import DEFAULT_FOLDER_ID
 from orchestrator.db import schema
+from orchestrator.management.progress import Progress
 from orchestrator.services.setup import check_vault_key, has_pending_migrations, prepare_database
 from orchestrator.vault import keys
 from robots.models import Status
 from worker.protocol.version import VERSION
 
-MANIFEST, DATABASE = "manifest.json", "database"
+MANIFEST_FILE = "manifest.json"
+DATABASE_FILE = "database"
+CHUNK_SIZE = 2**20
 
 
 class Manifest(BaseModel):
@@ -28,16 +36,18 @@ class Manifest(BaseModel):
     database: str
     migrations: list[tuple[str, str]] = []
     taken_at: str
-    key_check: str
+    key_check: str  # An encrypted empty text. Only the right vault key can decrypt it.
 
 
-def write(target: Path, *, with_keys: bool) -> None:
+def write(target: Path, progress: Progress, *, with_keys: bool) -> None:
     if target.exists():
-        raise ValidationError("It exists already. Choose a new name.")
+        raise ValidationError("The file exists already. Choose a new name.")
     if not target.parent.is_dir():
-        raise ValidationError("Its folder does not exist.")
-    if not has_pending_migrations():  # The models cannot read an older database.
-        check_vault_key()  # With a wrong key in its manifest, a restore would refuse the right one.
+        raise ValidationError("The directory for the file does not exist.")
+    # If the manifest were written with a wrong key, a restore would refuse the right one.
+    # The check uses the current models, which cannot read the database of an older release.
+    if not has_pending_migrations():
+        check_vault_key()
     manifest = Manifest(
         version=VERSION,
         database=connection.vendor,
@@ -45,53 +55,88 @@ def write(target: Path, *, with_keys: bool) -> None:
         taken_at=timezone.now().isoformat(" ", "seconds"),
         key_check=keys.vault().encrypt(b"").decode(),
     )
-    # Beside the target, so that it gets its name only once it is whole.
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        snapshots.take(database := Path(folder) / DATABASE)
-        (draft := Path(folder) / "draft").touch(0o600)
+    # Write beside the target and then rename, so that a file with the target's name is always complete.
+    with tempfile.TemporaryDirectory(dir=target.parent) as directory:
+        snapshot = Path(directory) / DATABASE_FILE
+        progress.start_step("Copying the database")
+        snapshots.take(snapshot)
+        draft = Path(directory) / "draft"
+        draft.touch(0o600)
         with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            archive.writestr(MANIFEST, manifest.model_dump_json(indent=2))
-            archive.write(database, DATABASE)
+            archive.writestr(MANIFEST_FILE, manifest.model_dump_json(indent=2))
+            progress.start_step("Compressing", snapshot.stat().st_size)
+            with snapshot.open("rb") as reader, archive.open(DATABASE_FILE, "w", force_zip64=True) as writer:
+                _copy(reader, writer, progress)
             if with_keys:
                 archive.writestr(keys.VAULT_FILE, "\n".join(keys.vault_keys()))
                 archive.writestr(keys.SIGNING_FILE, keys.signing_key())
         draft.replace(target)
 
 
-def restore(source: Path) -> int:
-    """Returns the id of the hold that the server starts under."""
-    with tempfile.TemporaryDirectory(dir=keys.private_home()) as folder:
+def restore(backup: Path, progress: Progress) -> int:
+    """Returns the id of the maintenance period that keeps the restored server from starting jobs."""
+    with tempfile.TemporaryDirectory(dir=keys.private_home()) as directory:
         if connection.introspection.table_names():
             raise ValidationError("This server's database is not empty. Restore into a new home or a new database.")
-        try:
-            with zipfile.ZipFile(source) as archive:
-                manifest = Manifest.model_validate_json(archive.read(MANIFEST))
-                database = Path(archive.extract(DATABASE, folder))
-                names = {keys.VAULT_FILE, keys.SIGNING_FILE} & set(archive.namelist())
-                key_files = {name: archive.read(name).decode() for name in names}
-        except (zipfile.BadZipFile, zlib.error, KeyError, ValueError):
-            raise ValidationError("It is not a whole backup, as `orchestrator backup` writes it.") from None
+        snapshot = Path(directory) / DATABASE_FILE
+        manifest, key_files = _unpack(backup, snapshot, progress)
         if manifest.database != connection.vendor:
-            raise ValidationError(f"It is a backup of {manifest.database}, and this server uses {connection.vendor}.")
+            raise ValidationError(
+                f"The file is a backup of {manifest.database}, but this server uses {connection.vendor}."
+            )
         schema.refuse_newer(manifest.migrations)
         _install_keys(key_files, manifest.key_check)
-        snapshots.load(database)
-        hold = _hold(f"Restored from the backup of {manifest.taken_at}. Check what was done since, then end this")
+        progress.start_step("Loading the database")
+        snapshots.load(snapshot)
+        if not _was_first_start_finished():
+            # Such a database has no jobs or triggers, and lacks what a maintenance period needs.
+            prepare_database()
+        period_id = _start_maintenance(
+            f"Restored from the backup of {manifest.taken_at}. Check what was done since, then end this"
+        )
+    progress.start_step("Updating the tables")
     prepare_database()
-    return hold
+    return period_id
+
+
+def _unpack(backup: Path, snapshot: Path, progress: Progress) -> tuple[Manifest, dict[str, str]]:
+    """Writes the database to `snapshot`. Returns the manifest, and the content of each key file by its name."""
+    try:
+        with zipfile.ZipFile(backup) as archive:
+            manifest = Manifest.model_validate_json(archive.read(MANIFEST_FILE))
+            progress.start_step("Unpacking", archive.getinfo(DATABASE_FILE).file_size)
+            with archive.open(DATABASE_FILE) as reader, snapshot.open("wb") as writer:
+                _copy(reader, writer, progress)
+            key_names = {keys.VAULT_FILE, keys.SIGNING_FILE} & set(archive.namelist())
+            return manifest, {name: archive.read(name).decode() for name in key_names}
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError):
+        raise ValidationError("The file is damaged, or was not written by `orchestrator backup`.") from None
+
+
+def _copy(reader: IO[bytes], writer: IO[bytes], progress: Progress) -> None:
+    while chunk := reader.read(CHUNK_SIZE):
+        writer.write(chunk)
+        progress.advance(len(chunk))
+
+
+def _was_first_start_finished() -> bool:
+    """The release with format 0001 created the Default folder last, and could be killed before that."""
+    folder_model = schema.find_model(schema.applied_models(), "orchestrator.Folder")
+    return folder_model is not None and folder_model._default_manager.filter(pk=DEFAULT_FOLDER_ID).exists()
 
 
 @transaction.atomic
-def _hold(reason: str) -> int:
-    """By the backup's own models, since a migration that is cut short must not leave a server that is free to run."""
-    loader = MigrationLoader(connection)
-    state = loader.project_state([key for key in loader.applied_migrations if key in loader.graph.nodes])
-    # An offer is claimed without a look at the holds.
-    state.apps.get_model("robots", "Job").objects.filter(status=Status.PENDING).update(offered_to=None, offered_at=None)
+def _start_maintenance(name: str) -> int:
+    """Runs before the migrations, with the backup's own models, so that no job can start even if they fail."""
+    models = schema.applied_models()
+    # A robot can claim an offered job during maintenance, so withdraw the offers.
+    pending_jobs = models.get_model("robots.Job").objects.filter(status=Status.PENDING)
+    pending_jobs.update(offered_to=None, offered_at=None)
     # In format 0001 the model is named Hold.
-    name = "maintenanceperiod" if ("robots", "maintenanceperiod") in state.models else "hold"
-    holds = state.apps.get_model("robots", name).objects
-    return int(holds.create(name=reason, is_whole_server=True, is_trusted=True).pk)
+    period_model = schema.find_model(models, "robots.MaintenancePeriod", "robots.Hold")
+    assert period_model
+    period = period_model._default_manager.create(name=name, is_whole_server=True, is_trusted=True)
+    return int(period.pk)
 
 
 def _install_keys(key_files: dict[str, str], key_check: str) -> None:
@@ -99,12 +144,19 @@ def _install_keys(key_files: dict[str, str], key_check: str) -> None:
     for name, content in key_files.items():
         if not (home / name).exists():
             keys.write_key_file(name, content)
-    try:
-        if not environment.variable("VAULT_KEYS") and not (home / keys.VAULT_FILE).exists():
-            raise InvalidToken
-        keys.vault().decrypt(key_check)
-    except InvalidToken:
+    if not _can_decrypt(key_check):
         raise ValidationError(
-            f"This server lacks the key to its secrets. Put the old server's {keys.VAULT_FILE} in {home}, "
+            f"This server lacks the key to the backup's secrets. Put the old server's {keys.VAULT_FILE} in {home}, "
             "or its keys in ORCHESTRATOR_VAULT_KEYS."
-        ) from None
+        )
+
+
+def _can_decrypt(token: str) -> bool:
+    # Look for a key first, because `keys.vault()` would create a new one.
+    if not environment.variable("VAULT_KEYS") and not (keys.private_home() / keys.VAULT_FILE).exists():
+        return False
+    try:
+        keys.vault().decrypt(token)
+    except InvalidToken:
+        return False
+    return True

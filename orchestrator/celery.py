@@ -1,4 +1,4 @@
-"""The server's Celery app. Every message is a hint: the database says what is to be done."""
+"""The server's Celery app. A message only wakes a worker: the database says what is to be done."""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -8,17 +8,18 @@ from celery import Celery, signals
 from django.conf import settings
 from django.db import OperationalError as DatabaseUnavailable
 from django.db import close_old_connections
+from kombu import Queue
 from kombu.exceptions import OperationalError
 
 from worker.protocol.broker import celery_settings
 
 logger = logging.getLogger(__name__)
 
-# Apart, so that a mail server that hangs cannot make a schedule late.
+# Polls have their own queue, so that a mail server that hangs cannot make a schedule late.
 CLOCK_QUEUE = "server.clock"
 POLL_QUEUE = "server.poll"
 
-# Without Celery's Django fix-up, which reconnects to the database for every task.
+# Celery's Django fix-up is left out, because it reconnects to the database for every task.
 app = Celery("orchestrator", fixups=[])
 app.set_default()
 app.conf.update(
@@ -36,20 +37,20 @@ app.conf.update(
 
 
 @signals.task_prerun.connect
-def _drop_broken_connections(**_: Any) -> None:
+def _drop_broken_connections(**_: object) -> None:
     close_old_connections()
 
 
-def wake(task: str, *args: Any, **options: Any) -> None:
-    """Sends once, and never fails the caller: a tick sends again what the broker did not take."""
+def wake(task: str, *args: object, **options: Any) -> None:
+    """Sends a task once, and does not raise if the broker is down. A later tick finds the work in the database."""
     try:
         app.send_task(task, args, retry=False, ignore_result=True, **options)
     except (OperationalError, OSError) as error:
-        logger.warning("The broker did not take %s: %s", task, error)
+        logger.warning("The broker did not accept the task %s: %s", task, error)
 
 
 def run_each(steps: Iterable[Callable[[], object]]) -> None:
-    """One that raises holds up no other."""
+    """Runs all the steps, even if one of them raises. Only a database outage ends the run early."""
     for step in steps:
         try:
             step()
@@ -60,11 +61,13 @@ def run_each(steps: Iterable[Callable[[], object]]) -> None:
 
 
 def broker_problem() -> str:
+    """Says why the broker cannot be used. Returns an empty string if it can."""
     with app.connection_for_write() as connection:
-        errors: Any = (OperationalError, OSError, *connection.connection_errors, *connection.channel_errors)
+        transport_errors: Any = (*connection.connection_errors, *connection.channel_errors)  # The stubs are wrong.
         try:
             connection.ensure_connection(max_retries=0)
-            connection.default_channel._size(CLOCK_QUEUE)  # type: ignore[attr-defined]
-        except errors as error:
+            # This reads the queue's length, which shows that the login may use the queue. It stores nothing.
+            Queue(CLOCK_QUEUE).queue_declare(channel=connection.default_channel)
+        except (OperationalError, OSError, *transport_errors) as error:
             return str(error)
     return ""

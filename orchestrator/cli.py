@@ -1,9 +1,10 @@
-"""The `orchestrator` command: Django's management utility, with the product's commands in front."""
+"""The `orchestrator` command: Django's management utility, with a help text that lists the product's commands."""
 
 import io
 import os
 import sys
 
+from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import ManagementUtility, get_commands, load_command_class
 
@@ -12,31 +13,35 @@ from worker.protocol.version import VERSION
 
 class Utility(ManagementUtility):
     def main_help_text(self, commands_only: bool = False) -> str:
-        from django.conf import settings
-
-        ours = {name: app for name, app in sorted(get_commands().items()) if app in settings.PRODUCT_APPS}
+        commands = _product_commands()
         if commands_only:
-            return "\n".join(ours)
-        lines = [f"  {name:<25}{load_command_class(app, name).help}" for name, app in ours.items()]
-        return "\n".join(
-            [
-                "usage: orchestrator COMMAND [--help]\n",
-                *lines,
-                "\nDjango's own commands work too, such as changepassword and shell.",
-                "\nexample:\n  orchestrator up --demo",
-            ]
-        )
+            return "\n".join(commands)
+        lines = ["usage: orchestrator COMMAND [--help]\n"]
+        for name, app in commands.items():
+            lines.append(f"  {name:<25}{load_command_class(app, name).help}")
+        lines.append("\nDjango's own commands work too, such as changepassword and shell.")
+        lines.append("\nexample:\n  orchestrator up --demo")
+        return "\n".join(lines)
+
+
+def _product_commands() -> dict[str, str]:
+    """The app of each command, by the command's name."""
+    commands = dict(sorted(get_commands().items()))
+    del commands["migrate"]  # We only add checks to Django's command, and users need not run it.
+    return {name: app for name, app in commands.items() if app in settings.PRODUCT_APPS}
 
 
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "orchestrator.settings"
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show must not end a command.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A character that the terminal cannot show must not crash a command.
         sys.stdout.reconfigure(errors="backslashreplace")
     if sys.argv[1:] == ["--version"]:
         sys.stdout.write(f"{VERSION}\n")
         return
     try:
-        import orchestrator.settings  # noqa: F401  Django would hide a bad setting behind "unknown command".
+        # Load the settings first, because Django would report a bad setting as "unknown command".
+        import orchestrator.settings  # noqa: F401
 
         Utility(["orchestrator", *sys.argv[1:]]).execute()
     except ImproperlyConfigured as error:

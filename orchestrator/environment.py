@@ -1,10 +1,10 @@
-"""Reads the ORCHESTRATOR_* variables. A bad one is refused by name, without showing a password."""
+"""Reads the ORCHESTRATOR_* variables. The error for a bad one names it, and never shows a password."""
 
 import os
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 import environ
@@ -29,10 +29,11 @@ def parsed(name: str, parse: Callable[[str], T], default: str) -> T:
 
 
 def period(name: str, default: str) -> timedelta | None:
-    """None is for ever."""
+    """Reads a retention period. None means forever."""
     if variable(name, default) == "forever":
         return None
-    if (value := parsed(name, parse_duration, default)) < timedelta(days=1):
+    value = parsed(name, parse_duration, default)
+    if value < timedelta(days=1):
         raise ImproperlyConfigured(f"ORCHESTRATOR_{name} must be at least 1d, or forever.")
     return value
 
@@ -41,7 +42,7 @@ def url(name: str, *schemes: str) -> str:
     value = variable(name)
     try:
         parts = urlsplit(value)
-        parts.port  # noqa: B018  Reading it checks it.
+        parts.port  # noqa: B018  This raises if the port is not valid.
     except ValueError:
         raise ImproperlyConfigured(
             f"ORCHESTRATOR_{name} is not a URL. In a password, write / # ? as %2F %23 %3F."
@@ -57,18 +58,20 @@ def home() -> Path:
     return Path(variable("HOME", default)).expanduser().resolve()
 
 
-def database() -> dict[str, Any]:
-    given = url("DATABASE_URL", "postgresql", "postgres", "sqlite")
-    config: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": home() / "orchestrator.db"}
-    if given:
-        config = environ.Env.db_url_config(given)
+def database() -> dict[str, object]:
+    """The default entry of Django's DATABASES."""
+    database_url = url("DATABASE_URL", "postgresql", "postgres", "sqlite")
+    if database_url:
+        config = environ.Env.db_url_config(database_url)
+    else:
+        config = {"ENGINE": "django.db.backends.sqlite3", "NAME": home() / "orchestrator.db"}
     if "sqlite" in config["ENGINE"]:
-        # IMMEDIATE, because a transaction that starts by reading fails at once if another one writes.
+        # Without IMMEDIATE, a transaction that starts by reading fails at once if another one writes.
         options = {"transaction_mode": "IMMEDIATE", "timeout": 60}
     else:
         options = {"connect_timeout": 10, "keepalives_idle": 30}
     options |= config.get("OPTIONS", {})
-    return config | {"OPTIONS": options, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
+    return {**config, "OPTIONS": options, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
 
 
 def broker_url() -> str:

@@ -1,144 +1,189 @@
-"""Items from plain data, and into a queue: all or nothing."""
+"""Builds queue items from plain data, and adds them to a queue, all or nothing."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
 
 from django.core.exceptions import ValidationError
+from django.db import models
 from django.utils import timezone
 
 from orchestrator.config import values
 from orchestrator.db.locks import exclusive
+from orchestrator.management.progress import NO_PROGRESS, Progress
 from orchestrator.text.words import error_messages, pluralize, suggestion
 from orchestrator.times import notation
 from queues.models import Item, Queue, TagSet, validator_for
 from queues.signals import items_added
 
+T = TypeVar("T")
+
+# What can be set on a new item, besides its data.
 FIELDS = ("reference", "tags", "priority", "not_before", "deadline")
+DATETIME_FIELDS = ("not_before", "deadline")
 MAX_ITEMS = 200_000
 MAX_DATA_BYTES = 2 * 2**20
-MAX_PROBLEMS = 20
+MAX_TAG_KEY_LENGTH = 600  # The key has the tags and two separators for each.
+MAX_ERRORS = 20
+MAX_LISTED_DUPLICATES = 10
 BATCH_SIZE = 500
 
 
 @dataclass
 class Added:
     items: list[Item] = field(default_factory=list)
-    duplicates: list[str] = field(default_factory=list)
+    duplicates: list[str] = field(default_factory=list)  # The references of the items that were left out.
 
     def __str__(self) -> str:
-        shown = ", ".join(self.duplicates[:10]) + (", ..." if len(self.duplicates) > 10 else "")
-        repeated = f" {pluralize(len(self.duplicates), 'duplicate')} left out: {shown}" if self.duplicates else ""
-        return f"{pluralize(len(self.items), 'item')} added.{repeated}"
+        summary = f"{pluralize(len(self.items), 'item')} added."
+        if not self.duplicates:
+            return summary
+        listed = ", ".join(self.duplicates[:MAX_LISTED_DUPLICATES])
+        if len(self.duplicates) > MAX_LISTED_DUPLICATES:
+            listed += ", ..."
+        return f"{summary} {pluralize(len(self.duplicates), 'duplicate')} left out: {listed}"
 
 
 class ItemReader:
+    """Validates entries and turns them into items. It saves nothing."""
+
     def __init__(self, queue: Queue) -> None:
         self.queue = queue
         self._validator = validator_for(queue.schema) if queue.schema else None
 
-    def read(self, entry: Any, item: Item | None = None) -> Item:
-        """Unsaved. Times without an offset are in the current zone."""
+    def read(self, entry: object, item: Item | None = None) -> Item:
+        """Fills in `item`, or a new one. A time without an offset is read in the current time zone."""
         if not isinstance(entry, dict):
-            raise ValidationError('An item is an object, such as {"reference": "A-1", "data": {}}.')
+            raise ValidationError('An item must be an object, such as {"reference": "A-1", "data": {}}.')
         item = item or Item(queue=self.queue)
         for name, raw in entry.items():
             try:
-                setattr(item, name, self._data(raw) if name == "data" else _value(name, raw))
+                if name == "data":
+                    _check_size(raw)
+                    item.data = raw
+                else:
+                    setattr(item, name, _read_field(name, raw))
             except ValidationError as error:
                 raise ValidationError({name: error}) from None
         self.check_schema(item.data)
-        if len(TagSet.key_of(item.tags)) > 600:
-            raise ValidationError({"tags": "They are longer than 500 characters together."})
+        if len(TagSet.key_of(item.tags)) > MAX_TAG_KEY_LENGTH:
+            raise ValidationError({"tags": "Together, the tags are longer than 500 characters."})
         return item
 
-    def _data(self, raw: Any) -> Any:
-        if len(json.dumps(raw, ensure_ascii=False)) > MAX_DATA_BYTES:
-            raise ValidationError(f"It is larger than {MAX_DATA_BYTES // 2**20} MB.")
-        return raw
-
-    def check_schema(self, data: Any) -> None:
+    def check_schema(self, data: object) -> None:
         if self._validator is None:
             return
         try:
-            error = next(self._validator.iter_errors(data), None)
-        except Exception as fault:  # A schema can pass its check and still be broken, as by a $ref to nowhere.
-            raise ValidationError({"data": f"The queue's schema cannot be applied: {type(fault).__name__}."}) from None
-        if error:
-            raise ValidationError({".".join(map(str, ["data", *error.absolute_path])): f"{error.message[:300]}."})
+            violation = next(self._validator.iter_errors(data), None)
+        except Exception as error:  # A schema that was accepted can still be broken, as by a $ref to nothing.
+            raise ValidationError({"data": f"The queue's schema cannot be applied: {type(error).__name__}."}) from None
+        if violation:
+            path = ".".join(map(str, ["data", *violation.absolute_path]))
+            raise ValidationError({path: f"{violation.message[:300]}."})
 
-    def read_all(self, entries: Sequence[tuple[str, Any]]) -> list[Item]:
-        """Each entry comes with its place, such as "row 7"."""
+    def read_all(
+        self,
+        entries: Sequence[tuple[str, T]],
+        convert: Callable[[T], object] | None = None,
+        progress: Progress = NO_PROGRESS,
+    ) -> list[Item]:
+        """Each entry comes with a label for error messages, such as "row 7".
+
+        If `convert` is given, each entry goes through it first. Its errors get the label too.
+        """
         if len(entries) > MAX_ITEMS:
             raise ValidationError(f"At most {MAX_ITEMS:,} items can be added at once.")
-        items, problems = [], []
-        for place, entry in entries:
+        items = []
+        errors = []
+        for label, entry in progress.track("Checking the items", entries):
             try:
-                items.append(self.read(entry() if callable(entry) else entry))
+                items.append(self.read(convert(entry) if convert else entry))
             except ValidationError as error:
-                problems += [f"{place}: {sentence}" for sentence in error_messages(error)]
-            if len(problems) >= MAX_PROBLEMS:
+                errors += [f"{label}: {message}" for message in error_messages(error)]
+            if len(errors) >= MAX_ERRORS:
                 break
-        if problems:
-            raise ValidationError(problems)
+        if errors:
+            raise ValidationError(errors)
         return items
 
 
-def _value(name: str, raw: Any) -> Any:
+def _check_size(data: object) -> None:
+    if len(json.dumps(data, ensure_ascii=False)) > MAX_DATA_BYTES:
+        raise ValidationError(f"The data is larger than {MAX_DATA_BYTES // 2**20} MB.")
+
+
+def _read_field(name: str, raw: object) -> object:
     if name not in FIELDS:
-        raise ValidationError(f"There is no such field.{suggestion(name, [*FIELDS, 'data']) or ' Put it in data.'}")
-    model_field: Any = Item._meta.get_field(name)
+        hint = suggestion(name, [*FIELDS, "data"]) or " Put it in data."
+        raise ValidationError(f"There is no such field.{hint}")
+    model_field = Item._meta.get_field(name)
+    assert isinstance(model_field, models.Field)
     value = values.read(model_field, raw)
     if name == "reference":
         model_field.run_validators(value)
-    return (
-        notation.in_zone(value, timezone.get_current_timezone())
-        if value and name in {"not_before", "deadline"}
-        else value
-    )
+    if name in DATETIME_FIELDS and value:
+        return notation.in_zone(value, timezone.get_current_timezone())
+    return value
 
 
-def add(queue: Queue, items: list[Item], by: str, batch_key: str | None = None) -> Added:
-    """With a `batch_key` that it has seen, it adds nothing and answers as it did then."""
+def add(
+    queue: Queue, items: list[Item], by: str, batch_key: str | None = None, progress: Progress = NO_PROGRESS
+) -> Added:
+    """Saves the items. If `batch_key` has been used before, it saves nothing and returns the same result as then."""
     with exclusive(f"queue:{queue.pk}"):
-        if batch_key and (earlier := list(queue.items.filter(batch_key=batch_key).order_by("pk"))):
-            return Added(
-                earlier, _split(items, {i.reference for i in items} - {i.reference for i in earlier}, queue).duplicates
-            )
-        added = _split(items, _known_references(queue, items), queue)
-        for item in added.items:
-            item.created_by, item.batch_key = item.created_by or by, batch_key
-            item.line_up()
-        Item.objects.bulk_create(added.items, BATCH_SIZE)
+        if batch_key:
+            earlier_items = list(queue.items.filter(batch_key=batch_key).order_by("pk"))
+            if earlier_items:
+                return _earlier_result(queue, items, earlier_items)
+        added = _separate_duplicates(queue, items, _existing_references(queue, items))
+        progress.start_step("Saving the items", len(added.items))
+        for batch in _batches(added.items):
+            for item in batch:
+                item.created_by = item.created_by or by
+                item.batch_key = batch_key
+                item.line_up()
+            Item.objects.bulk_create(batch)
+            progress.advance(len(batch))
         announce(queue, added.items)
     return added
 
 
 def announce(queue: Queue, items: list[Item]) -> None:
-    keys = {item.tag_key for item in items if item.tag_key}
-    TagSet.objects.bulk_create([TagSet(queue=queue, key=key) for key in keys], BATCH_SIZE, ignore_conflicts=True)
+    """Call this after items have become new. It records their tags, and wakes the triggers of the queue."""
+    tag_keys = {item.tag_key for item in items if item.tag_key}
+    tag_sets = [TagSet(queue=queue, key=key) for key in tag_keys]
+    TagSet.objects.bulk_create(tag_sets, BATCH_SIZE, ignore_conflicts=True)
     if any(item.is_available for item in items):
         items_added.send(Item, queue_id=queue.pk)
 
 
-def _known_references(queue: Queue, items: list[Item]) -> set[str]:
-    references = [item.reference for item in items if item.reference and queue.unique_references]
-    portions = (references[start : start + BATCH_SIZE] for start in range(0, len(references), BATCH_SIZE))
-    return {
-        known
-        for part in portions
-        for known in queue.items.filter(reference__in=part).values_list("reference", flat=True)
-    }
+def _earlier_result(queue: Queue, items: list[Item], earlier_items: list[Item]) -> Added:
+    # A reference that was sent but not added must have been in the queue already.
+    existing = {item.reference for item in items} - {item.reference for item in earlier_items}
+    return Added(earlier_items, _separate_duplicates(queue, items, existing).duplicates)
 
 
-def _split(items: list[Item], known: set[str], queue: Queue) -> Added:
+def _existing_references(queue: Queue, items: list[Item]) -> set[str]:
+    existing: set[str] = set()
+    if queue.unique_references:
+        for batch in _batches([item.reference for item in items if item.reference]):
+            existing.update(queue.items.filter(reference__in=batch).values_list("reference", flat=True))
+    return existing
+
+
+def _separate_duplicates(queue: Queue, items: list[Item], seen_references: set[str]) -> Added:
     added = Added()
     for item in items:
         item.is_unique = queue.unique_references and bool(item.reference)
-        if item.is_unique and item.reference in known:
+        if item.is_unique and item.reference in seen_references:
             added.duplicates.append(item.reference)
         else:
             added.items.append(item)
-            known.add(item.reference)
+            seen_references.add(item.reference)
     return added
+
+
+def _batches(elements: list[T]) -> Iterable[list[T]]:
+    for start in range(0, len(elements), BATCH_SIZE):
+        yield elements[start : start + BATCH_SIZE]

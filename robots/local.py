@@ -1,8 +1,9 @@
-"""The robot that `orchestrator up` runs."""
+"""Sets up the robot that `orchestrator up` runs."""
 
 import os
 import re
 import socket
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 
@@ -18,8 +19,8 @@ from robots.models import Robot, RobotToken
 
 DEFAULT_SLOTS = 2
 TOKEN_LABEL = "made by orchestrator up"
-# The server's own environment holds whatever secrets `apply` was to read from it.
-PASSED_ON = re.compile(
+# The robot gets only these variables. The rest of the server's environment may hold secrets for `apply`.
+INHERITED_VARIABLES = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|LC_\w+|TZ|TERM|TMPDIR|TE?MP|DISPLAY|WAYLAND_DISPLAY|XAUTHORITY"
     r"|XDG_\w+|DBUS_SESSION_BUS_ADDRESS|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NO_PROXY|UV_(NATIVE_TLS|CACHE_DIR)"
     r"|SYSTEMROOT|SYSTEMDRIVE|WINDIR|COMSPEC|PATHEXT|USERNAME|USERPROFILE|USERDOMAIN|HOMEDRIVE|HOMEPATH|COMPUTERNAME"
@@ -32,38 +33,55 @@ class LocalRobot:
     def __init__(self, slots: int | None) -> None:
         self.home: Path = settings.HOME / "robot"
         with exclusive("local robot"):
-            self.robot, self._lock = self._find()
+            self.robot, self._lock = self._lock_free_robot()
             self._configure(slots)
             self.robot.tokens.filter(label=TOKEN_LABEL).delete()
             self._token = RobotToken.issue(robot=self.robot, label=TOKEN_LABEL)[1]
         self.ready_file = self.home / self.robot.uid.hex / "ready"
         self.ready_file.unlink(missing_ok=True)
 
-    def _find(self) -> tuple[Robot, BaseFileLock]:
-        """`local`, unless that is another server's."""
-        host = f"local-{socket.gethostname()}"
-        for number in count():
-            name = ["local", host][number] if number < 2 else f"{host}-{number}"
+    def _lock_free_robot(self) -> tuple[Robot, BaseFileLock]:
+        """Takes the robot named `local`, or a robot with another name if that one belongs to another server."""
+        names = _candidate_names()
+        while True:
+            name = next(names)
             robot = Robot.objects.filter(name=name).first() or Robot(name=name, slots=DEFAULT_SLOTS)
-            folder = self.home / robot.uid.hex
-            is_unused = not robot.pk or not (robot.tokens.exists() or robot.shared_with.exists())
-            if robot.folder_id == DEFAULT_FOLDER_ID and (folder.exists() or is_unused):
-                folder.mkdir(parents=True, exist_ok=True)
-                # Inheritable, since the supervisor that replaces this program must go on holding it.
-                lock = FileLock(folder / "up.lock", on_acquired=lambda file: os.set_inheritable(file, True))
-                try:
-                    return robot, lock.acquire(timeout=0).lock
-                except Timeout:
-                    continue
-        raise AssertionError
+            directory = self.home / robot.uid.hex
+            has_run_in_this_home = directory.exists()
+            if robot.folder_id != DEFAULT_FOLDER_ID or not (has_run_in_this_home or _is_unused(robot)):
+                continue
+            directory.mkdir(parents=True, exist_ok=True)
+            # The supervisor that replaces this program must inherit the lock.
+            lock = FileLock(directory / "up.lock", on_acquired=lambda file: os.set_inheritable(file, True))
+            try:
+                lock.acquire(timeout=0)
+            except Timeout:  # Another `up` in this home is running this robot.
+                continue
+            return robot, lock
 
     def _configure(self, slots: int | None) -> None:
         edit = saving.Edit(self.robot, Caller.command_line())
         self.robot.is_local = True
-        self.robot.slots = self.robot.slots if slots is None else slots
-        edit.save(even_if_unchanged=True)  # `is_local` is no editable field, so it does not count as a change.
+        if slots is not None:
+            self.robot.slots = slots
+        edit.save(even_if_unchanged=True)  # `is_local` is not an editable field, so it does not count as a change.
 
-    def service(self, url: str) -> Service:
-        environment = {name: value for name, value in os.environ.items() if PASSED_ON.fullmatch(name)}
-        environment |= {"ORCHESTRATOR_ROBOT_TOKEN": self._token, "ORCHESTRATOR_ROBOT_READY_FILE": str(self.ready_file)}
+    def as_service(self, url: str) -> Service:
+        environment = {name: value for name, value in os.environ.items() if INHERITED_VARIABLES.fullmatch(name)}
+        environment["ORCHESTRATOR_ROBOT_TOKEN"] = self._token
+        environment["ORCHESTRATOR_ROBOT_READY_FILE"] = str(self.ready_file)
         return Service("robot", ["worker.cli", "--url", url, "--home", str(self.home)], environment)
+
+
+def _candidate_names() -> Iterator[str]:
+    yield "local"
+    name_with_host = f"local-{socket.gethostname()}"
+    yield name_with_host
+    for number in count(2):
+        yield f"{name_with_host}-{number}"
+
+
+def _is_unused(robot: Robot) -> bool:
+    if robot.pk is None:
+        return True
+    return not robot.tokens.exists() and not robot.shared_with.exists()

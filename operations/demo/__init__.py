@@ -1,4 +1,4 @@
-"""The examples of `orchestrator up --demo`. Their scripts are copied into the home, to be read and changed."""
+"""Installs the examples of `orchestrator up --demo`. The scripts are copied to the home, where users can edit them."""
 
 import shutil
 from pathlib import Path
@@ -10,25 +10,42 @@ from orchestrator.config import documents
 from orchestrator.editing import registry
 from orchestrator.editing.apply import Applier
 
-SOURCE = Path(__file__).parent
+DEMO_FILES = Path(__file__).parent
 
 
 def install() -> None:
-    """Adds what is missing, and leaves what the user has changed."""
-    folder = settings.HOME / "demo"
-    folder.mkdir(exist_ok=True)
-    for script in (SOURCE / "scripts").glob("*.py"):
-        if not (folder / script.name).exists():
-            shutil.copy(script, folder)
-    document = documents.load((SOURCE / "demo.yaml").read_bytes())
+    """Adds what is missing, and keeps what the user has changed."""
+    directory = settings.HOME / "demo"
+    _copy_scripts(directory)
+    document = documents.load((DEMO_FILES / "demo.yaml").read_bytes())
     for process in document["processes"]:
-        process["script"] = str(folder / process["script"])
-    for watch in (trigger["file"] for trigger in document["triggers"] if "file" in trigger):
-        watch["path"] = str(inbox := folder / watch["path"])
-        if not inbox.exists():
-            inbox.mkdir()
-            (inbox / "first-invoice.txt").write_text("250")
-    for name, entries in document.items():
-        present = set(registry.named(name).rows().values_list("name", flat=True))
-        entries[:] = [entry for entry in entries if entry["name"] not in present]
-    Applier(Caller.command_line()).apply(document)
+        process["script"] = str(directory / process["script"])
+    for trigger in document["triggers"]:
+        if "file" in trigger:
+            inbox = directory / trigger["file"]["path"]
+            _create_inbox(inbox)
+            trigger["file"]["path"] = str(inbox)
+    missing = {}
+    for list_name, entries in document.items():
+        existing_names = set(registry.named(list_name).rows().values_list("name", flat=True))
+        missing[list_name] = [entry for entry in entries if entry["name"] not in existing_names]
+    Applier(Caller.command_line()).apply(missing)
+
+
+def _copy_scripts(directory: Path) -> None:
+    directory.mkdir(exist_ok=True)
+    for script in (DEMO_FILES / "scripts").glob("*.py"):
+        target = directory / script.name
+        if not target.exists():
+            # Copy and then rename. The next start would mistake a half-copied script for the user's own version.
+            draft = target.with_suffix(".new")
+            shutil.copy(script, draft)
+            draft.replace(target)
+
+
+def _create_inbox(inbox: Path) -> None:
+    if not inbox.exists():
+        draft = inbox.with_suffix(".new")
+        draft.mkdir(exist_ok=True)
+        (draft / "first-invoice.txt").write_text("250")
+        draft.rename(inbox)

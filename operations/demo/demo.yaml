@@ -23,7 +23,7 @@ triggers:
     process: demo-dispatcher
     schedule: {interval: 1m, missed: skip}
   - name: demo-inbox
-    description: Each file that is put in its folder becomes an item, which demo-book-invoices then starts a job for.
+    description: Each file in the inbox directory becomes a queue item. Then demo-book-invoices starts a job for it.
     to_queue: demo-invoices
     file: {path: inbox, when: exists, stable_for: 1s, after: delete}
   - name: demo-book-invoices

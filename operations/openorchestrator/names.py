@@ -1,6 +1,11 @@
+"""Turns a name from OpenOrchestrator into a valid name of ours."""
+
 from orchestrator.config.fields import clean_name
+
+MAX_LENGTH = 180  # This leaves room for a suffix such as " (credential)".
 
 
 def our_name(name: str) -> str:
-    """The same at the import and when a robot asks, so that it finds what was imported."""
-    return " ".join(clean_name(name).replace("/", "-").split())[:180].strip(".") or "unnamed"
+    """Both the import and the API for robots use this, so that a robot finds what was imported."""
+    words = clean_name(name).replace("/", "-").split()
+    return " ".join(words)[:MAX_LENGTH].strip(".") or "unnamed"

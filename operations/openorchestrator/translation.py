@@ -1,67 +1,85 @@
-"""From OpenOrchestrator's rows to entries of ours. No database."""
+"""Translates an OpenOrchestrator trigger into entries of our configuration. It does not use the database.
 
-import json
+Earlier imports have stored hashes of these entries. Keep their keys, and the order of the keys, as they are.
+"""
+
 import re
 from datetime import datetime, tzinfo
 
 from django.core.exceptions import ValidationError
 
-from operations.openorchestrator.database import Row
 from operations.openorchestrator.names import our_name
+from operations.openorchestrator.rows import TriggerRow
 from orchestrator.editing.entries import Entry
 from orchestrator.times.notation import in_zone
 from triggers.calendars.opening import seconds_of
 from triggers.schedule import cron
 
-
-def whitelist_of(row: Row) -> list[str]:
-    return [our_name(name) for name in json.loads(row.get("scheduler_whitelist") or "null") or [] if name.strip()]
-
-
-def process_of(row: Row) -> Entry:
-    source = (
-        {"git": {"url": row["process_path"], "ref": row.get("git_branch") or ""}}
-        if row["is_git_repo"]
-        else {"script": row["process_path"]}
-    )
-    return {"style": "openorchestrator", "blocking": bool(row["is_blocking"]), **source}
+# A digit from 0 to 7 that stands for a weekday. The 2 in "1#2" or "*/2" does not.
+WEEKDAY_NUMBER = re.compile(r"(?<![#/\d])[0-7](?!\d)")
 
 
-def source_of(row: Row, zone: tzinfo, now: datetime) -> Entry:
-    if "queue_name" in row:
-        return {"queue": {"queue": our_name(row["queue_name"]), "min_items": max(1, row["min_batch_size"])}}
-    first = in_zone(row["next_run"].replace(microsecond=0), zone)
-    # Its next run may have been put off by hand.
-    start = {"starts_at": first.isoformat() if first > now else None}
-    if "cron_expr" not in row:
-        return {"schedule": {"once": first.isoformat()}, "starts_at": min(first, now).isoformat()}
-    return {"schedule": {"cron": our_cron(row["cron_expr"], row["next_run"])}} | start
+def robot_names(row: TriggerRow) -> list[str]:
+    return [our_name(name) for name in row.whitelist if name.strip()]
 
 
-def our_cron(expression: str, next_run: datetime) -> str:
-    """Six fields have the seconds first in later versions and last in earlier ones. Its next run tells which."""
+def process_entry(row: TriggerRow) -> Entry:
+    entry: Entry = {"style": "openorchestrator", "blocking": row.is_blocking}
+    if row.is_git_repo:
+        entry["git"] = {"url": row.process_path, "ref": row.git_branch}
+    else:
+        entry["script"] = row.process_path
+    return entry
+
+
+def firing_fields(row: TriggerRow, zone: tzinfo, now: datetime) -> Entry:
+    """The fields of the trigger's entry that say when it fires."""
+    if row.queue_name is not None:
+        return {"queue": {"queue": our_name(row.queue_name), "min_items": max(1, row.min_batch_size)}}
+    if row.next_run is None:
+        raise ValidationError("It has neither a queue nor a next run.")
+    next_run = in_zone(row.next_run.replace(microsecond=0), zone)
+    if row.cron is None:
+        return {"schedule": {"once": next_run.isoformat()}, "starts_at": min(next_run, now).isoformat()}
+    # Somebody may have postponed the next run by hand, so the schedule must not fire before it.
+    starts_at = next_run.isoformat() if next_run > now else None
+    return {"schedule": {"cron": translate_cron(row.cron, row.next_run)}, "starts_at": starts_at}
+
+
+def translate_cron(expression: str, next_run: datetime) -> str:
     fields = expression.split()
+    if len(fields) == 5 and "l" in fields[4].lower():
+        return _join_with_weekday_names(fields)
     if len(fields) != 6:
-        return _weekdays_by_name(fields) if len(fields) == 5 and "l" in fields[4].lower() else expression.strip()
-    readings = [_five_or_quartz(fields[0], fields[1:]), _five_or_quartz(fields[5], fields[:5])]
-    return next((reading for reading in readings if fires_at(reading, next_run)), readings[0])
+        return expression.strip()
+    # Later versions of OpenOrchestrator have the seconds first, and earlier ones last. The next run shows which.
+    seconds_first = _join_with_seconds(fields[0], fields[1:])
+    seconds_last = _join_with_seconds(fields[5], fields[:5])
+    if not fires_at(seconds_first, next_run) and fires_at(seconds_last, next_run):
+        return seconds_last
+    return seconds_first
 
 
-def _weekdays_by_name(fields: list[str]) -> str:
-    weekday = re.sub(r"(?i)\bl(\d)", r"\1L", fields[4])
-    return " ".join(
-        [*fields[:4], re.sub(r"(?<![#/\d])[0-7](?!\d)", lambda n: cron.FROM_SUNDAY[int(n[0]) % 7][:3].upper(), weekday)]
-    )
+def _join_with_seconds(seconds: str, five_fields: list[str]) -> str:
+    if seconds == "0":
+        return " ".join(five_fields)
+    # We read six fields as Quartz does, and it numbers the weekdays from 1. Names mean the same in both.
+    return f"{seconds} {_join_with_weekday_names(five_fields)}"
 
 
-def _five_or_quartz(second: str, five: list[str]) -> str:
-    """Quartz counts its weekdays from 1, so they are written by name."""
-    return " ".join(five) if second == "0" else f"{second} {_weekdays_by_name(five)}"
+def _join_with_weekday_names(five_fields: list[str]) -> str:
+    weekdays = re.sub(r"(?i)\bl(\d)", r"\1L", five_fields[4])  # "L5", the last Friday, is "5L" for us.
+    weekdays = WEEKDAY_NUMBER.sub(lambda match: _weekday_name(int(match[0])), weekdays)
+    return " ".join([*five_fields[:4], weekdays])
 
 
-def fires_at(expression: str, wall: datetime) -> bool:
+def _weekday_name(number: int) -> str:
+    return cron.FROM_SUNDAY[number % 7][:3].upper()
+
+
+def fires_at(expression: str, local_time: datetime) -> bool:
     try:
         rule = cron.parse(expression)
     except ValidationError:
         return False
-    return rule.fires_on(wall.date()) and seconds_of(wall.time()) in rule.times
+    return rule.fires_on(local_time.date()) and seconds_of(local_time.time()) in rule.times

@@ -1,8 +1,11 @@
+"""Recognizes the errors of a database that is down, and reports them in one line."""
+
 from logging import Filter, LogRecord
 
 from django.db import InterfaceError, OperationalError
 
-OUTAGE_ERRORS = (OperationalError, InterfaceError)  # The second is for a connection that the first has closed.
+# InterfaceError is raised when a connection is used again after an OperationalError has closed it.
+OUTAGE_ERRORS = (OperationalError, InterfaceError)
 
 
 def outage_message(error: Exception) -> str:
@@ -10,10 +13,13 @@ def outage_message(error: Exception) -> str:
 
 
 class OutageInOneLine(Filter):
-    """While the database is down every tick and request fails, and their tracebacks would bury all else."""
+    """Removes the traceback. While the database is down every tick and request fails, which would flood the log."""
 
     def filter(self, record: LogRecord) -> bool:
-        if record.exc_info and isinstance(error := record.exc_info[1], OUTAGE_ERRORS):
-            record.msg, record.args = outage_message(error), None
-            record.exc_info = record.exc_text = None
+        error = record.exc_info[1] if record.exc_info else None
+        if isinstance(error, OUTAGE_ERRORS):
+            record.msg = outage_message(error)
+            record.args = None
+            record.exc_info = None
+            record.exc_text = None
         return True

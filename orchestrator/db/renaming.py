@@ -1,4 +1,4 @@
-"""For migrations that rename a model, or move it to another app."""
+"""Helps migrations that rename a model, or move it to another app."""
 
 from django.apps.registry import Apps
 from django.db import migrations
@@ -9,7 +9,7 @@ DEPENDENCIES = [("contenttypes", "0002_remove_content_type_name"), ("auth", "001
 
 
 def keep_references(old: str, new: str) -> migrations.RunPython:
-    """Carries a model's audit entries and permissions over to its new label, such as "robots.maintenanceperiod".
+    """Moves a model's audit entries and permissions to its new label, such as "robots.maintenanceperiod".
 
     Both refer to the model's content type. Django renames that only within an app, and never renames permissions.
     """
@@ -21,8 +21,8 @@ def keep_references(old: str, new: str) -> migrations.RunPython:
         content_types.filter(app_label=old_app, model=old_name).update(app_label=new_app, model=new_name)
         content_types.clear_cache()
         permissions = apps.get_model("auth", "Permission").objects
-        of_model = permissions.filter(content_type__app_label=new_app, content_type__model=new_name)
+        model_permissions = permissions.filter(content_type__app_label=new_app, content_type__model=new_name)
         for action in ("add", "change", "delete", "view"):
-            of_model.filter(codename=f"{action}_{old_name}").update(codename=f"{action}_{new_name}")
+            model_permissions.filter(codename=f"{action}_{old_name}").update(codename=f"{action}_{new_name}")
 
     return migrations.RunPython(rename)

@@ -1,3 +1,5 @@
+"""The base class of the product's commands, and the helpers that they share."""
+
 from argparse import SUPPRESS, RawDescriptionHelpFormatter
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,60 +15,63 @@ from orchestrator.text.words import error_messages, suggestion
 
 C = TypeVar("C", bound=ConfigModel)
 
+EXIT_CODE_FOR_CTRL_C = 130
+
+
+class Error(CommandError):
+    """Django prints the name of the class before the message, so the user reads "Error: ..."."""
+
 
 class ProductCommand(BaseCommand):
-    """Has an example in its help, works on a home never used, and refuses without a traceback."""
+    """Sets up the database first, shows an example in its help, and reports expected errors without a traceback."""
 
     example: str
     needs_database = True
-    requires_system_checks: Any = []
+    requires_system_checks = ()
 
-    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: object) -> CommandParser:
         epilog = f"example:\n  {self.example}"
         return super().create_parser(prog_name, subcommand, epilog=epilog, formatter_class=RawDescriptionHelpFormatter)
 
-    def add_base_argument(self, parser: CommandParser, *args: Any, **kwargs: Any) -> None:
-        if args != ("--version",):  # `publish` has its own.
+    def add_base_argument(self, parser: CommandParser, *args: str, **kwargs: Any) -> None:
+        """Hides Django's options from the help. Its --version is left out, because `publish` has its own."""
+        if args != ("--version",):
             kwargs["help"] = SUPPRESS
             parser.add_argument(*args, **kwargs)
 
-    def execute(self, *args: Any, **options: Any) -> Any:
+    def execute(self, *args: object, **options: object) -> str | None:
         try:
             if self.needs_database:
                 prepare_database()
             return super().execute(*args, **options)
+        except CommandError as error:
+            raise Error(error, returncode=error.returncode) from error
         except ValidationError as error:
-            place = f"{options['file']}: " if options.get("file") else ""
-            raise CommandError("\n".join(place + sentence for sentence in error_messages(error))) from error
+            prefix = f"{options['file']}: " if options.get("file") else ""
+            raise Error("\n".join(prefix + message for message in error_messages(error))) from error
         except (PermissionDenied, ImproperlyConfigured, RequestDataTooBig) as error:
-            raise CommandError(error) from error
+            raise Error(error) from error
         except OUTAGE_ERRORS as error:
-            raise CommandError(outage_message(error)) from error
+            raise Error(outage_message(error)) from error
         except OSError as error:
-            raise CommandError(f"{error.filename}: {error.strerror}." if error.filename else error) from error
+            raise Error(f"{error.filename}: {error.strerror}." if error.filename else error) from error
 
     def run_from_argv(self, argv: list[str]) -> None:
-        self._called_from_command_line = True
-        options = vars(self.create_parser(argv[0], argv[1]).parse_args(argv[2:]))
         try:
-            self.execute(**options)
-        except CommandError as error:
-            if options["traceback"]:
-                raise
-            self.stderr.write(f"Error: {error}")
-            raise SystemExit(error.returncode) from None
+            super().run_from_argv(argv)
         except KeyboardInterrupt:
-            raise SystemExit(130) from None
+            raise SystemExit(EXIT_CODE_FOR_CTRL_C) from None
 
 
 def read_at_most(path: Path, limit: int) -> bytes:
-    """One byte more than the limit, which is enough for the reader to refuse it."""
+    """Reads up to one byte more than the limit, so that the parser can see that the file is too large."""
     with path.open("rb") as file:
         return file.read(limit + 1)
 
 
-def find(model: type[C], name: str, **within: str) -> C:
-    if found := model._default_manager.filter(name=clean_name(name), **within).first():
-        return found
-    hint = suggestion(name, model._default_manager.values_list("name", flat=True))
-    raise CommandError(f"There is no {model._meta.verbose_name} named {name!r}.{hint}")
+def get_by_name(model: type[C], name: str, **filters: str) -> C:
+    instance = model._default_manager.filter(name=clean_name(name), **filters).first()
+    if instance is None:
+        hint = suggestion(name, model._default_manager.values_list("name", flat=True))
+        raise CommandError(f"There is no {model._meta.verbose_name} named {name!r}.{hint}")
+    return instance

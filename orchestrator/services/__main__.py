@@ -1,3 +1,5 @@
-from orchestrator.services.supervisor import resume
+"""The program that `orchestrator up` replaces itself with."""
 
-resume()
+from orchestrator.services.supervisor import supervise_inherited_plan
+
+supervise_inherited_plan()

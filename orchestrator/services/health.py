@@ -1,3 +1,5 @@
+"""The view of /healthz."""
+
 from pathlib import Path
 
 from django.db import Error as DatabaseError
@@ -8,18 +10,19 @@ from orchestrator.celery import broker_problem
 from orchestrator.services.heartbeat import ServiceHeartbeat
 
 
-def checks() -> dict[str, bool]:
+def _run_checks() -> dict[str, bool]:
     try:
-        found = {"database": True, "scheduler": ServiceHeartbeat.is_alive(ServiceHeartbeat.SCHEDULER)}
+        results = {"database": True, "scheduler": ServiceHeartbeat.is_alive(ServiceHeartbeat.SCHEDULER)}
     except DatabaseError:
-        found = {"database": False, "scheduler": False}
-    found["broker"] = not broker_problem()
-    # Under `up`: a file that its robot makes once it is listening.
-    if ready_file := environment.variable("ROBOT_READY_FILE"):
-        found["robot"] = Path(ready_file).exists()
-    return found
+        results = {"database": False, "scheduler": False}
+    results["broker"] = not broker_problem()
+    # `orchestrator up` sets this variable. Its robot creates the file when it is listening for jobs.
+    ready_file = environment.variable("ROBOT_READY_FILE")
+    if ready_file:
+        results["robot"] = Path(ready_file).exists()
+    return results
 
 
 def healthz(request: HttpRequest) -> JsonResponse:
-    found = checks()
-    return JsonResponse(found, status=200 if all(found.values()) else 503)
+    results = _run_checks()
+    return JsonResponse(results, status=200 if all(results.values()) else 503)

@@ -1,12 +1,19 @@
-"""Since when each service of the server has been working without a break."""
+"""Records that the services of the server are running, and since when."""
 
+import time
 from datetime import datetime, timedelta
 
 from django.db import models
 from django.db.models import Case, F, Value, When
 from django.utils import timezone
 
-LONGEST_PAUSE = timedelta(seconds=5)
+from orchestrator.db import schema
+
+# A service that has not beaten for this long counts as down.
+MAX_GAP = timedelta(seconds=5)
+# For how many seconds, and how often, `is_any_service_beating` looks. A service beats at least every two seconds.
+WATCH_TIMEOUT = 4.0
+WATCH_INTERVAL = 0.2
 
 
 class ServiceHeartbeat(models.Model):
@@ -14,16 +21,16 @@ class ServiceHeartbeat(models.Model):
     SCHEDULER = "scheduler"
 
     service = models.CharField(max_length=20, primary_key=True)
-    since = models.DateTimeField()
-    at = models.DateTimeField()
+    since = models.DateTimeField()  # The first beat after the last gap.
+    at = models.DateTimeField()  # The latest beat.
 
     def __str__(self) -> str:
         return self.service
 
     @classmethod
-    def beat(cls, service: str, longest_pause: timedelta = LONGEST_PAUSE) -> None:
+    def beat(cls, service: str, max_gap: timedelta = MAX_GAP) -> None:
         now = timezone.now()
-        since = Case(When(at__lt=now - longest_pause, then=Value(now)), default=F("since"))
+        since = Case(When(at__lt=now - max_gap, then=Value(now)), default=F("since"))
         if not cls.objects.filter(service=service).update(at=now, since=since):
             cls.objects.get_or_create(service=service, defaults={"since": now, "at": now})
 
@@ -33,4 +40,26 @@ class ServiceHeartbeat(models.Model):
 
     @classmethod
     def is_alive(cls, service: str) -> bool:
-        return cls.objects.filter(service=service, at__gte=timezone.now() - LONGEST_PAUSE).exists()
+        return cls.objects.filter(service=service, at__gte=timezone.now() - MAX_GAP).exists()
+
+
+def is_any_service_beating() -> bool:
+    """Watches the heartbeats for a few seconds. It also works on a database of an older release.
+
+    The age of a heartbeat proves nothing: its server may have stopped a second ago, or may have a wrong clock.
+    Only a heartbeat that changes shows that a server is running.
+    """
+    # In format 0001 the model is named Pulse.
+    model = schema.find_model(schema.applied_models(), "orchestrator.ServiceHeartbeat", "orchestrator.Pulse")
+    if model is None:
+        return False
+    heartbeats = model._default_manager.values_list("pk", "at")
+    at_start = set(heartbeats.all())
+    if not at_start:  # No server has ever run on this database.
+        return False
+    deadline = time.monotonic() + WATCH_TIMEOUT
+    while time.monotonic() < deadline:
+        time.sleep(WATCH_INTERVAL)
+        if set(heartbeats.all()) != at_start:
+            return True
+    return False

@@ -1,25 +1,33 @@
-"""What happens on first use, and after an upgrade."""
+"""Sets up the database, the keys and the first administrator, on first use and after an upgrade."""
 
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from django.apps import apps as current_models
+from django.apps.registry import Apps
 from django.contrib.auth.models import User
+from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
+from django.core.management.color import no_style
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
+from orchestrator.access.models import DEFAULT_FOLDER_NAME
+from orchestrator.config.models import DEFAULT_FOLDER_ID
 from orchestrator.db import schema
 from orchestrator.db.locks import exclusive, lock_number
+from orchestrator.services import heartbeat
 from orchestrator.vault.fields import encrypted_fields
 from orchestrator.vault.keys import private_home, vault
 
 
 @contextmanager
-def _one_server_at_a_time() -> Iterator[None]:
+def _setup_lock() -> Iterator[None]:
+    """Makes services that start together migrate one after the other. The holder may take it again."""
     if connection.vendor != "postgresql":
-        with FileLock(private_home() / "setup.lock"):
+        with FileLock(private_home() / "setup.lock", is_singleton=True):
             yield
         return
     with connection.cursor() as cursor:
@@ -36,43 +44,87 @@ def has_pending_migrations() -> bool:
 
 
 def prepare_database() -> None:
+    """Creates or upgrades the tables, if that is needed."""
     private_home()
-    with _one_server_at_a_time():
+    with _setup_lock():
         schema.refuse_newer(schema.applied())
         if has_pending_migrations():
-            if connection.vendor == "sqlite":
-                with connection.cursor() as cursor:
-                    cursor.execute("PRAGMA journal_mode=WAL")
             call_command("migrate", verbosity=0, skip_checks=True)
 
 
+@contextmanager
+def guarded_migration() -> Iterator[None]:
+    """Surrounds every run of `migrate`, whether a user or `prepare_database` has started it."""
+    private_home()
+    with _setup_lock():
+        schema.refuse_newer(schema.applied())
+        if has_pending_migrations():
+            # This comes before the transaction, which on SQLite would stop the other server's heartbeat.
+            _refuse_running_server()
+            _turn_on_write_ahead_log()
+        with schema.migration_transaction():
+            yield
+
+
+def _refuse_running_server() -> None:
+    """A service of this release beats only after it has migrated, so any heartbeat here is from an older one."""
+    if heartbeat.is_any_service_beating():
+        raise ImproperlyConfigured(
+            "The database must be upgraded, but a server of an older release is still using it. Nothing was changed. "
+            "Stop every server that uses this database, then run this command again."
+        )
+
+
+def _turn_on_write_ahead_log() -> None:
+    """Without it, SQLite's readers and its writer would block each other. The file keeps the setting."""
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            cursor.execute("PRAGMA journal_mode=WAL")
+
+
+def create_default_folder(apps: Apps = current_models, **_: object) -> None:
+    """Receives `post_migrate`."""
+    folder_model = schema.find_model(apps, "orchestrator.Folder")
+    if folder_model is None:  # Only another app was migrated, as by `migrate auth`.
+        return
+    folders = folder_model._default_manager
+    if folders.filter(pk=DEFAULT_FOLDER_ID).exists():
+        return
+    folders.create(pk=DEFAULT_FOLDER_ID, name=DEFAULT_FOLDER_NAME)
+    # PostgreSQL's sequence does not know that this id is taken.
+    with connection.cursor() as cursor:
+        for statement in connection.ops.sequence_reset_sql(no_style(), [folder_model]):
+            cursor.execute(statement)
+
+
 def check_vault_key() -> None:
-    """Reading a secret raises if the key is wrong. Better now than in the first job that needs one."""
+    """Reads one secret of each kind, so that a wrong key fails now and not in the first job that needs a secret."""
     vault()
     for field in encrypted_fields():
         if field.editable:
             field.model._base_manager.exclude(**{field.name: ""}).values_list(field.name).first()
 
 
-def create_administrator() -> str | None:
-    """The password of the user `admin`, if it got one just now."""
+def create_first_password() -> str | None:
+    """Gives the user `admin` a password and returns it, unless an administrator already has a password."""
     with exclusive("administrator"):
         administrators = User.objects.filter(is_superuser=True)
         if any(user.has_usable_password() for user in administrators):
             return None
-        user, password = administrator(), secrets.token_urlsafe(12)
-        user.set_password(password)
-        user.save()
+        password = secrets.token_urlsafe(12)
+        admin = get_or_create_admin()
+        admin.set_password(password)
+        admin.save()
         return password
 
 
 def ensure_administrator() -> None:
-    """For `changepassword`, where a password that is printed would end up in a log."""
+    """Creates `admin` without a password, for where a printed one would end up in a log. `changepassword` sets it."""
     with exclusive("administrator"):
         if not User.objects.filter(is_superuser=True).exists():
-            administrator()
+            get_or_create_admin()
 
 
-def administrator() -> User:
-    """Without a password until `up` can show one, so that `token admin` works on a home never used."""
+def get_or_create_admin() -> User:
+    """A new `admin` has no password until `up` can show one. So `token admin` works before the first start."""
     return User.objects.filter(username="admin").first() or User.objects.create_superuser("admin")

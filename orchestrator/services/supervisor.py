@@ -1,4 +1,4 @@
-"""Keeps the server's processes running, and ends them together. It imports no Django."""
+"""Keeps the server's processes running, and stops them together. To save memory, it does not import Django."""
 
 import logging
 import os
@@ -17,12 +17,16 @@ from pathlib import Path
 from typing import IO
 
 from worker import parent_watchdog
+from worker.backoff import back_off
 
 logger = logging.getLogger(__name__)
 
-STEADY_AFTER = 10.0
-LONGEST_DELAY = 10.0
-TIMEOUT = 12.0
+# These times are in seconds. A service that ran for longer than MIN_STABLE_TIME is restarted at once.
+MIN_STABLE_TIME = 10.0
+MIN_RESTART_DELAY = 0.5
+MAX_RESTART_DELAY = 10.0
+STOP_TIMEOUT = 12.0
+CHECK_INTERVAL = 0.2
 PLAN_VARIABLE = "ORCHESTRATOR_PLAN"
 
 
@@ -33,46 +37,56 @@ class Service:
     environment: dict[str, str]
     process: subprocess.Popen[bytes] | None = None
     started_at: float = 0.0
-    delay: float = 0.0
+    restart_at: float = 0.0
+    early_exits: int = 0  # How many times in a row it has ended soon after its start.
 
     def start(self) -> None:
         self.process = subprocess.Popen(
-            # -P, or a worker.py in the current folder would stand in for our package.
+            # Without -P, a worker.py in the current directory would be imported in place of our package.
             [sys.executable, "-P", "-m", *self.module_and_arguments],
             env=self.environment | {parent_watchdog.VARIABLE: "1", "PYTHONUNBUFFERED": "1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            # Ctrl-C must reach the supervisor alone, which ends the services in order.
+            # Ctrl-C must reach only the supervisor, which then stops the services in order.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self.started_at = time.monotonic()
-        threading.Thread(target=self._relay, args=[self.process.stdout], daemon=True).start()
+        threading.Thread(target=self._log_output, args=[self.process.stdout], daemon=True).start()
 
-    def _relay(self, output: IO[bytes]) -> None:
+    def _log_output(self, output: IO[bytes]) -> None:
         with output:
             for line in output:
                 logger.warning("%s | %s", self.name, line.decode(errors="replace").rstrip())
 
     def keep_running(self) -> None:
-        if self.process and (code := self.process.poll()) is not None:
-            was_steady = time.monotonic() - self.started_at > STEADY_AFTER
-            self.delay = 0 if was_steady else min(2 * self.delay + 0.5, LONGEST_DELAY)
-            logger.warning("%s | ended with code %s, and is started again", self.name, code)
-            self.ask_to_end()
-            self.process, self.started_at = None, time.monotonic()
-        if self.process is None and time.monotonic() >= self.started_at + self.delay:
+        if self.process and self.process.poll() is not None:
+            logger.warning("%s | ended with code %s, and is started again", self.name, self.process.returncode)
+            self.request_stop()  # The process is gone, but its pipe is still open.
+            self.process = None
+            self._schedule_restart()
+        if self.process is None and time.monotonic() >= self.restart_at:
             self.start()
 
-    def ask_to_end(self) -> None:
+    def _schedule_restart(self) -> None:
+        now = time.monotonic()
+        if now - self.started_at > MIN_STABLE_TIME:
+            self.early_exits = 0
+            self.restart_at = now
+        else:
+            self.early_exits += 1
+            self.restart_at = now + back_off(self.early_exits, MIN_RESTART_DELAY, MAX_RESTART_DELAY)
+
+    def request_stop(self) -> None:
+        """Closes the standard input of the service. Its parent watchdog then ends it."""
         if self.process and self.process.stdin:
             self.process.stdin.close()
 
-    def wait(self) -> None:
+    def wait_or_kill(self) -> None:
         if self.process:
             try:
-                self.process.wait(TIMEOUT)
+                self.process.wait(STOP_TIMEOUT)
             except subprocess.TimeoutExpired:
                 self.process.kill()
                 self.process.wait()
@@ -80,60 +94,63 @@ class Service:
 
 @dataclass
 class Plan:
-    stages: list[list[Service]]  # ended one after the other
+    stages: list[list[Service]]  # The stages are stopped one after the other.
     log: Path
     address: str
     port: int
 
 
-def take_over(plan: Plan) -> None:
-    """Replaces the calling program, whose Django would only sit in memory. Windows cannot do that."""
+def become_supervisor(plan: Plan) -> None:
+    """Replaces the calling program, to free the memory that its Django uses. Windows cannot do that."""
     plan.log.parent.mkdir(exist_ok=True)
     if sys.platform == "win32":
         supervise(plan)
         return
-    # In a file without a name, since the plan holds the robot's token.
+    # The plan holds the robot's token, so it is passed in a file that has no name.
     with tempfile.TemporaryFile(dir=plan.log.parent) as file:
         pickle.dump(plan, file)
         file.seek(0)
         os.set_inheritable(file.fileno(), True)
-        # The arguments are unused, but `ps` and `pkill -f` go on finding `orchestrator up` by them.
+        # The new program ignores the arguments. They are there so that `ps` still shows `orchestrator up`.
         command = [sys.executable, "-P", "-m", "orchestrator.services", *sys.argv]
         os.execve(sys.executable, command, os.environ | {PLAN_VARIABLE: str(file.fileno())})
 
 
-def resume() -> None:
-    """The other side of `take_over`."""
+def supervise_inherited_plan() -> None:
+    """Runs in the program that `become_supervisor` has started."""
     with os.fdopen(int(os.environ[PLAN_VARIABLE]), "rb") as file:
         plan = pickle.load(file)
     supervise(plan)
 
 
 def supervise(plan: Plan) -> None:
-    received = _catch_signals()
+    received_signals = _catch_stop_signals()
     logger.propagate = False
     logger.addHandler(logging.StreamHandler())
     logger.addHandler(RotatingFileHandler(plan.log, maxBytes=10 * 2**20, backupCount=3, encoding="utf-8"))
     threading.Thread(target=_announce_when_healthy, args=[plan], daemon=True).start()
     try:
-        while not received:
+        while not received_signals:
             for service in chain(*plan.stages):
                 service.keep_running()
-            time.sleep(0.2)
+            time.sleep(CHECK_INTERVAL)
     finally:
         for stage in plan.stages:
             for service in stage:
-                service.ask_to_end()
+                service.request_stop()
             for service in stage:
-                service.wait()
+                service.wait_or_kill()
 
 
-def _catch_signals() -> list[int]:
+def _catch_stop_signals() -> list[int]:
+    """Returns a list to which each signal is added when it arrives."""
     received: list[int] = []
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        number = getattr(signal, name, None)
-        if number and not (name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN):  # nohup
-            signal.signal(number, lambda number, _: received.append(number))
+    stop_signals = [signal.SIGINT, signal.SIGTERM]
+    # Windows has no SIGHUP. Under nohup it is ignored, and must stay ignored.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        stop_signals.append(signal.SIGHUP)
+    for stop_signal in stop_signals:
+        signal.signal(stop_signal, lambda number, _: received.append(number))
     return received
 
 

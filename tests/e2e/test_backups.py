@@ -1,3 +1,5 @@
+"""Backup, restore and key rotation, with real servers."""
+
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -7,40 +9,43 @@ import pytest
 from tests.support.site import Site
 from tests.support.waiting import wait_for
 
-READS = """
+READING_SCRIPT = """
     from robot_orchestrator_sdk import job
     print(job.event.files[0].path.read_text(), job.credential("erp").password == "hunter2")
 """
 
 
-def keep_busy(site, enough):
-    while not enough.is_set():
+def add_items_until(site, stop):
+    while not stop.is_set():
         site.post("/queues/load/items", [{}] * 10)
 
 
 @pytest.mark.parametrize("setup", ["embedded", "production"])
-def test_a_backup_taken_under_load_restores_whole_and_held(request, setup, tmp_path_factory):
-    site, inbox = request.getfixturevalue(setup), tmp_path_factory.mktemp("inbox")
+def test_a_backup_taken_under_load_is_restored_completely_and_in_maintenance(request, setup, tmp_path_factory):
+    site = request.getfixturevalue(setup)
+    inbox = tmp_path_factory.mktemp("inbox")
     file = {"path": str(inbox), "stable_for": "0s", "poll_every": "1s", "when": ["exists"]}
     site.apply(
         assets=[{"name": "erp", "username": "bot", "password": "hunter2"}],
         queues=[{"name": "load"}],
-        processes=[site.script("reads", READS, tags=["held"]), {"name": "ok", "command": ["true"]}],
+        processes=[site.script("reads", READING_SCRIPT, tags=["blocked"]), {"name": "ok", "command": ["true"]}],
         triggers=[
             {"name": "file", "process": "reads", "file": file},
             {"name": "busy", "process": "ok", "schedule": {"interval": "1s"}},
         ],
     )
     server = site.up()
-    hold = site.post("/holds", {"name": "Keeps the event waiting", "tags": ["held"]})["id"]
+    period_id = site.post("/holds", {"name": "Keeps the event waiting", "tags": ["blocked"]})["id"]
     (inbox / "invoice.txt").write_text("42 kroner")
     assert wait_for(lambda: site.events("file"))[0]["outcome"] == "waiting"
+    backup = site.folder / "backup.zip"
+    stop = threading.Event()
     with ThreadPoolExecutor() as pool:
-        load = pool.submit(keep_busy, site, enough := threading.Event())
+        load = pool.submit(add_items_until, site, stop)
         try:
-            site.command("backup", backup := site.folder / "backup.zip", "--with-keys")
+            site.command("backup", backup, "--with-keys")
         finally:
-            enough.set()
+            stop.set()
     load.result()
     server.end()
     (inbox / "invoice.txt").unlink()
@@ -54,33 +59,37 @@ def test_a_backup_taken_under_load_restores_whole_and_held(request, setup, tmp_p
         restored.command("restore", backup)
         restored.token = site.token
         restored.up()
-        assert (count := restored.get("/queues/load")["counts"]["new"]) and count % 10 == 0
-        restored.post(f"/holds/{hold}/end")
+        item_count = restored.get("/queues/load")["counts"]["new"]
+        assert item_count > 0
+        assert item_count % 10 == 0  # No request was copied in part.
+        restored.post(f"/holds/{period_id}/end")
         assert "Restored from the backup" in restored.get("/triggers/file/explain")["reason"]
         assert not restored.jobs(trigger="file")
-        restored.post(f"/holds/{hold + 1}/end")
+        restored.post(f"/holds/{period_id + 1}/end")
         [job] = wait_for(lambda: restored.jobs(trigger="file", status="succeeded"))
         assert restored.log(job["id"]) == "42 kroner True\n"
         assert restored.run("ok") > job["id"]
 
 
-def test_a_restore_that_cannot_be_whole_changes_nothing(embedded, tmp_path_factory):
+def test_a_damaged_backup_or_a_missing_key_is_refused_and_changes_nothing(embedded, tmp_path_factory):
     embedded.apply(assets=[{"name": "erp", "password": "hunter2"}])
-    embedded.command("backup", backup := embedded.folder / "backup.zip")
+    backup = embedded.folder / "backup.zip"
+    embedded.command("backup", backup)
     assert zipfile.ZipFile(backup).namelist() == ["manifest.json", "database"]
     assert "exists already" in embedded.command("backup", backup, check=False).stderr
-    (cut := embedded.folder / "cut.zip").write_bytes(backup.read_bytes()[:-100])
-    new = Site(tmp_path_factory.mktemp("new"))
-    assert "not a whole backup" in new.command("restore", cut, check=False).stderr
-    assert "lacks the key" in new.command("restore", backup, check=False).stderr
-    new.command("restore", backup, ORCHESTRATOR_VAULT_KEYS=(embedded.home / "vault.key").read_text())
+    truncated = embedded.folder / "truncated.zip"
+    truncated.write_bytes(backup.read_bytes()[:-100])
+    new_site = Site(tmp_path_factory.mktemp("new"))
+    assert "is damaged" in new_site.command("restore", truncated, check=False).stderr
+    assert "lacks the key" in new_site.command("restore", backup, check=False).stderr
+    new_site.command("restore", backup, ORCHESTRATOR_VAULT_KEYS=(embedded.home / "vault.key").read_text())
 
 
 def test_after_rotation_only_the_new_key_opens_the_secrets(embedded):
     embedded.apply(assets=[{"name": "erp", "password": "hunter2"}])
     assert embedded.command("rotate-key").stdout == "Encrypted 1 secret with the new key.\n"
-    new, old = (embedded.home / "vault.key").read_text().split()
-    refusal = embedded.command("serve", "poll", check=False, ORCHESTRATOR_VAULT_KEYS=old)
+    new_key, old_key = (embedded.home / "vault.key").read_text().split()
+    refusal = embedded.command("serve", "poll", check=False, ORCHESTRATOR_VAULT_KEYS=old_key)
     assert "cannot open the stored secrets" in refusal.stderr
     read = ["shell", "--no-imports", "-c", "from robots.models import Asset; print(Asset.objects.get().password)"]
-    assert embedded.command(*read, ORCHESTRATOR_VAULT_KEYS=new).stdout == "hunter2\n"
+    assert embedded.command(*read, ORCHESTRATOR_VAULT_KEYS=new_key).stdout == "hunter2\n"

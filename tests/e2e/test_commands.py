@@ -1,11 +1,14 @@
+"""The `orchestrator` command, run as a process."""
+
 import json
+import signal
 
 import pytest
 
 from tests.support.site import Site
 from tests.support.waiting import wait_for
 
-GOOD = """
+VALID_FILE = """
 processes:
   - {name: close-books, command: [python, close.py]}
 triggers:
@@ -16,7 +19,7 @@ triggers:
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     with Site(tmp_path_factory.mktemp("commands")) as site:
-        (site.folder / "good.yaml").write_text(GOOD)
+        (site.folder / "good.yaml").write_text(VALID_FILE)
         assert site.command("apply", "good.yaml").stdout == "created process close-books\ncreated trigger nightly\n"
         site.exported = site.command("export").stdout
         yield site
@@ -31,16 +34,16 @@ def site(tmp_path_factory):
     ],
 )
 def test_a_bad_file_gets_one_message_and_changes_nothing(site, wrong, right, message):
-    (site.folder / "bad.yaml").write_text(GOOD.replace("close.py", "other.py").replace(right, wrong))
+    (site.folder / "bad.yaml").write_text(VALID_FILE.replace("close.py", "other.py").replace(right, wrong))
     result = site.command("apply", "bad.yaml", check=False)
     assert (result.returncode, result.stdout, result.stderr) == (1, "", f"Error: bad.yaml: {message}\n")
     assert site.command("export").stdout == site.exported
 
 
-@pytest.mark.parametrize("ending", ["yaml", "csv", "xlsx"])
-def test_applying_an_export_changes_nothing(site, ending):
-    site.command("export", "--output", f"out.{ending}")
-    assert site.command("apply", f"out.{ending}").stdout == "No changes.\n"
+@pytest.mark.parametrize("extension", ["yaml", "csv", "xlsx"])
+def test_applying_an_export_changes_nothing(site, extension):
+    site.command("export", "--output", f"out.{extension}")
+    assert site.command("apply", f"out.{extension}").stdout == "No changes.\n"
 
 
 @pytest.mark.parametrize(
@@ -86,7 +89,7 @@ def test_djangos_checks_for_deployment_pass_behind_tls(embedded):
     assert "no issues" in result.stdout
 
 
-def test_a_name_that_the_terminal_cannot_show_is_escaped_there_and_exported_whole(embedded):
+def test_a_name_that_the_terminal_cannot_show_is_escaped_in_messages_but_not_in_an_export(embedded):
     (embedded.folder / "q.yaml").write_text("queues: [{name: blåbær}]", "utf-8")
     assert "bl\\xe5b\\xe6r" in embedded.command("apply", "q.yaml", PYTHONIOENCODING="ascii").stdout
     assert "blåbær" in embedded.command("export", PYTHONIOENCODING="ascii").stdout
@@ -97,3 +100,24 @@ def test_run_says_that_the_server_is_not_running(embedded):
     assert embedded.command("run", "p").stderr == "Job 1 is pending. The server is not running.\n"
     waiting = embedded.start("run", [embedded.programs / "orchestrator", "run", "p", "--wait"], embedded.environment)
     assert wait_for(lambda: waiting.output) == "Job 2 is pending. The server is not running.\n"
+
+
+def test_ctrl_c_ends_a_command_without_a_traceback(embedded):
+    embedded.apply(processes=[{"name": "p", "command": ["true"]}])
+    waiting = embedded.start("run", [embedded.programs / "orchestrator", "run", "p", "--wait"], embedded.environment)
+    output = wait_for(lambda: waiting.output)
+    assert waiting.end(signal.SIGINT) == 130
+    assert waiting.output == output
+
+
+def test_a_wrong_option_gets_the_usage_and_a_traceback_can_be_asked_for(site):
+    result = site.command("export", "--version", check=False)
+    assert result.returncode == 2
+    assert result.stderr.startswith("usage: orchestrator export")
+    assert "Traceback" in site.command("token", "nobody", "--traceback", check=False).stderr
+
+
+def test_the_help_lists_only_the_products_commands(site):
+    commands = site.command("help", "--commands").stdout.split()
+    assert {"up", "backup", "upload"} <= set(commands)
+    assert not {"migrate", "shell"} & set(commands)

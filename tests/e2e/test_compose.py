@@ -1,4 +1,4 @@
-"""The commands and environment of docker-compose.yml, as plain processes."""
+"""Runs the services of docker-compose.yml as plain processes, without Docker."""
 
 import re
 import subprocess
@@ -15,37 +15,40 @@ SERVICES = YAML(typ="safe").load(COMPOSE)["services"]
 
 
 def test_only_the_web_port_is_published_and_no_password_has_a_default():
-    assert [name for name, service in SERVICES.items() if "ports" in service and "profiles" not in service] == ["web"]
+    default_services = {name: service for name, service in SERVICES.items() if "profiles" not in service}
+    assert [name for name, service in default_services.items() if "ports" in service] == ["web"]
     assert set(re.findall(r"\$\{\w*PASSWORD(..)", COMPOSE.read_text())) == {":?"}
     assert all("healthcheck" in service for service in SERVICES.values())
 
 
-def test_its_services_run_a_job_which_flower_shows_and_doctor_approves(production):
-    site, flower_port = production, free_port()
-    given = {name: site.environment.pop(f"ORCHESTRATOR_{name}_URL") for name in ("DATABASE", "BROKER")}
-    places = {
-        r"postgresql://.*": given["DATABASE"],
-        r"redis://.*": given["BROKER"],
+def test_the_services_run_a_job_that_flower_shows_and_doctor_finds_no_problem(production):
+    site = production
+    flower_port = free_port()
+    urls = {name: site.environment.pop(f"ORCHESTRATOR_{name}_URL") for name in ("DATABASE", "BROKER")}
+    # What to put in place of the addresses and paths of the containers.
+    replacements = {
+        r"postgresql://.*": urls["DATABASE"],
+        r"redis://.*": urls["BROKER"],
         r"0\.0\.0\.0|(?<=//)web|(?<=//)flower": "127.0.0.1",
         r"(^|(?<=:))8000": str(site.port),
         r"(^|(?<=:))5555": str(flower_port),
         r"/dev/shm": str(site.folder),
     }
 
-    def here(text):
-        for pattern, place in places.items():
-            text = re.sub(pattern, place, text)
+    def localize(text):
+        for pattern, replacement in replacements.items():
+            text = re.sub(pattern, replacement, text)
         return text
 
     def environment_of(name):
-        return {variable: here(value) for variable, value in SERVICES[name]["environment"].items()}
+        return {variable: localize(value) for variable, value in SERVICES[name]["environment"].items()}
 
     def start(name, environment):
-        program, *arguments = map(here, SERVICES[name]["command"])
+        program, *arguments = map(localize, SERVICES[name]["command"])
         return site.start(name, [BIN / program, *arguments], environment)
 
     def is_healthy(name):
-        program, *arguments = map(here, SERVICES[name]["healthcheck"]["test"][1:])
+        program, *arguments = map(localize, SERVICES[name]["healthcheck"]["test"][1:])
         command = [BIN / program if program == "python" else program, *arguments]
         return subprocess.run(command, capture_output=True).returncode == 0
 
@@ -58,10 +61,11 @@ def test_its_services_run_a_job_which_flower_shows_and_doctor_approves(productio
 
     site.apply(robots=[{"name": "docker"}], processes=[{"name": "ok", "command": ["true"]}])
     token = site.command("token", "--robot", "docker").stdout.strip()
-    own = {"ORCHESTRATOR_ROBOT_TOKEN": token, "ORCHESTRATOR_ROBOT_HOME": str(site.folder / "robot")}
-    start("robot", site.outside | environment_of("robot") | own)
+    robot_variables = {"ORCHESTRATOR_ROBOT_TOKEN": token, "ORCHESTRATOR_ROBOT_HOME": str(site.folder / "robot")}
+    start("robot", site.outside | environment_of("robot") | robot_variables)
     wait_for(lambda: is_healthy("robot"))
-    assert site.job_when(job := site.run("ok"))["status"] == "succeeded"
+    job = site.run("ok")
+    assert site.job_when(job)["status"] == "succeeded"
     assert "PROBLEM" not in site.command("doctor").stdout
 
     with httpx.Client(base_url=f"http://127.0.0.1:{flower_port}", auth=("admin", "for-flower")) as http:
@@ -71,4 +75,6 @@ def test_its_services_run_a_job_which_flower_shows_and_doctor_approves(productio
         assert "robot@docker" in http.get("/workers?json=1").text
         assert http.get("/workers", auth=("admin", "wrong")).status_code == 401
         assert http.post("/api/task/send-task/robot.check_in").status_code == 403
-    assert not any(secret in each.output for each in [flower, *servers] for secret in ("for-flower", "Password"))
+    for service in [flower, *servers]:
+        assert "for-flower" not in service.output
+        assert "Password" not in service.output

@@ -1,3 +1,5 @@
+"""The product works when it is installed from its wheel."""
+
 import re
 import subprocess
 import sys
@@ -13,7 +15,7 @@ from tests.support.waiting import wait_for
 ROOT = Path(__file__).parents[2]
 
 
-# What is imported only when it is needed, by us or by a library.
+# This also imports the modules that the product or a library imports only when it needs them.
 IMPORT_ALL = """
 import importlib, pkgutil
 from django.conf import settings
@@ -21,25 +23,25 @@ for app in settings.PRODUCT_APPS:
     for module in pkgutil.walk_packages(importlib.import_module(app).__path__, f"{app}."):
         if "__main__" not in module.name:
             importlib.import_module(module.name)
-import apprise, flower.app, holidays, icalendar, jsonschema, openpyxl, recurring_ical_events, sqlalchemy
+import apprise, flower.app, holidays, icalendar, jsonschema, openpyxl, recurring_ical_events, rich.progress, sqlalchemy
 """
 
 
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
-    """Of an environment that has the wheel, and none of the packages for development."""
-    folder = tmp_path_factory.mktemp("installed")
+    """The bin directory of an environment that has the wheel, but no development packages."""
+    directory = tmp_path_factory.mktemp("installed")
 
     def uv(*arguments):
-        subprocess.run([find_uv_bin(), "--quiet", *arguments], check=True, cwd=folder)
+        subprocess.run([find_uv_bin(), "--quiet", *arguments], check=True, cwd=directory)
 
-    uv("build", "--wheel", "--out-dir", folder, ROOT)
+    uv("build", "--wheel", "--out-dir", directory, ROOT)
     uv("venv", "--python", sys.executable, "venv")
-    uv("pip", "install", "--python", "venv", "--constraints", ROOT / "constraints.txt", *folder.glob("*.whl"))
-    return folder / "venv" / "bin"
+    uv("pip", "install", "--python", "venv", "--constraints", ROOT / "constraints.txt", *directory.glob("*.whl"))
+    return directory / "venv" / "bin"
 
 
-def test_a_wheel_brings_all_that_production_needs(programs, production):
+def test_a_wheel_installs_everything_that_production_needs(programs, production):
     production.programs = programs
     production.apply(processes=[{"name": "quick", "command": ["true"]}])
     production.up()

@@ -1,3 +1,5 @@
+"""`orchestrator up`, with its demo, its local robot and its supervisor."""
+
 import json
 import re
 import signal
@@ -30,15 +32,15 @@ def test_the_demo_fires_and_its_job_succeeds_with_a_log(site):
 
 
 def test_in_the_demo_a_file_becomes_an_item_and_then_a_job(site):
-    def settled():
+    def find_done_item():
         items = site.get("/queues/demo-invoices/items", reference="first-invoice.txt", status="done")["items"]
-        return items and items[0]
+        return items[0] if items else None
 
-    item = wait_for(settled)
+    item = wait_for(find_done_item)
     assert (item["output"], site.get(f"/jobs/{item['job']}")["trigger"]) == ({"booked": 250}, "demo-book-invoices")
 
 
-def test_the_home_is_its_owners_alone(site):
+def test_the_home_can_be_read_only_by_its_owner(site):
     assert stat.S_IMODE(site.home.stat().st_mode) == 0o700
 
 
@@ -51,8 +53,8 @@ def test_a_job_gets_its_own_variables_and_none_of_the_servers(site):
     site.post("/processes", site.script("env", source, environment={"REGION": "dk"}))
     job = site.job_when(site.run("env", arguments="a 'b' $(c); é"))
     seen = json.loads(site.log(job["id"]).splitlines()[0])
-    ours = {name.removeprefix("ORCHESTRATOR_") for name in seen["env"] if name.startswith("ORCHESTRATOR_")}
-    assert ours == {"JOB_ID", "ARGUMENTS", "URL", "JOB_TOKEN", "STOP_FILE", "EVENT_FILE"}
+    our_variables = {name.removeprefix("ORCHESTRATOR_") for name in seen["env"] if name.startswith("ORCHESTRATOR_")}
+    assert our_variables == {"JOB_ID", "ARGUMENTS", "URL", "JOB_TOKEN", "STOP_FILE", "EVENT_FILE"}
     assert (seen["env"]["ORCHESTRATOR_ARGUMENTS"], seen["env"]["REGION"]) == ("a 'b' $(c); é", "dk")
     assert seen["env"]["ORCHESTRATOR_JOB_TOKEN"] == "********"
     assert "ERP_PASSWORD" not in seen["env"]
@@ -63,7 +65,8 @@ def test_a_job_gets_its_own_variables_and_none_of_the_servers(site):
 def test_a_script_that_checks_the_stop_file_ends_stopped(site):
     site.post("/processes", site.script("polite", LOOKS_AT_STOP_FILE))
     site.post("/triggers", {"name": "polite", "process": "polite", "schedule": {"cron": "@yearly"}, "stop_after": "2s"})
-    by_deadline, by_hand = site.post("/triggers/polite/test")["id"], site.run("polite")
+    by_deadline = site.post("/triggers/polite/test")["id"]
+    by_hand = site.run("polite")
     site.log_when(by_hand, "ready")
     site.post(f"/jobs/{by_hand}/stop")
     assert [(job["status"], job["reason"]) for job in map(site.job_when, (by_deadline, by_hand))] == [
@@ -77,28 +80,31 @@ def test_a_script_that_ignores_signals_and_detaches_a_child_ends_interrupted(sit
     site.post("/processes", site.script("stubborn", HARD_TO_KILL))
     limits = {"stop_after": "1s", "interrupt_after": "4s"}
     site.post("/triggers", {"name": "stubborn", "process": "stubborn", "schedule": {"cron": "@yearly"}, **limits})
-    by_deadline, by_hand = site.post("/triggers/stubborn/test")["id"], site.run("stubborn")
-    pids = [pid for job in (by_deadline, by_hand) for pid in pids_in(site.log_when(job, "ready"))]
+    by_deadline = site.post("/triggers/stubborn/test")["id"]
+    by_hand = site.run("stubborn")
+    pids = [*pids_in(site.log_when(by_deadline, "ready")), *pids_in(site.log_when(by_hand, "ready"))]
+    assert pids
     site.post(f"/jobs/{by_hand}/interrupt")
     assert [site.job_when(job)["status"] for job in (by_deadline, by_hand)] == ["interrupted"] * 2
     assert not any(map(is_alive, pids))
 
 
-def test_what_a_script_leaves_running_ends_with_it(site):
+def test_a_process_that_a_script_leaves_running_ends_with_the_job(site):
     site.post("/processes", {"name": "leaver", "command": ["sh", "-c", "setsid sleep 600 & echo $!"]})
     job = site.job_when(site.run("leaver"))
     assert job["status"] == "succeeded"
     assert not is_alive(site.log(job["id"]))
 
 
-@pytest.mark.parametrize("part", ["clock", "poll", "web", "worker.cli"])
-def test_a_part_that_dies_is_started_again(site, part):
+@pytest.mark.parametrize("service", ["clock", "poll", "web", "worker.cli"])
+def test_a_service_that_dies_is_restarted(site, service):
     wait_for(lambda: not site.jobs(status="running"))
-    victim = site.server.part(part)
-    victim.kill()
-    wait_for(lambda: f"{part.replace('worker.cli', 'robot')} | ended" in site.server.output and site.is_healthy())
+    killed_process = site.server.part(service)
+    killed_process.kill()
+    name_in_log = service.replace("worker.cli", "robot")
+    wait_for(lambda: f"{name_in_log} | ended" in site.server.output and site.is_healthy())
     assert site.job_when(site.run("demo-hello"))["status"] == "succeeded"
-    assert site.server.part(part) != victim
+    assert site.server.part(service) != killed_process
 
 
 def test_a_wrong_token_gets_one_message(site):
@@ -115,22 +121,22 @@ def test_the_api_page_works_offline(site):
     assert all(httpx.get(site.url + source).status_code == 200 for source in sources)
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_no_process_outlives_up(embedded, how):
+@pytest.mark.parametrize("stop_signal", [signal.SIGINT, signal.SIGKILL])
+def test_no_process_outlives_up(embedded, stop_signal):
     embedded.apply(processes=[embedded.script("stubborn", HARD_TO_KILL)])
     server = embedded.up()
     job = embedded.run("stubborn")
     embedded.log_when(job, "ready")
-    family = server.family()
-    assert len(family) >= 8
-    code = server.end(how)
-    if how == signal.SIGINT:
+    processes = server.family()
+    assert len(processes) >= 8
+    code = server.end(stop_signal)
+    if stop_signal == signal.SIGINT:
         assert code == 0
         assert "Traceback" not in server.output
-    wait_for(lambda: not any(map(is_alive, family)), 2 if how == signal.SIGINT else 30)
+    wait_for(lambda: not any(map(is_alive, processes)), 2 if stop_signal == signal.SIGINT else 30)
 
-    again = embedded.up()
-    assert "Password" not in again.output
+    restarted = embedded.up()
+    assert "Password" not in restarted.output
     assert embedded.job_when(job)["status"] == "interrupted"
 
 

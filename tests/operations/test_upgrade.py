@@ -1,109 +1,94 @@
-"""A database of an earlier release is taken over whole, and one of a later release is refused.
+"""The database of an earlier release is upgraded without loss, and that of a later release is refused.
 
-Each folder in formats/ has a database as one release left it, and its export. Never change one: if a test fails on
-it, a migration is missing, or one that was released has been edited. When a release has new migrations, add its own:
+Each directory in formats/ has a database as one release left it, and its export. Never change one. If a test fails on
+it, a migration is missing, or a released migration has been edited. When a release has new migrations, add its format:
 
     python -m tests.support.formats 0002
 """
 
 import hashlib
-import io
 import json
-import shutil
-import sys
 import zipfile
-from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
+from auditlog.models import LogEntry
+from django.apps import apps
+from django.contrib.auth.management import create_permissions
+from django.contrib.auth.models import Group, Permission
 from django.contrib.contenttypes.models import ContentType
-from django.core.management import CommandError, call_command
-from django.db import connection
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import CommandError
+from django.db import DatabaseError, connection
+from django.db.migrations.loader import MigrationLoader
 
-import operations.migrations
 from operations.doctor import examine
+from operations.models import Imported
+from orchestrator.db import schema
 from orchestrator.models import Blob, Channel
+from orchestrator.services.setup import has_pending_migrations, prepare_database
 from orchestrator.vault import keys
 from queues.models import Item
 from robots import logs
 from robots.models import Asset, Job, MaintenancePeriod, RobotState
 from tests.support import formats
+from tests.support.formats import run_command
 from tests.support.waiting import free_port
 from tests.support.world import Api, apply, events, jobs, trigger
 from triggers.engine import intake
 
-STORED = sorted(formats.FORMATS.iterdir())
-NEXT_MIGRATION = """
-from django.db import migrations
+STORED_FORMATS = sorted(formats.FORMATS.iterdir())
+RENAMED_SINCE_0001 = {
+    "orchestrator.pulse": "orchestrator.serviceheartbeat",
+    "robots.hold": "robots.maintenanceperiod",
+    "triggers.imported": "operations.imported",
+    "triggers.poll": "triggers.pollstate",
+    "triggers.rest": "triggers.pause",
+}
 
-class Migration(migrations.Migration):
-    dependencies = [("operations", {latest!r})]
-    operations = [migrations.RunSQL({sql!r})]
-"""
-
-
-@pytest.fixture
-def new_database(request, django_db_setup, django_db_blocker, tmp_path_factory, monkeypatch):
-    """Connects Django to an empty database, since these tests do their own migrating."""
-
-    def use(name):
-        connection.close()
-        connection.settings_dict["NAME"] = name
-        ContentType.objects.clear_cache()
-        keys.vault.cache_clear()
-
-    def new():
-        if connection.vendor == "sqlite":
-            return use(tmp_path_factory.mktemp("upgrade") / "orchestrator.db")
-        return use(urlsplit(request.getfixturevalue("postgres").new_database()).path[1:])
-
-    monkeypatch.setenv("ORCHESTRATOR_VAULT_KEYS", formats.VAULT_KEY)
-    usual = connection.settings_dict["NAME"]
-    with django_db_blocker.unblock():
-        yield new
-        use(usual)
+for_each_format = pytest.mark.parametrize("committing_db", STORED_FORMATS, indirect=True, ids=lambda path: path.name)
+in_format_0001 = pytest.mark.parametrize("committing_db", [formats.FORMATS / "0001"], indirect=True, ids=["0001"])
 
 
 @pytest.fixture
 def committing_db(request, new_database):
-    """What `world` lives in."""
+    """Replaces the database of the `world` fixture with a stored one, by default the latest."""
+    directory = getattr(request, "param", STORED_FORMATS[-1])
     new_database()
-    formats.load(folder := getattr(request, "param", STORED[-1]))
-    return folder
+    formats.load(directory)
+    return directory
 
 
-@pytest.fixture
-def install_next_release(settings, tmp_path, monkeypatch):
-    def install(sql="CREATE TABLE novelty (id integer)"):
-        package = shutil.copytree(Path(operations.migrations.__file__).parent, tmp_path / "next_release")
-        latest = max(package.glob("0*.py")).stem
-        (package / "9999_novelty.py").write_text(NEXT_MIGRATION.format(latest=latest, sql=sql))
-        monkeypatch.syspath_prepend(tmp_path)
-        settings.MIGRATION_MODULES = {"operations": "next_release"}
-
-    yield install
-    for name in [name for name in sys.modules if name.startswith("next_release")]:
-        sys.modules.pop(name, None)
+def offered_jobs():
+    return Job.objects.filter(status="pending").exclude(offered_to=None)
 
 
-def command(*arguments):
-    call_command(*arguments, stdout=(output := io.StringIO()))
-    return output.getvalue()
+def label_of(content_type):
+    return f"{content_type.app_label}.{content_type.model}"
 
 
-@pytest.mark.parametrize("committing_db", STORED, indirect=True, ids=lambda folder: folder.name)
-def test_a_stored_database_is_whole_after_an_upgrade_and_goes_on_where_it_was(committing_db, world):
+def test_no_migration_is_missing(db):
+    assert run_command("makemigrations", "--check", "--dry-run") == "No changes detected\n"
+
+
+def test_every_migration_can_run_inside_the_one_transaction_of_an_upgrade():
+    migrations = MigrationLoader(None).disk_migrations
+    assert ("robots", "0001_initial") in migrations
+    assert [key for key, migration in migrations.items() if not migration.atomic] == []
+
+
+@for_each_format
+def test_an_upgraded_database_keeps_its_data_and_continues_its_work(committing_db, world):
     world.jump("2027-01-04 08:00:30")
-    api = Api(command("token", "admin").strip())  # Any command migrates first.
+    api = Api(run_command("token", "admin").strip())  # Any command migrates first.
 
     assert not apply((committing_db / "export.yaml").read_text("utf-8"))
-    assert (
-        Asset.objects.get().password == trigger("old-hook").secret == trigger("old-mail").mailbox.password == "hunter2"
-    )
+    assert Asset.objects.get().password == "hunter2"
+    assert trigger("old-hook").secret == "hunter2"
+    assert trigger("old-mail").mailbox.password == "hunter2"
     assert Channel.objects.get().url.endswith("/hunter2")
-    assert [hashlib.sha256(b"".join(blob.chunks())).hexdigest() == blob.sha256 for blob in Blob.objects.all()] == [
-        True
-    ] * 7
+    assert Blob.objects.count() == 7
+    for blob in Blob.objects.all():
+        assert hashlib.sha256(b"".join(blob.chunks())).hexdigest() == blob.sha256
     assert [(job.status, logs.read(job)[0]) for job in jobs()] == [("failed", b"old-log"), ("running", b"old-log")]
     assert api.get("/jobs/1/files/old-shot.png") == "old-"
     assert [item.status for item in Item.objects.order_by("pk")] == ["abandoned", "in_progress", "new"]
@@ -127,78 +112,143 @@ def test_a_stored_database_is_whole_after_an_upgrade_and_goes_on_where_it_was(co
     assert len(jobs(origin_name="old-hook")) == 3
 
 
-def test_a_backup_of_an_older_release_is_migrated_and_held(world, new_database, install_next_release, tmp_path):
-    install_next_release()
-    command("backup", backup := tmp_path / "backup.zip")
-    assert "novelty" not in connection.introspection.table_names()
+@in_format_0001
+def test_permissions_and_audit_entries_follow_a_model_that_was_renamed_or_moved(committing_db):
+    old_models = schema.applied_models()
+    for app_config in apps.get_app_configs():  # The stored file has no permissions.
+        create_permissions(app_config, verbosity=0, apps=old_models)
+    group = Group.objects.bulk_create([Group(name="Granted")])[0]
+    for old_label in RENAMED_SINCE_0001:
+        content_type = ContentType.objects.get_by_natural_key(*old_label.split("."))
+        group.permissions.add(*content_type.permission_set.all())
+        LogEntry.objects.create(content_type=content_type, object_pk="1", object_repr=old_label, action=0)
+    old_entries = {entry.pk: label_of(entry.content_type) for entry in LogEntry.objects.all()}
+
+    prepare_database()
+
+    expected_grants = set()
+    for new_label in RENAMED_SINCE_0001.values():
+        for action in ("add", "change", "delete", "view"):
+            expected_grants.add((new_label, f"{action}_{new_label.split('.')[1]}"))
+    assert {(label_of(grant.content_type), grant.codename) for grant in group.permissions.all()} == expected_grants
+    assert {entry.pk: label_of(entry.content_type) for entry in LogEntry.objects.all()} == {
+        pk: RENAMED_SINCE_0001.get(label, label) for pk, label in old_entries.items()
+    }
+    # This fails for any later rename that forgets `keep_references`, which leaves the old rows behind.
+    assert {label_of(content_type) for content_type in ContentType.objects.all()} == {
+        model._meta.label_lower for model in apps.get_models()
+    }
+    for permission in Permission.objects.select_related("content_type"):
+        assert permission.codename.endswith(f"_{permission.content_type.model}")
+
+
+@in_format_0001
+def test_a_model_that_was_renamed_or_moved_keeps_its_rows(committing_db):
+    old_models = schema.applied_models()
+    old_models.get_model("triggers.Imported").objects.create(key="trigger:1", database="d", digest="x", local_id=7)
+    old_keys = {}
+    for old_label, new_label in RENAMED_SINCE_0001.items():
+        old_keys[new_label] = set(old_models.get_model(old_label).objects.values_list("pk", flat=True))
+
+    prepare_database()
+
+    for new_label, primary_keys in old_keys.items():
+        assert primary_keys
+        assert set(apps.get_model(new_label).objects.values_list("pk", flat=True)) == primary_keys
+    assert Imported.objects.values_list("key", "database", "digest", "local_id").get() == ("trigger:1", "d", "x", 7)
+
+
+@for_each_format
+def test_a_backup_of_a_stored_format_is_restored_in_maintenance(committing_db, world, new_database, tmp_path):
+    backup = tmp_path / "backup.zip"
+    migrations = schema.applied()
+    run_command("backup", backup)
+    assert schema.applied() == migrations
+
     new_database()
-    output = command("restore", backup)
-    assert "novelty" in connection.introspection.table_names()
-    assert f"/holds/{MaintenancePeriod.objects.get(name__startswith='Restored', is_whole_server=True).pk}/end" in output
+    output = run_command("restore", backup)
+    assert not has_pending_migrations()
+    period = MaintenancePeriod.objects.get(name__startswith="Restored", is_whole_server=True)
+    assert period.is_in_force
+    assert f"/holds/{period.pk}/end" in output
+    assert not apply((committing_db / "export.yaml").read_text("utf-8"))
+    assert Asset.objects.get().password == "hunter2"
 
 
-def test_a_restore_whose_migration_fails_is_held_all_the_same(world, new_database, install_next_release, tmp_path):
-    command("token", "admin")
+def test_backup_does_not_migrate_and_restore_does(world, new_database, install_next_release, tmp_path):
+    backup = tmp_path / "backup.zip"
+    install_next_release()
+    run_command("backup", backup)
+    assert "new_table" not in connection.introspection.table_names()
+    new_database()
+    run_command("restore", backup)
+    assert "new_table" in connection.introspection.table_names()
+
+
+def test_a_restore_whose_migration_fails_is_still_in_maintenance(world, new_database, install_next_release, tmp_path):
+    backup = tmp_path / "backup.zip"
+    prepare_database()
     MaintenancePeriod.objects.get().delete()
     world.tick(seconds=3)
-    assert Job.objects.filter(status="pending").exclude(offered_to=None).exists()
-    command("backup", backup := tmp_path / "backup.zip")
+    assert offered_jobs().exists()
+    run_command("backup", backup)
     new_database()
-    install_next_release("DROP TABLE what_is_not_there")
-    with pytest.raises(Exception, match="what_is_not_there"):
-        command("restore", backup)
+    install_next_release("DROP TABLE missing_table")
+    with pytest.raises((CommandError, DatabaseError), match="missing_table"):
+        run_command("restore", backup)
     assert MaintenancePeriod.objects.get().is_in_force
-    assert not Job.objects.filter(status="pending").exclude(offered_to=None).exists()
+    assert not offered_jobs().exists()
 
 
-def test_what_a_newer_release_has_migrated_is_refused(
+def test_a_database_of_a_newer_release_is_refused(
     world, new_database, install_next_release, settings, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("orchestrator.services.supervisor.supervise", lambda *_, **__: pytest.fail("It started."))
+    monkeypatch.setattr("orchestrator.services.supervisor.become_supervisor", lambda _: pytest.fail("It started."))
     install_next_release()
-    command("token", "admin")
+    prepare_database()
     settings.MIGRATION_MODULES = {}
-    refusal = pytest.raises(CommandError, match=r"by a newer release .* it has operations\.9999_novelty")
+    message = r"by a newer release .* it has operations\.9001_next"
     for arguments in (["export"], ["up", "--port", free_port()]):
-        with refusal:
-            command(*arguments)
+        with pytest.raises(CommandError, match=message):
+            run_command(*arguments)
+    with pytest.raises(ImproperlyConfigured, match=message):
+        run_command("migrate")
     assert [text for text, advice in examine() if advice] == ["The database is of a newer version."]
-    command("backup", backup := tmp_path / "backup.zip")
+
+    backup = tmp_path / "backup.zip"
+    run_command("backup", backup)
     new_database()
-    with refusal:
-        command("restore", backup)
+    with pytest.raises(CommandError, match=message):
+        run_command("restore", backup)
     assert not connection.introspection.table_names()
 
 
-def test_a_backup_is_not_taken_with_a_key_that_does_not_open_it(world, monkeypatch, tmp_path):
-    command("token", "admin")
+def test_a_backup_with_the_wrong_vault_key_is_refused(world, monkeypatch, tmp_path):
+    prepare_database()
     monkeypatch.delenv("ORCHESTRATOR_VAULT_KEYS")
     keys.vault.cache_clear()
     with pytest.raises(CommandError, match="cannot open the stored secrets"):
-        command("backup", tmp_path / "backup.zip", "--with-keys")
+        run_command("backup", tmp_path / "backup.zip", "--with-keys")
     assert not list(tmp_path.iterdir())
 
 
-def test_an_archive_with_another_manifest_is_refused(new_database, tmp_path):
-    with zipfile.ZipFile(other := tmp_path / "other.zip", "w") as archive:
-        archive.writestr("manifest.json", "{}")
-        archive.writestr("database", "")
-    new_database()
-    with pytest.raises(CommandError, match="not a whole backup"):
-        command("restore", other)
-
-
-def test_a_backup_with_something_else_for_a_database_is_refused(new_database, tmp_path):
-    new_database()
-    manifest = {
-        "version": "1",
-        "database": connection.vendor,
-        "taken_at": "",
-        "key_check": keys.vault().encrypt(b"").decode(),
-    }
-    with zipfile.ZipFile(backup := tmp_path / "backup.zip", "w") as archive:
+def write_archive(path, manifest, database):
+    with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("manifest.json", json.dumps(manifest))
-        archive.writestr("database", "junk" * 1000)
+        archive.writestr("database", database)
+    return path
+
+
+def test_an_archive_with_an_invalid_manifest_is_refused(new_database, tmp_path):
+    new_database()
+    with pytest.raises(CommandError, match="was not written by `orchestrator backup`"):
+        run_command("restore", write_archive(tmp_path / "other.zip", {}, ""))
+
+
+def test_an_archive_with_an_invalid_database_is_refused(new_database, tmp_path):
+    new_database()
+    key_check = keys.vault().encrypt(b"").decode()
+    manifest = {"version": "1", "database": connection.vendor, "taken_at": "", "key_check": key_check}
     with pytest.raises(CommandError, match=r"not a database|not appear to be a valid archive"):
-        command("restore", backup)
+        run_command("restore", write_archive(tmp_path / "backup.zip", manifest, "junk" * 1000))
     assert not connection.introspection.table_names()

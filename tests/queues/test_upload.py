@@ -1,3 +1,5 @@
+"""Adding queue items from CSV and XLSX files."""
+
 from datetime import datetime
 
 import pytest
@@ -8,7 +10,7 @@ from queues.models import Item, Queue
 from tests.support.spreadsheets import workbook
 from tests.support.world import apply, utc
 
-CLEAN = 'reference,deadline,Navn,amount\n00123,2027-01-25 14:00,"Søren Æbeltoft, ApS",1250.5\n'
+PLAIN_CSV = 'reference,deadline,Navn,amount\n00123,2027-01-25 14:00,"Søren Æbeltoft, ApS",1250.5\n'
 
 
 @pytest.fixture
@@ -20,9 +22,9 @@ def upload(robot):
 @pytest.mark.parametrize(
     "content",
     [
-        CLEAN.encode(),
-        CLEAN.encode("utf-8-sig"),
-        CLEAN.replace("\n", "\r\n").encode("cp1252"),
+        PLAIN_CSV.encode(),
+        PLAIN_CSV.encode("utf-8-sig"),
+        PLAIN_CSV.replace("\n", "\r\n").encode("cp1252"),
         "Reference;DEADLINE;Navn;Amount\r\n00123;25.01.2027 14:00;Søren Æbeltoft, ApS;1.250,50\r\n;;;\r\n".encode(
             "cp1252"
         ),
@@ -30,8 +32,8 @@ def upload(robot):
             "utf-16"
         ),
         "sep=;\nreference;deadline;Navn;amount\n00123;25/01/2027 14:00;Søren Æbeltoft, ApS;1 250,5\n".encode(),
-        f"```csv\n{CLEAN}```\n".encode(),
-        CLEAN.replace("1250.5", "1.2505E+03").encode(),
+        f"```csv\n{PLAIN_CSV}```\n".encode(),
+        PLAIN_CSV.replace("1250.5", "1.2505E+03").encode(),
         workbook(
             [
                 ["reference", "deadline", "Navn", "amount"],
@@ -40,9 +42,9 @@ def upload(robot):
             {"A2": "00000"},
         ),
     ],
-    ids=["clean", "bom", "windows", "danish", "american", "french", "fenced", "scientific", "xlsx"],
+    ids=["plain", "bom", "windows", "danish", "american", "french", "fenced", "scientific", "xlsx"],
 )
-def test_a_file_as_excel_saves_it_anywhere_reads_like_a_clean_one(upload, content):
+def test_files_that_excel_saves_in_different_countries_give_the_same_item(upload, content):
     upload(content)
     item = Item.objects.get()
     assert (item.reference, item.deadline) == ("00123", utc("2027-01-25 14:00"))
@@ -63,12 +65,12 @@ def test_a_number_may_have_an_exponent(upload, content, amount):
     assert Item.objects.get().data == {"amount": amount}
 
 
-def test_a_customer_named_total_is_data(upload):
+def test_a_customer_named_total_is_not_mistaken_for_a_row_of_totals(upload):
     upload(b"customer,city\nShell,London\nTotal,Paris\n")
     assert Item.objects.count() == 2
 
 
-def test_another_code_page_can_be_named(upload):
+def test_the_encoding_can_be_given(upload):
     upload("reference,city\n1,Plzeň\n".encode("cp1250"), encoding="windows-1250")
     assert Item.objects.get().data == {"city": "Plzeň"}
 
@@ -88,5 +90,5 @@ def test_another_code_page_can_be_named(upload):
 )
 def test_a_bad_row_is_named_and_nothing_is_added(upload, row, error):
     with pytest.raises(ValidationError, match=error):
-        upload(f"{CLEAN}{row}\n".encode())
+        upload(f"{PLAIN_CSV}{row}\n".encode())
     assert not Item.objects.exists()

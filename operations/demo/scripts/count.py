@@ -1,3 +1,5 @@
+"""A long job checks now and then whether it has been asked to stop."""
+
 import time
 
 from robot_orchestrator_sdk import job

@@ -1,3 +1,5 @@
+"""A script can read its arguments and its event, and return a result."""
+
 from robot_orchestrator_sdk import job
 
 print(f"Hello, {job.arguments or 'there'}! This is job {job.id}.")

@@ -1,4 +1,4 @@
-from typing import Any
+"""The command `doctor`, which prints the findings of `operations.doctor`."""
 
 from operations.doctor import examine
 from orchestrator.management.base import ProductCommand
@@ -9,10 +9,13 @@ class Command(ProductCommand):
     example = "orchestrator doctor"
     needs_database = False
 
-    def handle(self, **_: Any) -> None:
-        is_well = True
+    def handle(self, **_: object) -> None:
+        has_problem = False
         for text, advice in examine():
-            self.stdout.write(f"PROBLEM  {text}\n         {advice}" if advice else f"ok       {text}")
-            is_well &= not advice
-        if not is_well:
+            if advice:
+                has_problem = True
+                self.stdout.write(f"PROBLEM  {text}\n         {advice}")
+            else:
+                self.stdout.write(f"ok       {text}")
+        if has_problem:
             raise SystemExit(1)

@@ -1,5 +1,6 @@
+"""The command `flower`, which runs Celery's monitor."""
+
 import secrets
-from typing import Any
 
 from django.conf import settings
 from django.core.management.base import CommandError, CommandParser
@@ -20,23 +21,31 @@ class Command(ProductCommand):
         parser.add_argument("--host", default="127.0.0.1", help="0.0.0.0 opens it to other machines")
         parser.add_argument("--port", type=int, default=5555)
 
-    def handle(self, host: str, port: int, **_: Any) -> None:
-        from flower.app import Flower  # Slow to import, and --help loads every command.
+    def handle(self, host: str, port: int, **_: object) -> None:
+        # Flower is slow to import, and `orchestrator --help` imports every command.
+        from flower.app import Flower
         from flower.urls import settings as flower_settings
         from tornado.options import options
 
         if folder_of(settings.BROKER_URL):
-            raise CommandError("Flower needs Redis. Set ORCHESTRATOR_BROKER_URL as the server has it.")
-        if problem := broker_problem():
+            raise CommandError("Flower needs Redis. Set ORCHESTRATOR_BROKER_URL to the same value as on the server.")
+        problem = broker_problem()
+        if problem:
             raise CommandError(f"The broker in ORCHESTRATOR_BROKER_URL cannot be used: {problem}")
-        web.listen(host, port).close()
-        given = environment.variable("FLOWER_PASSWORD")
-        password = given or secrets.token_urlsafe(12)
-        options.address, options.port, options.basic_auth = host, port, [f"admin:{password}"]
-        options.read_only, options.enable_events = True, False
+        web.listen(host, port).close()  # This gives a clear error if the port is in use.
+        configured_password = environment.variable("FLOWER_PASSWORD")
+        password = configured_password or secrets.token_urlsafe(12)
+        options.address = host
+        options.port = port
+        options.basic_auth = [f"admin:{password}"]
+        options.read_only = True
+        options.enable_events = False
         flower = Flower(capp=app, options=options, **flower_settings)
         flower.start_http_server()
         self.stdout.write(f"Flower is at http://{host}:{port}/. Log in as admin.")
-        self.stdout.write("The password is ORCHESTRATOR_FLOWER_PASSWORD." if given else f"Password: {password}")
+        if configured_password:
+            self.stdout.write("The password is ORCHESTRATOR_FLOWER_PASSWORD.")
+        else:
+            self.stdout.write(f"Password: {password}")
         self.stdout.flush()
         flower.start()

@@ -1,14 +1,20 @@
+"""The command `import-openorchestrator`."""
+
 import os
 import sys
 from getpass import getpass
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from django.core.management.base import CommandError, CommandParser
 
 from orchestrator.access.models import DEFAULT_FOLDER_NAME, Folder
-from orchestrator.management.base import ProductCommand, find
+from orchestrator.management.base import ProductCommand, get_by_name
+from orchestrator.management.progress import show_progress
 from orchestrator.times.notation import parse_zone_name
+
+# OpenOrchestrator itself uses these names.
+URL_VARIABLE = "OpenOrchestratorConnString"
+KEY_VARIABLE = "OpenOrchestratorKey"
 
 
 class Command(ProductCommand):
@@ -21,28 +27,30 @@ class Command(ProductCommand):
         parser.add_argument(
             "url", nargs="?", help="by default OpenOrchestratorConnString, which keeps a password off the command line"
         )
-        parser.add_argument("--timezone", required=True, metavar="ZONE", help="that of its schedulers")
+        parser.add_argument("--timezone", required=True, metavar="ZONE", help="the time zone of its schedulers")
         parser.add_argument("--folder", default=DEFAULT_FOLDER_NAME, help="the access folder to import into")
-        parser.add_argument("--dry-run", action="store_true", help="only report")
+        parser.add_argument("--dry-run", action="store_true", help="print the report, but save nothing")
 
-    def handle(self, url: str | None, timezone: str, folder: str, dry_run: bool, **_: Any) -> None:
-        from operations.openorchestrator.database import open_database  # SQLAlchemy is slow to import.
+    def handle(self, url: str | None, timezone: str, folder: str, dry_run: bool, **_: object) -> None:
+        # SQLAlchemy is slow to import, and `orchestrator --help` imports every command.
+        from operations.openorchestrator.database import open_database
         from operations.openorchestrator.importer import Importer
 
         zone = ZoneInfo(parse_zone_name(timezone))
-        if not (url := url or _variable("OpenOrchestratorConnString")):
-            raise CommandError("Give the database's URL, or set OpenOrchestratorConnString.")
-        if not (key := _variable("OpenOrchestratorKey") or _ask_for_key()):
-            raise CommandError("Set OpenOrchestratorKey to the key that its credentials are encrypted with.")
-        with open_database(url, key) as database:
-            self.stdout.write(str(Importer(database, zone, find(Folder, folder)).run(dry_run=dry_run)))
+        url = url or os.environ.get(URL_VARIABLE)
+        if not url:
+            raise CommandError(f"Give the database's URL, or set {URL_VARIABLE}.")
+        key = os.environ.get(KEY_VARIABLE) or _ask_for_key()
+        if not key:
+            raise CommandError(f"Set {KEY_VARIABLE} to the key that OpenOrchestrator encrypts its credentials with.")
+        with open_database(url, key) as database, show_progress() as progress:
+            report = Importer(database, zone, get_by_name(Folder, folder), progress).run(dry_run=dry_run)
+        self.stdout.write(str(report))
         if dry_run:
             self.stdout.write("Dry run: nothing was saved.")
 
 
-def _variable(name: str) -> str:
-    return os.environ.get(name, "")
-
-
 def _ask_for_key() -> str:
-    return getpass("OpenOrchestrator's key: ") if sys.stdin.isatty() else sys.stdin.readline().strip()
+    if sys.stdin.isatty():
+        return getpass("OpenOrchestrator's key: ")
+    return sys.stdin.readline().strip()

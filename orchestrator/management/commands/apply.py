@@ -1,5 +1,6 @@
+"""The command `apply`, which saves a configuration file."""
+
 from pathlib import Path
-from typing import Any
 
 from django.core.management.base import CommandParser
 
@@ -21,13 +22,13 @@ class Command(ProductCommand):
         parser.add_argument("--prune", action="store_true", help="delete what the file's lists leave out")
         parser.add_argument("--encoding", default="", help="the code page of a file that is not Unicode")
 
-    def handle(self, file: Path, dry_run: bool, prune: bool, encoding: str, **_: Any) -> None:
+    def handle(self, file: Path, dry_run: bool, prune: bool, encoding: str, **_: object) -> None:
         document = files.load(file.name, read_at_most(file, documents.MAX_BYTES), encoding)
         applier = Applier(Caller.command_line(), resolves_environment=True)
-        done = applier.apply(document, dry_run=dry_run, prune=prune)
-        for change in done:
+        changes = applier.apply(document, dry_run=dry_run, prune=prune)
+        for change in changes:
             self.stdout.write(str(change))
-        if not done:
+        if not changes:
             self.stdout.write("No changes.")
         elif dry_run:
-            self.stdout.write(f"Dry run: {pluralize(len(done), 'change')} not saved.")
+            self.stdout.write(f"Dry run: {pluralize(len(changes), 'change')} not saved.")

@@ -1,11 +1,12 @@
+"""The command `serve`, which runs one service of the server."""
+
 import logging
 import os
 import signal
 import socket
 import threading
-from typing import Any
 
-from celery.beat import Service
+from celery import beat
 from django.core.management.base import CommandParser
 from django.db import connection
 
@@ -17,49 +18,54 @@ from worker.protocol.broker import WORKER_OPTIONS
 
 logger = logging.getLogger(__name__)
 
+# The services that are Celery workers, each with its queue and its number of threads.
 WORKERS = {"clock": (CLOCK_QUEUE, 4), "poll": (POLL_QUEUE, 32)}
 
 
 class Command(ProductCommand):
-    help = "Runs one part of the server, where something else than `up` keeps the parts running."
+    help = "Runs one service of the server. Use it in place of `up` when Docker or systemd runs the services."
     example = "orchestrator serve web --host 0.0.0.0"
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("part", choices=["web", "beat", *WORKERS])
+        parser.add_argument("service", choices=["web", "beat", *WORKERS])
         parser.add_argument("--host", default="127.0.0.1", help="the address that web listens on")
         parser.add_argument("--port", type=int, default=8000)
         parser.add_argument("--with-beat", action="store_true", help="run beat in the same process, to save memory")
 
-    def handle(self, part: str, host: str, port: int, with_beat: bool, **_: Any) -> None:
-        # Every part must survive kill -9, so none needs a slower way to end.
+    def handle(self, service: str, host: str, port: int, with_beat: bool, **_: object) -> None:
+        # Every service must be safe to kill at any moment, so none of them needs a graceful shutdown.
         parent_watchdog.watch(lambda: os._exit(0))
         signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
         setup.check_vault_key()
-        if part == "web":
+        if service == "web":
             setup.ensure_administrator()
         connection.close()
         if with_beat:
-            threading.Thread(target=_beat_or_exit, name="beat", daemon=True).start()
-        if part == "web":
-            from orchestrator.services import web
+            threading.Thread(target=_run_beat_then_exit, name="beat", daemon=True).start()
+        if service == "web":
+            from orchestrator.services import web  # The other services save memory by not loading it.
 
             web.serve(host, port)
-        elif part == "beat":
-            _beat()
+        elif service == "beat":
+            _run_beat()
         else:
-            queue, threads = WORKERS[part]
-            name = f"{part}-{os.getpid()}@{socket.gethostname()}"
-            app.WorkController(hostname=name, queues=[queue], concurrency=threads, **WORKER_OPTIONS).start()
+            _run_worker(service)
 
 
-def _beat() -> None:
-    Service(app, scheduler_cls=app.conf.beat_scheduler).start()
+def _run_worker(service: str) -> None:
+    queue, threads = WORKERS[service]
+    name = f"{service}-{os.getpid()}@{socket.gethostname()}"
+    app.WorkController(hostname=name, queues=[queue], concurrency=threads, **WORKER_OPTIONS).start()
 
 
-def _beat_or_exit() -> None:
-    """A process whose beat has died must end, so that it is started again."""
+def _run_beat() -> None:
+    beat.Service(app, scheduler_cls=app.conf.beat_scheduler).start()
+
+
+def _run_beat_then_exit() -> None:
+    """Ends the whole process when the beat thread ends, so that the supervisor restarts it."""
     try:
-        _beat()
+        _run_beat()
     except Exception:
         logger.exception("Beat has failed")
     finally:

@@ -1,5 +1,6 @@
+"""The command `upload`, which adds queue items from a spreadsheet."""
+
 from pathlib import Path
-from typing import Any
 
 from django.core.management.base import CommandParser
 from django.db import transaction
@@ -8,10 +9,11 @@ from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import DEFAULT_FOLDER_NAME
 from orchestrator.config import documents
-from orchestrator.management.base import ProductCommand, find, read_at_most
+from orchestrator.management.base import ProductCommand, get_by_name, read_at_most
+from orchestrator.management.progress import show_progress
 from orchestrator.tables.reading import MAX_BYTES
-from queues import adding, tables
-from queues.models import Queue
+from queues import tables
+from queues.models import Item, Queue
 
 
 class Command(ProductCommand):
@@ -26,12 +28,26 @@ class Command(ProductCommand):
         parser.add_argument("--encoding", default="", help="the code page of a file that is not Unicode")
 
     @transaction.atomic
-    def handle(self, queue: str, file: Path, folder: str, dry_run: bool, encoding: str, **_: Any) -> None:
-        target, caller = find(Queue, queue, folder__name=folder), Caller.command_line()
-        added = tables.upload(target, read_at_most(file, MAX_BYTES), caller.name, encoding)
-        audit.record(caller, "added items to", target, {"items": (None, len(added.items))})
+    def handle(self, queue: str, file: Path, folder: str, dry_run: bool, encoding: str, **_: object) -> None:
+        target_queue = get_by_name(Queue, queue, folder__name=folder)
+        caller = Caller.command_line()
+        with show_progress() as progress:
+            added = tables.upload(target_queue, read_at_most(file, MAX_BYTES), caller.name, encoding, progress)
+        audit.record(caller, "added items to", target_queue, {"items": (None, len(added.items))})
         if dry_run:
-            fields = (*adding.FIELDS, "data")
-            self.stdout.write(documents.dump([{name: getattr(item, name) for name in fields} for item in added.items]))
-        self.stdout.write(f"{added}\nDry run: nothing was saved." if dry_run else str(added))
+            self.stdout.write(documents.dump([_serialize(item) for item in added.items]))
+            self.stdout.write(f"{added}\nDry run: nothing was saved.")
+        else:
+            self.stdout.write(str(added))
         transaction.set_rollback(dry_run)
+
+
+def _serialize(item: Item) -> dict[str, object]:
+    return {
+        "reference": item.reference,
+        "tags": item.tags,
+        "priority": item.priority,
+        "not_before": item.not_before,
+        "deadline": item.deadline,
+        "data": item.data,
+    }

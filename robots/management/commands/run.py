@@ -1,18 +1,19 @@
+"""The command `run`, which starts a job and can follow it."""
+
 import sys
 import time
-from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
 from orchestrator.access.caller import Caller
 from orchestrator.config.fields import PriorityField
-from orchestrator.management.base import ProductCommand, find
+from orchestrator.management.base import ProductCommand, get_by_name
 from orchestrator.services.heartbeat import ServiceHeartbeat
 from robots import logs, manual
 from robots.fleet import explain_pending
 from robots.models import Job, Process, Robot, Status
 
-LOOK_EVERY = 0.2
+REFRESH_INTERVAL = 0.2  # seconds
 SERVER_IS_DOWN = "The server is not running."
 
 
@@ -23,32 +24,43 @@ class Command(ProductCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("process")
         parser.add_argument("--wait", action="store_true", help="print its log, and fail unless it succeeds")
-        parser.add_argument("--arguments", help="in place of the process's own")
+        parser.add_argument("--arguments", help="replaces the arguments of the process")
         parser.add_argument("--priority", help="low, normal, high or a whole number")
         parser.add_argument("--robot", metavar="NAME")
 
-    def handle(self, process: str, wait: bool, priority: str | None, robot: str | None, **options: Any) -> None:
+    def handle(
+        self, process: str, wait: bool, arguments: str | None, priority: str | None, robot: str | None, **_: object
+    ) -> None:
         job = manual.start(
             Caller.command_line(),
-            find(Process, process),
-            arguments=options["arguments"],
+            get_by_name(Process, process),
+            arguments=arguments,
             priority=PriorityField().parse(priority) if priority else None,
-            robot=find(Robot, robot) if robot else None,
+            robot=get_by_name(Robot, robot) if robot else None,
         )
         if not wait:
             if not ServiceHeartbeat.is_alive(ServiceHeartbeat.WEB):
-                self.stderr.write(f"Job {job.pk} is pending. {SERVER_IS_DOWN}", str)
+                self._write_status(f"Job {job.pk} is pending. {SERVER_IS_DOWN}")
             self.stdout.write(str(job.pk))
             return
-        self._follow(job)
-        while repeat := job.successors.exclude(status=Status.CANCELLED).first():
-            self._follow(job := repeat)
+        job = self._follow_with_repeats(job)
         if job.status != Status.SUCCEEDED:
             raise CommandError(f"Job {job.pk} ended as {job.status}. {job.reason}")
-        self.stderr.write(f"Job {job.pk} succeeded.", str)
+        self._write_status(f"Job {job.pk} succeeded.")
+
+    def _follow_with_repeats(self, job: Job) -> Job:
+        """Follows the job and then each repeat of it. Returns the last of these jobs."""
+        while True:
+            self._follow(job)
+            repeat = job.successors.exclude(status=Status.CANCELLED).first()
+            if repeat is None:
+                return job
+            job = repeat
 
     def _follow(self, job: Job) -> None:
-        offset, told = 0, ""
+        """Prints the job's log until the job ends, and says why whenever it has to wait."""
+        offset = 0
+        printed_reason = ""
         while True:
             job.refresh_from_db()
             content, offset = logs.read(job, offset)
@@ -56,9 +68,21 @@ class Command(ProductCommand):
             sys.stdout.flush()
             if not job.is_active:
                 return
-            explain_pending([job])
-            waits_for = job.reason if job.status == Status.PENDING and not job.offered_to_id else ""
-            waits_for = waits_for if ServiceHeartbeat.is_alive(ServiceHeartbeat.WEB) else SERVER_IS_DOWN
-            if waits_for and waits_for != told:
-                self.stderr.write(f"Job {job.pk} is {job.status}. {(told := waits_for)}", str)
-            time.sleep(LOOK_EVERY)
+            reason = _reason_for_waiting(job)
+            if reason and reason != printed_reason:
+                self._write_status(f"Job {job.pk} is {job.status}. {reason}")
+                printed_reason = reason
+            time.sleep(REFRESH_INTERVAL)
+
+    def _write_status(self, text: str) -> None:
+        """Writes to standard error, to keep it apart from the log, but not in the color of an error."""
+        self.stderr.write(text, style_func=str)
+
+
+def _reason_for_waiting(job: Job) -> str:
+    if not ServiceHeartbeat.is_alive(ServiceHeartbeat.WEB):
+        return SERVER_IS_DOWN
+    if job.status != Status.PENDING or job.offered_to_id:
+        return ""
+    explain_pending([job])
+    return job.reason

@@ -1,4 +1,4 @@
-from typing import Any
+"""The command `token`."""
 
 from django.contrib.auth.models import User
 from django.core.management.base import CommandError, CommandParser
@@ -8,8 +8,8 @@ from django.utils import timezone
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import Token, UserToken
-from orchestrator.management.base import ProductCommand, find
-from orchestrator.services.setup import administrator
+from orchestrator.management.base import ProductCommand, get_by_name
+from orchestrator.services.setup import get_or_create_admin
 from orchestrator.times.notation import parse_duration
 from robots.models import Robot, RobotToken
 
@@ -19,22 +19,29 @@ class Command(ProductCommand):
     example = "orchestrator token --robot finance-1"
 
     def add_arguments(self, parser: CommandParser) -> None:
-        whose = parser.add_mutually_exclusive_group(required=True)
-        whose.add_argument("user", nargs="?")
-        whose.add_argument("--robot", metavar="NAME")
-        parser.add_argument("--label", default="", help="what it is for")
+        owner = parser.add_mutually_exclusive_group(required=True)
+        owner.add_argument("user", nargs="?")
+        owner.add_argument("--robot", metavar="NAME")
+        parser.add_argument("--label", default="", help="what the token is for")
         parser.add_argument("--expires-after", metavar="DURATION", help="such as 90d; by default never")
 
     @transaction.atomic
-    def handle(self, user: str | None, robot: str | None, label: str, expires_after: str | None, **_: Any) -> None:
-        fields = {"label": label[:200], "expires_at": expires_after and timezone.now() + parse_duration(expires_after)}
+    def handle(self, user: str | None, robot: str | None, label: str, expires_after: str | None, **_: object) -> None:
+        expires_at = timezone.now() + parse_duration(expires_after) if expires_after else None
+        label = label[:200]
         token: Token
         if robot is not None:
-            token, secret = RobotToken.issue(robot=find(Robot, robot), **fields)
+            token, secret = RobotToken.issue(robot=get_by_name(Robot, robot), label=label, expires_at=expires_at)
         else:
-            is_first_use = user == "admin" and not User.objects.filter(is_superuser=True).exists()
-            if not (owner := administrator() if is_first_use else User.objects.filter(username=user).first()):
-                raise CommandError(f"There is no user named {user!r}.")
-            token, secret = UserToken.issue(user=owner, **fields)
+            token, secret = UserToken.issue(user=_get_user(user), label=label, expires_at=expires_at)
         audit.record(Caller.command_line(), "created", token)
         self.stdout.write(secret)
+
+
+def _get_user(username: str | None) -> User:
+    if username == "admin" and not User.objects.filter(is_superuser=True).exists():
+        return get_or_create_admin()  # The server has not been started yet.
+    user = User.objects.filter(username=username).first()
+    if user is None:
+        raise CommandError(f"There is no user named {username!r}.")
+    return user

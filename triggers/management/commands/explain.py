@@ -1,8 +1,8 @@
-from typing import Any
+"""The command `explain`."""
 
 from django.core.management.base import CommandParser
 
-from orchestrator.management.base import ProductCommand, find
+from orchestrator.management.base import ProductCommand, get_by_name
 from orchestrator.times.notation import in_zone, parse_datetime
 from triggers.engine.explain import explain
 from triggers.models import Trigger
@@ -16,6 +16,7 @@ class Command(ProductCommand):
         parser.add_argument("trigger")
         parser.add_argument("--at", metavar="TIME", help="without an offset, in the trigger's zone")
 
-    def handle(self, trigger: str, at: str | None, **_: Any) -> None:
-        found = find(Trigger, trigger).specific()
-        self.stdout.write("\n".join(explain(found, in_zone(parse_datetime(at), found.zone) if at else None)))
+    def handle(self, trigger: str, at: str | None, **_: object) -> None:
+        specific_trigger = get_by_name(Trigger, trigger).specific()
+        asked_time = in_zone(parse_datetime(at), specific_trigger.zone) if at else None
+        self.stdout.write("\n".join(explain(specific_trigger, asked_time)))

@@ -1,11 +1,12 @@
+"""The command `import-days`, which adds dates to a calendar."""
+
 from pathlib import Path
-from typing import Any
 
 from django.core.management.base import CommandParser
 from django.db import transaction
 
 from orchestrator.access.caller import Caller
-from orchestrator.management.base import ProductCommand, find, read_at_most
+from orchestrator.management.base import ProductCommand, get_by_name, read_at_most
 from orchestrator.tables.reading import MAX_BYTES
 from triggers.calendars.importing import import_days
 from triggers.calendars.models import Calendar
@@ -19,16 +20,21 @@ class Command(ProductCommand):
         parser.add_argument("calendar")
         parser.add_argument("file", type=Path)
         parser.add_argument("--working-days", action="store_true", help="add them as working days")
-        parser.add_argument("--dry-run", action="store_true", help="only say what the file holds")
+        parser.add_argument("--dry-run", action="store_true", help="only say which dates the file has")
         parser.add_argument("--encoding", default="", help="the code page of a file that is not Unicode")
 
     @transaction.atomic
-    def handle(self, calendar: str, file: Path, working_days: bool, dry_run: bool, encoding: str, **_: Any) -> None:
-        field, content = "working_days" if working_days else "days_off", read_at_most(file, MAX_BYTES)
-        caller = Caller.command_line()
-        self.stdout.write(
-            import_days(find(Calendar, calendar), caller, file.name, content, field=field, encoding=encoding)
+    def handle(self, calendar: str, file: Path, working_days: bool, dry_run: bool, encoding: str, **_: object) -> None:
+        content = read_at_most(file, MAX_BYTES)
+        summary = import_days(
+            get_by_name(Calendar, calendar),
+            Caller.command_line(),
+            file.name,
+            content,
+            field="working_days" if working_days else "days_off",
+            encoding=encoding,
         )
+        self.stdout.write(summary)
         if dry_run:
             self.stdout.write("Dry run: nothing was saved.")
         transaction.set_rollback(dry_run)

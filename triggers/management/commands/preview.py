@@ -1,6 +1,7 @@
+"""The command `preview`, which lists the next firings of the schedules in a file."""
+
 import json
 from pathlib import Path
-from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError, CommandParser
@@ -27,28 +28,33 @@ class Command(ProductCommand):
         parser.add_argument("--json", action="store_true")
         parser.add_argument("--encoding", default="", help="the code page of a file that is not Unicode")
 
-    def handle(self, file: Path, after: str | None, count: int, encoding: str, **options: Any) -> None:
+    def handle(self, file: Path, after: str | None, count: int, encoding: str, **options: object) -> None:
         if not 0 <= count <= MAX_COUNT:
             raise CommandError(f"--count must be from 0 to {MAX_COUNT:,}.")
         try:
             start = parse_datetime(after) if after else timezone.now()
         except ValidationError as error:
             raise CommandError(f"--after: {error.message}") from None
-        previews = preview_file(files.load(file.name, read_at_most(file, documents.MAX_BYTES), encoding), start, count)
+        document = files.load(file.name, read_at_most(file, documents.MAX_BYTES), encoding)
+        previews = preview_file(document, start, count)
         if options["json"]:
-            self.stdout.write(json.dumps({name: _as_json(each) for name, each in previews.items()}, indent=2))
+            self.stdout.write(json.dumps({name: _serialize(preview) for name, preview in previews.items()}, indent=2))
+        elif previews:
+            self.stdout.write("\n".join(_format(name, preview) for name, preview in previews.items()))
         else:
-            self.stdout.write("\n".join(_as_text(*each) for each in previews.items()) or "The file has no schedules.")
-        if any(each.error for each in previews.values()):
+            self.stdout.write("The file has no schedules.")
+        if any(preview.error for preview in previews.values()):
             raise SystemExit(1)
 
 
-def _as_json(preview: Preview) -> dict[str, Any]:
-    return {"error": preview.error} if preview.error else {"next": [at.isoformat() for at in preview.firings]}
+def _serialize(preview: Preview) -> dict[str, object]:
+    if preview.error:
+        return {"error": preview.error}
+    return {"next": [firing.isoformat() for firing in preview.firings]}
 
 
-def _as_text(name: str, preview: Preview) -> str:
+def _format(name: str, preview: Preview) -> str:
     if preview.error:
         return f"{name}: Error: {preview.error}"
-    lines = [f"{at:%a} {at.isoformat(' ')}" for at in preview.firings] or [preview.why_no_firings]
+    lines = [f"{firing:%a} {firing.isoformat(' ')}" for firing in preview.firings] or [preview.why_no_firings]
     return "\n  ".join([f"{name}: {preview.words}", *lines])

@@ -1,0 +1,21 @@
+"""Replaces Django's `migrate` with one that checks first, and that is all or nothing."""
+
+from django.core.management.commands import migrate
+
+from orchestrator.db import schema
+from orchestrator.services.setup import guarded_migration
+
+
+class Command(migrate.Command):
+    def handle(self, *args: object, **options: object) -> None:
+        if options["plan"] or options["check_unapplied"]:  # These only read.
+            super().handle(*args, **options)
+            return
+        with guarded_migration():
+            super().handle(*args, **options)
+
+    def migration_progress_callback(self, action: str, migration: object = None, fake: bool = False) -> None:
+        if action in {"apply_success", "unapply_success"}:
+            # There is no commit between two migrations, and the next may alter a table that this one has filled.
+            schema.check_deferred_constraints()
+        super().migration_progress_callback(action, migration, fake)
