@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
 from django.db import models
@@ -71,7 +71,7 @@ class ItemReader:
             raise ValidationError({"tags": "Together, the tags are longer than 500 characters."})
         return item
 
-    def check_schema(self, data: object) -> None:
+    def check_schema(self, data: Any) -> None:
         if self._validator is None:
             return
         try:

@@ -91,7 +91,7 @@ class Importer:
         process_key = f"process:{digest(json.dumps([row.process_name, process_entry]))}"
         initial = {"environment": {"OPENORCHESTRATOR_PROCESS_NAME": row.process_name}}
         process = self._import_object("processes", process_key, row.process_name, process_entry, initial=initial)
-        robots = [self._get_or_create(Robot, name) for name in translation.robot_names(row)]
+        robots = [self._get_or_create("robots", Robot, name) for name in translation.robot_names(row)]
         for robot in robots:
             if not robot.tokens.exists():
                 self.report.warn(f"The robot {robot.name!r} needs a token, and must be started on its machine.")
@@ -182,14 +182,13 @@ class Importer:
         return name
 
     def _get_or_create_queue(self, original_name: str) -> Queue:
-        return self._get_or_create(Queue, our_name(original_name), folder=self.folder)
+        return self._get_or_create("queues", Queue, our_name(original_name), folder=self.folder)
 
-    def _get_or_create(self, model: type[C], name: str, **filters: object) -> C:
+    def _get_or_create(self, list_name: str, model: type[C], name: str, **filters: object) -> C:
         existing = model._default_manager.filter(name=name, **filters).first()
         if existing:
             return existing
-        config_list = registry.list_of(model)
-        assert config_list
+        config_list = registry.named(list_name)
         self.report.count(config_list.noun, "created")
         created = self.applier.put(config_list, {"name": name, "folder": self.folder.name}, None).subject
         assert isinstance(created, model)

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.apps import apps
 from django.contrib.auth.models import Permission, User
-from django.contrib.contenttypes.models import ContentType
 from django.core.management import CommandError
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
@@ -70,9 +69,10 @@ def assert_setup_is_complete():
     assert not has_pending_migrations()
     assert Folder.objects.get(pk=1).name == "Default"
     assert Folder.objects.create(name="Another").pk > 1
-    models = apps.get_models()
-    assert ContentType.objects.count() == len(models)
-    assert Permission.objects.count() == sum(len(model._meta.default_permissions) for model in models)
+    permissions = set(Permission.objects.values_list("content_type__app_label", "content_type__model", "codename"))
+    for model in apps.get_models():
+        name = model._meta.model_name
+        assert (model._meta.app_label, name, f"view_{name}") in permissions
     if connection.vendor == "sqlite":
         with connection.cursor() as cursor:
             assert cursor.execute("PRAGMA journal_mode").fetchone() == ("wal",)

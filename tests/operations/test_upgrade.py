@@ -44,6 +44,8 @@ RENAMED_SINCE_0001 = {
     "triggers.poll": "triggers.pollstate",
     "triggers.rest": "triggers.pause",
 }
+# Django keeps the content type of a deleted model.
+DELETED_SINCE_0001 = {"triggers.triggerstate"}
 
 for_each_format = pytest.mark.parametrize("committing_db", STORED_FORMATS, indirect=True, ids=lambda path: path.name)
 in_format_0001 = pytest.mark.parametrize("committing_db", [formats.FORMATS / "0001"], indirect=True, ids=["0001"])
@@ -135,9 +137,9 @@ def test_permissions_and_audit_entries_follow_a_model_that_was_renamed_or_moved(
         pk: RENAMED_SINCE_0001.get(label, label) for pk, label in old_entries.items()
     }
     # This fails for any later rename that forgets `keep_references`, which leaves the old rows behind.
-    assert {label_of(content_type) for content_type in ContentType.objects.all()} == {
-        model._meta.label_lower for model in apps.get_models()
-    }
+    stored_labels = {label_of(content_type) for content_type in ContentType.objects.all()}
+    current_labels = {model._meta.label_lower for model in apps.get_models()}
+    assert stored_labels == current_labels | DELETED_SINCE_0001
     for permission in Permission.objects.select_related("content_type"):
         assert permission.codename.endswith(f"_{permission.content_type.model}")
 
