@@ -78,7 +78,7 @@ def operator(page):
 
 
 def test_every_page_of_an_empty_site_opens_and_fits_a_phone(operator, page):
-    operator.sees("There are no open incidents.")
+    operator.sees("Nothing needs a person.")
     links = page.locator("#nav-sidebar-apps a").evaluate_all("links => links.map(link => link.href)")
     assert len(links) > 20
     page.set_viewport_size({"width": 390, "height": 800})
