@@ -6,8 +6,6 @@ import json
 import pytest
 from aiosmtpd.controller import Controller
 
-from orchestrator.incidents import sending
-from orchestrator.models import Channel
 from tests.support.waiting import free_port
 from tests.support.web import web_server
 from tests.support.world import apply
@@ -53,13 +51,13 @@ def run_jobs(world, api, webhook, smtp):
         triggers: [{{name: t, process: p, schedule: {{cron: "@yearly"}}}}]
     """)
     robot = world.robot()
+    world.sends_alerts = True
 
     def run_jobs(*exit_codes):
         for exit_code in exit_codes:
             api.post("/triggers/t/test")
             robot.work(exit_code=exit_code)
-        for channel in Channel.objects.all():
-            sending.drain(channel.pk)
+        world.tick()
 
     return run_jobs
 
@@ -76,7 +74,6 @@ def test_a_channel_that_is_down_delays_no_other_and_is_tried_again_in_order(worl
     assert webhook.titles == []
     webhook.is_down = False
     world.tick(seconds=6)
-    run_jobs()
     assert webhook.titles == smtp.subjects
 
 
