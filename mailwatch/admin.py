@@ -22,7 +22,7 @@ LOGIN_CHOOSER = Chooser[Mailbox](
         "password": ("Password", ("password",)),
         "oauth": ("OAuth2 (for Microsoft 365 and Gmail)", OAUTH_FIELDS),
     },
-    current=lambda mailbox: "oauth" if mailbox.has("oauth") else "password",
+    current=lambda mailbox: "oauth" if mailbox.has_value("oauth") else "password",
 )
 
 

@@ -59,7 +59,7 @@ def reset(trigger: MailTrigger, *, include_existing: bool) -> None:
             "baseline_requested_at": baseline_at,
         },
     )
-    after_commit(_ask_server, trigger.mailbox_id)
+    after_commit(_store_baselines, trigger.mailbox_id)
 
 
 def is_waiting_for_baseline(cursor: Cursor) -> bool:
@@ -119,7 +119,7 @@ def _new_since_if_same_mail(cursor: Cursor, trigger: MailTrigger) -> datetime | 
     return None
 
 
-def _ask_server(mailbox_id: int) -> None:
+def _store_baselines(mailbox_id: int) -> None:
     """Stores the baseline of each of the mailbox's cursors that is waiting for one."""
     waiting = Cursor.objects.filter(
         trigger__mailbox=mailbox_id, baseline_requested_at__gt=timezone.now() - MAX_BASELINE_WAIT

@@ -6,7 +6,7 @@ own search is not used, since it differs between servers and fails on accents.
 
 from mailwatch.models import MailTrigger
 from mailwatch.parsing.message import Mail
-from orchestrator.text.strings import fold, matches_mask
+from orchestrator.text.strings import fold, matches_pattern
 
 
 def matches(trigger: MailTrigger, mail: Mail) -> bool:
@@ -42,4 +42,4 @@ def _contains_any(texts: list[str], phrases: list[str]) -> bool:
 
 
 def _has_attachment(mail: Mail, mask: str) -> bool:
-    return any(matches_mask(attachment.name, mask) for attachment in mail.attachments)
+    return any(matches_pattern(attachment.name, mask) for attachment in mail.attachments)

@@ -8,9 +8,9 @@ from django.core.validators import MaxValueValidator, MinValueValidator, RegexVa
 from django.db import models
 from django.db.models import Q
 
-from orchestrator.access.models import digest
 from orchestrator.config.fields import DurationField, ListField
 from orchestrator.vault.fields import SecretField
+from orchestrator.vault.hashing import digest
 from triggers.engine.events import Event
 from triggers.engine.models import AfterSuccess, Trigger
 from triggers.polling.oauth import OAUTH_FIELDS, Provider, WithOAuth
@@ -85,7 +85,7 @@ class Mailbox(WithOAuth):
         standard_ports = SSL_PORTS if self.security == "ssl" else PLAIN_PORTS
         return self.host, self.port or standard_ports[self.protocol]
 
-    def usual_scope(self) -> str:
+    def default_scope(self) -> str:
         if self.oauth_provider != Provider.MICROSOFT:
             return ""  # Google takes the scope from the refresh token.
         if not self.oauth_refresh_token:
@@ -98,7 +98,7 @@ class Mailbox(WithOAuth):
         self.host = self.host or PROVIDER_HOSTS.get((self.oauth_provider, self.protocol), "")
         if not self.host:
             raise ValidationError({"host": "Enter the host name of the mail server."})
-        if self.has("oauth"):
+        if self.has_value("oauth"):
             self.clean_oauth()
         if self.encoding == "us-ascii":
             self._check_credentials_are_ascii()

@@ -55,7 +55,7 @@ def _group_by_server_folder(session: Session, triggers: list[MailTrigger]) -> li
 
 
 def _needs_connection(triggers: list[MailTrigger], poll: Poll) -> bool:
-    if poll.scans and any(trigger.is_listening for trigger in triggers):
+    if poll.should_scan and any(trigger.is_listening for trigger in triggers):
         return True
     return follow_up.is_due(triggers)
 
@@ -80,7 +80,7 @@ def _poll_folders(mailbox: Mailbox, location_groups: list[list[MailTrigger]], po
 def _poll_folder(session: Session, triggers: list[MailTrigger], poll: Poll) -> None:
     """Mail is stored in the database first, and changed on the server afterwards."""
     uid_validity = session.open_folder(triggers[0].mail_folder)
-    if poll.scans:
+    if poll.should_scan:
         with suppress(TriggerEditedError):  # The edit has already asked for another poll.
             FolderScan(session, uid_validity, triggers, poll).run()
     follow_up.run(session, triggers, build_epoch(triggers[0].location, uid_validity), poll)

@@ -119,7 +119,7 @@ class FolderScan:
         if not self.session.fetch_summaries([uid]):
             return None
         # The server may only be busy. So several polls try, and each poll gives up at most one mail.
-        if self.poll.failures < MAX_FAILED_POLLS or self._has_given_up_a_mail:
+        if self.poll.previous_failures < MAX_FAILED_POLLS or self._has_given_up_a_mail:
             raise PollError(f"Mail folder: the next poll tries the mail with UID {uid} again. {error_message}")
         self._has_given_up_a_mail = True
         return DownloadedMail(summary, b"", error_message)

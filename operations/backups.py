@@ -51,7 +51,7 @@ def write(target: Path, progress: Progress, *, with_keys: bool) -> None:
     manifest = Manifest(
         version=VERSION,
         database=connection.vendor,
-        migrations=schema.applied(),
+        migrations=schema.applied_migrations(),
         taken_at=timezone.now().isoformat(" ", "seconds"),
         key_check=keys.vault().encrypt(b"").decode(),
     )
@@ -153,7 +153,7 @@ def _install_keys(key_files: dict[str, str], key_check: str) -> None:
 
 def _can_decrypt(token: str) -> bool:
     # Look for a key first, because `keys.vault()` would create a new one.
-    if not environment.variable("VAULT_KEYS") and not (keys.private_home() / keys.VAULT_FILE).exists():
+    if not environment.read("VAULT_KEYS") and not (keys.private_home() / keys.VAULT_FILE).exists():
         return False
     try:
         keys.vault().decrypt(token)

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from operations.console.incidents import open_incidents
 from orchestrator.access.caller import Caller
-from orchestrator.celery import broker_problem
+from orchestrator.celery import broker_error
 from orchestrator.db import schema
 from orchestrator.services.heartbeat import ServiceHeartbeat
 from orchestrator.services.setup import check_vault_key, has_pending_migrations
@@ -42,7 +42,7 @@ class Finding(NamedTuple):
     advice: str = ""
 
 
-def examine() -> Iterator[Finding]:
+def run_checks() -> Iterator[Finding]:
     private_home()
     yield _check_broker()
     # Every later check needs these two, so a problem in either one ends the examination.
@@ -65,7 +65,7 @@ def _advice_to_start(services: str) -> str:
 
 
 def _check_broker() -> Finding:
-    problem = broker_problem()
+    problem = broker_error()
     if problem:
         advice = "Start Redis, or fix ORCHESTRATOR_BROKER_URL."
         return Finding(f"The broker does not answer: {problem}", advice)
@@ -80,7 +80,7 @@ def _check_database() -> Finding:
         advice = "Start the database, or fix ORCHESTRATOR_DATABASE_URL."
         return Finding(f"The database does not answer: {problem}", advice)
     try:
-        schema.refuse_newer(schema.applied())
+        schema.refuse_newer(schema.applied_migrations())
     except ImproperlyConfigured as error:
         return Finding("The database is of a newer version.", str(error))
     if needs_migration:

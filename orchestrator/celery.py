@@ -60,7 +60,7 @@ def run_each(steps: Iterable[Callable[[], object]]) -> None:
             logger.exception("%s failed, and is tried again at the next tick", getattr(step, "__name__", step))
 
 
-def broker_problem() -> str:
+def broker_error() -> str:
     """Says why the broker cannot be used. Returns an empty string if it can."""
     with app.connection_for_write() as connection:
         transport_errors: Any = (*connection.connection_errors, *connection.channel_errors)  # The stubs are wrong.

@@ -12,34 +12,34 @@ import platformdirs
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 
 from orchestrator.times.notation import parse_duration
-from worker.protocol.broker import folder_url
+from worker.protocol.broker import embedded_broker_url
 
 T = TypeVar("T")
 
 
-def variable(name: str, default: str = "") -> str:
+def read(name: str, default: str = "") -> str:
     return os.environ.get(f"ORCHESTRATOR_{name}") or default
 
 
-def parsed(name: str, parse: Callable[[str], T], default: str) -> T:
+def read_parsed(name: str, parse: Callable[[str], T], default: str) -> T:
     try:
-        return parse(variable(name, default))
+        return parse(read(name, default))
     except ValidationError as error:
         raise ImproperlyConfigured(f"ORCHESTRATOR_{name}: {error.message}") from None
 
 
-def period(name: str, default: str) -> timedelta | None:
+def read_period(name: str, default: str) -> timedelta | None:
     """Reads a retention period. None means forever."""
-    if variable(name, default) == "forever":
+    if read(name, default) == "forever":
         return None
-    value = parsed(name, parse_duration, default)
+    value = read_parsed(name, parse_duration, default)
     if value < timedelta(days=1):
         raise ImproperlyConfigured(f"ORCHESTRATOR_{name} must be at least 1d, or forever.")
     return value
 
 
-def url(name: str, *schemes: str) -> str:
-    value = variable(name)
+def read_url(name: str, *schemes: str) -> str:
+    value = read(name)
     try:
         parts = urlsplit(value)
         parts.port  # noqa: B018  This raises if the port is not valid.
@@ -55,12 +55,12 @@ def url(name: str, *schemes: str) -> str:
 
 def home() -> Path:
     default = platformdirs.user_data_dir("robot-orchestrator", appauthor=False)
-    return Path(variable("HOME", default)).expanduser().resolve()
+    return Path(read("HOME", default)).expanduser().resolve()
 
 
 def database() -> dict[str, object]:
     """The default entry of Django's DATABASES."""
-    database_url = url("DATABASE_URL", "postgresql", "postgres", "sqlite")
+    database_url = read_url("DATABASE_URL", "postgresql", "postgres", "sqlite")
     if database_url:
         config = environ.Env.db_url_config(database_url)
     else:
@@ -75,4 +75,4 @@ def database() -> dict[str, object]:
 
 
 def broker_url() -> str:
-    return url("BROKER_URL", "redis", "rediss") or folder_url(home() / "broker")
+    return read_url("BROKER_URL", "redis", "rediss") or embedded_broker_url(home() / "broker")

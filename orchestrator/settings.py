@@ -18,21 +18,21 @@ django_stubs_ext.monkeypatch()
 HOME = environment.home()
 DATABASES = {"default": environment.database()}
 BROKER_URL = environment.broker_url()
-ROBOT_BROKER_URL = environment.url("ROBOT_BROKER_URL", "redis", "rediss")
-PUBLIC_URL = environment.url("PUBLIC_URL", "https", "http").rstrip("/")
-TIME_ZONE = environment.parsed(
-    "TIMEZONE", notation.parse_zone_name, environment.variable("TIMEZONE") or tzlocal.get_localzone_name() or "UTC"
+ROBOT_BROKER_URL = environment.read_url("ROBOT_BROKER_URL", "redis", "rediss")
+PUBLIC_URL = environment.read_url("PUBLIC_URL", "https", "http").rstrip("/")
+TIME_ZONE = environment.read_parsed(
+    "TIMEZONE", notation.parse_zone_name, environment.read("TIMEZONE") or tzlocal.get_localzone_name() or "UTC"
 )
-LOST_AFTER = max(environment.parsed("LOST_AFTER", notation.parse_duration, "60s"), timedelta(seconds=1))
-SPREADSHEET_ENCODING = environment.variable("SPREADSHEET_ENCODING", "windows-1252")
+LOST_AFTER = max(environment.read_parsed("LOST_AFTER", notation.parse_duration, "60s"), timedelta(seconds=1))
+SPREADSHEET_ENCODING = environment.read("SPREADSHEET_ENCODING", "windows-1252")
 KEEP = {
-    "LOGS": environment.period("KEEP_LOGS", "90d"),
-    "ATTACHMENTS": environment.period("KEEP_ATTACHMENTS", "90d"),
-    "JOBS": environment.period("KEEP_JOBS", "400d"),
-    "EVENTS": environment.period("KEEP_EVENTS", "400d"),
-    "ITEMS": environment.period("KEEP_ITEMS", "400d"),
-    "ALERTS": environment.period("KEEP_ALERTS", "400d"),
-    "AUDIT": environment.period("KEEP_AUDIT", "forever"),
+    "LOGS": environment.read_period("KEEP_LOGS", "90d"),
+    "ATTACHMENTS": environment.read_period("KEEP_ATTACHMENTS", "90d"),
+    "JOBS": environment.read_period("KEEP_JOBS", "400d"),
+    "EVENTS": environment.read_period("KEEP_EVENTS", "400d"),
+    "ITEMS": environment.read_period("KEEP_ITEMS", "400d"),
+    "ALERTS": environment.read_period("KEEP_ALERTS", "400d"),
+    "AUDIT": environment.read_period("KEEP_AUDIT", "forever"),
 }
 
 # The key is read lazily, so that a command that needs none does not create the home directory.
@@ -123,7 +123,7 @@ DATA_UPLOAD_MAX_NUMBER_FIELDS = 5000
 ALLOWED_HOSTS = [
     *("localhost", "127.0.0.1", "[::1]", socket.gethostname()),
     *filter(None, [urlsplit(PUBLIC_URL).hostname]),
-    *environment.variable("ALLOWED_HOSTS").replace(",", " ").split(),
+    *environment.read("ALLOWED_HOSTS").replace(",", " ").split(),
 ]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
@@ -131,7 +131,7 @@ SECURE_HSTS_SECONDS = 365 * 86400 if SESSION_COOKIE_SECURE else 0
 # W008: the proxy redirects to HTTPS, because local robots and health checks must be able to use HTTP.
 # W005 and W021: HSTS must not be imposed on subdomains, which may belong to other systems.
 SILENCED_SYSTEM_CHECKS = ["security.W008", "security.W005", "security.W021"]
-TRUSTED_PROXY = environment.variable("TRUSTED_PROXY")
+TRUSTED_PROXY = environment.read("TRUSTED_PROXY")
 
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
@@ -148,12 +148,12 @@ AXES_ENABLE_ADMIN = False
 AXES_VERBOSE = False
 AXES_LOCKOUT_TEMPLATE = "429.html"
 
-OIDC_ISSUER = environment.url("OIDC_ISSUER", "https", "http")
-OIDC_RP_CLIENT_ID = environment.variable("OIDC_CLIENT_ID")
-OIDC_RP_CLIENT_SECRET = environment.variable("OIDC_CLIENT_SECRET")
-OIDC_RP_SCOPES = environment.variable("OIDC_SCOPES", "openid email profile")
-OIDC_GROUPS_CLAIM = environment.variable("OIDC_GROUPS_CLAIM", "groups")
-OIDC_ADMIN_GROUP = environment.variable("OIDC_ADMIN_GROUP")
+OIDC_ISSUER = environment.read_url("OIDC_ISSUER", "https", "http")
+OIDC_RP_CLIENT_ID = environment.read("OIDC_CLIENT_ID")
+OIDC_RP_CLIENT_SECRET = environment.read("OIDC_CLIENT_SECRET")
+OIDC_RP_SCOPES = environment.read("OIDC_SCOPES", "openid email profile")
+OIDC_GROUPS_CLAIM = environment.read("OIDC_GROUPS_CLAIM", "groups")
+OIDC_ADMIN_GROUP = environment.read("OIDC_ADMIN_GROUP")
 OIDC_RP_SIGN_ALGO = "RS256"
 OIDC_USE_PKCE = True
 OIDC_TIMEOUT = 10
@@ -189,7 +189,7 @@ LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
     "filters": {
         "unexpected": {"()": "django.utils.log.CallbackFilter", "callback": lambda r: r.exc_info},
-        "outage": {"()": "orchestrator.db.outages.OutageInOneLine"},
+        "outage": {"()": "orchestrator.db.outages.OutageLogFilter"},
     },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain", "filters": ["outage"]}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},

@@ -31,7 +31,7 @@ BATCH_SIZE = 500
 
 
 @dataclass
-class Added:
+class AddResult:
     items: list[Item] = field(default_factory=list)
     duplicates: list[str] = field(default_factory=list)  # The references of the items that were left out.
 
@@ -129,7 +129,7 @@ def _read_field(name: str, raw: object) -> object:
 
 def add(
     queue: Queue, items: list[Item], by: str, batch_key: str | None = None, progress: Progress = NO_PROGRESS
-) -> Added:
+) -> AddResult:
     """Saves the items. If `batch_key` has been used before, it saves nothing and returns the same result as then."""
     with exclusive(f"queue:{queue.pk}"):
         if batch_key:
@@ -142,14 +142,14 @@ def add(
             for item in batch:
                 item.created_by = item.created_by or by
                 item.batch_key = batch_key
-                item.line_up()
+                item.make_new()
             Item.objects.bulk_create(batch)
             progress.advance(len(batch))
-        announce(queue, added.items)
+        notify_new_items(queue, added.items)
     return added
 
 
-def announce(queue: Queue, items: list[Item]) -> None:
+def notify_new_items(queue: Queue, items: list[Item]) -> None:
     """Call this after items have become new. It records their tags, and wakes the triggers of the queue."""
     tag_keys = {item.tag_key for item in items if item.tag_key}
     tag_sets = [TagSet(queue=queue, key=key) for key in tag_keys]
@@ -158,10 +158,10 @@ def announce(queue: Queue, items: list[Item]) -> None:
         items_added.send(Item, queue_id=queue.pk)
 
 
-def _earlier_result(queue: Queue, items: list[Item], earlier_items: list[Item]) -> Added:
+def _earlier_result(queue: Queue, items: list[Item], earlier_items: list[Item]) -> AddResult:
     # A reference that was sent but not added must have been in the queue already.
     existing = {item.reference for item in items} - {item.reference for item in earlier_items}
-    return Added(earlier_items, _separate_duplicates(queue, items, existing).duplicates)
+    return AddResult(earlier_items, _separate_duplicates(queue, items, existing).duplicates)
 
 
 def _existing_references(queue: Queue, items: list[Item]) -> set[str]:
@@ -172,8 +172,8 @@ def _existing_references(queue: Queue, items: list[Item]) -> set[str]:
     return existing
 
 
-def _separate_duplicates(queue: Queue, items: list[Item], seen_references: set[str]) -> Added:
-    added = Added()
+def _separate_duplicates(queue: Queue, items: list[Item], seen_references: set[str]) -> AddResult:
+    added = AddResult()
     for item in items:
         item.is_unique = queue.unique_references and bool(item.reference)
         if item.is_unique and item.reference in seen_references:

@@ -11,10 +11,11 @@ from ninja import Query, Router, Status
 
 from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
-from orchestrator.access.models import Role, digest
+from orchestrator.access.models import Role
 from orchestrator.api.auth import Bearer
 from orchestrator.api.requests import Body, Id, Json, Paging, fetch, fetch_named, page, read_json, read_object
 from orchestrator.times.notation import in_zone, parse_datetime
+from orchestrator.vault.hashing import digest
 from queues import adding, serializing, settling, taking
 from queues.models import AttemptResult, Item, ItemFile, ItemStatus, Queue
 from robots import logs
@@ -43,7 +44,7 @@ def _describe_body(schema: Json) -> Json:
 
 
 def _serialize_item(item: Item) -> Json:
-    return serializing.shown([item])[0]
+    return serializing.serialize_items([item])[0]
 
 
 def role_to_process_items(request: HttpRequest) -> Role:
@@ -81,7 +82,7 @@ def add_items(request: HttpRequest, name: str, folder: str = "") -> Status[Json]
     if caller.user:
         audit.record(caller, "added items to", queue, {"items": (None, len(added.items))})
     answer = {
-        "items": serializing.shown(added.items),
+        "items": serializing.serialize_items(added.items),
         "count": len(added.items),
         "duplicates": added.duplicates,
     }
@@ -105,7 +106,7 @@ def list_items(
         items = items.filter(status=status)
     if reference:
         items = items.filter(reference=reference)
-    return page(items, paging, serializing.shown)
+    return page(items, paging, serializing.serialize_items)
 
 
 @router.post("/queues/{name}/take")

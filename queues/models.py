@@ -199,7 +199,7 @@ class Item(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("admin:queues_item_change", args=[self.pk])
 
-    def line_up(self, not_before: datetime | None = None) -> None:
+    def make_new(self, not_before: datetime | None = None) -> None:
         """Makes the item new, so that it can be taken from `not_before` on. The caller saves it."""
         now = timezone.now()
         self.status = ItemStatus.NEW

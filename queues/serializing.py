@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from queues.models import Item, ItemFile
 
 
-def shown(items: Sequence[Item]) -> list[dict[str, object]]:
+def serialize_items(items: Sequence[Item]) -> list[dict[str, object]]:
     files_by_item = _serialize_files(items)
     return [
         {

@@ -53,10 +53,10 @@ def end_attempt(
         error=item.error,
     )
     if result == AttemptResult.DEFERRED:
-        item.line_up(not_before)
+        item.make_new(not_before)
     elif item.retries < _allowed_retries(item, result):
         item.retries += 1
-        item.line_up(now + (item.queue.retry_delay or timedelta()))
+        item.make_new(now + (item.queue.retry_delay or timedelta()))
     else:
         item.status = FINAL_STATUS[result]
         item.finished_at = now
@@ -75,7 +75,7 @@ def end_attempt(
         ]
     )
     if item.is_available:
-        adding.announce(item.queue, [item])
+        adding.notify_new_items(item.queue, [item])
 
 
 def _allowed_retries(item: Item, result: AttemptResult) -> int:
@@ -120,11 +120,11 @@ def release(item: Item) -> None:
     """Makes the item new again without recording an attempt, because its job never started."""
     item.job = None
     item.started_at = None
-    item.line_up()
+    item.make_new()
     # The time that the item has already waited still counts for a trigger's `max_wait`.
     item.available_at = min(item.available_at, item.not_before or item.created_at)
     item.save()
-    adding.announce(item.queue, [item])
+    adding.notify_new_items(item.queue, [item])
 
 
 @transaction.atomic
@@ -146,9 +146,9 @@ def retry(item_id: int, changes: dict[str, object] | None = None) -> Item:
             raise ValidationError({"reference": "The queue already has this reference."})
     item.retries = 0
     item.error = ""
-    item.line_up()
+    item.make_new()
     item.save()
-    adding.announce(item.queue, [item])
+    adding.notify_new_items(item.queue, [item])
     return item
 
 

@@ -13,18 +13,19 @@ from decimal import Decimal
 from django.core.exceptions import ValidationError
 
 from orchestrator.management.progress import NO_PROGRESS, Progress
-from orchestrator.tables.dates import DateSpelling
+from orchestrator.tables.dates import DateReader
 from orchestrator.tables.reading import is_xlsx, read_table
-from orchestrator.text.words import parse_switch
+from orchestrator.text.words import parse_boolean
 from queues import adding
 from queues.models import Item, Queue
 
-MOMENTS = adding.DATETIME_FIELDS
 EXPORTED_FIELDS = ("id", "status", *adding.FIELDS, "created_at", "finished_at", "error", "output")
 MAX_PLAIN_DIGITS = 11  # By default, Excel saves a longer number in a CSV file as 1.23457E+11.
 
 
-def upload(queue: Queue, content: bytes, by: str, encoding: str = "", progress: Progress = NO_PROGRESS) -> adding.Added:
+def upload(
+    queue: Queue, content: bytes, by: str, encoding: str = "", progress: Progress = NO_PROGRESS
+) -> adding.AddResult:
     properties = (queue.schema or {}).get("properties", {})
     progress.start_step("Reading the file")
     table = read_table(content, [*adding.FIELDS, *properties], encoding)
@@ -33,7 +34,7 @@ def upload(queue: Queue, content: bytes, by: str, encoding: str = "", progress: 
     date_texts = []
     for _, cells in table.rows:
         date_texts += [cells.get(name, "") for name in adding.DATETIME_FIELDS]
-    converter = _RowConverter(properties, DateSpelling(date_texts), from_xlsx=is_xlsx(content))
+    converter = _RowConverter(properties, DateReader(date_texts), from_xlsx=is_xlsx(content))
     labeled_rows = [(f"row {number}", cells) for number, cells in table.rows]
     items = adding.ItemReader(queue).read_all(labeled_rows, converter.to_entry, progress)
     return adding.add(queue, items, by, progress=progress)
@@ -42,7 +43,7 @@ def upload(queue: Queue, content: bytes, by: str, encoding: str = "", progress: 
 @dataclass
 class _RowConverter:
     properties: Mapping[str, object]  # The schema of each key of the data, from the queue's JSON schema.
-    date_spelling: DateSpelling
+    date_spelling: DateReader
     from_xlsx: bool  # An XLSX file stores real numbers. A CSV file has them as Excel displayed them.
 
     def to_entry(self, cells: dict[str, str]) -> dict[str, object]:
@@ -73,7 +74,7 @@ class _RowConverter:
         if types & {"number", "integer"}:
             return _parse_number(text, self.from_xlsx)
         if "boolean" in types:
-            return parse_switch(text)
+            return parse_boolean(text)
         return text
 
 
@@ -109,7 +110,7 @@ def _has_lost_digits(number: Decimal) -> bool:
     return digits_before_point > max(written_digits, MAX_PLAIN_DIGITS)
 
 
-def rows_of(items: Iterable[Item]) -> Iterator[list[str]]:
+def export_rows(items: Iterable[Item]) -> Iterator[list[str]]:
     """Yields the header, and then a row for each item."""
     rows = [_flatten(item) for item in items]
     columns = dict.fromkeys(EXPORTED_FIELDS)  # A dict is used as a set that keeps its order.

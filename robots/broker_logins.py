@@ -9,19 +9,19 @@ from django.conf import settings
 
 from orchestrator.db.commits import after_commit
 from robots.models import Robot, RobotState, RobotToken
-from worker.protocol.broker import folder_of
+from worker.protocol.broker import embedded_broker_directory
 from worker.protocol.robots import BrokerLogin
 
 
 def _manages_redis_users() -> bool:
     """False with the embedded broker, and if the settings give all robots one shared login."""
-    is_embedded = folder_of(settings.BROKER_URL) is not None
+    is_embedded = embedded_broker_directory(settings.BROKER_URL) is not None
     has_shared_login = bool(urlsplit(settings.ROBOT_BROKER_URL).password)
     return not is_embedded and not has_shared_login
 
 
 def create_login(token: RobotToken) -> BrokerLogin:
-    directory = folder_of(settings.BROKER_URL)
+    directory = embedded_broker_directory(settings.BROKER_URL)
     if directory:
         # The robot looks for this file to check that it sees the same directory as the server.
         # Another machine may have a directory with the same path.

@@ -4,13 +4,14 @@ from django.core.exceptions import PermissionDenied, ValidationError
 
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller
-from orchestrator.access.models import Role, digest
+from orchestrator.access.models import Role
+from orchestrator.vault.hashing import digest
 from robots.dispatch import Dispatcher, fleet_lock
 from robots.models import Job, MaintenancePeriod, Process, Robot
 from robots.models.jobs import MAX_ARGUMENTS
 
 
-def start(
+def start_job(
     caller: Caller,
     process: Process,
     *,

@@ -40,13 +40,13 @@ def alert_on_offline_robots() -> None:
         last_heard = robot.state.last_heartbeat
         if robot.state.is_online:
             if key in open_keys:
-                alerts.ended(key)
+                alerts.resolve(key)
         # The alert waits for the cutoff, so that a restart of the robot or the server sends none.
         elif key not in open_keys and cutoff and last_heard and last_heard < cutoff:
             title = f"Robot {robot.name} is offline"
             detail = f"It was last heard from at {timezone.localtime(last_heard):%Y-%m-%d %H:%M:%S %Z}."
-            alerts.started(key, robot.folder_id, title, detail, link=robot.get_absolute_url())
+            alerts.open_alert(key, robot.folder_id, title, detail, link=robot.get_absolute_url())
         open_keys.discard(key)
     # The remaining alerts are about robots that have been disabled or deleted.
     if open_keys:
-        alerts.forget(*open_keys)
+        alerts.close_silently(*open_keys)

@@ -42,7 +42,7 @@ MAX_FILES = 50_000
 MAJOR_VERSION = re.compile(r"v?([0-9]+)")
 
 
-def identity_of(directory: Path) -> tuple[str, str]:
+def read_name_and_version(directory: Path) -> tuple[str, str]:
     """Returns the name and version from pyproject.toml. They default to the directory's name and ""."""
     path = directory / "pyproject.toml"
     project = {}
@@ -54,7 +54,7 @@ def identity_of(directory: Path) -> tuple[str, str]:
     return str(project.get("name", directory.resolve().name)), str(project.get("version", ""))
 
 
-def archive_of(directory: Path) -> bytes:
+def pack_directory(directory: Path) -> bytes:
     """Packs the directory as a ZIP archive.
 
     The same files always give the same bytes, so `publish` can tell whether anything has changed.

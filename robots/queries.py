@@ -10,7 +10,8 @@ from typing import NamedTuple
 from django.db import connection
 from django.utils import timezone
 
-from orchestrator.access.models import VALID_TOKEN_SQL, digest
+from orchestrator.access.models import VALID_TOKEN_SQL
+from orchestrator.vault.hashing import digest
 from robots.models import Job, MaintenancePeriod, Robot, RobotState
 
 
@@ -78,6 +79,6 @@ def has_job_without_offer() -> bool:
 def maintenance_in_force(at: datetime) -> list[MaintenancePeriod]:
     sql = """
         SELECT * FROM robots_maintenanceperiod
-        WHERE starts_at <= %s AND (ends_at IS NULL OR ends_at > %s) AND NOT is_released
+        WHERE starts_at <= %s AND (ends_at IS NULL OR ends_at > %s) AND NOT is_ended_early
     """
     return list(MaintenancePeriod.objects.raw(sql, [at, at]).prefetch_related("robots"))

@@ -10,7 +10,7 @@ import redis
 from django.conf import settings
 from django.core.exceptions import ValidationError
 
-from orchestrator.access.models import digest
+from orchestrator.vault.hashing import digest
 from robots.dispatch import robot_queue
 from robots.models import RobotState, RobotToken
 

@@ -11,7 +11,8 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from orchestrator.access.caller import Caller, caller_of
-from orchestrator.access.models import Role, digest
+from orchestrator.access.models import Role
+from orchestrator.vault.hashing import digest
 from robots.models import MAY_BE_RUNNING, Job, Status
 
 TOKEN_PATTERN = re.compile(r"job_(?P<job_id>[0-9]{1,18})_(?P<nonce>.+)")

@@ -19,7 +19,7 @@ from orchestrator.console.menu import Menu
 from orchestrator.console.row_data import RowData
 from orchestrator.console.scoped import Panel, ScopedFilter
 from orchestrator.editing import files, registry
-from orchestrator.editing.export import by_name
+from orchestrator.editing.export import sorted_by_name
 from triggers import kinds
 from triggers.console.actions import BaseTriggerAdmin
 from triggers.console.importing import import_page
@@ -75,8 +75,8 @@ class StatusFilter(admin.SimpleListFilter):
 
 def _export_triggers(rows: QuerySet[Trigger], file_format: str) -> bytes:
     # The registry's queryset also loads the related objects that the file names.
-    triggers = registry.named("triggers").rows().filter(pk__in=rows.values("pk"))
-    return files.export_table(by_name(triggers), file_format)
+    triggers = registry.get_list("triggers").rows().filter(pk__in=rows.values("pk"))
+    return files.export_table(sorted_by_name(triggers), file_format)
 
 
 EXPORT_ACTIONS = export_actions("triggers", _export_triggers)
@@ -127,7 +127,7 @@ class TriggerListAdmin(BaseTriggerAdmin[Trigger]):
     def get_actions(self, request: HttpRequest, *args: object, **kwargs: object) -> dict[str, Any]:
         return super().get_actions(request) | EXPORT_ACTIONS
 
-    def more_urls(self) -> list[URLPattern]:
+    def extra_urls(self) -> list[URLPattern]:
         return [
             self.route("import/", import_page, "import"),
             self.route("export/", self.export_view, "export"),

@@ -28,7 +28,9 @@ MAX_POLLS = 200
 def tick() -> None:
     ServiceHeartbeat.beat(ServiceHeartbeat.SCHEDULER)
     # Maintenance comes first, so that it blocks a trigger that is due at the same instant.
-    run_each([periods.keep_up, pauses.end_expired_pauses, evaluate_due_timers, evaluate_due_events, look_ahead])
+    run_each(
+        [periods.store_due_periods, pauses.end_expired_pauses, evaluate_due_timers, evaluate_due_events, look_ahead]
+    )
 
 
 @app.task(name="triggers.fire")

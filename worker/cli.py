@@ -93,7 +93,7 @@ def main() -> None:
     arguments = parse_arguments()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     # Under `orchestrator up` the robot shares the server's output, and logs only warnings.
-    if parent_watchdog.VARIABLE not in os.environ:
+    if parent_watchdog.ENVIRONMENT_VARIABLE not in os.environ:
         logging.getLogger("worker").setLevel(logging.INFO)
     exit_code = 0
     try:

@@ -7,7 +7,13 @@ from typing import Any
 from celery import Celery
 from kombu import Exchange, Queue
 
-from worker.protocol.broker import CHECK_IN_TASK, RUN_JOB_TASK, WORKER_OPTIONS, celery_settings, folder_of
+from worker.protocol.broker import (
+    CHECK_IN_TASK,
+    RUN_JOB_TASK,
+    WORKER_OPTIONS,
+    celery_settings,
+    embedded_broker_directory,
+)
 
 # The pool creates threads only when it needs them. It must allow more threads than the robot
 # has slots, or a stop request would have to wait until a job ends.
@@ -34,7 +40,7 @@ class Listener:
         self._queues = set(queues)
         self._request_heartbeat = request_heartbeat
         # Flower cannot watch the embedded broker, so Celery's events would have no reader there.
-        self._reports_to_flower = folder_of(broker_url) is None
+        self._reports_to_flower = embedded_broker_directory(broker_url) is None
         # This is a WorkController. Celery's type stubs lack its `consumer`.
         self._worker: Any = None
         self._thread = threading.Thread(target=self._run_worker, name="celery", daemon=True)

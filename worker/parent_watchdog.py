@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 
 # The supervisor sets this environment variable for the services that it starts.
-VARIABLE = "ORCHESTRATOR_LIFELINE"
+ENVIRONMENT_VARIABLE = "ORCHESTRATOR_LIFELINE"
 
 
 def watch(on_parent_exit: Callable[[], object]) -> None:
@@ -20,5 +20,5 @@ def watch(on_parent_exit: Callable[[], object]) -> None:
             pass
         on_parent_exit()
 
-    if os.environ.pop(VARIABLE, None):
+    if os.environ.pop(ENVIRONMENT_VARIABLE, None):
         threading.Thread(target=wait_for_end_of_input, name="parent-watchdog", daemon=True).start()

@@ -16,7 +16,7 @@ from worker.client import Client
 from worker.errors import Refused, Unreachable
 from worker.job import Job
 from worker.listener import Listener
-from worker.protocol.broker import folder_of
+from worker.protocol.broker import embedded_broker_directory
 from worker.protocol.jobs import JobResult
 from worker.protocol.robots import BrokerLogin, Heartbeat, Hello, HelloAnswer
 from worker.protocol.version import VERSION
@@ -208,7 +208,7 @@ class Robot:
 
 def _check_broker_access(login: BrokerLogin) -> None:
     """Raises Refused if the server uses the embedded broker and this robot cannot see it."""
-    directory = folder_of(login["broker_url"])
+    directory = embedded_broker_directory(login["broker_url"])
     if directory is None:
         return
     with suppress(OSError):

@@ -53,7 +53,7 @@ def open_session(mailbox: Mailbox, timeout: float | None = None) -> Iterator[Ses
 
 def _log_in(session: Session) -> None:
     mailbox = session.mailbox
-    if not mailbox.password and not mailbox.has("oauth"):
+    if not mailbox.password and not mailbox.has_value("oauth"):
         raise PollError("Login: the mailbox has no password.")
     try:
         session.log_in()

@@ -47,13 +47,13 @@ class ImapSession(Session):
 
     def log_in(self) -> None:
         mailbox = self.mailbox
-        if mailbox.has("oauth"):
+        if mailbox.has_value("oauth"):
             self.client.oauth2_login(mailbox.shared_mailbox or mailbox.login, mailbox.access_token())
         else:
             self._log_in_with_password(mailbox.login)
         namespaces = self._fetch_namespaces()
 
-        if mailbox.shared_mailbox and not mailbox.has("oauth"):
+        if mailbox.shared_mailbox and not mailbox.has_value("oauth"):
             if namespaces.shared:
                 self._prefixes = [
                     f"{prefix}{mailbox.shared_mailbox}{separator}" for prefix, separator in namespaces.shared

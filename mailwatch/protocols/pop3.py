@@ -30,7 +30,7 @@ class Pop3Session(Session):
 
     def log_in(self) -> None:
         mailbox = self.mailbox
-        if mailbox.has("oauth"):
+        if mailbox.has_value("oauth"):
             self._log_in_with_oauth()
             return
         if mailbox.shared_mailbox:

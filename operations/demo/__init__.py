@@ -27,7 +27,7 @@ def install() -> None:
             trigger["file"]["path"] = str(inbox)
     missing = {}
     for list_name, entries in document.items():
-        existing_names = set(registry.named(list_name).rows().values_list("name", flat=True))
+        existing_names = set(registry.get_list(list_name).rows().values_list("name", flat=True))
         missing[list_name] = [entry for entry in entries if entry["name"] not in existing_names]
     Applier(Caller.command_line()).apply(missing)
 

@@ -15,11 +15,11 @@ from django.utils import timezone
 from ninja import Router
 from pydantic import AfterValidator, Field
 
-from operations.openorchestrator.names import our_name
+from operations.openorchestrator.names import to_valid_name
 from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
-from orchestrator.api.auth import Bearer, Suspended
+from orchestrator.api.auth import Bearer, TokenSuspended
 from orchestrator.api.requests import Body, Json, fetch
 from orchestrator.db.locks import exclusive
 from queues import adding, settling, taking
@@ -113,7 +113,7 @@ def _find_queue(request: HttpRequest, name: str) -> Queue | None:
     caller = caller_of(request)
     caller.require(role_to_process_items(request), caller.home_folder_id)
     try:
-        return Queue.objects.get(folder=caller.home_folder_id, name=our_name(name))
+        return Queue.objects.get(folder=caller.home_folder_id, name=to_valid_name(name))
     except Queue.DoesNotExist:
         return None
 
@@ -121,7 +121,7 @@ def _find_queue(request: HttpRequest, name: str) -> Queue | None:
 def _create_queue(request: HttpRequest, name: str) -> Queue:
     caller = caller_of(request)
     with exclusive("new queues"):
-        queue, is_new = Queue.objects.get_or_create(folder_id=caller.home_folder_id, name=our_name(name))
+        queue, is_new = Queue.objects.get_or_create(folder_id=caller.home_folder_id, name=to_valid_name(name))
         if is_new:
             audit.record(caller, "created", queue)
     return queue
@@ -181,7 +181,7 @@ def set_status(request: HttpRequest, body: SetStatus) -> Json:
     # A lost job may do nothing but settle its own item.
     settles_own_item = item.job_id == job_id and body.status in RESULT_BY_STATUS
     if caller_of(request).is_suspended and not settles_own_item:
-        raise Suspended
+        raise TokenSuspended
     if body.message is not None:
         item.output = logs.masker_for(job).mask_text(body.message) if job else body.message
 
@@ -190,8 +190,8 @@ def set_status(request: HttpRequest, body: SetStatus) -> Json:
     if body.status == ItemStatus.IN_PROGRESS:
         taking.mark_taken(item, job_id)
     elif body.status == ItemStatus.NEW:
-        item.line_up()
-        adding.announce(item.queue, [item])
+        item.make_new()
+        adding.notify_new_items(item.queue, [item])
     else:
         finished_at = timezone.now()
         item.job_id = job_id

@@ -13,8 +13,8 @@ from cryptography.fernet import Fernet, InvalidToken
 from django.core.exceptions import ValidationError
 
 from operations.openorchestrator.rows import ConstantRow, CredentialRow, ElementRow, TriggerRow
-from orchestrator.access.models import digest
 from orchestrator.text.strings import make_storable
+from orchestrator.vault.hashing import digest
 from orchestrator.vault.masking import mask
 
 TRIGGER_DETAIL_TABLES = ("Single_Triggers", "Scheduled_Triggers", "Queue_Triggers")

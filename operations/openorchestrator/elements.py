@@ -64,11 +64,11 @@ class ElementImporter:
         Imported.objects.bulk_create(records, update_conflicts=True, unique_fields=["key"], update_fields=["digest"])
         items = new_items + changed_items
         for queue in {item.queue for item in items}:
-            adding.announce(queue, items)
+            adding.notify_new_items(queue, items)
 
     def _build_item(self, row: ElementRow, queue: Queue) -> Item:
         item = Item(queue=queue, uid=row.id, reference=row.reference[:500], data=row.data, output=row.message)
-        item.line_up()
+        item.make_new()
         item.status = ItemStatus(row.status)
         if item.status == ItemStatus.IN_PROGRESS:  # No job of ours has it, so a person must check it.
             item.status = ItemStatus.ABANDONED

@@ -13,11 +13,11 @@ from operations.openorchestrator import translation
 from operations.openorchestrator.database import Database
 from operations.openorchestrator.elements import ElementImporter
 from operations.openorchestrator.models import Imported
-from operations.openorchestrator.names import our_name
+from operations.openorchestrator.names import to_valid_name
 from operations.openorchestrator.report import Report
 from operations.openorchestrator.rows import CredentialRow, TriggerRow
 from orchestrator.access.caller import Caller
-from orchestrator.access.models import Folder, digest
+from orchestrator.access.models import Folder
 from orchestrator.config.models import ConfigModel
 from orchestrator.editing import registry
 from orchestrator.editing.apply import Applier
@@ -26,6 +26,7 @@ from orchestrator.editing.registry import ConfigList
 from orchestrator.management.progress import Progress
 from orchestrator.text.words import error_messages
 from orchestrator.times.notation import format_datetime, in_zone
+from orchestrator.vault.hashing import digest
 from queues.models import Queue
 from robots.models import Robot
 from triggers.engine.models import Trigger
@@ -149,7 +150,7 @@ class Importer:
 
         The fields in `initial` are set only on a new object. `suffix` is added to its name if that is taken.
         """
-        config_list = registry.named(list_name)
+        config_list = registry.get_list(list_name)
         key = key[:300]
         entry_digest = _digest_entry(entry)
         earlier = Imported.objects.filter(key=key).first()
@@ -159,14 +160,14 @@ class Importer:
         if existing is None:
             free_name = self._find_free_name(config_list, name, suffix)
             entry = {"name": free_name, "folder": self.folder.name, **(initial or {}), **entry}
-        change = self.applier.put(config_list, entry, existing)
+        change = self.applier.save_entry(config_list, entry, existing)
         Imported(key=key, database=self.identity, digest=entry_digest, local_id=change.subject.pk).save()
         if change.verb != "unchanged":
             self.report.count(config_list.noun, change.verb)
         return change.subject
 
     def _find_free_name(self, config_list: ConfigList, original_name: str, suffix: str) -> str:
-        base_name = our_name(original_name)
+        base_name = to_valid_name(original_name)
         similar = config_list.rows().filter(name__startswith=base_name)
         if config_list.named_per_folder:
             similar = similar.filter(folder=self.folder)
@@ -183,15 +184,15 @@ class Importer:
         return name
 
     def _get_or_create_queue(self, original_name: str) -> Queue:
-        return self._get_or_create("queues", Queue, our_name(original_name), folder=self.folder)
+        return self._get_or_create("queues", Queue, to_valid_name(original_name), folder=self.folder)
 
     def _get_or_create(self, list_name: str, model: type[C], name: str, **filters: object) -> C:
         existing = model._default_manager.filter(name=name, **filters).first()
         if existing:
             return existing
-        config_list = registry.named(list_name)
+        config_list = registry.get_list(list_name)
         self.report.count(config_list.noun, "created")
-        created = self.applier.put(config_list, {"name": name, "folder": self.folder.name}, None).subject
+        created = self.applier.save_entry(config_list, {"name": name, "folder": self.folder.name}, None).subject
         assert isinstance(created, model)
         return created
 

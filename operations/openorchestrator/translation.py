@@ -8,11 +8,11 @@ from datetime import datetime, tzinfo
 
 from django.core.exceptions import ValidationError
 
-from operations.openorchestrator.names import our_name
+from operations.openorchestrator.names import to_valid_name
 from operations.openorchestrator.rows import TriggerRow
 from orchestrator.editing.entries import Entry
 from orchestrator.times.notation import in_zone
-from triggers.calendars.opening import seconds_of
+from triggers.calendars.opening import seconds_since_midnight
 from triggers.schedule import cron
 
 # A digit from 0 to 7 that stands for a weekday. The 2 in "1#2" or "*/2" does not.
@@ -20,7 +20,7 @@ WEEKDAY_NUMBER = re.compile(r"(?<![#/\d])[0-7](?!\d)")
 
 
 def robot_names(row: TriggerRow) -> list[str]:
-    return [our_name(name) for name in row.whitelist if name.strip()]
+    return [to_valid_name(name) for name in row.whitelist if name.strip()]
 
 
 def process_entry(row: TriggerRow) -> Entry:
@@ -35,7 +35,7 @@ def process_entry(row: TriggerRow) -> Entry:
 def firing_fields(row: TriggerRow, zone: tzinfo, now: datetime) -> Entry:
     """The fields of the trigger's entry that say when it fires."""
     if row.queue_name is not None:
-        return {"queue": {"queue": our_name(row.queue_name), "min_items": max(1, row.min_batch_size)}}
+        return {"queue": {"queue": to_valid_name(row.queue_name), "min_items": max(1, row.min_batch_size)}}
     if row.next_run is None:
         raise ValidationError("It has neither a queue nor a next run.")
     next_run = in_zone(row.next_run.replace(microsecond=0), zone)
@@ -74,7 +74,7 @@ def _join_with_weekday_names(five_fields: list[str]) -> str:
 
 
 def _weekday_name(number: int) -> str:
-    return cron.FROM_SUNDAY[number % 7][:3].upper()
+    return cron.WEEKDAY_NAMES_FROM_SUNDAY[number % 7][:3].upper()
 
 
 def fires_at(expression: str, local_time: datetime) -> bool:
@@ -82,4 +82,4 @@ def fires_at(expression: str, local_time: datetime) -> bool:
         rule = cron.parse(expression)
     except ValidationError:
         return False
-    return rule.fires_on(local_time.date()) and seconds_of(local_time.time()) in rule.times
+    return rule.fires_on(local_time.date()) and seconds_since_midnight(local_time.time()) in rule.times

@@ -1,6 +1,5 @@
 """The models for access control: folders, roles, single sign-on identities and API tokens."""
 
-import hashlib
 import secrets
 from datetime import datetime
 from typing import ClassVar, Self
@@ -13,6 +12,7 @@ from django.utils import timezone
 
 from orchestrator.config.fields import MappingField, parse_whole_number
 from orchestrator.config.models import DEFAULT_FOLDER_ID, ConfigModel
+from orchestrator.vault.hashing import digest
 
 DEFAULT_FOLDER_NAME = "Default"
 
@@ -83,11 +83,6 @@ class Identity(models.Model):
 
     def __str__(self) -> str:
         return self.subject
-
-
-def digest(secret: str) -> str:
-    """Returns the SHA-256 in hex. A token has 256 random bits, so it needs no slow password hash."""
-    return hashlib.sha256(secret.encode()).hexdigest()
 
 
 # The condition of `Token.valid` and a digest, for written SQL. Its parameters are the digest and the present time.

@@ -21,7 +21,8 @@ from django.urls import path
 from mozilla_django_oidc import auth, views
 from mozilla_django_oidc.utils import import_from_settings
 
-from orchestrator.access.models import Identity, digest
+from orchestrator.access.models import Identity
+from orchestrator.vault.hashing import digest
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,8 @@ from django.utils import timezone
 from django.utils.module_loading import import_string
 
 from orchestrator.access.caller import Caller
-from orchestrator.access.models import VALID_TOKEN_SQL, digest
+from orchestrator.access.models import VALID_TOKEN_SQL
+from orchestrator.vault.hashing import digest
 
 
 def caller_for(secret: str) -> Caller | None:

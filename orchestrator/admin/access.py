@@ -20,14 +20,14 @@ from orchestrator.console.actions import Action, ActionForm
 from orchestrator.console.base import ExtraContext
 from orchestrator.console.menu import Menu
 from orchestrator.console.scoped import Facts, ScopedAdmin
-from orchestrator.console.widgets import TypedInput
+from orchestrator.console.widgets import NotationInput
 
 T = TypeVar("T", bound=Token, default=Any)
 
 
 class TokenForm(ActionForm):
     label = forms.CharField(max_length=200, required=False, help_text="What the token is used for.")
-    expires_after = TypedInput(
+    expires_after = NotationInput(
         DurationField(),
         required=False,
         help_text="For example 90d. Leave it empty for a token that never expires.",
@@ -51,7 +51,7 @@ class RevokeOptions(TypedDict):
 
 
 # The arguments that the "Revoke" actions of both kinds of token have in common.
-REVOKE: RevokeOptions = {
+REVOKE_OPTIONS: RevokeOptions = {
     "when": lambda token: not token.revoked_at,
     "explanation": "The token stops working at once.",
     "is_dangerous": True,
@@ -107,7 +107,7 @@ class UserTokenAdmin(TokenAdmin[UserToken]):
         secret = issue_token(request, UserToken, user=request.user, **form.cleaned_data)
         return display.page(request, "console/token.html", title, secret=secret, back=back_url)
 
-    @Action("Revoke", "block", "revoked", **REVOKE)
+    @Action("Revoke", "block", "revoked", **REVOKE_OPTIONS)
     def revoke(self, request: HttpRequest, token: UserToken) -> None:
         token.revoke()
         audit.record(caller_of(request), "revoked", token)

@@ -33,7 +33,7 @@ class ChannelAdmin(ConfigAdmin[Channel]):
     @Action("Test", "send", "tested", is_atomic=False)
     def test(self, request: HttpRequest, channel: Channel) -> str:
         audit.record(caller_of(request), "tested", channel)
-        was_sent = sending.send(channel, "Test from Robot Orchestrator", f"Alerts reach {channel}.", good_news=True)
+        was_sent = sending.send(channel, "Test from Robot Orchestrator", f"Alerts reach {channel}.", is_success=True)
         if not was_sent:
             raise ValidationError(
                 f"The test message could not be sent to {channel}. Check its URL, and that the server can reach it."

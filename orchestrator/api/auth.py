@@ -8,7 +8,7 @@ from orchestrator.access.caller import Caller
 from orchestrator.access.tokens import caller_for
 
 
-class Suspended(AuthenticationError):
+class TokenSuspended(AuthenticationError):
     """The token is refused now, but may work again later. See `Caller.is_suspended`."""
 
 
@@ -20,5 +20,5 @@ class Bearer(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Caller | None:
         caller = caller_for(token)
         if caller and caller.is_suspended and not self.even_if_suspended:
-            raise Suspended
+            raise TokenSuspended
         return caller

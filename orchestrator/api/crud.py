@@ -25,7 +25,7 @@ class _RouteNames(TypedDict):
     summary: str
 
 
-def shown(rows: Sequence[ConfigModel]) -> list[Json]:
+def serialize(rows: Sequence[ConfigModel]) -> list[Json]:
     """Serializes objects of one list, with their run-time state and any newly generated secret."""
     if not rows:
         return []
@@ -35,7 +35,7 @@ def shown(rows: Sequence[ConfigModel]) -> list[Json]:
     for subject, state in zip(subjects, states, strict=True):
         entry: Json = entry_of(subject, with_empty=True)
         entry.update(state)
-        for path, secret in subject.shown_once.items():
+        for path, secret in subject.generated_secrets.items():
             section, _, key = path.rpartition(".")
             entry[section][key] = secret
         entries.append(entry)
@@ -71,7 +71,7 @@ def router_for(config_list: ConfigList) -> Router:
         rows = caller_of(request).restrict(config_list.rows())
         if folder and hasattr(config_list.model, "folder"):
             rows = rows.filter(folder__name=folder)
-        return page(rows, paging, shown)
+        return page(rows, paging, serialize)
 
     @router.post(list_path, response={201: Json}, openapi_extra=body_schema, **route_names("create"))
     @transaction.atomic
@@ -81,21 +81,21 @@ def router_for(config_list: ConfigList) -> Router:
             entry.setdefault("folder", folder)
         if config_list.rows().filter(**lookup_for(config_list, entry)).exists():
             raise ValidationError("name: This name is taken.", code="conflict")
-        subject = Applier(caller_of(request)).put(config_list, entry, None).subject
-        return Status(201, shown([subject])[0])
+        subject = Applier(caller_of(request)).save_entry(config_list, entry, None).subject
+        return Status(201, serialize([subject])[0])
 
     @router.get(object_path, **route_names("read"))
     def read(request: HttpRequest, name: str, folder: str = "") -> Json:
         subject = _fetch_subject(request, config_list, Role.VIEWER, name, folder)
-        return shown([subject])[0]
+        return serialize([subject])[0]
 
     @router.patch(object_path, openapi_extra=body_schema, **route_names("change"))
     @transaction.atomic
     def change(request: HttpRequest, name: str, folder: str = "") -> Json:
         existing = _fetch_subject(request, config_list, Role.EDITOR, name, folder)
         entry = _read_entry(request, config_list)
-        subject = Applier(caller_of(request)).put(config_list, entry, existing).subject
-        return shown([subject])[0]
+        subject = Applier(caller_of(request)).save_entry(config_list, entry, existing).subject
+        return serialize([subject])[0]
 
     @router.delete(object_path, response={204: None}, **route_names("delete"))
     @transaction.atomic

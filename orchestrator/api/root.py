@@ -14,7 +14,7 @@ from ninja.parser import Parser
 from ninja.renderers import JSONRenderer
 
 from orchestrator.api import crud
-from orchestrator.api.auth import Bearer, Suspended
+from orchestrator.api.auth import Bearer, TokenSuspended
 from orchestrator.api.requests import read_json
 from orchestrator.config.json import Encoder
 from orchestrator.db.locks import LockTimeout
@@ -102,7 +102,7 @@ def _handle_http_error(request: HttpRequest, error: errors.HttpError) -> HttpRes
 def _handle_authentication_error(request: HttpRequest, error: errors.AuthenticationError) -> HttpResponse:
     response = _error_response(request, 401, "The token is missing, wrong, expired or revoked.")
     response["WWW-Authenticate"] = "Bearer"
-    if isinstance(error, Suspended):
+    if isinstance(error, TokenSuspended):
         response["Retry-After"] = 1
     return response
 

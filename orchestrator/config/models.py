@@ -49,12 +49,12 @@ class ConfigModel(models.Model):
         return {}
 
     @cached_property
-    def shown_once(self) -> dict[str, str]:
+    def generated_secrets(self) -> dict[str, str]:
         """The secrets that this change has generated, by path. The user sees them only once."""
         return {}
 
     @cached_property
-    def secrets_given(self) -> set[str]:
+    def entered_secrets(self) -> set[str]:
         """The secret fields that the user has entered in this change, even with the stored value."""
         return set()
 
@@ -66,10 +66,10 @@ class ConfigModel(models.Model):
         """
         for name in secrets:
             secret = getattr(self, name)
-            if secret and secret == getattr(stored, name) and name not in self.secrets_given:
+            if secret and secret == getattr(stored, name) and name not in self.entered_secrets:
                 raise ValidationError({name: "Enter this secret again, because it would now be sent somewhere else."})
 
-    def reveals(self, name: str) -> bool:
+    def may_show(self, name: str) -> bool:
         """Returns whether a secret field may be shown, because its value here is not secret."""
         return False
 
@@ -96,7 +96,7 @@ class ConfigModel(models.Model):
     def _field_names(cls, field_or_section: str) -> tuple[str, ...]:
         return cls.sections.get(field_or_section, (field_or_section,))
 
-    def has(self, field_or_section: str) -> bool:
+    def has_value(self, field_or_section: str) -> bool:
         """Returns whether the field, or any field of the section, has a value."""
         many_to_many = {field.name for field in self._meta.many_to_many}
         for name in self._field_names(field_or_section):
@@ -114,7 +114,7 @@ class ConfigModel(models.Model):
             chosen = []
             for alternative in alternatives:
                 is_in_entry = any(name in given for name in self._field_names(alternative))
-                if is_in_entry and self.has(alternative):
+                if is_in_entry and self.has_value(alternative):
                     chosen.append(alternative)
             if not chosen:
                 continue
@@ -133,7 +133,7 @@ class ConfigModel(models.Model):
 
     def clean(self) -> None:
         for alternatives in self.alternatives:
-            chosen = [alternative for alternative in alternatives if self.has(alternative)]
+            chosen = [alternative for alternative in alternatives if self.has_value(alternative)]
             if len(chosen) > 1:
                 field_name = self._field_names(chosen[1])[0]
                 raise ValidationError({field_name: f"Give only one of {' and '.join(chosen)}."})

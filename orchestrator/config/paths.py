@@ -48,7 +48,7 @@ def nest(values_by_path: Mapping[str, object]) -> dict[str, object]:
     return entry
 
 
-def by_path(error: ValidationError, model: type[ConfigModel]) -> ValidationError:
+def key_errors_by_path(error: ValidationError, model: type[ConfigModel]) -> ValidationError:
     """Returns the same error, keyed by the paths that users know and not by field names."""
     paths_by_name = {field.name: path for path, field in fields_by_path(model).items()}
     errors_by_name = error.update_error_dict({})

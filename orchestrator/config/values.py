@@ -11,7 +11,7 @@ from orchestrator.config import documents
 from orchestrator.config.fields import DateTimeField, NotationField, scalar_as_text
 from orchestrator.config.models import ConfigModel
 from orchestrator.config.paths import AnyField
-from orchestrator.text.words import parse_switch
+from orchestrator.text.words import parse_boolean
 from orchestrator.vault.fields import SecretField
 
 # These values mean that a field is not set. Zero and False are real values.
@@ -28,7 +28,7 @@ def read(field: AnyField, raw: object) -> Any:
         data = _read_free_form(raw)
         return field.get_default() if data is None else data
     if isinstance(field, models.BooleanField):
-        return parse_switch(scalar_as_text(raw))
+        return parse_boolean(scalar_as_text(raw))
     if field.choices:
         return _read_choice(field, scalar_as_text(raw))
     return field.to_python(scalar_as_text(raw))
@@ -70,7 +70,7 @@ def read_secret(raw: object, *, resolves_environment: bool) -> str:
 
 def write(subject: ConfigModel, field: AnyField) -> object:
     """Returns the field's value as files and the API show it. A reference becomes a name."""
-    if isinstance(field, SecretField) and not subject.reveals(field.name):
+    if isinstance(field, SecretField) and not subject.may_show(field.name):
         raise TypeError(f"The secret field {field.name} must not be serialized.")
     if field.many_to_many:
         return sorted(target.name for target in subject.linked(field.name))

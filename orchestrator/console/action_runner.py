@@ -12,7 +12,7 @@ from django.shortcuts import redirect
 from django.utils.http import url_has_allowed_host_and_scheme
 
 from orchestrator.access.caller import caller_of
-from orchestrator.console.actions import Action, ActionForm, ActionMethod, show_on
+from orchestrator.console.actions import Action, ActionForm, ActionMethod, add_errors
 from orchestrator.console.display import page
 from orchestrator.console.internals import set_heading
 from orchestrator.console.typevars import M
@@ -60,7 +60,7 @@ class ActionRunner(Generic[M]):
             if not form.fields:
                 messages.error(self.request, _error_text(error))
                 return redirect(self.back_url)
-            show_on(form, error)
+            add_errors(form, error)
             return self._confirmation_page(form, subjects, notes)
         return self._success_response(subjects, results)
 

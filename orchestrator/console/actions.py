@@ -86,7 +86,7 @@ class Action(Generic[M]):
         return method
 
 
-def show_on(form: forms.BaseForm, error: Exception) -> None:
+def add_errors(form: forms.BaseForm, error: Exception) -> None:
     """Adds an error to a form. A message about a field that the form lacks goes to the top of the form."""
     if not isinstance(error, ValidationError):
         form.add_error(None, str(error))

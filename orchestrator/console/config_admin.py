@@ -21,12 +21,10 @@ from orchestrator.console.form_fields import create_form_field
 from orchestrator.console.forms import Chooser, ConfigForm
 from orchestrator.console.scoped import Facts, Panel, ScopedAdmin
 from orchestrator.console.typevars import C
-from orchestrator.console.widgets import CheckboxesInput, YamlInput, options_of
+from orchestrator.console.widgets import CheckboxesInput, form_field_options
 from orchestrator.editing import saving
 from orchestrator.editing.entries import flat_entry
 from orchestrator.times.notation import format_datetime
-
-__all__ = ["ConfigAdmin", "YamlInput"]
 
 Form = TypeVar("Form", bound=ConfigForm)
 
@@ -58,7 +56,9 @@ class ConfigAdmin(ScopedAdmin[C]):
     # A field that is in no tab is added to the first, so a new model field needs no change here.
     tabs: dict[str, tuple[str, ...]] = {"": ("name",)}
     choosers: tuple[Chooser[C], ...] = ()
-    left_out: tuple[str, ...] = ()  # Model fields that the form does not have, usually because a chooser sets them.
+    excluded_fields: tuple[
+        str, ...
+    ] = ()  # Model fields that the form does not have, usually because a chooser sets them.
     checkboxes: dict[str, dict[str, str]] = {}  # List fields to show as checkboxes, with a label for each value.
 
     def has_add_permission(self, request: HttpRequest) -> bool:
@@ -69,7 +69,7 @@ class ConfigAdmin(ScopedAdmin[C]):
 
     def _field_names_by_tab(self) -> dict[str, list[str]]:
         tabs = {title: list(names) for title, names in self.tabs.items()}
-        placed = set(self.left_out).union(*tabs.values())
+        placed = set(self.excluded_fields).union(*tabs.values())
         unplaced = [field.name for field in fields_by_path(self.model).values() if field.name not in placed]
         first_tab = next(iter(tabs.values()))
         first_tab.extend(sorted(unplaced, key=lambda name: name in LAST_FIELDS))
@@ -110,7 +110,7 @@ class ConfigAdmin(ScopedAdmin[C]):
         """Override this to adjust a field. `create_form_class` calls it, and Django's version is not used."""
         if db_field.name in self.checkboxes:
             # The model's help text explains how to type the list, which does not apply to checkboxes.
-            options = options_of(db_field) | {"help_text": ""}
+            options = form_field_options(db_field) | {"help_text": ""}
             return CheckboxesInput(self.checkboxes[db_field.name], **options)
         return create_form_field(db_field, caller_of(request))
 

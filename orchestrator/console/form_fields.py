@@ -8,14 +8,21 @@ from orchestrator.access.caller import Caller
 from orchestrator.access.models import Role
 from orchestrator.config.fields import NotationField
 from orchestrator.config.paths import AnyField
-from orchestrator.console.widgets import SecretInput, TextInput, TypedInput, YamlInput, apply_theme_to_field, options_of
+from orchestrator.console.widgets import (
+    NotationInput,
+    SecretInput,
+    TextInput,
+    YamlInput,
+    apply_theme_to_field,
+    form_field_options,
+)
 from orchestrator.vault.fields import SecretField
 
 
 def create_form_field(model_field: AnyField, caller: Caller) -> forms.Field:
-    options = options_of(model_field)
+    options = form_field_options(model_field)
     if isinstance(model_field, NotationField):
-        return TypedInput(model_field, **options)
+        return NotationInput(model_field, **options)
     if isinstance(model_field, SecretField):
         return SecretInput(is_masked=model_field.is_masked, **options)
     if isinstance(model_field, models.JSONField):
@@ -33,7 +40,7 @@ def _create_relation_field(model_field: AnyField, caller: Caller) -> forms.Field
     assert isinstance(related_model, type)
     role = Role.EDITOR if model_field.name == "folder" else Role.VIEWER
     rows = caller.restrict(related_model._default_manager.order_by("name"), role)
-    options = options_of(model_field)
+    options = form_field_options(model_field)
     if model_field.many_to_many:
         return forms.ModelMultipleChoiceField(rows, widget=widgets.UnfoldAdminSelect2MultipleWidget, **options)
     empty_label = "(none)" if model_field.blank else "(choose)"

@@ -13,7 +13,7 @@ from unfold.widgets import UnfoldAdminSelectWidget
 from orchestrator.access.caller import Caller
 from orchestrator.config.fields import DateTimeField
 from orchestrator.config.paths import fields_by_path
-from orchestrator.console.actions import show_on
+from orchestrator.console.actions import add_errors
 from orchestrator.console.internals import PlainAdminForm
 from orchestrator.console.typevars import C
 from orchestrator.console.widgets import SecretInput
@@ -88,7 +88,7 @@ class ConfigForm(PlainAdminForm[C]):
         value = self.initial.get(name)
         if not value:
             return
-        if isinstance(field, SecretInput) and not self.instance.reveals(name):
+        if isinstance(field, SecretInput) and not self.instance.may_show(name):
             del self.initial[name]
             field.required = False
             field.widget.attrs["placeholder"] = "A value is stored. Leave this empty to keep it."
@@ -117,7 +117,7 @@ class ConfigForm(PlainAdminForm[C]):
             # `Edit.save` checks this too, but then it is too late to show the error in the form.
             saving.check_still_usable(self.instance)
         except ValidationError as error:
-            show_on(self, error)
+            add_errors(self, error)
             if not self.instance._state.adding:
                 # The admin asks `has_change_permission` about this instance again before it shows the errors.
                 # The rejected values must not decide that.
@@ -130,7 +130,7 @@ class ConfigForm(PlainAdminForm[C]):
             if self.cleaned_data.get(name) == "":
                 self.cleaned_data[name] = getattr(self.instance, name)
             else:
-                self.instance.secrets_given.add(name)
+                self.instance.entered_secrets.add(name)
 
     def _reset_hidden_fields(self) -> None:
         hidden: set[str] = set()

@@ -11,8 +11,6 @@ from orchestrator.console.display import list_url
 from orchestrator.console.menu import SECTIONS, Menu
 from orchestrator.console.site import console_site
 
-__all__ = ["Menu", "sidebar"]
-
 DASHBOARD_MENU = Menu("Watch", 0, "dashboard", "Dashboard")
 
 

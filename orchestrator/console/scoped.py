@@ -116,9 +116,9 @@ class ScopedAdmin(internals.NoAdminLogMixin, ConsoleAdmin, Generic[M]):  # type:
 
     def get_urls(self) -> list[URLPattern]:
         action_route = self.route("do/<slug:name>/", self.action_view, "do")
-        return [action_route, *self.more_urls(), *super().get_urls()]
+        return [action_route, *self.extra_urls(), *super().get_urls()]
 
-    def more_urls(self) -> list[URLPattern]:
+    def extra_urls(self) -> list[URLPattern]:
         """Override this to add URL patterns that are made with `route` or `file_route`."""
         return []
 

@@ -55,7 +55,7 @@ def _time_zone_suggestions() -> dict[str, str]:
     return dict.fromkeys(sorted(available_timezones()), "")
 
 
-class TypedInput(forms.CharField):
+class NotationInput(forms.CharField):
     """A text field that is parsed by a model field with its own notation, such as "1h30m" for a duration."""
 
     def __init__(self, model_field: NotationField, **kwargs: Any) -> None:
@@ -132,7 +132,7 @@ class SecretInput(forms.CharField):
         super().__init__(widget=widget, strip=not is_masked, **kwargs)
 
 
-def options_of(model_field: AnyField) -> dict[str, Any]:
+def form_field_options(model_field: AnyField) -> dict[str, Any]:
     """Returns the keyword arguments that make a form field describe the model field."""
     return {
         "label": capfirst(str(model_field.verbose_name)),

@@ -12,7 +12,7 @@ def outage_message(error: Exception) -> str:
     return f"The database cannot be used: {' '.join(str(error).split())}"
 
 
-class OutageInOneLine(Filter):
+class OutageLogFilter(Filter):
     """Removes the traceback. While the database is down every tick and request fails, which would flood the log."""
 
     def filter(self, record: LogRecord) -> bool:

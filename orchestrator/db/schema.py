@@ -14,7 +14,7 @@ from django.db.models import Model
 from worker.protocol.version import VERSION
 
 
-def applied() -> list[tuple[str, str]]:
+def applied_migrations() -> list[tuple[str, str]]:
     """The applied migrations of our own apps. Those of libraries are left out, as they get renamed and dropped."""
     migrations = MigrationRecorder(connection).applied_migrations()
     return sorted((app, name) for app, name in migrations if app in settings.PRODUCT_APPS)

@@ -11,7 +11,7 @@ from orchestrator.access.caller import Caller, folder_id_of
 from orchestrator.access.models import DEFAULT_FOLDER_NAME, Role
 from orchestrator.config.fields import clean_name, scalar_as_text
 from orchestrator.config.models import ConfigModel
-from orchestrator.config.paths import by_path
+from orchestrator.config.paths import key_errors_by_path
 from orchestrator.editing import registry, saving
 from orchestrator.editing.changes import Change
 from orchestrator.editing.entries import Entry, EntryReader, RowEntry
@@ -114,7 +114,7 @@ class Applier:
                     raise ValidationError({"name": "The file has this name twice."})
                 seen_keys.add(key)
                 existing = config_list.locked().filter(**lookup).first()
-                changes.append(self.put(config_list, entry, existing, check_dependants=False))
+                changes.append(self.save_entry(config_list, entry, existing, check_dependants=False))
             except (ValidationError, PermissionDenied) as error:
                 location = _describe_entry(config_list, entry, position)
                 messages = error_messages(error) if isinstance(error, ValidationError) else [str(error)]
@@ -126,7 +126,7 @@ class Applier:
             raise ValidationError(errors)
         return changes
 
-    def put(
+    def save_entry(
         self, config_list: ConfigList, entry: Entry, existing: ConfigModel | None, *, check_dependants: bool = True
     ) -> Change:
         """Creates an object from the entry, or updates `existing`. Call it in a transaction."""
@@ -149,7 +149,7 @@ class Applier:
             # its code, because they decide the API's status.
             if not hasattr(error, "error_dict"):
                 raise
-            raise by_path(error, model) from None
+            raise key_errors_by_path(error, model) from None
 
     def _prune(self, config_list: ConfigList, applied_ids: set[int]) -> list[Change]:
         changes = []

@@ -26,7 +26,7 @@ class Change:
             for path, (old, new) in self.fields.items():
                 lines.append(f"{path}: {_format_value(old)} -> {_format_value(new)}")
         # The secret itself is left out, because this text ends up in the logs of deployments.
-        for path in self.subject.shown_once:
+        for path in self.subject.generated_secrets:
             lines.append(
                 f"{path}: a secret was generated, and is not shown. Give your own, or press New secret on its page."
             )

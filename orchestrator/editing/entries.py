@@ -31,7 +31,7 @@ def flat_entry(subject: ConfigModel) -> Entry:
     """Serializes the object by dotted path, without its secrets."""
     values_by_path = {}
     for path, field in fields_by_path(type(subject)).items():
-        if not isinstance(field, SecretField) or subject.reveals(field.name):
+        if not isinstance(field, SecretField) or subject.may_show(field.name):
             values_by_path[path] = values.write(subject, field)
     return values_by_path
 
@@ -128,7 +128,7 @@ class EntryReader:
         elif isinstance(field, SecretField):
             secret = values.read_secret(raw, resolves_environment=self.resolves_environment)
             setattr(subject, field.name, secret)
-            subject.secrets_given.add(field.name)
+            subject.entered_secrets.add(field.name)
         else:
             setattr(subject, field.attname, values.read(field, raw))
 

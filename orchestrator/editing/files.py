@@ -18,9 +18,9 @@ from orchestrator.config.paths import AnyField, fields_by_path, nest, section_of
 from orchestrator.config.values import EMPTY
 from orchestrator.editing import registry
 from orchestrator.editing.entries import Entry, RowEntry, flat_entry
-from orchestrator.editing.export import by_name
 from orchestrator.editing.export import export as export_document
-from orchestrator.tables.dates import DateSpelling
+from orchestrator.editing.export import sorted_by_name
+from orchestrator.tables.dates import DateReader
 from orchestrator.tables.reading import column_key, read_table
 from orchestrator.tables.writing import write_table
 from orchestrator.text.words import error_messages, suggestion
@@ -46,8 +46,8 @@ def load(file_name: str, content: bytes, encoding: str = "") -> object:
 def export(caller: Caller, file_format: str) -> bytes:
     if file_format == "yaml":
         return documents.dump(export_document(caller)).encode()
-    triggers = caller.restrict(registry.named(SPREADSHEET_LIST).rows())
-    return export_table(by_name(triggers), file_format)
+    triggers = caller.restrict(registry.get_list(SPREADSHEET_LIST).rows())
+    return export_table(sorted_by_name(triggers), file_format)
 
 
 def export_table(subjects: Sequence[ConfigModel], file_format: str) -> bytes:
@@ -68,7 +68,7 @@ def export_table(subjects: Sequence[ConfigModel], file_format: str) -> bytes:
 def _fields_by_column() -> dict[str, AnyField]:
     """Returns the fields of all kinds of trigger."""
     fields: dict[str, AnyField] = {}
-    for model in registry.named(SPREADSHEET_LIST).models:
+    for model in registry.get_list(SPREADSHEET_LIST).models:
         fields |= fields_by_path(model)
     return fields
 
@@ -98,7 +98,7 @@ def _read_rows(content: bytes, encoding: str) -> list[RowEntry]:
             raise ValidationError(f"column {column}: There is no such field.{hint}")
         if isinstance(fields.get(column), DateTimeField):
             dates += [cells[column] for _, cells in table.rows]
-    spelling = DateSpelling(dates)
+    spelling = DateReader(dates)
 
     entries = []
     errors = []
@@ -112,13 +112,13 @@ def _read_rows(content: bytes, encoding: str) -> list[RowEntry]:
     return entries
 
 
-def _read_row(cells: dict[str, str], fields: dict[str, AnyField], spelling: DateSpelling) -> Entry:
+def _read_row(cells: dict[str, str], fields: dict[str, AnyField], spelling: DateReader) -> Entry:
     """Converts one row to an entry.
 
     An empty cell resets its field to the default, with two exceptions. The empty columns of other
     kinds are ignored. An empty secret is ignored too, because exports leave secrets out.
     """
-    kinds = registry.named(SPREADSHEET_LIST).kinds
+    kinds = registry.get_list(SPREADSHEET_LIST).kinds
     kind = cells.pop("kind", "").strip().lower()
     if kind and kind not in kinds:
         raise ValidationError({"kind": f"{kind!r} is not one of {', '.join(kinds)}."})
@@ -140,7 +140,7 @@ def _read_row(cells: dict[str, str], fields: dict[str, AnyField], spelling: Date
     return entry | nest(values_by_path)
 
 
-def _read_cell(field: AnyField, cell: str, spelling: DateSpelling) -> object:
+def _read_cell(field: AnyField, cell: str, spelling: DateReader) -> object:
     # Spaces can matter in free text, such as arguments and passwords.
     if isinstance(field, models.TextField):
         return cell

@@ -34,7 +34,7 @@ class ConfigList:
 
     def rows(self) -> QuerySet[Any]:
         """Returns all objects, loaded so that serializing `row.specific()` needs no more queries."""
-        shared_references = references(self.model)
+        shared_references = foreign_key_names(self.model)
         joined = list(shared_references)
         prefetched = [] if self.kinds else _many_to_many_names(self.model)
         for kind in self.kinds.values():
@@ -42,7 +42,7 @@ class ConfigList:
             joined.append(child)
             # Django reads an inherited foreign key from the parent row, so one join is enough.
             # It does not do that for many-to-many values, so those are prefetched for each child.
-            joined += [f"{child}__{name}" for name in references(kind) if name not in shared_references]
+            joined += [f"{child}__{name}" for name in foreign_key_names(kind) if name not in shared_references]
             prefetched += [f"{child}__{name}" for name in _many_to_many_names(kind)]
         rows = self.model._default_manager.prefetch_related(*prefetched)
         # Without arguments, select_related() would follow every foreign key.
@@ -53,7 +53,7 @@ class ConfigList:
         return self.rows().select_for_update(of=["self"], no_key=True)
 
 
-def references(model: type[ConfigModel]) -> list[str]:
+def foreign_key_names(model: type[ConfigModel]) -> list[str]:
     """Returns the names of the model's editable foreign keys."""
     return [field.name for field in model._meta.fields if field.many_to_one and field.editable]
 
@@ -71,7 +71,7 @@ def register(name: str, model: type[M], rules: EditRules[M] | None = None) -> No
         register_rules(model, rules)
 
 
-def named(name: str) -> ConfigList:
+def get_list(name: str) -> ConfigList:
     return _lists[name]
 
 

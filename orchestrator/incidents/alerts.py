@@ -12,7 +12,7 @@ from orchestrator.incidents.models import Alert, Channel, Delivery
 
 
 @transaction.atomic
-def started(
+def open_alert(
     key: str, folder_id: int, title: str, detail: str = "", *, link: str = "", notify: Iterable[Channel] = ()
 ) -> None:
     """Opens an alert for the channels in `notify`, or else for the folder's default channels."""
@@ -23,7 +23,7 @@ def started(
         Delivery.objects.bulk_create(Delivery(alert=alert, channel=channel) for channel in channels)
 
 
-def ended(*keys: str) -> None:
+def resolve(*keys: str) -> None:
     """Closes the alerts, and sends "Resolved" to the channels that each alert went to."""
     for alert in Alert.objects.filter(key__in=keys, ended_at=None):
         with transaction.atomic():
@@ -33,7 +33,7 @@ def ended(*keys: str) -> None:
                 continue
             channel_ids = alert.deliveries.values_list("channel", flat=True)
             Delivery.objects.bulk_create(
-                [Delivery(alert=alert, channel_id=channel_id, is_all_clear=True) for channel_id in channel_ids]
+                [Delivery(alert=alert, channel_id=channel_id, is_resolution=True) for channel_id in channel_ids]
             )
 
 
@@ -42,6 +42,6 @@ def open_keys(prefix: str) -> set[str]:
     return set(open_alerts.values_list("key", flat=True))
 
 
-def forget(*keys: str) -> None:
+def close_silently(*keys: str) -> None:
     """Closes the alerts without sending "Resolved". Use it when their subject is gone, not fixed."""
     Alert.objects.filter(key__in=keys, ended_at=None).update(ended_at=timezone.now())

@@ -63,7 +63,7 @@ class Delivery(models.Model):
     alert = models.ForeignKey(Alert, models.CASCADE, related_name="deliveries")
     channel = models.ForeignKey(Channel, models.CASCADE, related_name="deliveries")
     # If this is true, the message says that the incident has ended.
-    is_all_clear = models.BooleanField(default=False)
+    is_resolution = models.BooleanField(default=False)
     attempts = models.PositiveSmallIntegerField(default=0)
     # This is None after the message is sent, or after the server has given up.
     due_at = models.DateTimeField(null=True, default=timezone.now)

@@ -16,7 +16,7 @@ MAX_RETRY_DELAY = timedelta(minutes=10)
 GIVE_UP_AFTER = timedelta(days=3)
 
 
-def send(channel: Channel, title: str, body: str, *, good_news: bool) -> bool:
+def send(channel: Channel, title: str, body: str, *, is_success: bool) -> bool:
     """Sends one message at once, and returns whether that worked."""
     import apprise  # It is slow to import, and most processes never need it.
 
@@ -24,7 +24,7 @@ def send(channel: Channel, title: str, body: str, *, good_news: bool) -> bool:
         title=" ".join(title.split()),
         body=body or title,
         body_format=apprise.NotifyFormat.TEXT,
-        notify_type=apprise.NotifyType.SUCCESS if good_news else apprise.NotifyType.FAILURE,
+        notify_type=apprise.NotifyType.SUCCESS if is_success else apprise.NotifyType.FAILURE,
     )
     return bool(was_sent)
 
@@ -56,13 +56,13 @@ def _take_lease(delivery: Delivery) -> bool:
 
 def _send_delivery(delivery: Delivery) -> bool:
     alert = delivery.alert
-    title = f"Resolved: {alert.title}" if delivery.is_all_clear else alert.title
+    title = f"Resolved: {alert.title}" if delivery.is_resolution else alert.title
     paragraphs = []
-    if alert.detail and not delivery.is_all_clear:
+    if alert.detail and not delivery.is_resolution:
         paragraphs.append(alert.detail)
     if alert.link and settings.PUBLIC_URL:
         paragraphs.append(settings.PUBLIC_URL + alert.link)
-    return send(delivery.channel, title, "\n\n".join(paragraphs), good_news=delivery.is_all_clear)
+    return send(delivery.channel, title, "\n\n".join(paragraphs), is_success=delivery.is_resolution)
 
 
 def _record_failure(delivery: Delivery) -> None:

@@ -9,5 +9,6 @@ class Migration(migrations.Migration):
     operations = [
         migrations.RenameModel("Pulse", "ServiceHeartbeat"),
         migrations.RenameField("serviceheartbeat", "part", "service"),
+        migrations.RenameField("delivery", "is_all_clear", "is_resolution"),
         keep_references("orchestrator.pulse", "orchestrator.serviceheartbeat"),
     ]

@@ -6,7 +6,7 @@ from django.db import Error as DatabaseError
 from django.http import HttpRequest, JsonResponse
 
 from orchestrator import environment
-from orchestrator.celery import broker_problem
+from orchestrator.celery import broker_error
 from orchestrator.services.heartbeat import ServiceHeartbeat
 
 
@@ -15,9 +15,9 @@ def _run_checks() -> dict[str, bool]:
         results = {"database": True, "scheduler": ServiceHeartbeat.is_alive(ServiceHeartbeat.SCHEDULER)}
     except DatabaseError:
         results = {"database": False, "scheduler": False}
-    results["broker"] = not broker_problem()
+    results["broker"] = not broker_error()
     # `orchestrator up` sets this variable. Its robot creates the file when it is listening for jobs.
-    ready_file = environment.variable("ROBOT_READY_FILE")
+    ready_file = environment.read("ROBOT_READY_FILE")
     if ready_file:
         results["robot"] = Path(ready_file).exists()
     return results

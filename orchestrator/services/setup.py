@@ -47,7 +47,7 @@ def prepare_database() -> None:
     """Creates or upgrades the tables, if that is needed."""
     private_home()
     with _setup_lock():
-        schema.refuse_newer(schema.applied())
+        schema.refuse_newer(schema.applied_migrations())
         if has_pending_migrations():
             call_command("migrate", verbosity=0, skip_checks=True)
 
@@ -57,7 +57,7 @@ def guarded_migration() -> Iterator[None]:
     """Surrounds every run of `migrate`, whether a user or `prepare_database` has started it."""
     private_home()
     with _setup_lock():
-        schema.refuse_newer(schema.applied())
+        schema.refuse_newer(schema.applied_migrations())
         if has_pending_migrations():
             # This comes before the transaction, which on SQLite would stop the other server's heartbeat.
             _refuse_running_server()

@@ -44,7 +44,7 @@ class Service:
         self.process = subprocess.Popen(
             # Without -P, a worker.py in the current directory would be imported in place of our package.
             [sys.executable, "-P", "-m", *self.module_and_arguments],
-            env=self.environment | {parent_watchdog.VARIABLE: "1", "PYTHONUNBUFFERED": "1"},
+            env=self.environment | {parent_watchdog.ENVIRONMENT_VARIABLE: "1", "PYTHONUNBUFFERED": "1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -15,7 +15,7 @@ _YEAR_LAST = re.compile(
 )
 
 
-class DateSpelling:
+class DateReader:
     """Reads the dates of one file.
 
     The file's other dates decide whether 01/02/2027 is in January or in February. If they do not

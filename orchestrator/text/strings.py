@@ -58,7 +58,7 @@ def fold(text: str) -> str:
     return " ".join(visible.split())
 
 
-def matches_mask(name: str, mask: str) -> bool:
+def matches_pattern(name: str, mask: str) -> bool:
     """Matches a name against a wildcard pattern.
 
     Only * and ? are wildcards, because file names often contain brackets.

@@ -22,7 +22,7 @@ def pluralize(number: int, noun: str) -> str:
     return f"{number:,} {noun}{ending}"
 
 
-def parse_switch(text: str) -> bool:
+def parse_boolean(text: str) -> bool:
     try:
         return BOOLEAN_WORDS[text.strip().lower()]
     except KeyError:

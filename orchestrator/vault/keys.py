@@ -51,7 +51,7 @@ def _read_or_create_key_file(name: str, generate_key: Callable[[], str]) -> str:
 @cache
 def signing_key() -> str:
     """Returns Django's SECRET_KEY."""
-    key = environment.variable("SECRET_KEY")
+    key = environment.read("SECRET_KEY")
     return key or _read_or_create_key_file(SIGNING_FILE, lambda: secrets.token_urlsafe(50))
 
 
@@ -60,7 +60,7 @@ def vault_keys() -> list[str]:
 
     They are separate from the signing key, so that changing the signing key loses no secret.
     """
-    text = environment.variable("VAULT_KEYS")
+    text = environment.read("VAULT_KEYS")
     if not text:
         text = _read_or_create_key_file(VAULT_FILE, lambda: Fernet.generate_key().decode())
     return text.replace(",", " ").split()

@@ -5,8 +5,8 @@ from django.utils import timezone
 from orchestrator.config.fields import NotationField
 from orchestrator.console.actions import ActionForm
 from orchestrator.console.typevars import M
-from orchestrator.console.widgets import TextInput, YamlInput, options_of
-from queues import adding, tables
+from orchestrator.console.widgets import TextInput, YamlInput, form_field_options
+from queues import adding
 from queues.models import Item, Queue
 
 # The order of the form: the reference, the data, and then the optional settings.
@@ -22,12 +22,12 @@ class ItemForm(ActionForm[M]):
         for name in FIELD_NAMES:
             model_field = model_fields[name]
             value = model_field.value_from_object(item)
-            if value and name in tables.MOMENTS:
+            if value and name in adding.DATETIME_FIELDS:
                 value = timezone.localtime(value)
             if isinstance(model_field, NotationField):
                 value = model_field.as_text(value)
 
-            options = options_of(model_field)
+            options = form_field_options(model_field)
             options["initial"] = value
             if name == "data":
                 options["help_text"] = "Write one 'name: value' on each line, or any JSON."

@@ -38,7 +38,7 @@ def _search_items(items: QuerySet[Item], text: str) -> QuerySet[Item]:
 
 
 def _export_items(items: QuerySet[Item], file_format: str) -> bytes:
-    return write_table(tables.rows_of(items.iterator()), file_format, "items")
+    return write_table(tables.export_rows(items.iterator()), file_format, "items")
 
 
 def _retry_warning(item: Item) -> str:
@@ -131,7 +131,7 @@ class ItemAdmin(ScopedAdmin[Item]):
         panels.append(Panel("Attempts", "queues/attempts.html", {"attempts": attempts}))
         return panels
 
-    def more_urls(self) -> list[URLPattern]:
+    def extra_urls(self) -> list[URLPattern]:
         return [self.file_route(lambda item: item.files)]
 
     @Action[Item](

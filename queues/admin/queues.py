@@ -122,5 +122,5 @@ def _count_done_within(queue: Queue, period: timedelta) -> int:
     return attempts.filter(finished_at__gt=timezone.now() - period).count()
 
 
-def _audit_added_items(caller: Caller, queue: Queue, added: adding.Added) -> None:
+def _audit_added_items(caller: Caller, queue: Queue, added: adding.AddResult) -> None:
     audit.record(caller, "added items to", queue, {"items": (None, len(added.items))})

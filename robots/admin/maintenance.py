@@ -53,7 +53,7 @@ class MaintenancePeriodAdmin(ConfigAdmin[MaintenancePeriod]):
     is_live = True
     empty_hint = "Press Add to start maintenance now, for robots, tagged processes or the whole server."
     tabs = {"": ("name", "ends_at", "robots", "group", "tags")}
-    left_out = ("description",)
+    excluded_fields = ("description",)
     # A period cannot be deleted, because it explains why jobs did not run.
     delete = None  # type: ignore[assignment]
 

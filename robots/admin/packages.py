@@ -14,7 +14,7 @@ from django.shortcuts import redirect
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Folder, Role
 from orchestrator.console import display
-from orchestrator.console.actions import Action, ActionForm, show_on
+from orchestrator.console.actions import Action, ActionForm, add_errors
 from orchestrator.console.base import ExtraContext
 from orchestrator.console.menu import Menu
 from orchestrator.console.row_data import RowData
@@ -106,7 +106,7 @@ class PackageAdmin(ScopedAdmin[Package]):
                     caller, values["name"], values["version"], values["archive"], values["folder"]
                 )
             except (ValidationError, PermissionDenied, RequestDataTooBig) as error:
-                show_on(form, error)
+                add_errors(form, error)
             else:
                 return redirect(version.package)
         title = "Publish a package"

@@ -16,7 +16,7 @@ from orchestrator.console.filters import TagFilter
 from orchestrator.console.forms import Chooser
 from orchestrator.console.menu import Menu
 from orchestrator.console.scoped import Facts, Panel, ScopedFilter
-from orchestrator.console.widgets import TextInput, TypedInput
+from orchestrator.console.widgets import NotationInput, TextInput
 from orchestrator.editing import saving
 from robots import manual
 from robots.admin.job_panel import latest_jobs_panel
@@ -42,7 +42,7 @@ CODE_TYPE_CHOOSER = Chooser[Process](
 class RunForm(ActionForm[Process]):
     arguments = TextInput(required=False, strip=False, widget=forms.Textarea({"rows": 2}))
     robot = forms.ModelChoiceField(Robot.objects.none(), required=False, empty_label="The first free robot")
-    priority = TypedInput(PriorityField(), initial="normal", help_text="low, normal, high, or any whole number.")
+    priority = NotationInput(PriorityField(), initial="normal", help_text="low, normal, high, or any whole number.")
 
     def prepare(self) -> None:
         process = self.subjects[0]
@@ -109,7 +109,7 @@ class ProcessAdmin(ConfigAdmin[Process]):
     def run(
         self, request: HttpRequest, process: Process, arguments: str, robot: Robot | None, priority: int
     ) -> HttpResponse:
-        job = manual.start(caller_of(request), process, arguments=arguments, robot=robot, priority=priority)
+        job = manual.start_job(caller_of(request), process, arguments=arguments, robot=robot, priority=priority)
         return redirect(job)
 
     @Action[Process](

@@ -11,7 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
-from orchestrator.admin.access import REVOKE, TokenAdmin, TokenForm, issue_token
+from orchestrator.admin.access import REVOKE_OPTIONS, TokenAdmin, TokenForm, issue_token
 from orchestrator.console import display
 from orchestrator.console.actions import Action
 from orchestrator.console.config_admin import ConfigAdmin
@@ -148,7 +148,7 @@ class RobotTokenAdmin(TokenAdmin[RobotToken]):
         """Only an editor may see a robot's tokens."""
         return caller_of(request).restrict(rows, Role.EDITOR)
 
-    @Action("Revoke", "block", "revoked", Role.EDITOR, **REVOKE)
+    @Action("Revoke", "block", "revoked", Role.EDITOR, **REVOKE_OPTIONS)
     def revoke(self, request: HttpRequest, token: RobotToken) -> None:
         broker_logins.revoke_token(token)
         audit.record(caller_of(request), "revoked", token)

@@ -91,7 +91,7 @@ def create_job(request: HttpRequest, body: NewJob) -> HttpStatus[Json]:
     if body.priority is not None:
         with _errors_of_field("priority"):
             priority = PriorityField().parse(str(body.priority))
-    job = manual.start(
+    job = manual.start_job(
         caller_of(request),
         process,
         arguments=body.arguments,

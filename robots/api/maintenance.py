@@ -38,7 +38,7 @@ def list_maintenance_periods(request: HttpRequest, paging: Query[Paging]) -> Jso
 @router.post("/holds", response={201: Json}, openapi_extra=request_body(PERIODS))
 @transaction.atomic
 def start_maintenance(request: HttpRequest) -> Status[Json]:
-    period = Applier(caller_of(request)).put(PERIODS, read_object(request), None).subject
+    period = Applier(caller_of(request)).save_entry(PERIODS, read_object(request), None).subject
     assert isinstance(period, MaintenancePeriod)
     return Status(201, _serialize_period(period))
 

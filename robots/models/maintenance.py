@@ -55,13 +55,13 @@ class MaintenanceScope(InFolder):
 
     @property
     def has_empty_scope(self) -> bool:
-        return not (self.has("robots") or self.has("group") or self.has("tags"))
+        return not (self.has_value("robots") or self.has_value("group") or self.has_value("tags"))
 
 
 class MaintenancePeriodQuerySet(models.QuerySet["MaintenancePeriod"]):
     def in_force(self, at: datetime) -> "MaintenancePeriodQuerySet":
         has_not_ended = Q(ends_at=None) | Q(ends_at__gt=at)
-        return self.filter(has_not_ended, starts_at__lte=at, is_released=False)
+        return self.filter(has_not_ended, starts_at__lte=at, is_ended_early=False)
 
     def on_whole_server(self, at: datetime) -> "MaintenancePeriodQuerySet":
         return self.in_force(at).filter(is_whole_server=True)
@@ -82,7 +82,7 @@ class MaintenancePeriod(MaintenanceScope):
         help_text="Example: 2027-01-05 14:00. If empty, the period lasts until somebody ends it.",
     )
     origin = models.CharField(max_length=40, default="", editable=False)
-    is_released = models.BooleanField(default=False, editable=False)  # It was ended early.
+    is_ended_early = models.BooleanField(default=False, editable=False)  # It was ended early.
     # This is stored and not computed. Otherwise, deleting the period's last robot would leave
     # an empty scope, and the period would suddenly cover the whole server.
     is_whole_server = models.BooleanField(default=False, editable=False)
@@ -112,7 +112,7 @@ class MaintenancePeriod(MaintenanceScope):
     def is_in_force(self) -> bool:
         now = timezone.now()
         has_ended = self.ends_at is not None and self.ends_at <= now
-        return self.starts_at <= now and not has_ended and not self.is_released
+        return self.starts_at <= now and not has_ended and not self.is_ended_early
 
     @property
     def notice(self) -> str:
@@ -122,9 +122,9 @@ class MaintenancePeriod(MaintenanceScope):
 
     def end_now(self) -> None:
         now = timezone.now()
-        self.is_released = True
+        self.is_ended_early = True
         self.ends_at = min(self.ends_at or now, now)
-        self.save(update_fields=["is_released", "ends_at"])
+        self.save(update_fields=["is_ended_early", "ends_at"])
 
     def covers_job(self, job: Job) -> bool:
         """Whether the period blocks the job on every robot."""

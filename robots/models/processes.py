@@ -124,7 +124,7 @@ class Process(InFolder):
     def code_type(self) -> str:
         """The one of `CODE_TYPES` that this process uses, or an empty string if it has none yet."""
         for code_type in CODE_TYPES:
-            if self.has(code_type):
+            if self.has_value(code_type):
                 return code_type
         return ""
 

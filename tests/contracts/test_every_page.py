@@ -190,7 +190,7 @@ def test_a_bulk_action_writes_an_audit_entry_for_each_object(admin_client):
         """,
         Caller("setup", is_administrator=True),
     )
-    triggers = registry.named("triggers").rows().filter(name__in=["a", "b"])
+    triggers = registry.get_list("triggers").rows().filter(name__in=["a", "b"])
     ids = ",".join(str(trigger.pk) for trigger in triggers)
     admin_client.post("/admin/triggers/trigger/do/disable/", {"ids": ids, "confirmed": 1, "reason": "Audit"})
     latest_entries = [

@@ -187,7 +187,7 @@ def test_the_encoding_us_ascii_refuses_a_password_with_other_characters(scenario
 def test_an_oauth_provider_sets_the_host_token_url_and_scope(world, oauth, host, token_url, scope):
     [change] = apply(f"mailboxes: [{{name: box, login: ap, oauth: {{client_id: c, {oauth}}}}}]", dry_run=True)
     mailbox = change.subject
-    assert (mailbox.address, mailbox.token_url, mailbox.usual_scope()) == ((host, 993), token_url, scope)
+    assert (mailbox.address, mailbox.token_url, mailbox.default_scope()) == ((host, 993), token_url, scope)
 
 
 def test_a_mailbox_whose_triggers_are_paused_shows_no_next_poll(scenario, api, admin_client):

@@ -50,7 +50,7 @@ def read_committed_state():
 
     def read():
         try:
-            return connection.introspection.table_names(), schema.applied()
+            return connection.introspection.table_names(), schema.applied_migrations()
         finally:
             connection.close()
 
@@ -95,7 +95,7 @@ def test_no_step_is_committed_before_the_last(new_database, is_upgrade):
     with connection.execute_wrapper(read_state_before_each_step):
         prepare_database()
 
-    assert len(states) > len(schema.applied())
+    assert len(states) > len(schema.applied_migrations())
     assert states == [state_before] * len(states)
     assert read_committed_state() != state_before
     assert_setup_is_complete()

@@ -119,7 +119,7 @@ def test_retention_knows_every_model_that_uses_a_file():
 
 
 def test_an_event_stays_until_its_file_has_been_moved(world, tmp_path, monkeypatch):
-    monkeypatch.setattr("triggers.file.scan.SECOND_LOOK_AFTER", 0)
+    monkeypatch.setattr("triggers.file.scan.MISSING_FILE_DELAY", 0)
     inbox = tmp_path / "in"
     inbox.mkdir()
     done = tmp_path / "done"

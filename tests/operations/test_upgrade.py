@@ -21,7 +21,7 @@ from django.core.management import CommandError
 from django.db import DatabaseError, connection
 from django.db.migrations.loader import MigrationLoader
 
-from operations.doctor import examine
+from operations.doctor import run_checks
 from operations.models import Imported
 from orchestrator.db import schema
 from orchestrator.models import Blob, Channel
@@ -43,6 +43,7 @@ RENAMED_SINCE_0001 = {
     "triggers.imported": "operations.imported",
     "triggers.poll": "triggers.pollstate",
     "triggers.rest": "triggers.pause",
+    "triggers.watchedfolder": "triggers.watcheddirectory",
 }
 # Django keeps the content type of a deleted model.
 DELETED_SINCE_0001 = {"triggers.triggerstate"}
@@ -163,9 +164,9 @@ def test_a_model_that_was_renamed_or_moved_keeps_its_rows(committing_db):
 @for_each_format
 def test_a_backup_of_a_stored_format_is_restored_in_maintenance(committing_db, world, new_database, tmp_path):
     backup = tmp_path / "backup.zip"
-    migrations = schema.applied()
+    migrations = schema.applied_migrations()
     run_command("backup", backup)
-    assert schema.applied() == migrations
+    assert schema.applied_migrations() == migrations
 
     new_database()
     output = run_command("restore", backup)
@@ -215,7 +216,7 @@ def test_a_database_of_a_newer_release_is_refused(
             run_command(*arguments)
     with pytest.raises(ImproperlyConfigured, match=message):
         run_command("migrate")
-    assert [text for text, advice in examine() if advice] == ["The database is of a newer version."]
+    assert [text for text, advice in run_checks() if advice] == ["The database is of a newer version."]
 
     backup = tmp_path / "backup.zip"
     run_command("backup", backup)

@@ -69,31 +69,31 @@ def running_server(table="orchestrator_pulse", hours=0):
 
 @CLOCK_ERRORS
 def test_an_upgrade_is_refused_until_the_older_server_has_stopped(old_database, hours):
-    migrations = schema.applied()
+    migrations = schema.applied_migrations()
     with running_server(hours=hours), pytest.raises(CommandError, match=REFUSAL):
         run_command("token", "admin")
-    assert schema.applied() == migrations
+    assert schema.applied_migrations() == migrations
 
     run_command("token", "admin")  # The last heartbeat is less than a second old.
     assert not has_pending_migrations()
 
 
 def test_up_and_migrate_are_refused_too(old_database):
-    migrations = schema.applied()
+    migrations = schema.applied_migrations()
     with running_server():
         with pytest.raises(CommandError, match=REFUSAL):
             run_command("up", "--port", free_port())
         with pytest.raises(ImproperlyConfigured, match=REFUSAL):
             run_command("migrate")
-    assert schema.applied() == migrations
+    assert schema.applied_migrations() == migrations
 
 
 def test_commands_that_only_read_work_while_the_older_server_runs(old_database, tmp_path):
-    migrations = schema.applied()
+    migrations = schema.applied_migrations()
     with running_server():
         assert run_command("backup", tmp_path / "backup.zip").startswith("Wrote")
         assert "robots.0002" in run_command("migrate", "--plan")
-    assert schema.applied() == migrations
+    assert schema.applied_migrations() == migrations
 
 
 def test_a_server_of_this_release_blocks_only_a_later_upgrade(old_database, install_next_release):

@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
-from operations.doctor import examine
+from operations.doctor import run_checks
 from orchestrator.access.models import Folder, Role
 from orchestrator.models import UserToken
 from tests.support.world import Api, apply, user_with
@@ -49,7 +49,7 @@ def _use_the_test_clock_for_the_database(monkeypatch):
 
 
 def problems():
-    return [text for text, advice in examine() if advice]
+    return [text for text, advice in run_checks() if advice]
 
 
 def test_doctor_names_each_problem_until_it_is_fixed(world):

@@ -82,7 +82,7 @@ def test_the_encoding_can_be_given(upload):
         ("2,,x,1.250", "row 3: amount: '1.250' is ambiguous"),
         ("2,,x,1.23457E+11", "row 3: amount: '1.23457E.11' has lost its last digits"),
         ("2,,x,much", "row 3: amount: 'much' is not a number."),
-        ("2,,x,1,extra", "row 3: a value stands in a column that has no heading."),
+        ("2,,x,1,extra", "row 3: there is a value in a column that has no heading."),
         ("Total,,,1250.5", "row 3: this looks like a total"),
         (",,I alt:,1250.5", "row 3: this looks like a total"),
         ('2,,"x,1', "a quotation mark is out of place or never closed"),

@@ -63,7 +63,7 @@ def test_racing_requests_fill_no_more_slots_than_there_are(transactional_db):
 
     def start(_):
         barrier.wait()
-        manual.start(Caller.command_line(), process)
+        manual.start_job(Caller.command_line(), process)
         connection.close()
 
     with ThreadPoolExecutor(8) as pool:

@@ -49,14 +49,14 @@ def test_a_directory_is_packed_without_secrets_and_generated_files(tmp_path):
     for name in ("main.py", ".env", ".venv/x", "lib/a.py", "lib/__pycache__/a.pyc"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("x")
-    content = publishing.archive_of(tmp_path)
+    content = publishing.pack_directory(tmp_path)
     assert zipfile.ZipFile(io.BytesIO(content)).namelist() == ["main.py", "lib/a.py"]
 
 
 def test_a_link_to_a_file_outside_the_directory_is_refused(tmp_path):
     (tmp_path / "out").symlink_to(__file__)
     with pytest.raises(ValidationError, match="is a link"):
-        publishing.archive_of(tmp_path)
+        publishing.pack_directory(tmp_path)
 
 
 def test_the_next_whole_number_follows_a_dotted_version(api):

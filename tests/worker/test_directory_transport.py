@@ -7,12 +7,12 @@ import pytest
 from kombu import Connection
 from kombu.transport import virtual
 
-from worker.protocol.broker import celery_settings, folder_url
+from worker.protocol.broker import celery_settings, embedded_broker_url
 
 
 @pytest.fixture
 def connection(tmp_path):
-    url = folder_url(tmp_path)
+    url = embedded_broker_url(tmp_path)
     options = celery_settings(url)["broker_transport_options"]
     with Connection(url, transport_options=options) as connection:
         yield connection

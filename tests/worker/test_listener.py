@@ -10,10 +10,10 @@ import os, queue, sys, threading
 from pathlib import Path
 from celery import Celery
 from worker.listener import Listener
-from worker.protocol.broker import RUN_JOB, celery_settings, folder_url
+from worker.protocol.broker import RUN_JOB, celery_settings, embedded_broker_url
 
 broker = Path(sys.argv[1])
-url = folder_url(broker)
+url = embedded_broker_url(broker)
 server = Celery("server", fixups=[], set_as_current=False)
 server.conf.update(celery_settings(url))
 offers = queue.SimpleQueue()

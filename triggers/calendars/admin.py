@@ -67,10 +67,10 @@ def _describe_special_days(calendar: Calendar) -> list[str]:
     lines = []
     for days_ahead in range(DAYS_IN_PREVIEW):
         day = today + timedelta(days=days_ahead)
-        why_off = calendar.workdays.why_off(day)
+        why_day_off = calendar.workdays.why_day_off(day)
         is_weekend = WEEKDAYS[day.weekday()] in calendar.weekend
-        if why_off and not is_weekend:
-            lines.append(f"{day:%a} {why_off}")
-        elif is_weekend and not why_off:
+        if why_day_off and not is_weekend:
+            lines.append(f"{day:%a} {why_day_off}")
+        elif is_weekend and not why_day_off:
             lines.append(f"{day:%a} {day} is a working day.")
     return lines

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from orchestrator.access.caller import Caller
 from orchestrator.editing import saving
-from orchestrator.tables.dates import DateSpelling
+from orchestrator.tables.dates import DateReader
 from orchestrator.tables.reading import MAX_BYTES, column_key, read_lines
 from orchestrator.text.strings import decode
 from orchestrator.text.words import pluralize
@@ -66,7 +66,7 @@ def _read_table(content: bytes, encoding: str) -> Iterator[date]:
     column, data_rows = location
     texts_by_row = {number: cells[column] if column < len(cells) else "" for number, cells in data_rows}
     # The whole column decides whether 05/06/2027 is in May or in June.
-    spelling = DateSpelling(texts_by_row.values())
+    spelling = DateReader(texts_by_row.values())
     for number, text in texts_by_row.items():
         try:
             yield parse_date(spelling.to_iso(text))

@@ -13,7 +13,7 @@ from orchestrator.config.fields import DateTimeField, ListField, NotationField, 
 from orchestrator.config.models import InFolder, Shareable
 from orchestrator.text.words import suggestion
 from orchestrator.times import notation
-from triggers.calendars.opening import Hours, OpeningHours, clock_of
+from triggers.calendars.opening import Hours, OpeningHours, time_of_day_at
 from triggers.calendars.workdays import WEEKDAYS, Workdays, parse_weekday
 
 END_BEFORE_START = "The end must not be before starts_at."
@@ -119,7 +119,7 @@ class WithOpeningHours(InFolder):
     ends_at = DateTimeField(
         null=True,
         blank=True,
-        default_time=clock_of(-1),
+        default_time=time_of_day_at(-1),
         help_text="A date without a time includes that whole day. Leave it empty for no end.",
     )
 

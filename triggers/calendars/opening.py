@@ -15,12 +15,12 @@ ONE_DAY = timedelta(days=1)
 MAX_CLOSED_DAYS = 3660  # A search for the next working day gives up after this many days.
 
 
-def seconds_of(clock: time) -> int:
+def seconds_since_midnight(clock: time) -> int:
     """Returns the seconds since midnight."""
     return clock.hour * 3600 + clock.minute * 60 + clock.second
 
 
-def clock_of(seconds: int) -> time:
+def time_of_day_at(seconds: int) -> time:
     """Returns the time of day that is this many seconds after midnight. It wraps around, so -1 is 23:59:59."""
     return time(seconds // 3600 % 24, seconds // 60 % 60, seconds % 60)
 
@@ -51,12 +51,12 @@ class Hours:
         return cls(start, end)
 
     def __str__(self) -> str:
-        end = "24:00" if self.end == DAY else format_time_of_day(clock_of(self.end))
-        return f"{format_time_of_day(clock_of(self.start))}-{end}"
+        end = "24:00" if self.end == DAY else format_time_of_day(time_of_day_at(self.end))
+        return f"{format_time_of_day(time_of_day_at(self.start))}-{end}"
 
 
 def _parse_seconds(text: str) -> int:
-    return DAY if text == "24:00" else seconds_of(parse_time_of_day(text))
+    return DAY if text == "24:00" else seconds_since_midnight(parse_time_of_day(text))
 
 
 @dataclass(frozen=True)
@@ -73,23 +73,23 @@ class OpeningHours:
         With 22:00-06:00, Saturday 03:00 gives Friday.
         """
         wall = instant.astimezone(self.zone)
-        seconds = seconds_of(wall.time())
+        seconds = seconds_since_midnight(wall.time())
         if self.hours.start <= seconds < self.hours.end:
             return wall.date()
         if seconds + DAY < self.hours.end:
             return wall.date() - ONE_DAY
         return None
 
-    def why_off(self, day: date) -> str:
+    def why_day_off(self, day: date) -> str:
         """Returns why this is a day off, or "" if it is a working day."""
-        return self.workdays.why_off(day) if self.workdays else ""
+        return self.workdays.why_day_off(day) if self.workdays else ""
 
     def why_closed(self, instant: datetime) -> str:
         """Returns why the hours or the calendar are closed at this instant, or "" if both are open."""
         day = self.opening_day(instant)
         if day is None:
             return f"The time is outside the trigger's hours, {self.hours} ({self.zone})."
-        return self.why_off(day)
+        return self.why_day_off(day)
 
     def next_open(self, instant: datetime) -> datetime | None:
         """Returns the first open instant from this one on."""
@@ -102,18 +102,18 @@ class OpeningHours:
                 return opens_at
         return None
 
-    def open_time(self, start: datetime, end: datetime, *, enough: timedelta) -> timedelta:
+    def open_time(self, start: datetime, end: datetime, *, stop_at: timedelta) -> timedelta:
         """Returns how much of the time between two instants was open.
 
-        It counts backwards from `end` and stops once it has `enough`, so a `start` of years ago costs nothing.
+        It counts backwards from `end` and stops once it has `stop_at`, so a `start` of years ago costs nothing.
         """
         total = timedelta()
         day = end.astimezone(self.zone).date()
-        while total < enough:
+        while total < stop_at:
             opens_at, closes_at = self._hours_on(day)
             if closes_at <= start.astimezone(UTC):
                 break
-            if not self.why_off(day):
+            if not self.why_day_off(day):
                 overlap = min(closes_at, end) - max(opens_at, start)
                 total += max(overlap, timedelta())
             day -= ONE_DAY

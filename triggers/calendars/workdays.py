@@ -50,7 +50,7 @@ class Workdays:
     days_off: frozenset[date] = frozenset()
     working_days: frozenset[date] = frozenset()
 
-    def why_off(self, day: date) -> str:
+    def why_day_off(self, day: date) -> str:
         """Returns why this is a day off, or "" if it is a working day."""
         if day in self.working_days:
             return ""
@@ -70,4 +70,4 @@ class Workdays:
 def working_days_of_month(workdays: Workdays, year: int, month: int) -> list[date]:
     month_length = monthrange(year, month)[1]
     days = [date(year, month, number) for number in range(1, month_length + 1)]
-    return [day for day in days if not workdays.why_off(day)]
+    return [day for day in days if not workdays.why_day_off(day)]

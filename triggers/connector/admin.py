@@ -18,7 +18,7 @@ from orchestrator.console.actions import Action
 from orchestrator.console.forms import Chooser, ConfigForm
 from orchestrator.console.menu import Menu
 from triggers.connector import contract, polling
-from triggers.connector.models import AUTH_NEEDS, Auth, Connection, ConnectorTrigger
+from triggers.connector.models import REQUIRED_AUTH_FIELDS, Auth, Connection, ConnectorTrigger
 from triggers.console.kind import KindAdmin
 from triggers.console.polled import PolledAdmin
 from triggers.polling.oauth import OAUTH_FIELDS
@@ -54,7 +54,7 @@ def _connector_chooser() -> Chooser[Connection]:
 
 
 def _auth_chooser() -> Chooser[Connection]:
-    fields_by_auth = AUTH_NEEDS | {Auth.OAUTH.value: OAUTH_FIELDS}
+    fields_by_auth = REQUIRED_AUTH_FIELDS | {Auth.OAUTH.value: OAUTH_FIELDS}
     options = {auth: (str(label), fields_by_auth.get(auth, ())) for auth, label in Auth.choices}
     return Chooser("auth", "Login by", options, current=lambda connection: connection.auth)
 
@@ -105,7 +105,7 @@ class ConnectionAdmin(PolledAdmin[Connection]):
 class ConnectorTriggerAdmin(KindAdmin[ConnectorTrigger]):
     change_form_after_template: Any = "triggers/preview_box.html"
 
-    def more_urls(self) -> list[URLPattern]:
+    def extra_urls(self) -> list[URLPattern]:
         return [self.route("preview/", self.preview_view, "preview")]
 
     def preview_view(self, request: HttpRequest) -> HttpResponse:

@@ -28,7 +28,7 @@ class Auth(models.TextChoices):
 
 
 # The fields that each way of logging in requires. OAuth has checks of its own.
-AUTH_NEEDS: dict[str, tuple[str, ...]] = {
+REQUIRED_AUTH_FIELDS: dict[str, tuple[str, ...]] = {
     Auth.BASIC: ("login", "password"),
     Auth.BEARER: ("password",),
     Auth.HEADER: ("header", "password"),
@@ -96,7 +96,7 @@ class Connection(WithOAuth):
         """Returns a few of the records that the last poll or test has read of this object."""
         return self.snapshots.filter(object=name).values_list("sample", flat=True).first() or []
 
-    def reveals(self, name: str) -> bool:
+    def may_show(self, name: str) -> bool:
         connector = contract.installed().get(self.connector)
         return name == "url" and connector is not None and not connector.url_is_secret
 
@@ -108,7 +108,7 @@ class Connection(WithOAuth):
             raise ValidationError({"url": "This is not a URL."}) from None
         stored = self.stored()
         connector = self.driver
-        if has_password and self.reveals("url"):
+        if has_password and self.may_show("url"):
             raise ValidationError({"url": "A password does not belong in the URL. Use auth, login and password."})
         if stored:
             self._check_secrets_are_not_redirected(stored)
@@ -136,11 +136,11 @@ class Connection(WithOAuth):
             self.require_secrets_again(stored, "oauth_client_secret", "oauth_refresh_token")
 
     def _clean_auth(self) -> None:
-        if self.auth == Auth.NONE and self.has("oauth"):
+        if self.auth == Auth.NONE and self.has_value("oauth"):
             self.auth = Auth.OAUTH
         if self.auth == Auth.OAUTH:
             self.clean_oauth()
-        for name in AUTH_NEEDS.get(self.auth, ()):
+        for name in REQUIRED_AUTH_FIELDS.get(self.auth, ()):
             if not getattr(self, name):
                 raise ValidationError({name: f"This field is required when auth is {self.auth}."})
         if self.auth == Auth.NONE and self.password and "auth" in self.driver.uses:

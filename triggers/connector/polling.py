@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from urllib.parse import urlsplit
 
-from orchestrator.access.models import digest
 from orchestrator.config.json import as_plain_json
 from orchestrator.outbound.errors import PollError
 from orchestrator.text.strings import make_storable
+from orchestrator.vault.hashing import digest
 from triggers.connector.contract import Change, Connector, Happening, Record
 from triggers.connector.models import MAX_RECORD_ID, Connection, ConnectorTrigger, KnownRecord, Snapshot
 from triggers.engine import intake
@@ -35,7 +35,7 @@ def poll_connection(connection: Connection, poll: Poll) -> None:
     errors = []
     for name, triggers in triggers_by_object.items():
         try:
-            ObjectPoll(connection, name, triggers, was_failing=poll.failures > 0).run(poll)
+            ObjectPoll(connection, name, triggers, was_failing=poll.previous_failures > 0).run(poll)
         except PollError as error:
             # These two concern the whole connection, so the other objects are not tried.
             if error.is_login or error.retry_after:
@@ -214,7 +214,7 @@ def _signature(connection: Connection, connector: Connector, name: str) -> str:
     settings = connector.settings_of(name)
     origin = [connection.connector, connection.host, url.path, settings.get("id_field")]
     # The query of a secret URL may be a token, and a new token does not change the records.
-    query = url.query if connection.reveals("url") else ""
+    query = url.query if connection.may_show("url") else ""
     read_settings = [query, connection.login, connection.options, settings]
     return _short_digest(origin) + _short_digest(read_settings)
 

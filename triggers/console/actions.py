@@ -13,7 +13,7 @@ from orchestrator.access.models import Role
 from orchestrator.config.fields import DateTimeField, NameField
 from orchestrator.console.actions import Action, ActionForm
 from orchestrator.console.config_admin import ConfigAdmin
-from orchestrator.console.widgets import TypedInput
+from orchestrator.console.widgets import NotationInput
 from orchestrator.outbound.errors import PollError
 from orchestrator.text.words import pluralize
 from orchestrator.times.notation import in_zone
@@ -27,7 +27,7 @@ BACKLOG_CHOICES = [("run", "Run them now"), ("skip", "Skip them permanently")]
 
 class DisableForm(ActionForm[Trigger]):
     reason = forms.CharField(max_length=300, required=False, help_text="The trigger's page shows the reason.")
-    until = TypedInput(
+    until = NotationInput(
         DateTimeField(),
         required=False,
         help_text="For example 2027-01-05 09:00, in the trigger's time zone. "
@@ -61,7 +61,7 @@ def _default_copy_name(trigger: Trigger) -> str:
 
 
 class CopyForm(ActionForm[Trigger]):
-    name = TypedInput(NameField(), help_text="The copy is disabled until you enable it.")
+    name = NotationInput(NameField(), help_text="The copy is disabled until you enable it.")
 
     def prepare(self) -> None:
         if len(self.subjects) > 1:

@@ -109,7 +109,7 @@ class EventAdmin(ScopedAdmin[Event]):
             panels.append(Panel("Data", "console/text.html", context))
         return panels
 
-    def more_urls(self) -> list[URLPattern]:
+    def extra_urls(self) -> list[URLPattern]:
         return [self.file_route(lambda event: event.files)]
 
     @Action[Event](

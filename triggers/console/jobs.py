@@ -112,7 +112,7 @@ class JobAdmin(ScopedAdmin[Job]):
         context = {"url": self.url("log", subject.pk), "is_static": True}
         return [Panel("Log", "robots/log.html", context)]
 
-    def more_urls(self) -> list[URLPattern]:
+    def extra_urls(self) -> list[URLPattern]:
         return [
             self.route("<int:job_id>/log/", self.log_view, "log"),
             self.file_route(lambda job: job.attachments),

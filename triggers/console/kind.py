@@ -80,7 +80,7 @@ class KindAdmin(BaseTriggerAdmin[T]):
             self.choosers = (*self.choosers, _target_chooser())
         else:
             target_fields = ("process",)
-            self.left_out = (*self.left_out, "to_queue")
+            self.excluded_fields = (*self.excluded_fields, "to_queue")
 
         self.tabs = {
             "Main": ("name", *target_fields, "arguments", "priority", "enabled", "description", "tags"),

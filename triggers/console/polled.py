@@ -15,7 +15,7 @@ from orchestrator.console.scoped import Facts
 from triggers.console.kind import add_page_url
 from triggers.engine.models import Trigger
 from triggers.engine.state import with_state
-from triggers.polling.models import PollState, polls_of
+from triggers.polling.models import PollState, poll_states_of
 from triggers.polling.oauth import WithOAuth
 
 Account = TypeVar("Account", bound=WithOAuth)
@@ -34,7 +34,7 @@ class PolledAdmin(ConfigAdmin[Account]):
 
     def prepare_rows(self, request: HttpRequest, rows: list[Account]) -> None:
         polls = {}
-        for account, poll in zip(rows, polls_of(rows), strict=True):
+        for account, poll in zip(rows, poll_states_of(rows), strict=True):
             polls[account.pk] = poll or PollState()  # An account that was never polled may have no row.
         self.row_data.set(polls)
 

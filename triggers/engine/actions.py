@@ -46,7 +46,7 @@ def start_test(trigger: Trigger, caller: Caller) -> Job:
 def copy(trigger: Trigger, caller: Caller, name: str) -> Trigger:
     """The copy is disabled, since two equal triggers would run everything twice. Secrets are not copied."""
     entry = entry_of(trigger, with_empty=False) | {"name": name, "enabled": False}
-    copied = Applier(caller).put(registry.named("triggers"), entry, None).subject
+    copied = Applier(caller).save_entry(registry.get_list("triggers"), entry, None).subject
     assert isinstance(copied, Trigger)
     return copied
 
@@ -110,4 +110,4 @@ def run_again(job: Job, caller: Caller) -> Event | Job:
     if job.process is None:
         raise ValidationError("The job's process has been deleted.")
     robot = job.robot if job.target_robots else None
-    return manual.start(caller, job.process, arguments=job.arguments, priority=job.priority, robot=robot)
+    return manual.start_job(caller, job.process, arguments=job.arguments, priority=job.priority, robot=robot)

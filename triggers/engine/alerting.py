@@ -13,20 +13,22 @@ def alert_key(trigger: Trigger, topic: str) -> str:
 def alert(trigger: Trigger, topic: str, title: str, detail: str = "") -> None:
     """A trigger has at most one open alert on each topic."""
     link = trigger.get_absolute_url()
-    alerts.started(alert_key(trigger, topic), trigger.folder_id, title, detail, link=link, notify=trigger.notify.all())
+    alerts.open_alert(
+        alert_key(trigger, topic), trigger.folder_id, title, detail, link=link, notify=trigger.notify.all()
+    )
 
 
 def resolve(trigger: Trigger, topic: str) -> None:
-    alerts.ended(alert_key(trigger, topic))
+    alerts.resolve(alert_key(trigger, topic))
 
 
 def forget_alerts(trigger: Trigger) -> None:
     """Closes the alerts of a trigger that is being deleted, without a message."""
-    alerts.forget(_job_alert_key(trigger.origin), *alerts.open_keys(alert_key(trigger, "")))
+    alerts.close_silently(_job_alert_key(trigger.origin), *alerts.open_keys(alert_key(trigger, "")))
 
 
 def alert_about_job(job: Job, key: str, title: str, detail: str = "") -> None:
-    alerts.started(key, job.folder_id, title, detail, link=job.get_absolute_url(), notify=_channels_of(job))
+    alerts.open_alert(key, job.folder_id, title, detail, link=job.get_absolute_url(), notify=_channels_of(job))
 
 
 def report_result(job: Job) -> None:
@@ -36,7 +38,7 @@ def report_result(job: Job) -> None:
         # The earlier job raised no alert, because this repeat was going to follow.
         job = job.previous
     if job.ended_cleanly:
-        alerts.ended(key)
+        alerts.resolve(key)
     elif job.status in {Status.FAILED, Status.LOST}:
         title = f"A job of {job.origin_name or job.process_name} {_what_happened(job)}"
         detail = "\n\n".join(filter(None, [f"{job}. {job.reason}", job.last_lines]))

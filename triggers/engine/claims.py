@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 from pydantic import Field
 
-from orchestrator.access.models import digest
 from orchestrator.api.requests import Body
 from orchestrator.db.locks import lock_timeout
 from orchestrator.text.strings import make_storable
+from orchestrator.vault.hashing import digest
 from robots import lifecycle, logs
 from robots.dispatch import dispatch, fleet_lock, seconds_until, send_offer
 from robots.fleet import Fleet

@@ -26,7 +26,7 @@ def alert_on_missing_successes() -> None:
     run_each(partial(_alert_if_missing, trigger) for key, trigger in by_key.items() if key not in open_keys)
     no_longer_expected = open_keys - by_key.keys()
     if no_longer_expected:
-        alerts.forget(*no_longer_expected)
+        alerts.close_silently(*no_longer_expected)
 
 
 def _alert_if_missing(trigger: Trigger) -> None:
@@ -44,7 +44,7 @@ def what_is_missing(trigger: Trigger, now: datetime) -> str:
     limit = trigger.expect_every
     if limit:
         since = max(active_since, last_success or active_since)
-        if trigger.opening.open_time(since, now, enough=limit) >= limit:
+        if trigger.opening.open_time(since, now, stop_at=limit) >= limit:
             return f"Nothing has succeeded for {format_duration(limit)}, since {format_datetime(since, trigger.zone)}."
     if trigger.expect_by is not None:
         due = _due_before_last_deadline(trigger, active_since, now)

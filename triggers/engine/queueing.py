@@ -5,8 +5,8 @@ from collections import defaultdict
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
-from orchestrator.access.models import digest
 from orchestrator.text.words import error_messages
+from orchestrator.vault.hashing import digest
 from queues import adding
 from queues.models import Item, ItemFile, Queue
 from triggers.engine import failures

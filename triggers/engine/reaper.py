@@ -98,7 +98,7 @@ def alert_on_silent_jobs() -> None:
             alerting.alert_about_job(job, key, title)
         open_keys.discard(key)
     if open_keys:
-        alerts.ended(*open_keys)
+        alerts.resolve(*open_keys)
 
 
 def _end_each(

@@ -92,7 +92,7 @@ class Source(Generic[T]):
 
     def expected_from(self, trigger: T, expected: ExpectedDay) -> datetime | None:
         """From when a success meets that day's `expect_by`. None if nothing was due that day."""
-        return None if trigger.opening.why_off(expected.day) else expected.midnight
+        return None if trigger.opening.why_day_off(expected.day) else expected.midnight
 
     # When the trigger is saved, enabled or reset.
 
@@ -182,7 +182,7 @@ def register(source_class: type[S]) -> type[S]:
     """A class decorator. It adds the kind to the engine, YAML, the API and the console."""
     source = source_class()
     _by_kind[source.model.kind_name()] = source
-    registry.named("triggers").kinds = {kind: each.model for kind, each in by_kind().items()}
+    registry.get_list("triggers").kinds = {kind: each.model for kind, each in by_kind().items()}
     return source_class
 
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import TypedDict
 
 from django.db import models
-from django.db.models import Case, Exists, Expression, F, OuterRef, Q, Value, When
+from django.db.models import Case, Exists, F, OuterRef, Q, Value, When
 from django.db.models.functions import Cast, Concat
 from django.db.models.lookups import In
 from django.utils import timezone
@@ -18,7 +18,7 @@ from triggers.engine.events import Event
 from triggers.engine.models import ORIGIN_PREFIX, Trigger, is_over_condition
 from triggers.engine.sources import source_of
 from triggers.engine.state import T, with_state
-from triggers.polling.models import PollState, polls_of
+from triggers.polling.models import PollState, poll_states_of
 
 OVERDUE_AFTER = timedelta(minutes=1)
 HAS_FAILED = ~Q(health__failure="")
@@ -73,7 +73,7 @@ def is_overdue() -> Q:
     return Q(timer__next_due__lt=timezone.now() - OVERDUE_AFTER)
 
 
-def load_by_kind(triggers: Iterable[Trigger], **annotations: Expression) -> list[Trigger]:
+def load_by_kind(triggers: Iterable[Trigger]) -> list[Trigger]:
     """Reads the triggers again, each as its own kind, with its state, its status and the objects that it names.
 
     It makes one query for each kind, which is faster than joining the tables of all kinds.
@@ -86,14 +86,14 @@ def load_by_kind(triggers: Iterable[Trigger], **annotations: Expression) -> list
     loaded: dict[int, Trigger] = {}
     for kind, ids_of_kind in ids_by_kind.items():
         model = sources.by_kind()[kind].model
-        rows = with_status(with_state(model.objects.select_related(*registry.references(model))))
-        loaded |= rows.annotate(**annotations).in_bulk(ids_of_kind)
+        rows = with_status(with_state(model.objects.select_related(*registry.foreign_key_names(model))))
+        loaded |= rows.in_bulk(ids_of_kind)
     return [loaded[trigger_id] for trigger_id in ids if trigger_id in loaded]
 
 
 def summarize(triggers: Sequence[Trigger]) -> list[Summary]:
     """The triggers must come from `load_by_kind`."""
-    polls = polls_of([source_of(trigger).polled(trigger) for trigger in triggers])
+    polls = poll_states_of([source_of(trigger).polled(trigger) for trigger in triggers])
     is_polling_suspended = any(polls) and MaintenancePeriod.objects.on_whole_server(timezone.now()).exists()
     return [
         _summarize(trigger, poll, is_polling_suspended=is_polling_suspended)

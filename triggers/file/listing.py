@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.outbound.errors import PollError
-from orchestrator.text.strings import fold, matches_mask
+from orchestrator.text.strings import fold, matches_pattern
 
 # Lock files, unfinished downloads and the like. They are ignored unless `include` has the same pattern.
 IGNORED_BY_DEFAULT = ("~$*", ".~lock.*#", "*.tmp", "*.part", "*.crdownload", "Thumbs.db", ".DS_Store")
@@ -126,4 +126,4 @@ def is_included(relative_path: str, include: list[str], exclude: list[str]) -> b
 def _matches_any(relative_path: str, patterns: list[str]) -> bool:
     """A pattern that contains `/` is matched against the relative path. Any other is matched against the name."""
     name = file_name(relative_path)
-    return any(matches_mask(relative_path if "/" in pattern else name, pattern) for pattern in patterns)
+    return any(matches_pattern(relative_path if "/" in pattern else name, pattern) for pattern in patterns)

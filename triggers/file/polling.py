@@ -7,7 +7,7 @@ from django.utils import timezone
 from orchestrator.outbound.errors import PollError
 from orchestrator.times.notation import format_duration
 from triggers.engine import alerting
-from triggers.file import removing, watching
+from triggers.file import baseline, removing
 from triggers.file.listing import Listing, list_directory
 from triggers.file.models import FileTrigger, WatchedDirectory
 from triggers.file.scan import Scan
@@ -18,7 +18,7 @@ MAX_REPORTED_ERRORS = 3
 
 def poll_directory(trigger: FileTrigger, poll: Poll) -> None:
     directory = WatchedDirectory.objects.filter(pk=trigger.pk, path=trigger.path).first()
-    should_scan = poll.scans and trigger.is_listening
+    should_scan = poll.should_scan and trigger.is_listening
     if directory is None or not (should_scan or removing.files_to_move_or_delete(trigger).exists()):
         poll.was_idle = not trigger.is_listening
         return
@@ -27,7 +27,7 @@ def poll_directory(trigger: FileTrigger, poll: Poll) -> None:
 
     listing = list_directory(trigger.path, recursive=trigger.recursive)
     if directory.baseline_from:
-        watching.take_baseline(directory, listing, is_late=True)
+        baseline.take_baseline(directory, listing, is_late=True)
     _check_mount_point(directory, listing)
     if directory.is_recursive:
         _exclude_unmounted_subdirectories(directory, listing)
@@ -46,7 +46,7 @@ def _alert_if_no_files_arrive(trigger: FileTrigger, directory: WatchedDirectory)
     if not limit:
         return
     since = max(filter(None, [directory.last_data_at, trigger.timer.active_since, trigger.starts_at]))
-    if trigger.opening.open_time(since, timezone.now(), enough=limit) >= limit:
+    if trigger.opening.open_time(since, timezone.now(), stop_at=limit) >= limit:
         alerting.alert(trigger, "no-data", f"No file has arrived for {trigger.name} in {format_duration(limit)}")
 
 
@@ -75,7 +75,7 @@ def _update_subdirectories(directory: WatchedDirectory, listing: Listing, poll: 
     if not now_listed and not new_mounts:
         return
     with poll.storing():
-        watching.take_pending_baselines(directory, listing, now_listed)
+        baseline.take_pending_baselines(directory, listing, now_listed)
         WatchedDirectory.objects.filter(pk=directory.pk).update(
             pending_baselines={prefix: at for prefix, at in pending.items() if prefix in listing.errors},
             submounts=sorted({*directory.submounts, *new_mounts}),

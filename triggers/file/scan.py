@@ -19,7 +19,7 @@ BATCH_SIZE = 500
 UPDATE_BATCH_SIZE = 100
 # Excel saves by renaming, so a file can be missing for an instant.
 # It counts as deleted only if it is still missing this many seconds later.
-SECOND_LOOK_AFTER = 0.3
+MISSING_FILE_DELAY = 0.3
 
 
 class FileHistory(Protocol):
@@ -152,7 +152,7 @@ class Scan:
         )
 
     def _delete_if_still_missing(self, missing: dict[str, int]) -> None:
-        time.sleep(SECOND_LOOK_AFTER)
+        time.sleep(MISSING_FILE_DELAY)
         second = list_directory(self.trigger.path, recursive=self.trigger.recursive)
         # The files may be missing because the share was unmounted in the middle of the first listing.
         if not second.has_root(self.listing.mount_point, self.listing.root_inode):

@@ -9,7 +9,7 @@ from pydantic import JsonValue
 from triggers.engine import sources
 from triggers.engine.events import Event, Outcome
 from triggers.engine.shapes import PolledSource
-from triggers.file import watching
+from triggers.file import baseline
 from triggers.file.models import FileTrigger, WatchedDirectory, WatchedFile
 
 EVENT_VERBS = {"created": "is created", "modified": "is modified", "exists": "is there"}
@@ -32,7 +32,7 @@ class FileSource(PolledSource[FileTrigger]):
         return trigger
 
     def on_saved(self, trigger: FileTrigger, now: datetime) -> None:
-        watching.on_saved(trigger)
+        baseline.on_saved(trigger)
 
     def after_reset(self, trigger: FileTrigger, now: datetime) -> None:
         # The next poll accepts whatever is mounted then.
@@ -40,10 +40,10 @@ class FileSource(PolledSource[FileTrigger]):
         trigger.poll_soon()
 
     def backlog_size(self, trigger: FileTrigger) -> int:
-        return watching.backlog_size(trigger)
+        return baseline.backlog_size(trigger)
 
     def skip_backlog(self, trigger: FileTrigger) -> None:
-        watching.skip_backlog(trigger)
+        baseline.skip_backlog(trigger)
 
     def event_order(self, trigger: FileTrigger) -> tuple[str, ...]:
         return ("data__modified", "pk") if trigger.sequential else super().event_order(trigger)

@@ -43,7 +43,7 @@ def periods_of(entry: Maintenance, start: datetime, end: datetime) -> Iterator[P
         yield PeriodTimes(firing, firing + entry.duration)
 
 
-def keep_up() -> None:
+def store_due_periods() -> None:
     """Stores the periods that are due and not stored yet. Each tick calls it."""
     now = timezone.now()
     entries = Maintenance.objects.filter(enabled=True).select_related("calendar")
@@ -81,7 +81,7 @@ def _store_periods(entry: Maintenance, now: datetime, *, reopen: bool) -> None:
         if stored and not reopen:
             continue
         # A period that a person has ended stays ended. A continuous entry is the exception, as it has no other period.
-        if stored and stored.is_released and not entry.continuous:
+        if stored and stored.is_ended_early and not entry.continuous:
             continue
         period = entry.build_period(times.starts_at, times.ends_at)
         if stored:

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from orchestrator.access.caller import Caller
 from orchestrator.editing.rules import EditRules
-from triggers.polling.models import PollState, polls_of
+from triggers.polling.models import PollState, poll_states_of
 from triggers.polling.oauth import WithOAuth
 
 P = TypeVar("P", bound=WithOAuth)
@@ -18,7 +18,7 @@ class PolledRules(EditRules[P]):
         subject.poll_soon()
 
     def run_time_state(self, subjects: Sequence[P]) -> Sequence[Mapping[str, object]]:
-        return [_serialize(state or PollState()) for state in polls_of(subjects)]
+        return [_serialize(state or PollState()) for state in poll_states_of(subjects)]
 
 
 def _serialize(state: PollState) -> dict[str, object]:

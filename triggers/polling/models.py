@@ -60,19 +60,19 @@ class Polled(InFolder):
         abstract = True
 
     def delete(self, using: Any = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
-        alerts.forget(PollState(self.poll_subject).alert_key)
+        alerts.close_silently(PollState(self.poll_key).alert_key)
         self.polls.delete()
         return super().delete(using, keep_parents)
 
     @property
-    def poll_subject(self) -> str:
+    def poll_key(self) -> str:
         """The primary key of this object's `PollState`."""
         return f"{self._meta.label_lower}:{self.pk}"
 
     @property
     def polls(self) -> models.QuerySet[PollState]:
         """This object's `PollState`, as a queryset with at most one row."""
-        return PollState.objects.filter(pk=self.poll_subject)
+        return PollState.objects.filter(pk=self.poll_key)
 
     def alert_channels(self) -> Iterable[Channel]:
         """The channels that are alerted when a poll fails. If there are none, the folder's are used."""
@@ -80,7 +80,7 @@ class Polled(InFolder):
 
     def poll_soon(self) -> None:
         """Makes a poll due now. Call it after an edit, which may have fixed the cause of a failure."""
-        PollState.objects.update_or_create(pk=self.poll_subject, defaults={"due_at": timezone.now()})
+        PollState.objects.update_or_create(pk=self.poll_key, defaults={"due_at": timezone.now()})
 
     def follow_up_soon(self) -> None:
         """Asks for a follow-up. While polls fail it does nothing, so that the back-off is kept."""
@@ -88,8 +88,8 @@ class Polled(InFolder):
         self.polls.filter(failures=0).update(follow_up_at=Least(Coalesce("follow_up_at", soon), soon))
 
 
-def polls_of(subjects: Sequence[Polled | None]) -> list[PollState | None]:
+def poll_states_of(subjects: Sequence[Polled | None]) -> list[PollState | None]:
     """Fetches the state of each subject in one query. The result is in the order of the subjects."""
-    keys = [subject.poll_subject for subject in subjects if subject]
+    keys = [subject.poll_key for subject in subjects if subject]
     states = PollState.objects.defer("tokens").in_bulk(keys)
-    return [states.get(subject.poll_subject) if subject else None for subject in subjects]
+    return [states.get(subject.poll_key) if subject else None for subject in subjects]

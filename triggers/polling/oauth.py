@@ -8,8 +8,8 @@ from urllib.parse import quote
 from django.core.exceptions import ValidationError
 from django.db import models
 
-from orchestrator.access.models import digest
 from orchestrator.vault.fields import SecretField
+from orchestrator.vault.hashing import digest
 from triggers.polling.models import Polled, PollState
 
 OAUTH_FIELDS: tuple[str, ...] = (
@@ -78,7 +78,7 @@ class WithOAuth(Polled):
             return "https://oauth2.googleapis.com/token"
         return ""
 
-    def usual_scope(self) -> str:
+    def default_scope(self) -> str:
         """The scope that is requested when `oauth_scope` is empty."""
         return ""
 
@@ -118,7 +118,7 @@ class WithOAuth(Polled):
         refresh_token: str = self.oauth_refresh_token
         if old_tokens and old_tokens["grant"] == self._grant_digest():
             refresh_token = old_tokens["refresh_token"]
-        scope = self.oauth_scope or self.usual_scope()
+        scope = self.oauth_scope or self.default_scope()
         response = request_tokens(self.token_url, self.oauth_client_id, self.oauth_client_secret, refresh_token, scope)
         # An application that logs in as itself ignores a refresh token in the response.
         if refresh_token and response.refresh_token:
@@ -142,4 +142,4 @@ class WithOAuth(Polled):
         return json.loads(text) if text else None
 
     def _save_tokens(self, tokens: StoredTokens) -> None:
-        PollState.objects.update_or_create(pk=self.poll_subject, defaults={"tokens": json.dumps(tokens)})
+        PollState.objects.update_or_create(pk=self.poll_key, defaults={"tokens": json.dumps(tokens)})

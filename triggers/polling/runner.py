@@ -56,11 +56,11 @@ class LeaseLost(Exception):
 class Poll:
     """One running poll. It is passed to the function that `Polled.poller` names."""
 
-    def __init__(self, state: PollState, *, scans: bool) -> None:
+    def __init__(self, state: PollState, *, should_scan: bool) -> None:
         # True if the poll looks for what is new. False if it is only a follow-up.
-        self.scans = scans
+        self.should_scan = should_scan
         # How many polls in a row have failed before this one.
-        self.failures = state.failures
+        self.previous_failures = state.failures
         self.started_at = timezone.now()
         self.progress_at = self.started_at
         # The poller sets this if it wants the next poll before the usual interval is over.
@@ -105,7 +105,7 @@ def run(subject_key: str) -> None:
     state = _take_lease(subject_key)
     if state is None:
         return
-    poll = Poll(state, scans=state.due_at <= timezone.now())
+    poll = Poll(state, should_scan=state.due_at <= timezone.now())
     subject = _fetch_subject(state)
     if subject is None:
         poll.row.delete()
@@ -204,7 +204,7 @@ def _finish(poll: Poll, state: PollState, error: PollError | None) -> None:
 
 
 def _next_due_after_success(poll: Poll, subject: Polled, state: PollState) -> datetime:
-    if not poll.scans:
+    if not poll.should_scan:
         return state.due_at
     after_interval = poll.started_at + subject.poll_every - TICK_MARGIN
     return min(after_interval, poll.again_at or after_interval)
@@ -226,7 +226,7 @@ def _delay_after_error(subject: Polled, error: PollError, failures: int) -> time
 def _report_error(subject: Polled, state: PollState, message: str) -> None:
     PollState.objects.filter(pk=state.pk).update(last_error=message)
     noun = str(subject._meta.verbose_name).capitalize()
-    alerts.started(
+    alerts.open_alert(
         state.alert_key,
         subject.folder_id,
         f"{noun} {subject.name} cannot be polled",
@@ -240,7 +240,7 @@ def _clear_error(poll: Poll, state: PollState, now: datetime) -> None:
     if poll.was_idle:
         # An idle poll does not show that the cause is fixed, so the alert is closed without a message.
         poll.row.update(failures=0, last_error="")
-        alerts.forget(state.alert_key)
-    elif poll.scans:
+        alerts.close_silently(state.alert_key)
+    elif poll.should_scan:
         poll.row.update(failures=0, last_error="", last_good_at=now)
-        alerts.ended(state.alert_key)
+        alerts.resolve(state.alert_key)

@@ -111,7 +111,7 @@ def _ready_items(trigger: QueueTrigger) -> ReadyItems:
 
 def _copy_item_to_event(trigger: QueueTrigger, item: Item | None, event: Event) -> None:
     """The script reads its first item, and that item's files, from the event."""
-    item_data = as_plain_json(serializing.shown([item])[0]) if item else None
+    item_data = as_plain_json(serializing.serialize_items([item])[0]) if item else None
     title = ""
     if item and item.status == ItemStatus.IN_PROGRESS:
         title = item.reference[:MAX_TITLE]

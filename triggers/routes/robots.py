@@ -15,9 +15,9 @@ from ninja import Router
 from ninja.security import HttpBearer
 from pydantic import Field
 
-from orchestrator.access.models import digest
 from orchestrator.api.requests import Body, Id, Json
 from orchestrator.db.blobs import Blob
+from orchestrator.vault.hashing import digest
 from robots import broker_logins, logs
 from robots.dispatch import dispatch, fleet_lock, group_queue, robot_queue
 from robots.models import MAY_BE_RUNNING, Job, Robot, RobotState, RobotToken, Status

@@ -46,7 +46,7 @@ def parse_in_zone(trigger: Trigger, field: str, text: str) -> datetime:
 
 
 def _serialize_trigger(trigger: Trigger) -> Json:
-    return crud.shown([trigger])[0]
+    return crud.serialize([trigger])[0]
 
 
 @router.post("/triggers/{name}/test", response={201: Json})

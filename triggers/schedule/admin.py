@@ -18,19 +18,19 @@ from orchestrator.console.actions import Action, ActionForm
 from orchestrator.console.config_admin import ConfigAdmin
 from orchestrator.console.forms import Chooser, ConfigForm
 from orchestrator.console.typevars import C
-from orchestrator.console.widgets import TypedInput
+from orchestrator.console.widgets import NotationInput
 from orchestrator.text.words import pluralize
 from orchestrator.times.notation import in_zone
 from triggers.calendars.admin import WEEKDAY_LABELS
-from triggers.calendars.opening import clock_of
+from triggers.calendars.opening import time_of_day_at
 from triggers.console.kind import HOURS_FIELDS, KindAdmin
 from triggers.schedule import actions
 from triggers.schedule.fields import RULE_FIELDS, Scheduled, Unit
 from triggers.schedule.models import ScheduleTrigger
-from triggers.schedule.preview import Preview, preview_of
+from triggers.schedule.preview import Preview, build_preview
 
 MAX_PREVIEWED_FIRINGS = 10
-END_OF_DAY = clock_of(-1)
+END_OF_DAY = time_of_day_at(-1)
 # The fields that daily, weekly and monthly schedules have in common.
 REPEAT_FIELDS = ("every", "at", "interval", "on_day_off", "missed")
 
@@ -87,7 +87,7 @@ class SchedulePreviewForm(ScheduleForm):
             raise ValidationError(self.errors.as_data())
         other_fields = {field.name for field in self.model._meta.fields if field.name not in self.fields}
         self.instance.clean_fields(exclude=other_fields)
-        return preview_of(self.instance, timezone.now(), MAX_PREVIEWED_FIRINGS)
+        return build_preview(self.instance, timezone.now(), MAX_PREVIEWED_FIRINGS)
 
 
 class ScheduledAdmin(ConfigAdmin[C]):
@@ -95,23 +95,23 @@ class ScheduledAdmin(ConfigAdmin[C]):
 
     form = ScheduleForm
     choosers = (PATTERN_CHOOSER,)
-    left_out = ("repeat", "continuous")
+    excluded_fields = ("repeat", "continuous")
     checkboxes = {"weekdays": WEEKDAY_LABELS}
     change_form_after_template: Any = "triggers/preview_box.html"
 
     def section_tab_fields(self, model_field_names: tuple[str, ...]) -> tuple[str, ...]:
         """Returns the fields of the "Schedule" tab, with the "Repeats" dropdown first."""
-        form_fields = [name for name in model_field_names if name not in self.left_out]
+        form_fields = [name for name in model_field_names if name not in self.excluded_fields]
         return (PATTERN_CHOOSER.name, *form_fields)
 
-    def more_urls(self) -> list[URLPattern]:
-        return [*super().more_urls(), self.route("preview/", self.preview_view, "preview")]
+    def extra_urls(self) -> list[URLPattern]:
+        return [*super().extra_urls(), self.route("preview/", self.preview_view, "preview")]
 
     def preview_view(self, request: HttpRequest) -> HttpResponse:
         """Renders the next firings of the posted schedule, or its first error."""
         if not self.has_add_permission(request):
             raise PermissionDenied
-        field_names = [name for name in (*RULE_FIELDS, *HOURS_FIELDS) if name not in self.left_out]
+        field_names = [name for name in (*RULE_FIELDS, *HOURS_FIELDS) if name not in self.excluded_fields]
         form = self.create_form_class(request, SchedulePreviewForm, field_names)(request.POST)
         try:
             preview = form.preview()
@@ -123,19 +123,19 @@ class ScheduledAdmin(ConfigAdmin[C]):
 
 
 class NextRunForm(ActionForm[ScheduleTrigger]):
-    at = TypedInput(
+    at = NotationInput(
         DateTimeField(),
         help_text="For example 2027-01-05 09:00, in the trigger's time zone. It replaces only the next firing.",
     )
 
 
 class BackfillForm(ActionForm[ScheduleTrigger]):
-    start = TypedInput(
+    start = NotationInput(
         DateTimeField(),
         label="From",
         help_text="For example 2027-01-01, in the trigger's time zone.",
     )
-    end = TypedInput(
+    end = NotationInput(
         DateTimeField(default_time=END_OF_DAY),
         label="To",
         help_text="A date without a time includes that whole day.",

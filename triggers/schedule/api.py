@@ -36,7 +36,7 @@ def set_next_run(request: HttpRequest, name: str, body: NextRun) -> Json:
     trigger = _fetch_schedule(request, name)
     schedule_actions.set_next_run(trigger, parse_in_zone(trigger, "at", body.at))
     audit.record(caller_of(request), "set the next run of", trigger, {"next_run": (None, body.at)})
-    return crud.shown([trigger])[0]
+    return crud.serialize([trigger])[0]
 
 
 @router.post("/triggers/{name}/backfill")

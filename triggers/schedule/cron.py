@@ -25,7 +25,7 @@ MACROS = {
     "@midnight": "0 0 * * *",
     "@hourly": "0 * * * *",
 }
-FROM_SUNDAY = (WEEKDAY_NAMES[-1], *WEEKDAY_NAMES[:-1])
+WEEKDAY_NAMES_FROM_SUNDAY = (WEEKDAY_NAMES[-1], *WEEKDAY_NAMES[:-1])
 # Dates fall on the same weekdays again after 28 years. A day that is in none of these years does not exist.
 SAMPLE_YEARS = range(2000, 2028)
 MAX_DAYS_BEFORE_LAST = 30
@@ -95,8 +95,8 @@ MINUTE = CronField("minute", 0, 59, 60)
 HOUR = CronField("hour", 0, 23, 24)
 DAY = CronField("day of the month", 1, 31, 31)
 MONTH = CronField("month", 1, 12, 12, tuple(month_name[1:]))
-DEBIAN_WEEKDAY = CronField("day of the week", 0, 7, 7, FROM_SUNDAY)
-QUARTZ_WEEKDAY = CronField("day of the week (1 is Sunday in Quartz)", 1, 7, 7, FROM_SUNDAY)
+DEBIAN_WEEKDAY = CronField("day of the week", 0, 7, 7, WEEKDAY_NAMES_FROM_SUNDAY)
+QUARTZ_WEEKDAY = CronField("day of the week (1 is Sunday in Quartz)", 1, 7, 7, WEEKDAY_NAMES_FROM_SUNDAY)
 YEAR = CronField("year", YEARS[0], YEARS[-1], len(YEARS))
 
 

@@ -10,7 +10,7 @@ from django.utils.text import capfirst
 
 from orchestrator.config.fields import DateTimeField, DurationField, ListField, OrdinalField
 from orchestrator.times import notation
-from triggers.calendars.opening import OpeningHours, seconds_of
+from triggers.calendars.opening import OpeningHours, seconds_since_midnight
 from triggers.calendars.workdays import parse_weekday
 from triggers.schedule import cron, wording
 from triggers.schedule.rules import Repeat
@@ -148,7 +148,7 @@ class Scheduled(models.Model):
         if self.interval:
             times = range(opening.hours.start, opening.hours.end, int(self.interval.total_seconds()))
         else:
-            times = tuple(sorted(seconds_of(notation.parse_time_of_day(text)) for text in self.at))
+            times = tuple(sorted(seconds_since_midnight(notation.parse_time_of_day(text)) for text in self.at))
         return Repeat(
             unit=self.repeat or Unit.DAILY,
             anchor=self.starts_at.astimezone(self.zone).date(),
@@ -163,7 +163,7 @@ class Scheduled(models.Model):
             workdays=opening.workdays,
         )
 
-    def in_words(self) -> str:
+    def describe_rule(self) -> str:
         if self.once:
             description = f"once, at {notation.format_datetime(self.once, self.zone)}"
         elif self.continuous:

@@ -7,7 +7,7 @@ from datetime import datetime
 from django.core.exceptions import ValidationError
 from django.db import models
 
-from orchestrator.access.models import digest
+from orchestrator.vault.hashing import digest
 from triggers.engine.models import Trigger
 from triggers.schedule.fields import RULE_FIELDS, Scheduled
 from triggers.schedule.occurrences import FiredOccurrences

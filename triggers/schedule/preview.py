@@ -13,7 +13,7 @@ from django.db import connection
 from orchestrator.access.caller import Caller
 from orchestrator.config.fields import clean_name
 from orchestrator.config.models import ConfigModel
-from orchestrator.config.paths import AnyField, by_path
+from orchestrator.config.paths import AnyField, key_errors_by_path
 from orchestrator.editing import registry
 from orchestrator.editing.apply import entries_by_list, kind_for
 from orchestrator.editing.entries import Entry, EntryReader
@@ -41,7 +41,7 @@ class Preview:
         return "The schedule has no future firings."
 
 
-def preview_of(schedule: Scheduled, after: datetime, count: int) -> Preview:
+def build_preview(schedule: Scheduled, after: datetime, count: int) -> Preview:
     """Previews an unsaved trigger or maintenance entry. Its fields must have been cleaned."""
     after = in_zone(after, schedule.zone)
     if schedule.starts_at and schedule.ends_at and schedule.ends_at < schedule.starts_at:
@@ -50,17 +50,17 @@ def preview_of(schedule: Scheduled, after: datetime, count: int) -> Preview:
     validate_rule(schedule)
     timetable = schedule.timetable
     if timetable is None:
-        return Preview(schedule.in_words(), is_continuous=True)
+        return Preview(schedule.describe_rule(), is_continuous=True)
     firings = tuple(at.astimezone(schedule.zone) for at in islice(timetable.job_times(after), count))
-    return Preview(schedule.in_words(), firings)
+    return Preview(schedule.describe_rule(), firings)
 
 
 def preview_file(document: object, after: datetime, count: int) -> dict[str, Preview]:
     """Returns a preview for each schedule trigger in a parsed configuration file, by name."""
     entries = entries_by_list(document)
-    trigger_list = registry.named("triggers")
+    trigger_list = registry.get_list("triggers")
     other_kinds = set(trigger_list.kinds) - {"schedule"}
-    reader = _PreviewReader(entries.get(registry.named("calendars"), []))
+    reader = _PreviewReader(entries.get(registry.get_list("calendars"), []))
     previews: dict[str, Preview] = {}
     for position, entry in enumerate(entries.get(trigger_list, []), start=1):
         name = clean_name(str(entry.get("name") or f"trigger {position}"))
@@ -69,9 +69,9 @@ def preview_file(document: object, after: datetime, count: int) -> dict[str, Pre
                 raise ValidationError({"name": "The file has this name twice."})
             if kind_for(trigger_list, entry) is ScheduleTrigger:
                 fields = {key: value for key, value in entry.items() if key not in other_kinds}
-                previews[name] = preview_of(reader.read(ScheduleTrigger, fields), after, count)
+                previews[name] = build_preview(reader.read(ScheduleTrigger, fields), after, count)
         except ValidationError as error:
-            previews[name] = Preview(error=" ".join(error_messages(by_path(error, ScheduleTrigger))))
+            previews[name] = Preview(error=" ".join(error_messages(key_errors_by_path(error, ScheduleTrigger))))
     return previews
 
 

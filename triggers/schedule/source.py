@@ -31,7 +31,7 @@ class AnySchedule(Source[ScheduleTrigger]):
     runs_backlog_after_end = True
 
     def describe(self, trigger: ScheduleTrigger) -> str:
-        return trigger.in_words()
+        return trigger.describe_rule()
 
     def signature(self, trigger: ScheduleTrigger) -> object:
         """A digest of this value is stored, so its form must not change."""
@@ -104,7 +104,9 @@ class ScheduleSource(AnySchedule, ClockSource[ScheduleTrigger]):
         return selected
 
     def explain_closed(self, trigger: ScheduleTrigger, at: datetime) -> Iterator[str]:
-        if trigger.on_day_off in {"next", "previous"} and trigger.opening.why_off(at.astimezone(trigger.zone).date()):
+        if trigger.on_day_off in {"next", "previous"} and trigger.opening.why_day_off(
+            at.astimezone(trigger.zone).date()
+        ):
             yield f"A firing on a day off is moved to the {trigger.on_day_off} working day."
 
     def explain_no_event(self, trigger: ScheduleTrigger, at: datetime) -> Iterator[str]:

@@ -137,7 +137,7 @@ class Timetable:
         zone = self.opening.zone
         wall = instant.astimezone(zone).replace(tzinfo=None)
         day = self.opening.opening_day(instant) or wall.date()
-        if self.on_day_off != "skip" and self.opening.why_off(day):
+        if self.on_day_off != "skip" and self.opening.why_day_off(day):
             step = ONE_DAY if self.on_day_off == "next" else -ONE_DAY
             days_to_working_day = 1 + len(self._adjacent_days_off(day, step))
             instant = first_instant(wall + step * days_to_working_day, zone)
@@ -193,7 +193,7 @@ class Timetable:
         """
         if self.on_day_off == "skip":
             return [day]
-        if self.opening.why_off(day):
+        if self.opening.why_day_off(day):
             return []
         step = -ONE_DAY if self.on_day_off == "next" else ONE_DAY
         return [day, *self._adjacent_days_off(day, step)]
@@ -203,7 +203,7 @@ class Timetable:
         days_off = []
         for distance in range(1, MAX_CLOSED_DAYS):
             neighbour = day + step * distance
-            if not self.opening.why_off(neighbour):
+            if not self.opening.why_day_off(neighbour):
                 break
             days_off.append(neighbour)
         return days_off
@@ -217,7 +217,7 @@ class Timetable:
             02:00 to 03:00        01:30, 03:00, 03:30       01:30, 03:30
             03:00 to 02:00        01:30, 02:30, 03:30       01:30, 02:30, 02:30, 03:30
         """
-        skip_reason = self.opening.why_off(day)
+        skip_reason = self.opening.why_day_off(day)
         utc_midnight = (day - EPOCH).days * DAY
         # The window covers every offset from UTC, and hours that reach into the next day.
         # If it has no change, `change_at` is its end, and so all the times are in the first range.

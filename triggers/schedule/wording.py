@@ -6,9 +6,9 @@ from datetime import timedelta
 
 from orchestrator.times.notation import format_duration, format_time_of_day
 from orchestrator.times.wallclock import DAY
-from triggers.calendars.opening import clock_of
+from triggers.calendars.opening import time_of_day_at
 from triggers.calendars.workdays import WEEKDAY_NAMES, WEEKDAYS
-from triggers.schedule.cron import FROM_SUNDAY, Cron
+from triggers.schedule.cron import WEEKDAY_NAMES_FROM_SUNDAY, Cron
 from triggers.schedule.cron_days import MonthDay, WeekDay
 from triggers.schedule.rules import LAST, Repeat
 
@@ -120,7 +120,7 @@ def _name_week_days(days: Sequence[WeekDay]) -> list[str]:
     special_names = []
     for day in days:
         if day.week:
-            special_names.append(f"the {_ordinal(day.week)} {FROM_SUNDAY[day.number]}")
+            special_names.append(f"the {_ordinal(day.week)} {WEEKDAY_NAMES_FROM_SUNDAY[day.number]}")
         else:
             # Cron counts from Sunday, but the description lists the days from Monday.
             plain_numbers.append((day.number - 1) % 7)
@@ -157,7 +157,7 @@ def _describe_interval(seconds: int) -> str:
 
 
 def _format_time(seconds: int) -> str:
-    return format_time_of_day(clock_of(seconds))
+    return format_time_of_day(time_of_day_at(seconds))
 
 
 def _join(words: Sequence[str]) -> str:

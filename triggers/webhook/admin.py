@@ -24,7 +24,7 @@ class WebhookTriggerAdmin(KindAdmin[WebhookTrigger]):
         self, request: HttpRequest, obj: WebhookTrigger, post_url_continue: str | None = None
     ) -> HttpResponse:
         """If the server generated the secret, this is the only time that the user can see it."""
-        if obj.shown_once:
+        if obj.generated_secrets:
             return _secret_page(request, obj)
         return super().response_add(request, obj, post_url_continue)
 

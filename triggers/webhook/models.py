@@ -30,7 +30,7 @@ class WebhookTrigger(Trigger, WithConditions):
 
     def generate_secret(self) -> None:
         self.secret = STANDARD_PREFIX + base64.b64encode(secrets.token_bytes(24)).decode()
-        self.shown_once["webhook.secret"] = self.secret
+        self.generated_secrets["webhook.secret"] = self.secret
 
     def clean(self) -> None:
         super().clean()

@@ -23,12 +23,12 @@ WORKER_OPTIONS: dict[str, Any] = {
 transport.TRANSPORT_ALIASES[EMBEDDED_SCHEME] = "worker.protocol.directory_transport:Transport"
 
 
-def folder_url(directory: Path) -> str:
+def embedded_broker_url(directory: Path) -> str:
     """Returns the URL of the embedded broker in this directory."""
     return f"{EMBEDDED_SCHEME}://localhost/{quote(str(directory), safe='')}"
 
 
-def folder_of(url: str) -> Path | None:
+def embedded_broker_directory(url: str) -> Path | None:
     """Returns the embedded broker's directory, or None if the URL is that of another broker."""
     scheme, _, quoted_path = url.partition("://localhost/")
     if scheme != EMBEDDED_SCHEME:
@@ -55,7 +55,7 @@ def celery_settings(url: str) -> dict[str, object]:
 
 
 def _transport_options(url: str) -> dict[str, object]:
-    directory = folder_of(url)
+    directory = embedded_broker_directory(url)
     if directory:
         return {"folder": directory}
     return {"ack_emulation": False, "socket_connect_timeout": 2, "socket_timeout": 5}

@@ -1,6 +1,6 @@
 """The command `doctor`, which prints the findings of `operations.doctor`."""
 
-from operations.doctor import examine
+from operations.doctor import run_checks
 from orchestrator.management.base import ProductCommand
 
 
@@ -11,7 +11,7 @@ class Command(ProductCommand):
 
     def handle(self, **_: object) -> None:
         has_problem = False
-        for text, advice in examine():
+        for text, advice in run_checks():
             if advice:
                 has_problem = True
                 self.stdout.write(f"PROBLEM  {text}\n         {advice}")

@@ -6,10 +6,10 @@ from django.conf import settings
 from django.core.management.base import CommandError, CommandParser
 
 from orchestrator import environment
-from orchestrator.celery import app, broker_problem
+from orchestrator.celery import app, broker_error
 from orchestrator.management.base import ProductCommand
 from orchestrator.services import web
-from worker.protocol.broker import folder_of
+from worker.protocol.broker import embedded_broker_directory
 
 
 class Command(ProductCommand):
@@ -27,13 +27,13 @@ class Command(ProductCommand):
         from flower.urls import settings as flower_settings
         from tornado.options import options
 
-        if folder_of(settings.BROKER_URL):
+        if embedded_broker_directory(settings.BROKER_URL):
             raise CommandError("Flower needs Redis. Set ORCHESTRATOR_BROKER_URL to the same value as on the server.")
-        problem = broker_problem()
+        problem = broker_error()
         if problem:
             raise CommandError(f"The broker in ORCHESTRATOR_BROKER_URL cannot be used: {problem}")
         web.listen(host, port).close()  # This gives a clear error if the port is in use.
-        configured_password = environment.variable("FLOWER_PASSWORD")
+        configured_password = environment.read("FLOWER_PASSWORD")
         password = configured_password or secrets.token_urlsafe(12)
         options.address = host
         options.port = port

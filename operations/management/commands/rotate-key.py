@@ -19,7 +19,7 @@ class Command(ProductCommand):
 
     def handle(self, **_: object) -> None:
         check_vault_key()
-        if not environment.variable("VAULT_KEYS"):
+        if not environment.read("VAULT_KEYS"):
             _add_key_to_file()
         count = sum(_encrypt_again(field) for field in encrypted_fields())
         self.stdout.write(f"Encrypted {pluralize(count, 'secret')} with the new key.")

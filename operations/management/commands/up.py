@@ -7,7 +7,7 @@ from django.core.management.base import CommandError, CommandParser
 from django.db import connection, transaction
 
 from operations.demo import install as install_demo
-from orchestrator.celery import broker_problem
+from orchestrator.celery import broker_error
 from orchestrator.management.base import ProductCommand
 from orchestrator.services import setup, supervisor, web
 from orchestrator.services.supervisor import Service
@@ -35,7 +35,7 @@ class Command(ProductCommand):
             raise CommandError(f"--slots must be from 1 to {MAX_SLOTS}.")
         with web.listen(host, port) as probe:
             port = probe.getsockname()[1]
-        problem = broker_problem()
+        problem = broker_error()
         if problem:
             raise CommandError(f"The broker in ORCHESTRATOR_BROKER_URL cannot be used: {problem}")
         setup.prepare_database()

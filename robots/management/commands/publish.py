@@ -22,13 +22,13 @@ class Command(ProductCommand):
         parser.add_argument("--folder", help="the access folder of a new package")
 
     def handle(self, directory: Path, name: str | None, version: str | None, folder: str | None, **_: object) -> None:
-        default_name, default_version = publishing.identity_of(directory)
+        default_name, default_version = publishing.read_name_and_version(directory)
         started_at = timezone.now()
         published = publishing.publish(
             Caller.command_line(),
             name or default_name,
             version or default_version,
-            publishing.archive_of(directory),
+            publishing.pack_directory(directory),
             get_by_name(Folder, folder) if folder else None,
         )
         if published.published_at >= started_at:

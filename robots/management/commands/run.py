@@ -31,7 +31,7 @@ class Command(ProductCommand):
     def handle(
         self, process: str, wait: bool, arguments: str | None, priority: str | None, robot: str | None, **_: object
     ) -> None:
-        job = manual.start(
+        job = manual.start_job(
             Caller.command_line(),
             get_by_name(Process, process),
             arguments=arguments,

@@ -62,7 +62,7 @@ def test_setting_one_alternative_resets_the_other():
     apply("triggers: [{name: t, schedule: {repeat: daily, interval: 5m}}]")
     assert Process.objects.get().command == []
     assert not trigger().robots.exists()
-    assert trigger().in_words() == "Every 5m"
+    assert trigger().describe_rule() == "Every 5m"
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def test_fields_are_exported_in_the_order_of_their_declaration(api):
 
 def test_the_child_rows_of_triggers_can_be_serialized_without_more_queries(world, django_assert_num_queries):
     configure("a-")
-    triggers = registry.named("triggers")
+    triggers = registry.get_list("triggers")
     children = [getattr(row, triggers.kinds[row.kind]._meta.model_name) for row in triggers.rows()]
     assert {child.kind for child in children} == set(triggers.kinds)
     with django_assert_num_queries(0):

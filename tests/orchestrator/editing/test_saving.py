@@ -86,7 +86,7 @@ def test_a_caller_without_the_editor_role_cannot_save_an_unchanged_object(outsid
 
 def test_a_caller_without_the_editor_role_cannot_change_the_kind(outsider, nothing_changes):
     with pytest.raises(PermissionDenied):
-        Edit(trigger(), outsider).change_kind(registry.named("triggers").kinds["webhook"])
+        Edit(trigger(), outsider).change_kind(registry.get_list("triggers").kinds["webhook"])
 
 
 def test_a_caller_without_the_editor_role_cannot_delete(outsider, nothing_changes):

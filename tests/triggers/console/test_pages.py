@@ -55,7 +55,7 @@ def test_the_forecast_names_the_maintenance_for_every_job_that_it_delays(world, 
     given("schedule: {interval: 1h}")
     api.post("/holds", {"name": "Upgrade"})
     runs = forecast([trigger()], Fleet(), timezone.now() + timedelta(hours=5)).runs
-    assert [run.warning for run in runs[:4]] == ["It will meet the maintenance Upgrade."] * 4
+    assert [run.warning for run in runs[:4]] == ["It will be delayed by the maintenance Upgrade."] * 4
 
 
 def test_several_triggers_are_copied_at_once_and_disabled(given, admin_client):

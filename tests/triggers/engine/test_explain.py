@@ -97,7 +97,7 @@ def test_the_forecast_marks_where_jobs_will_queue_hit_a_deadline_or_meet_mainten
         ("first", "09:00-09:30", ""),
         ("second", "09:30-10:00", "It will queue behind other jobs."),
         ("short", "14:00-14:10", "It will hit its deadline."),
-        ("evening", "19:00-19:30", "It will meet the maintenance backup."),
+        ("evening", "19:00-19:30", "It will be delayed by the maintenance backup."),
     ]
     assert [left_out.name for left_out in result.left_out] == ["frequent"]
 

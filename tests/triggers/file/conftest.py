@@ -7,7 +7,7 @@ from tests.support.world import events
 
 @pytest.fixture
 def inbox(tmp_path, monkeypatch):
-    monkeypatch.setattr("triggers.file.scan.SECOND_LOOK_AFTER", 0)
+    monkeypatch.setattr("triggers.file.scan.MISSING_FILE_DELAY", 0)
     directory = tmp_path / "in"
     directory.mkdir()
     return directory

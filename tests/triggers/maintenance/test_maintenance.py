@@ -76,7 +76,7 @@ def test_an_editors_maintenance_affects_only_their_own_folder(world, given, api)
     robot = given("schedule: {cron: '@yearly'}")
     apply("folders: [{name: Other}]")
     editor = user_with(Role.EDITOR, "Other")
-    with pytest.raises(ValidationError, match="Only an administrator may hold the whole server"):
+    with pytest.raises(ValidationError, match="Only an administrator may put the whole server into maintenance"):
         apply(f"maintenance: [{{{NINE_TO_ELEVEN}, folder: Other}}]", Caller.for_user(editor))
     Api.of(editor).post("/holds", {"name": "SAP upgrade", "folder": "Other", "tags": ["sap"]})
     api.post("/jobs", {"process": "p"})

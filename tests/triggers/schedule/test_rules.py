@@ -107,7 +107,7 @@ def test_a_saturday_that_the_country_has_declared_a_working_day_fires():
             "schedule.working_day: Counting working days needs a calendar.",
         ),
         ("calendar: dk, schedule: {repeat: monthly, day: last, at: [09:00]}", "use working_day"),
-        ("schedule: {interval: 0s}", "schedule.interval: It must be at least 1s."),
+        ("schedule: {interval: 0s}", "schedule.interval: The duration must be at least 1s."),
         ("schedule: {interval: 15}", "schedule.interval: '15' is not a duration."),
         ("only_between: 08:00-17:00, schedule: {cron: 0 3 * * *}", "only_between: The schedule can never fire"),
         ("calendar: gulf, schedule: {cron: 0 3 * * fri}", "calendar: The schedule can never fire"),

@@ -107,7 +107,7 @@ def test_blocked_events_wait_and_then_start_oldest_first(world, given, send, api
         send({"n": number})
     assert {event.reason for event in events()} == {"The trigger is paused."}
     api.post("/triggers/t/enable")
-    assert {event.reason for event in events()} == {"It is outside its hours, 09:00-17:00 (UTC)."}
+    assert {event.reason for event in events()} == {"The time is outside the trigger's hours, 09:00-17:00 (UTC)."}
     world.tick(hours=1)
     assert outcomes() == ["started", "waiting", "waiting"]
     assert robot.work() == [event.job_id for event in events()]
