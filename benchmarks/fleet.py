@@ -126,7 +126,7 @@ def many_robots(bench):
     for robot in robots:
         durations += robot.heartbeat_durations
     percentiles = quantiles(durations, n=100)
-    yield f"{JOBS} jobs of {JOB_SECONDS} s in {seconds:.0f} s: {counts}; {alerts} lost or offline (goal: none)"
+    yield f"{JOBS} jobs of {JOB_SECONDS} s in {seconds:.0f} s: {counts}; {alerts} lost or offline"
     yield (
         f"heartbeat: median {percentiles[49]:.2f} s, 99th percentile {percentiles[98]:.2f} s, "
         f"longest {max(durations):.2f} s"

@@ -71,5 +71,5 @@ def take_and_settle(bench):
             rate, duplicates = _measure([sys.executable, "-c", PRODUCT_TAKER], environment)
         yield (
             f"with {length:,} items in the queue: {rate:.0f} a second, with {duplicates} handed out again, "
-            f"{rate / baseline:.2f}x (goal: at least 1x)"
+            f"{rate / baseline:.2f}x"
         )

@@ -39,10 +39,10 @@ def latency(bench):
     with bench.plain_celery() as site:
         baseline = _median_delay(_celery_sender(bench, site), site.start_times)
     yield f"plain Celery {baseline:.1f} ms"
-    for name, embedded, goal in (("PostgreSQL and Redis", False, 5), ("embedded", True, 10)):
+    for name, embedded in (("PostgreSQL and Redis", False), ("embedded", True)):
         with bench.product(embedded) as site:
             measured = _median_delay(lambda: site.run("tiny"), site.start_times)
-        yield f"{name} {measured:.1f} ms, {measured / baseline:.1f}x (goal: at most {goal}x)"
+        yield f"{name} {measured:.1f} ms, {measured / baseline:.1f}x"
 
 
 def measure_lateness(site):
@@ -67,10 +67,7 @@ def lateness(bench):
         delays = measure_lateness(site)
     measured = median(delays)
     yield f"django-celery-beat {baseline:.1f} ms"
-    yield (
-        f"orchestrator {measured:.1f} ms, earliest {min(delays):.1f} ms, "
-        f"{measured / baseline:.1f}x (goal: at most 5x, never early)"
-    )
+    yield (f"orchestrator {measured:.1f} ms, earliest {min(delays):.1f} ms, {measured / baseline:.1f}x")
 
 
 def _starts_per_second(start, start_times):
@@ -86,7 +83,7 @@ def burst(bench):
     with bench.product() as site:
         measured = _starts_per_second(lambda: site.run("tiny"), site.start_times)
     yield f"plain Celery {baseline:.0f} a second"
-    yield f"orchestrator {measured:.1f} a second, 1/{baseline / measured:.1f} (goal: at least 1/6)"
+    yield f"orchestrator {measured:.1f} a second, 1/{baseline / measured:.1f}"
 
 
 def thousand_triggers(bench):
@@ -102,4 +99,4 @@ def thousand_triggers(bench):
         wait_for(lambda: site.get("/jobs", limit=1)["count"] == TRIGGERS, 120)
         measured = time.time() - due
     yield f"django-celery-beat {baseline:.1f} s"
-    yield f"orchestrator {measured:.2f} s, 1/{baseline / measured:.1f} (goal: at most 1/4)"
+    yield f"orchestrator {measured:.2f} s, 1/{baseline / measured:.1f}"

@@ -69,7 +69,7 @@ def scale(bench):
             _fill_database(bench, site, triggers, jobs)
             figures.append((_trigger_list_time(site), median(measure_lateness(site)), _idle_cpu(bench, site)))
     for name, small, large in zip(("trigger list, ms", "lateness, ms", "idle CPU, %"), *figures, strict=True):
-        yield f"{name}: {small:.1f} with 10, {large:.1f} with 10,000, {large / small:.1f}x (goal: at most 1.5x)"
+        yield f"{name}: {small:.1f} with 10, {large:.1f} with 10,000, {large / small:.1f}x"
 
 
 def _idle_megabytes(*commands):
@@ -96,7 +96,7 @@ def idle_memory(bench):
     with bench.product(embedded=True) as site:
         site.job_when(site.run("tiny"))
         measured = _idle_megabytes(site.server)
-    yield f"Prefect's server and runner {baseline:.0f} MB; `up` {measured:.0f} MB (goal: less)"
+    yield f"Prefect's server and runner {baseline:.0f} MB; `up` {measured:.0f} MB"
 
 
 def mail_backlog(bench):

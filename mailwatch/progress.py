@@ -27,7 +27,7 @@ class TriggerProgress:
         self._seen_in_epoch = self.cursor.seen.filter(epoch=self.epoch)
         self._seen_in_earlier_epochs = self.cursor.seen.exclude(epoch=self.epoch)
         self.has_earlier_epochs = self._seen_in_earlier_epochs.exists()
-        # With ordered UIDs, `last_uid` covers the finished batches, and this holds only the current one.
+        # With ordered UIDs, `last_uid` covers the finished batches, and this has only the current one.
         self.seen_uids: set[str] = set()
         if not has_ordered_uids:
             self.seen_uids.update(self._seen_in_epoch.values_list("uid", flat=True))

@@ -21,7 +21,7 @@ from orchestrator import environment
 from orchestrator.config.models import DEFAULT_FOLDER_ID
 from orchestrator.db import schema
 from orchestrator.management.progress import Progress
-from orchestrator.services.setup import check_vault_key, has_pending_migrations, prepare_database
+from orchestrator.services.setup import check_vault_key, has_pending_migrations, prepare_database, restore_marker
 from orchestrator.vault import keys
 from robots.models import Status
 from worker.protocol.version import VERSION
@@ -87,13 +87,21 @@ def restore(backup: Path, progress: Progress) -> int:
         schema.refuse_newer(manifest.migrations)
         _install_keys(key_files, manifest.key_check)
         progress.start_step("Loading the database")
-        snapshots.load(snapshot)
+        # Until the maintenance period exists, a server on this database would run old work again.
+        restore_marker().touch()
+        try:
+            snapshots.load(snapshot)
+        except ValidationError:  # The database is still empty.
+            restore_marker().unlink()
+            raise
         if not _was_first_start_finished():
             # Such a database has no jobs or triggers, and lacks what a maintenance period needs.
+            restore_marker().unlink()
             prepare_database()
         period_id = _start_maintenance(
             f"Restored from the backup of {manifest.taken_at}. Check what was done since, then end this"
         )
+        restore_marker().unlink(missing_ok=True)
     progress.start_step("Updating the tables")
     prepare_database()
     return period_id

@@ -28,7 +28,7 @@ ADVICE_BY_INCIDENT_STATUS = {
     "maintenance": "End it in the console, under Maintenance periods.",
     "failed": "Fix the cause, then enable the trigger again.",
     "overdue": "Run `orchestrator explain` to find out why.",
-    "failing": "Fix its settings, and press Test on its page.",
+    "failing": "Fix the cause. Test on its page shows whether that has helped.",
     "offline": "Start orchestrator-robot on its machine, or disable the robot.",
     "lost": "Find out whether its work was done. If not, press Run again on its page.",
     "abandoned": "Find out whether their work was done, then retry or delete them.",

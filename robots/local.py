@@ -19,7 +19,7 @@ from robots.models import Robot, RobotToken
 
 DEFAULT_SLOTS = 2
 TOKEN_LABEL = "made by orchestrator up"
-# The robot gets only these variables. The rest of the server's environment may hold secrets for `apply`.
+# The robot gets only these variables. The rest of the server's environment may contain secrets for `apply`.
 INHERITED_VARIABLES = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|LC_\w+|TZ|TERM|TMPDIR|TE?MP|DISPLAY|WAYLAND_DISPLAY|XAUTHORITY"
     r"|XDG_\w+|DBUS_SESSION_BUS_ADDRESS|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NO_PROXY|UV_(NATIVE_TLS|CACHE_DIR)"

@@ -1,4 +1,4 @@
-"""Holds every use of poplib's private names, for two things that it has no public way to do.
+"""Contains every use of poplib's private names, for two things that it has no public way to do.
 
 tests/mailwatch/test_poplib_internals.py fails if a new Python changes them.
 """

@@ -200,5 +200,5 @@ class Importer:
 def _digest_entry(entry: Entry) -> str:
     # `starts_at` is left out, because it depends on the time of the import.
     text = json.dumps(entry | {"starts_at": None}, sort_keys=True)
-    # The hash uses the server's key, because an entry may hold a password.
+    # The hash uses the server's key, because an entry may contain a password.
     return salted_hmac("import", text, algorithm="sha256").hexdigest()

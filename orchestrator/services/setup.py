@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from django.apps import apps as current_models
 from django.apps.registry import Apps
@@ -47,6 +48,7 @@ def prepare_database() -> None:
     """Creates or upgrades the tables, if that is needed."""
     private_home()
     with _setup_lock():
+        _refuse_unfinished_restore()
         schema.refuse_newer(schema.applied_migrations())
         if has_pending_migrations():
             call_command("migrate", verbosity=0, skip_checks=True)
@@ -64,6 +66,22 @@ def guarded_migration() -> Iterator[None]:
             _turn_on_write_ahead_log()
         with schema.migration_transaction():
             yield
+
+
+def restore_marker() -> Path:
+    """A file that exists while `restore` has loaded a backup and not yet put the server into maintenance."""
+    return private_home() / "restore.unfinished"
+
+
+def _refuse_unfinished_restore() -> None:
+    if not restore_marker().exists():
+        return
+    if connection.introspection.table_names():
+        raise ImproperlyConfigured(
+            "A restore into the database did not finish, so a server could run old work a second time. "
+            f"Empty the database and run `orchestrator restore` again. If it was another one, delete {restore_marker()}."
+        )
+    restore_marker().unlink()
 
 
 def _refuse_running_server() -> None:

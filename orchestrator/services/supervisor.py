@@ -106,7 +106,7 @@ def become_supervisor(plan: Plan) -> None:
     if sys.platform == "win32":
         supervise(plan)
         return
-    # The plan holds the robot's token, so it is passed in a file that has no name.
+    # The plan contains the robot's token, so it is passed in a file that has no name.
     with tempfile.TemporaryFile(dir=plan.log.parent) as file:
         pickle.dump(plan, file)
         file.seek(0)

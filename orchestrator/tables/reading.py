@@ -139,7 +139,7 @@ def read_lines(content: bytes, encoding: str = "") -> list[Line]:
 def _read_csv_rows(text: str) -> Iterator[list[str]]:
     check_storable(text)
     # Excel lets a first line such as "sep=;" name the delimiter.
-    if text[:4].lower() == "sep=" and text[4:5] in DELIMITERS:
+    if len(text) > 4 and text[:4].lower() == "sep=" and text[4] in DELIMITERS:
         delimiter = text[4]
         text = text[5:]
     else:

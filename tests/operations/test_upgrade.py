@@ -8,6 +8,7 @@ it, a migration is missing, or a released migration has been edited. When a rele
 
 import hashlib
 import json
+import sys
 import zipfile
 
 import pytest
@@ -201,6 +202,21 @@ def test_a_restore_whose_migration_fails_is_still_in_maintenance(world, new_data
         run_command("restore", backup)
     assert MaintenancePeriod.objects.get().is_in_force
     assert not offered_jobs().exists()
+
+
+def test_a_restore_that_is_killed_before_its_maintenance_starts_no_server(world, new_database, tmp_path, monkeypatch):
+    backup = tmp_path / "backup.zip"
+    prepare_database()
+    run_command("backup", backup)
+    new_database()
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr("operations.backups._start_maintenance", sys.exit)
+        run_command("restore", backup)
+    with pytest.raises(CommandError, match="restore into the database did not finish"):
+        run_command("token", "admin")
+    new_database()
+    run_command("restore", backup)
+    assert run_command("token", "admin").startswith("usr_")
 
 
 def test_a_database_of_a_newer_release_is_refused(

@@ -132,7 +132,7 @@ class Trigger(WithOpeningHours):
     alternatives = (("robots", "group"), ("process", "to_queue"))
     carries_data = False
 
-    # The rows that hold its run-time state, by their related names. The first one is the lock for all of them.
+    # The related names of the rows that store its run-time state. The timer's row is the lock for all of them.
     state_parts: ClassVar[tuple[str, ...]] = ("timer", "totals", "health")
 
     status: str  # It is set only on rows that `status.with_status` has annotated.

@@ -1,4 +1,4 @@
-"""The base class of everything that is polled, and the row that holds the state of its polls."""
+"""The base class of everything that is polled, and the row that stores the state of its polls."""
 
 from collections.abc import Iterable, Sequence
 from datetime import timedelta

@@ -11,7 +11,7 @@ from orchestrator.management.base import ProductCommand
 
 
 class Command(ProductCommand):
-    help = "Writes the configuration as `apply` reads it, without secrets. CSV and XLSX hold the triggers."
+    help = "Writes the configuration as `apply` reads it, without secrets. CSV and XLSX have only the triggers."
     example = "orchestrator export --output robots.yaml"
 
     def add_arguments(self, parser: CommandParser) -> None:

@@ -1,10 +1,10 @@
-"""The base of the rows that hold a trigger's run-time state."""
+"""The base of the rows that store a trigger's run-time state."""
 
 from django.db import models
 
 
 class StatePart(models.Model):
-    """One concern of a trigger's state. It is a row of its own, so that saving a stale form cannot undo it.
+    """One part of a trigger's state. It is a row of its own, so that saving a stale form cannot undo it.
 
     Only a part's own module assigns its fields. Other code calls its methods, inside `state.locked`.
     """
