@@ -79,7 +79,7 @@ def _refuse_unfinished_restore() -> None:
     if connection.introspection.table_names():
         raise ImproperlyConfigured(
             "A restore into the database did not finish, so a server could run old work a second time. "
-            f"Empty the database and run `orchestrator restore` again. If it was another one, delete {restore_marker()}."
+            f"Empty it and run `orchestrator restore` again. For another database, delete {restore_marker()}."
         )
     restore_marker().unlink()
 
