@@ -204,7 +204,7 @@ class MailTrigger(Trigger):
             "move_to",
         )
     }
-    carries_data = True
+    can_fill_queue = True
 
     class Meta:
         verbose_name = "trigger"

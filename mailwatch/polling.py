@@ -93,7 +93,7 @@ def _release_batch_if_complete(trigger: MailTrigger, poll: Poll) -> None:
         return
     with poll.storing():
         if count >= trigger.min_mails:
-            intake.release_batch(trigger)
+            intake.end_batch(trigger)
         else:
             reason = f"This trigger has {pluralize(count, 'mail')}, and waits until it has {trigger.min_mails}."
             intake.batching_events(trigger).exclude(reason=reason).update(reason=reason)

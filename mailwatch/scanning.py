@@ -120,7 +120,7 @@ class FolderScan:
             return None
         # The server may only be busy. So several polls try, and each poll gives up at most one mail.
         if self.poll.previous_failures < MAX_FAILED_POLLS or self._has_given_up_a_mail:
-            raise PollError(f"Mail folder: the next poll tries the mail with UID {uid} again. {error_message}")
+            raise PollError(f"Mail folder: the mail with UID {uid} is tried again at the next poll. {error_message}")
         self._has_given_up_a_mail = True
         return DownloadedMail(summary, b"", error_message)
 

@@ -72,7 +72,7 @@ TICKS = {
     "triggers.send_polls": 1,
     "triggers.watch": 3,
     "triggers.watch_queues": 15,
-    "queues.release_items": 1,
+    "queues.update_items": 1,
     "triggers.reap_jobs": 1,
     "robots.watch": 3,
     "alerts.deliver": 2,

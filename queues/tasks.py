@@ -4,6 +4,6 @@ from orchestrator.celery import app, run_each
 from queues import job_items, taking
 
 
-@app.task(name="queues.release_items")
-def release_items() -> None:
+@app.task(name="queues.update_items")
+def update_items() -> None:
     run_each([taking.make_due_items_available, job_items.settle_orphaned_items])

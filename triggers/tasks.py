@@ -60,8 +60,8 @@ def watch_queues() -> None:
 
 @app.task(name="triggers.send_polls")
 def send_polls() -> None:
-    for subject in runner.due().order_by("due_at").values_list("pk", flat=True)[:MAX_POLLS]:
-        wake(poll.name, subject, expires=2)
+    for poll_key in runner.due().order_by("due_at").values_list("pk", flat=True)[:MAX_POLLS]:
+        wake(poll.name, poll_key, expires=2)
 
 
 class ClosesConnection(Task):  # type: ignore[type-arg]
@@ -71,9 +71,9 @@ class ClosesConnection(Task):  # type: ignore[type-arg]
 
 
 @app.task(name="triggers.poll", base=ClosesConnection)
-def poll(subject: str) -> None:
+def poll(poll_key: str) -> None:
     """The lease decides who polls, so a repeated message is harmless."""
-    runner.run(subject)
+    runner.run(poll_key)
 
 
 def evaluate_due_timers() -> bool:

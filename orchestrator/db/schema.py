@@ -33,7 +33,7 @@ def refuse_newer(migrations: Iterable[tuple[str, str]]) -> None:
     if unknown:
         app, name = unknown[-1]
         raise ImproperlyConfigured(
-            f"The database was migrated by a newer release than this one, {VERSION}: it has {app}.{name}. "
+            f"The database was migrated by a newer release (this one is {VERSION}): it has {app}.{name}. "
             "Install that release, or restore a backup from before the upgrade."
         )
 

@@ -159,7 +159,7 @@ class ConnectorTrigger(Trigger, WithConditions):
     )
 
     sections = {"connector": ("connection", "object", "event", "where", "match")}
-    carries_data = True
+    can_fill_queue = True
 
     class Meta:
         verbose_name = "trigger"

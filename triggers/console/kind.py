@@ -75,7 +75,7 @@ class KindAdmin(BaseTriggerAdmin[T]):
         self.kind_label = sources.by_kind()[kind].label
 
         target_fields: tuple[str, ...]
-        if model.carries_data:
+        if model.can_fill_queue:
             target_fields = ("target", "process", "to_queue")
             self.choosers = (*self.choosers, _target_chooser())
         else:

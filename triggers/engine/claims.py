@@ -70,6 +70,7 @@ def finish(job_id: int, result: Result) -> None:
             could_not_start=bool(result.cannot_start),
             version=result.version or job.version,
             last_lines=logs.last_lines(job) if script_failed else "",
+            # A robot uploads the whole log before the result, so there is nothing more to mask.
             former_secrets="",
         )
         dispatch()

@@ -128,7 +128,7 @@ class Backlog:
     """A summary of a trigger's open events."""
 
     due_events: int = 0
-    firings: int = 0  # The events that are not durable. A newer firing replaces them.
+    non_durable_events: int = 0  # A newer one replaces these.
     # If these two are equal, all the due events have the same reason.
     min_reason: str | None = None
     max_reason: str | None = None
@@ -181,7 +181,7 @@ class Evaluation:
         rows = Event.objects.filter(trigger__in=self.triggers).open().values_list("trigger")
         summaries = rows.annotate(
             due_events=Count("pk", filter=is_due(self.now)),
-            firings=Count("pk", filter=Q(is_durable=False)),
+            non_durable_events=Count("pk", filter=Q(is_durable=False)),
             min_reason=Min("reason", filter=is_due(self.now)),
             max_reason=Max("reason", filter=is_due(self.now)),
         )
@@ -204,7 +204,7 @@ class Evaluation:
         blocked = self._fill_queue(trigger, in_order) if trigger.to_queue_id else self._start_jobs(trigger, in_order)
         if blocked is None:
             return backlog.due_events > MAX_EVENTS
-        if blocked.is_permanent and backlog.firings:
+        if blocked.is_permanent and backlog.non_durable_events:
             failures.drop_firings(trigger, blocked.reason)
         if {backlog.min_reason, backlog.max_reason} != {blocked.reason}:
             due.exclude(reason=blocked.reason).move_to(Outcome.WAITING, blocked.reason)
@@ -258,14 +258,14 @@ class Evaluation:
             if not event.is_durable and event.outcome != Outcome.SKIPPED:
                 if waiting_firing:
                     waiting_firing.move_to(Outcome.SKIPPED, f"{waiting_firing.reason} {failures.REPLACED}")
-                elif backlog.firings:
+                elif backlog.non_durable_events:
                     failures.drop_firings(trigger, failures.REPLACED)
                 waiting_firing = event if event.outcome == Outcome.WAITING else None
 
     def _add_missing_jobs(self, trigger: Trigger, backlog: Backlog) -> None:
         active_jobs = self.workload.active_jobs(trigger)
         missing = source_of(trigger).missing_jobs(
-            trigger, self.now, active_jobs=active_jobs, is_retrying=backlog.firings > 0
+            trigger, self.now, active_jobs=active_jobs, is_retrying=backlog.non_durable_events > 0
         )
         for _ in range(missing):
             blocked, job = self._check(trigger)

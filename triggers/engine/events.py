@@ -26,7 +26,7 @@ class Outcome(models.TextChoices):
     STARTED = "started"
     QUEUED = "queued"
     WAITING = "waiting"
-    BATCHING = "batching"  # It waits until its source has collected enough events to release them together.
+    BATCHING = "batching"  # It waits until its source has collected enough events to start them together.
     SKIPPED = "skipped"
     FAILED = "failed"
 

@@ -33,7 +33,7 @@ def record(
 ) -> Event | None:
     """Records an event that is to get a job. Returns None if the trigger has seen the key before.
 
-    With `is_batching`, the event waits until the source calls `release_batch`.
+    With `is_batching`, the event waits until the source calls `end_batch`.
     """
     event = _build(trigger, key, title, data, note)
     event.move_to(Outcome.BATCHING if is_batching else Outcome.WAITING, trigger.why_new_event_waits())
@@ -48,7 +48,7 @@ def batching_events(trigger: Trigger) -> EventQuerySet:
     return trigger.open_events.filter(outcome=Outcome.BATCHING)
 
 
-def release_batch(trigger: Trigger) -> None:
+def end_batch(trigger: Trigger) -> None:
     batching_events(trigger).move_to(Outcome.WAITING, F("reason"), due_at=timezone.now())
     evaluation.request_evaluation(Trigger.objects.filter(pk=trigger.pk))
 

@@ -130,7 +130,8 @@ class Trigger(WithOpeningHours):
     )
 
     alternatives = (("robots", "group"), ("process", "to_queue"))
-    carries_data = False
+    # Whether the kind allows `to_queue`. Only a kind whose events have data sets this.
+    can_fill_queue = False
 
     # The related names of the rows that store its run-time state. The timer's row is the lock for all of them.
     state_parts: ClassVar[tuple[str, ...]] = ("timer", "totals", "health")
@@ -187,7 +188,7 @@ class Trigger(WithOpeningHours):
     def clean(self) -> None:
         super().clean()
         self.runtime = runtime_label(self.runtime)
-        if self.to_queue_id and not self.carries_data:
+        if self.to_queue_id and not self.can_fill_queue:
             raise ValidationError({"to_queue": f"A {self.kind} trigger has no data to put in a queue."})
         if not self.process_id and not self.to_queue_id:
             raise ValidationError({"process": "Name the process to run."})

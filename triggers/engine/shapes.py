@@ -11,12 +11,26 @@ from triggers.polling.models import Polled
 class PushedSource(Source[T]):
     """Another system calls the server, as with a webhook. The kind's view calls `intake.record`."""
 
+    uses_intake = True
+
 
 class PolledSource(Source[T]):
     """The server asks another system what is new, as with a mailbox.
 
-    Write `polled`. The function that the polled object names in `poller` calls `intake.record`.
+    Write `polled`, which returns a `Polled` object. That can be the trigger itself: declare its model as
+    `class X(Trigger, Polled)`, with a field `poll_every`, and with `poller`, the dotted path of a function like this:
+
+        def poll_x(trigger: X, poll: runner.Poll) -> None:
+            # It is also called while the trigger is paused, so that it can move what has been done.
+            if not trigger.is_listening:
+                poll.was_idle = True
+                return
+            for key, data in ask_the_other_system(trigger):  # Raise PollError for a message that users see.
+                with poll.storing():  # This stores nothing if another poll has taken over.
+                    intake.record(trigger, key, data)
     """
+
+    uses_intake = True
 
     def polled(self, trigger: T) -> Polled:
         raise NotImplementedError
@@ -28,7 +42,9 @@ class PolledSource(Source[T]):
 class ClockSource(Source[T]):
     """It fires at times that are known ahead, as a schedule does.
 
-    Write `signature`, `plan` and `due_events`. The last two set the timer to the next firing.
+    Write `signature`, `plan` and `due_events`. The last two call `trigger.timer.set_due` with the next firing.
+    `due_events` returns `trigger.build_event(at.isoformat(), at)` for each firing from `trigger.timer.next_due` up to
+    now, which are several after the server has been down. Do not call `intake.record`: it makes the timer due at once.
     """
 
     runs_backlog_after_end = True

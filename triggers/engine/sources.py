@@ -1,6 +1,6 @@
 """What the engine asks of each kind of trigger.
 
-A source notices things and records events. It never creates a job, and knows nothing of robots.
+A source notices things and records events. The engine creates the jobs, and lets the source adjust or cancel them.
 A new kind subclasses one of the four classes in `triggers.engine.shapes`, not `Source` itself.
 """
 
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Any, ClassVar, Generic, TypeVar
 
+from django.core.exceptions import ImproperlyConfigured
 from django.db.models import Q
 from django.utils import timezone
 from pydantic import JsonValue
@@ -45,6 +46,8 @@ class Source(Generic[T]):
     icon: ClassVar[str]  # The name of a Material Symbol.
     position: ClassVar[int] = 100
 
+    # Whether it records its events through `intake`. Only such events can become queue items.
+    uses_intake: ClassVar[bool] = False
     # Whether a durable event that is still waiting at the trigger's `ends_at` may run after it.
     runs_backlog_after_end: ClassVar[bool] = False
 
@@ -181,6 +184,8 @@ S = TypeVar("S", bound=Source[Any])
 def register(source_class: type[S]) -> type[S]:
     """A class decorator. It adds the kind to the engine, YAML, the API and the console."""
     source = source_class()
+    if source.model.can_fill_queue and not source.uses_intake:
+        raise ImproperlyConfigured(f"{source.model.__name__}: only a pushed or polled kind can set can_fill_queue.")
     _by_kind[source.model.kind_name()] = source
     registry.get_list("triggers").kinds = {kind: each.model for kind, each in by_kind().items()}
     return source_class

@@ -103,7 +103,7 @@ class FileTrigger(Trigger, Polled):
         )
     }
     administrators_only = ("path", "move_to")
-    carries_data = True
+    can_fill_queue = True
     poller = "triggers.file.polling.poll_directory"
     backs_off = False
 

@@ -1,4 +1,4 @@
-"""Runs one poll under a lease, so that two polls of the same subject never both store something.
+"""Runs one poll under a lease, so that two polls of the same object never both store something.
 
 No transaction is open while a poll waits for the other system.
 """
@@ -41,11 +41,11 @@ MAX_BACK_OFF = timedelta(minutes=5)
 MIN_LOGIN_BACK_OFF = timedelta(minutes=1)
 MAX_LOGIN_BACK_OFF = timedelta(hours=2)
 
-# A thread that hangs on a dead share cannot be ended. Without a limit, one subject could use up all threads.
-MAX_THREADS_PER_SUBJECT = 2
+# A thread that hangs on a dead share cannot be ended. Without a limit, one mailbox or directory could use up all threads.
+MAX_THREADS_PER_OBJECT = 2
 MAX_ERROR_LENGTH = 1000
 
-# This has the key of the subject once for each poll that is running in this process.
+# This has the key of the polled object once for each poll that is running in this process.
 _running: list[str] = []
 
 
@@ -98,24 +98,24 @@ def due() -> QuerySet[PollState]:
     return PollState.objects.filter(is_free, Q(due_at__lte=now) | Q(follow_up_at__lte=now))
 
 
-def run(subject_key: str) -> None:
-    """Polls the subject, if it is due and the lease can be taken."""
-    if _running.count(subject_key) >= MAX_THREADS_PER_SUBJECT:
+def run(poll_key: str) -> None:
+    """Polls the object with this key, if it is due and the lease can be taken."""
+    if _running.count(poll_key) >= MAX_THREADS_PER_OBJECT:
         return
-    state = _take_lease(subject_key)
+    state = _take_lease(poll_key)
     if state is None:
         return
     poll = Poll(state, should_scan=state.due_at <= timezone.now())
-    subject = _fetch_subject(state)
-    if subject is None:
+    polled = _fetch_polled(state)
+    if polled is None:
         poll.row.delete()
         return
 
     error = None
     try:
-        with _renewing_lease(poll, subject, state):
-            poller = import_string(subject.poller)
-            poller(subject, poll)
+        with _renewing_lease(poll, polled, state):
+            poller = import_string(polled.poller)
+            poller(polled, poll)
     except LeaseLost:
         return
     except OUTAGE_ERRORS:
@@ -127,27 +127,27 @@ def run(subject_key: str) -> None:
         error.__traceback__ = None
         error.__context__ = None
     except Exception as unexpected:
-        logger.exception("The poll of %s raised an exception", subject_key)
+        logger.exception("The poll of %s raised an exception", poll_key)
         error = PollError(f"The poll failed with {type(unexpected).__name__}. See the server's log for details.")
     _finish(poll, state, error)
 
 
-def _take_lease(subject_key: str) -> PollState | None:
+def _take_lease(poll_key: str) -> PollState | None:
     leased_until = timezone.now() + LEASE_DURATION
-    if not due().filter(pk=subject_key).update(lease=uuid.uuid4().hex, leased_until=leased_until):
+    if not due().filter(pk=poll_key).update(lease=uuid.uuid4().hex, leased_until=leased_until):
         return None
-    return PollState.objects.get(pk=subject_key)
+    return PollState.objects.get(pk=poll_key)
 
 
-def _fetch_subject(state: PollState) -> Polled | None:
-    """Returns None if the subject has been deleted."""
+def _fetch_polled(state: PollState) -> Polled | None:
+    """Returns None if the polled object has been deleted."""
     label, _, pk = state.subject.partition(":")
     model: type[Polled] = apps.get_model(label)
     return model._default_manager.filter(pk=pk).first()
 
 
 @contextmanager
-def _renewing_lease(poll: Poll, subject: Polled, state: PollState) -> Iterator[None]:
+def _renewing_lease(poll: Poll, polled: Polled, state: PollState) -> Iterator[None]:
     """Renews the lease from a second thread, for as long as the poll makes progress."""
     stop = threading.Event()
 
@@ -160,7 +160,7 @@ def _renewing_lease(poll: Poll, subject: Polled, state: PollState) -> Iterator[N
                     # The lease now expires, and another poll takes it.
                     # If this one ever goes on after that, `storing` does not let it write.
                     timeout = format_duration(PROGRESS_TIMEOUT)
-                    _report_error(subject, state, f"The poll made no progress for {timeout}, and was given up.")
+                    _report_error(polled, state, f"The poll made no progress for {timeout}, and was given up.")
                     stop.set()
             connection.close()
 
@@ -180,17 +180,17 @@ def _finish(poll: Poll, state: PollState, error: PollError | None) -> None:
     if not poll.renew():
         return
     # The subject is fetched again, so that an interval that was edited during the poll applies at once.
-    subject = _fetch_subject(state)
-    if subject is None:
+    polled = _fetch_polled(state)
+    if polled is None:
         return
 
     if error:
-        next_due = now + _delay_after_error(subject, error, state.failures + 1)
+        next_due = now + _delay_after_error(polled, error, state.failures + 1)
         next_follow_up = None
         poll.row.update(failures=F("failures") + 1)
-        _report_error(subject, state, make_storable(str(error))[:MAX_ERROR_LENGTH])
+        _report_error(polled, state, make_storable(str(error))[:MAX_ERROR_LENGTH])
     else:
-        next_due = _next_due_after_success(poll, subject, state)
+        next_due = _next_due_after_success(poll, polled, state)
         # A follow-up that was asked for during the poll is kept.
         next_follow_up = Case(When(follow_up_at__gt=poll.started_at, then=F("follow_up_at")))
         _clear_error(poll, state, now)
@@ -203,16 +203,16 @@ def _finish(poll: Poll, state: PollState, error: PollError | None) -> None:
     )
 
 
-def _next_due_after_success(poll: Poll, subject: Polled, state: PollState) -> datetime:
+def _next_due_after_success(poll: Poll, polled: Polled, state: PollState) -> datetime:
     if not poll.should_scan:
         return state.due_at
-    after_interval = poll.started_at + subject.poll_every - TICK_MARGIN
+    after_interval = poll.started_at + polled.poll_every - TICK_MARGIN
     return min(after_interval, poll.again_at or after_interval)
 
 
-def _delay_after_error(subject: Polled, error: PollError, failures: int) -> timedelta:
-    delay = subject.poll_every
-    if subject.backs_off and error.backs_off:
+def _delay_after_error(polled: Polled, error: PollError, failures: int) -> timedelta:
+    delay = polled.poll_every
+    if polled.backs_off and error.backs_off:
         if error.is_login:
             delay = max(delay, back_off(failures, MIN_LOGIN_BACK_OFF, MAX_LOGIN_BACK_OFF))
         else:
@@ -223,16 +223,16 @@ def _delay_after_error(subject: Polled, error: PollError, failures: int) -> time
     return delay - TICK_MARGIN
 
 
-def _report_error(subject: Polled, state: PollState, message: str) -> None:
+def _report_error(polled: Polled, state: PollState, message: str) -> None:
     PollState.objects.filter(pk=state.pk).update(last_error=message)
-    noun = str(subject._meta.verbose_name).capitalize()
+    noun = str(polled._meta.verbose_name).capitalize()
     alerts.open_alert(
         state.alert_key,
-        subject.folder_id,
-        f"{noun} {subject.name} cannot be polled",
+        polled.folder_id,
+        f"{noun} {polled.name} cannot be polled",
         message,
-        link=subject.get_absolute_url(),
-        notify=subject.alert_channels(),
+        link=polled.get_absolute_url(),
+        notify=polled.alert_channels(),
     )
 
 

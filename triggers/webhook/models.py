@@ -23,7 +23,7 @@ class WebhookTrigger(Trigger, WithConditions):
     secret = SecretField(blank=True, help_text="If you leave it empty, a secret is generated and shown once.")
 
     sections = {"webhook": ("scheme", "secret", "where", "match")}
-    carries_data = True
+    can_fill_queue = True
 
     class Meta:
         verbose_name = "trigger"

@@ -84,7 +84,7 @@ def test_a_batching_event_gets_no_job_until_it_is_released(given, world, api):
     world.tick(hours=1)
     assert (events()[0].outcome, jobs()) == ("batching", [])
     assert [event["outcome"] for event in api.get("/events?outcome=waiting")["items"]] == ["waiting"]
-    intake.release_batch(trigger())
+    intake.end_batch(trigger())
     world.tick(seconds=1)
     assert (events()[0].outcome, len(jobs())) == ("started", 1)
 

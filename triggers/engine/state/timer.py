@@ -19,7 +19,7 @@ MAX_BACK_OFF = timedelta(minutes=5)
 class TriggerTimer(StatePart):
     trigger = models.OneToOneField(Trigger, models.CASCADE, primary_key=True, related_name="timer")
 
-    # For a schedule this is its next firing. For other kinds it is only a time to evaluate the trigger again.
+    # For a `ClockSource` this is its next firing. For other kinds it is only a time to evaluate the trigger again.
     next_due = models.DateTimeField(null=True, db_index=True)
     # A digest of the settings that `next_due` was computed from. It is empty while the trigger is inactive.
     signature = models.CharField(max_length=64, default="")
