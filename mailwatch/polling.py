@@ -27,7 +27,7 @@ def poll_mailbox(mailbox: Mailbox, poll: Poll) -> None:
     finally:
         # Mail that was recorded before an error must not wait until the error is fixed.
         for trigger in triggers:
-            _release_batch_if_complete(trigger, poll)
+            _end_batch_if_complete(trigger, poll)
 
 
 def _load_triggers(mailbox: Mailbox) -> list[MailTrigger]:
@@ -86,7 +86,7 @@ def _poll_folder(session: Session, triggers: list[MailTrigger], poll: Poll) -> N
     follow_up.run(session, triggers, build_epoch(triggers[0].location, uid_validity), poll)
 
 
-def _release_batch_if_complete(trigger: MailTrigger, poll: Poll) -> None:
+def _end_batch_if_complete(trigger: MailTrigger, poll: Poll) -> None:
     """Batching events wait until the poll is over, and until there are `min_mails` of them."""
     count = intake.batching_events(trigger).count()
     if not count:

@@ -41,7 +41,7 @@ MAX_BACK_OFF = timedelta(minutes=5)
 MIN_LOGIN_BACK_OFF = timedelta(minutes=1)
 MAX_LOGIN_BACK_OFF = timedelta(hours=2)
 
-# A thread that hangs on a dead share cannot be ended. Without a limit, one mailbox or directory could use up all threads.
+# A thread that hangs on a dead share cannot be ended. Without a limit, one directory could use up all threads.
 MAX_THREADS_PER_OBJECT = 2
 MAX_ERROR_LENGTH = 1000
 
