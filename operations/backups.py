@@ -20,8 +20,8 @@ from operations import snapshots
 from orchestrator import environment
 from orchestrator.config.models import DEFAULT_FOLDER_ID
 from orchestrator.db import schema
-from orchestrator.management.progress import Progress
 from orchestrator.services.setup import check_vault_key, has_pending_migrations, prepare_database, restore_marker
+from orchestrator.text.progress import Progress
 from orchestrator.vault import keys
 from robots.models import Status
 from worker.protocol.version import VERSION

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from orchestrator.config import values
 from orchestrator.db.locks import exclusive
-from orchestrator.management.progress import NO_PROGRESS, Progress
+from orchestrator.text.progress import NO_PROGRESS, Progress
 from orchestrator.text.words import error_messages, pluralize, suggestion
 from orchestrator.times import notation
 from queues.models import Item, Queue, TagSet, validator_for

@@ -12,9 +12,9 @@ from decimal import Decimal
 
 from django.core.exceptions import ValidationError
 
-from orchestrator.management.progress import NO_PROGRESS, Progress
 from orchestrator.tables.dates import DateReader
 from orchestrator.tables.reading import is_xlsx, read_table
+from orchestrator.text.progress import NO_PROGRESS, Progress
 from orchestrator.text.words import parse_boolean
 from queues import adding
 from queues.models import Item, Queue

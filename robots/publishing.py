@@ -22,6 +22,7 @@ from orchestrator.config.fields import NameField
 from orchestrator.config.models import DEFAULT_FOLDER_ID
 from orchestrator.db.blobs import Blob
 from orchestrator.db.locks import exclusive
+from orchestrator.editing.saving import Edit
 from robots.models import Package, PackageVersion
 
 # These are never packed. Tools generate most of them, and `.env` files often contain secrets.
@@ -175,6 +176,5 @@ def _get_or_create_package(caller: Caller, name: str, folder: Folder | None) -> 
         raise PermissionDenied("This package belongs in a folder that you cannot edit.")
     if folder and folder.pk != package.folder_id:
         raise ValidationError({"folder": f"The package {name!r} is in the folder {package.folder}."})
-    package.full_clean()
-    package.save()
+    Edit(package, caller).save()
     return package

@@ -10,7 +10,7 @@ from operations.openorchestrator.database import Database
 from operations.openorchestrator.models import Imported
 from operations.openorchestrator.report import Report
 from operations.openorchestrator.rows import ElementRow
-from orchestrator.management.progress import Progress
+from orchestrator.text.progress import Progress
 from orchestrator.text.words import pluralize
 from orchestrator.times.notation import in_zone
 from queues import adding

@@ -23,7 +23,7 @@ from orchestrator.editing import registry
 from orchestrator.editing.apply import Applier
 from orchestrator.editing.entries import Entry
 from orchestrator.editing.registry import ConfigList
-from orchestrator.management.progress import Progress
+from orchestrator.text.progress import Progress
 from orchestrator.text.words import error_messages
 from orchestrator.times.notation import format_datetime, in_zone
 from orchestrator.vault.hashing import digest

@@ -7,11 +7,18 @@ To avoid deadlocks on PostgreSQL, a transaction takes its locks in this order, a
 3. Jobs.
 4. Queue items.
 5. A trigger's state, through its timer's row (`triggers.engine.state.locked`).
-6. Events.
+6. Events, alerts, the row of a poll, and the named locks of a queue and of maintenance.
 
-Evaluation needs a trigger's state before its jobs and items. It never waits for that lock or for an item's: it skips
-the rows that are locked, and the next tick takes them. Whoever else waits for a row under the fleet's lock uses
-`lock_timeout`. SQLite has a single write lock, so it hides a wrong order.
+Three places go against the order:
+
+- Evaluation locks triggers' states before their jobs and items. It skips the states and items that are locked, and the
+  next tick takes them.
+- A job's repeat takes over the job's events before the trigger's state is locked. The end of a job that has run waits
+  only for `TIMEOUT` (see `lock_timeout`), and is then tried again.
+- A poll locks its own row first, and locks a trigger's state after it when it records a failed event. If that meets an
+  evaluation, PostgreSQL rolls one of the two back after a second, and the next tick or poll repeats it.
+
+SQLite has a single write lock, so it hides a wrong order.
 """
 
 import zlib

@@ -16,6 +16,7 @@ from orchestrator.editing import registry, saving
 from orchestrator.editing.changes import Change
 from orchestrator.editing.entries import Entry, EntryReader, RowEntry
 from orchestrator.editing.registry import ConfigList
+from orchestrator.text.progress import NO_PROGRESS, Progress
 from orchestrator.text.words import error_messages, suggestion
 
 MAX_ERRORS = 50
@@ -76,6 +77,7 @@ class Applier:
     caller: Caller
     # Only the command line may set this. See `EntryReader`.
     resolves_environment: bool = False
+    progress: Progress = NO_PROGRESS
 
     def apply(self, document: object, *, dry_run: bool = False, prune: bool = False) -> list[Change]:
         """Applies the whole document or nothing, and returns what has changed.
@@ -106,7 +108,7 @@ class Applier:
         changes = []
         errors: list[str] = []
         seen_keys = set()
-        for position, entry in enumerate(entries, start=1):
+        for position, entry in enumerate(self.progress.track(f"Applying {config_list.name}", entries), start=1):
             try:
                 lookup = lookup_for(config_list, entry)
                 key = tuple(lookup.values())

@@ -30,6 +30,7 @@ class Edit:
         is_new = subject._state.adding
         self._before = Snapshot(None if is_new else subject)
         self._folder_id_before = None if is_new else folder_id_of(subject)
+        self._is_validated = False
 
     def change_kind(self, model: type[ConfigModel]) -> None:
         """Replaces `subject` with an instance of another subclass of its parent model.
@@ -48,7 +49,7 @@ class Edit:
         old.delete(keep_parents=True)
 
     def validate(self) -> None:
-        """Raises PermissionDenied, or a ValidationError that is keyed by field name."""
+        """Raises PermissionDenied, or a ValidationError that is keyed by field name. Change no field after this."""
         self._check_role()
         subject = self.subject
         # full_clean() would go on after a failed step, and report errors that follow from the first.
@@ -60,6 +61,7 @@ class Edit:
             subject.validate_constraints()
         except ValidationError as error:
             raise ValidationError(error.update_error_dict({})) from None
+        self._is_validated = True
 
     def _check_role(self) -> None:
         # Moving an object needs the role in both folders. Otherwise an editor could take an
@@ -75,7 +77,10 @@ class Edit:
         by pressing Save. Code that turns off `check_dependants` must call `check_still_usable`
         before the transaction ends.
         """
-        self.validate()
+        # A form has validated already. Some checks depend on the time, so a second run could fail after all.
+        if not self._is_validated:
+            self.validate()
+        self._is_validated = False
         subject = self.subject
         change = self._before.compare_with(subject)
         if change.verb == "unchanged" and not even_if_unchanged:

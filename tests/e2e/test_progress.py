@@ -65,6 +65,13 @@ def test_an_error_is_printed_after_the_bar_is_erased(site):
     assert "Error: bad.csv: row 2: deadline:" in remaining
 
 
+def test_apply_shows_each_list(site):
+    (site.folder / "more.yaml").write_text("queues: [{name: another}]")
+    bar, remaining = split_at_end_of_bar(run_in_terminal(site, "apply", "more.yaml"))
+    assert "Applying queues" in bar
+    assert remaining == "created queue another\n"
+
+
 def test_backup_and_restore_show_their_steps(site, tmp_path):
     backup = tmp_path / "backup.zip"
     bar, remaining = split_at_end_of_bar(run_in_terminal(site, "backup", backup, "--with-keys"))

@@ -193,7 +193,7 @@ def test_an_oauth_provider_sets_the_host_token_url_and_scope(world, oauth, host,
 def test_a_mailbox_whose_triggers_are_paused_shows_no_next_poll(scenario, api, admin_client):
     scenario.save_trigger()
     page = Mailbox.objects.get().get_absolute_url()
-    no_next_poll = "None, since no trigger is active."
+    no_next_poll = "None, because no trigger is active."
     assert no_next_poll not in admin_client.get(page).text
     api.post("/triggers/t/disable")
     assert no_next_poll in admin_client.get(page).text

@@ -150,6 +150,9 @@ def test_permissions_and_audit_entries_follow_a_model_that_was_renamed_or_moved(
 def test_a_model_that_was_renamed_or_moved_keeps_its_rows(committing_db):
     old_models = schema.applied_models()
     old_models.get_model("triggers.Imported").objects.create(key="trigger:1", database="d", digest="x", local_id=7)
+    file_trigger = old_models.get_model("triggers.FileTrigger").objects.get()
+    watched = old_models.get_model("triggers.WatchedFolder").objects
+    watched.create(trigger=file_trigger, path="/nowhere", is_recursive=False, last_data_at=file_trigger.starts_at)
     old_keys = {}
     for old_label, new_label in RENAMED_SINCE_0001.items():
         old_keys[new_label] = set(old_models.get_model(old_label).objects.values_list("pk", flat=True))

@@ -108,6 +108,8 @@ def _lock_triggers(ids: list[int]) -> list[Trigger]:
         model = sources.by_kind()[kind].model
         rows = model.objects.filter(pk__in=ids_of_kind).select_related(*model.state_parts, "process", "calendar")
         triggers += rows.prefetch_related("robots")
+    for trigger in triggers:
+        trigger.is_state_locked = True
     return sorted(triggers, key=lambda trigger: (-trigger.priority, trigger.pk))
 
 
@@ -303,5 +305,7 @@ class Evaluation:
                 event.job = job
         Event.objects.bulk_create(self.new_events)
         state.save(self.triggers)
+        for trigger in self.triggers:
+            trigger.is_state_locked = False
         for trigger, job, events in self.started:
             on_job_created(trigger, job, events, self.dispatcher.fleet)

@@ -31,7 +31,7 @@ def end_job(
 ) -> JobEnd:
     """Ends the job, in the caller's transaction and under the fleet's lock.
 
-    It runs a second time for a lost job whose true result arrives. The steps follow the order of the locks.
+    It runs a second time for a lost job whose true result arrives.
     Most callers want `evaluation.end_job_and_evaluate`, which also starts the trigger's next work.
     """
     # 1. Store the status. If another process has ended the job first, nothing else happens.

@@ -136,6 +136,7 @@ class Trigger(WithOpeningHours):
     # The related names of the rows that store its run-time state. The timer's row is the lock for all of them.
     state_parts: ClassVar[tuple[str, ...]] = ("timer", "totals", "health")
 
+    is_state_locked = False  # Whether somebody has locked this object's state, and is going to save it.
     status: str  # It is set only on rows that `status.with_status` has annotated.
 
     def __init__(self, *args: object, **kwargs: object) -> None:

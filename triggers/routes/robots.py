@@ -17,6 +17,7 @@ from pydantic import Field
 
 from orchestrator.api.requests import Body, Id, Json
 from orchestrator.db.blobs import Blob
+from orchestrator.db.locks import lock_timeout
 from orchestrator.vault.hashing import digest
 from robots import broker_logins, logs
 from robots.dispatch import dispatch, fleet_lock, group_queue, robot_queue
@@ -123,7 +124,8 @@ def hello(request: HttpRequest, body: Hello) -> HelloAnswer:
     """Connects a robot that has just started."""
     token = _token_of(request)
     instance = _read_random_header(request, INSTANCE_HEADER)
-    with fleet_lock():
+    # Ending a forgotten job waits for its trigger. After a timeout the answer is 503, and the robot tries again.
+    with fleet_lock(), lock_timeout():
         state = RobotState.objects.get(robot=token.robot_id)
         # The host is compared too, because a cloned machine has a copy of the instance id.
         is_same_worker = state.instance == instance and state.host == body.host

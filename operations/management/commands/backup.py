@@ -7,7 +7,7 @@ from django.db import connection
 
 from operations import backups
 from orchestrator.management.base import ProductCommand
-from orchestrator.management.progress import show_progress
+from orchestrator.text.progress import show_progress
 from orchestrator.vault.keys import private_home
 
 

@@ -9,7 +9,7 @@ from django.core.management.base import CommandError, CommandParser
 
 from orchestrator.access.models import DEFAULT_FOLDER_NAME, Folder
 from orchestrator.management.base import ProductCommand, get_by_name
-from orchestrator.management.progress import show_progress
+from orchestrator.text.progress import show_progress
 from orchestrator.times.notation import parse_zone_name
 
 # OpenOrchestrator itself uses these names.

@@ -6,7 +6,7 @@ from django.core.management.base import CommandParser
 
 from operations import backups
 from orchestrator.management.base import ProductCommand
-from orchestrator.management.progress import show_progress
+from orchestrator.text.progress import show_progress
 
 
 class Command(ProductCommand):

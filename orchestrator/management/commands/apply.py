@@ -9,6 +9,7 @@ from orchestrator.config import documents
 from orchestrator.editing import files
 from orchestrator.editing.apply import Applier
 from orchestrator.management.base import ProductCommand, read_at_most
+from orchestrator.text.progress import show_progress
 from orchestrator.text.words import pluralize
 
 
@@ -23,9 +24,11 @@ class Command(ProductCommand):
         parser.add_argument("--encoding", default="", help="the code page of a file that is not Unicode")
 
     def handle(self, file: Path, dry_run: bool, prune: bool, encoding: str, **_: object) -> None:
-        document = files.load(file.name, read_at_most(file, documents.MAX_BYTES), encoding)
-        applier = Applier(Caller.command_line(), resolves_environment=True)
-        changes = applier.apply(document, dry_run=dry_run, prune=prune)
+        with show_progress() as progress:
+            progress.start_step("Reading the file")
+            document = files.load(file.name, read_at_most(file, documents.MAX_BYTES), encoding)
+            applier = Applier(Caller.command_line(), resolves_environment=True, progress=progress)
+            changes = applier.apply(document, dry_run=dry_run, prune=prune)
         for change in changes:
             self.stdout.write(str(change))
         if not changes:

@@ -10,8 +10,8 @@ from orchestrator.access.caller import Caller
 from orchestrator.access.models import DEFAULT_FOLDER_NAME
 from orchestrator.config import documents
 from orchestrator.management.base import ProductCommand, get_by_name, read_at_most
-from orchestrator.management.progress import show_progress
 from orchestrator.tables.reading import MAX_BYTES
+from orchestrator.text.progress import show_progress
 from queues import tables
 from queues.models import Item, Queue
 

@@ -47,10 +47,12 @@ def test_a_change_is_stored_and_audited(admin_client, process):
 def test_the_form_validates_once_and_then_saves(admin_client, process, monkeypatch):
     calls = []
     monkeypatch.setattr(Process, "clean", lambda self: calls.append("clean"))
+    save(admin_client, process, description="First")
+    assert calls == ["clean"]
     monkeypatch.setattr(Edit, "save", lambda self, **options: calls.append("save"))
-    save(admin_client, process, description="New")
-    assert calls == ["clean", "save"]
-    assert Process.objects.get(name="p").description == ""  # Nothing but `Edit.save` stores the object.
+    save(admin_client, process, description="Second")
+    assert calls == ["clean", "clean", "save"]
+    assert Process.objects.get(name="p").description == "First"  # Nothing but `Edit.save` stores the object.
 
 
 def test_an_administrator_approves_a_process_by_saving_it_unchanged(admin_client, process):

@@ -8,9 +8,10 @@ from django.apps import apps
 from django.conf import settings
 
 from tests.support.world import apply, events, jobs, trigger
-from triggers.engine import intake, status
+from triggers.engine import intake, state, status
 from triggers.engine.events import TRANSITIONS, Event, Outcome
 from triggers.engine.state.part import StatePart
+from triggers.engine.state.timer import TriggerTimer
 
 ROOT = Path(__file__).parents[3]
 PARTS = [model for model in apps.get_models() if issubclass(model, StatePart)]
@@ -109,3 +110,17 @@ def test_a_trigger_that_changes_its_kind_keeps_its_totals(given, world):
     apply("triggers: [{name: t, schedule: {cron: '0 9 * * *'}}]")
     world.tick(hours=1)
     assert trigger().totals.runs == len(jobs()) == 2
+
+
+def test_locking_twice_keeps_the_changes_of_the_outer_block(given):
+    given(WEBHOOK)
+    subject = trigger()
+    with state.locked(subject):
+        subject.totals.count_runs(subject.starts_at)
+        intake.fail(subject, "key", "It cannot be read.")
+    assert (trigger().totals.runs, trigger().health.failed_events) == (1, 1)
+
+
+def test_a_part_can_be_read_with_deferred_fields(given):
+    given(WEBHOOK)
+    assert [timer.next_due for timer in TriggerTimer.objects.only("next_due")] == [None]

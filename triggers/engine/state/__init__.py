@@ -22,7 +22,23 @@ def with_state(triggers: QuerySet[T]) -> QuerySet[T]:
 
 @contextmanager
 def locked(trigger: Trigger) -> Iterator[None]:
-    """Locks the trigger's state until the transaction ends, reads it again, and saves what the block changes."""
+    """Locks the trigger's state until the transaction ends, reads it again, and saves what the block changes.
+
+    Inside another such block for the same object, it does nothing. Reading again would drop the outer block's changes.
+    """
+    if trigger.is_state_locked:
+        yield
+        return
+    _lock_and_read(trigger)
+    trigger.is_state_locked = True
+    try:
+        yield
+    finally:
+        trigger.is_state_locked = False
+    save([trigger])
+
+
+def _lock_and_read(trigger: Trigger) -> None:
     for name in trigger.state_parts:
         model = Trigger._meta.get_field(name).related_model
         assert isinstance(model, type) and issubclass(model, StatePart)
@@ -34,8 +50,6 @@ def locked(trigger: Trigger) -> Iterator[None]:
             part.save(force_insert=True)
             part.mark_saved()
         setattr(trigger, name, part)
-    yield
-    save([trigger])
 
 
 def save(triggers: Iterable[Trigger]) -> None:

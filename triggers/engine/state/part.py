@@ -24,4 +24,5 @@ class StatePart(models.Model):
         self._saved_values = self._values()
 
     def _values(self) -> list[object]:
-        return [getattr(self, field.attname) for field in self._meta.fields]
+        # Reading a deferred field as an attribute would load it, and so create another instance.
+        return [vars(self).get(field.attname) for field in self._meta.fields]
