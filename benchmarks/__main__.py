@@ -29,6 +29,8 @@ if unknown:
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
 with Postgres(durable=True) as postgres:
     for name in names:
-        with Redis() as redis, tempfile.TemporaryDirectory(prefix="orchestrator-bench-") as directory:
+        # A script that started just as its robot was killed may still write here. That must not end the run.
+        temporary = tempfile.TemporaryDirectory(prefix="orchestrator-bench-", ignore_cleanup_errors=True)
+        with Redis() as redis, temporary as directory:
             for line in ROWS[name](Bench(Path(directory), postgres, redis)):
                 print(f"{name}: {line}", flush=True)
