@@ -26,7 +26,7 @@ PREFECT_FLOW = "from prefect import flow\n@flow\ndef tiny(): pass\ntiny.serve(na
 def _fill_database(bench, site, triggers, jobs):
     """Creates one trigger and one job through the API, and copies them in SQL, which is much faster."""
     site.post("/triggers", {"name": "yearly", "process": "tiny", "schedule": {"cron": "0 0 1 7 *"}})
-    site.job_when(site.post("/triggers/yearly/test")["id"])
+    site.wait_for_job(site.post("/triggers/yearly/test")["id"])
     copies = triggers - 1
     trigger_id = "1000 + n"
     bench.copy_first_row(site, "triggers_trigger", copies, id=trigger_id, name="'yearly ' || n")
@@ -94,7 +94,7 @@ def idle_memory(bench):
         wait_for(lambda: "being served" in runner.output, 120)
         baseline = _idle_megabytes(server, runner)
     with bench.product(embedded=True) as site:
-        site.job_when(site.run("tiny"))
+        site.wait_for_job(site.run("tiny"))
         measured = _idle_megabytes(site.server)
     yield f"Prefect's server and runner {baseline:.0f} MB; `up` {measured:.0f} MB"
 

@@ -65,7 +65,7 @@ def test_the_services_run_a_job_that_flower_shows_and_doctor_finds_no_problem(pr
     start("robot", site.outside | environment_of("robot") | robot_variables)
     wait_for(lambda: is_healthy("robot"))
     job = site.run("ok")
-    assert site.job_when(job)["status"] == "succeeded"
+    assert site.wait_for_job(job)["status"] == "succeeded"
     assert "PROBLEM" not in site.command("doctor").stdout
 
     with httpx.Client(base_url=f"http://127.0.0.1:{flower_port}", auth=("admin", "for-flower")) as http:

@@ -45,7 +45,7 @@ def test_a_wheel_installs_everything_that_production_needs(programs, production)
     production.programs = programs
     production.apply(processes=[{"name": "quick", "command": ["true"]}])
     production.up()
-    assert production.job_when(production.run("quick"))["status"] == "succeeded"
+    assert production.wait_for_job(production.run("quick"))["status"] == "succeeded"
     production.command("doctor")
     production.command("shell", "-c", IMPORT_ALL)
 

@@ -228,7 +228,7 @@ def test_every_method_gives_the_same_result_as_with_the_real_package(site, run_w
     run_with_real_package("3.0.0", FILL, url, KEY, script)
     run_import(site)
     site.post("/triggers/single/enable")
-    job = site.job_when(site.post("/triggers/single/test")["id"])
+    job = site.wait_for_job(site.post("/triggers/single/test")["id"])
     assert job["status"] == "succeeded", site.log(job["id"])
     with closing(sqlite3.connect(site.folder / "old.db")) as database:
         [(stored_id,)] = database.execute("SELECT id FROM Single_Triggers")
@@ -266,6 +266,6 @@ def test_a_robot_that_installs_the_real_package_in_its_own_venv_works_its_queue(
             "/processes",
             {"name": f"git{entry}", "style": "openorchestrator", "git": {"url": str(tmp_path), "entry": entry}},
         )
-        job = site.job_when(site.run(f"git{entry}"), timeout=120)
+        job = site.wait_for_job(site.run(f"git{entry}"), timeout=120)
         assert "a robot has no access to the database" in site.log(job["id"])
         assert site.get("/queues/cases/items")["items"][0]["output"] == f'{{"case": "{entry}"}}'

@@ -39,7 +39,7 @@ def build_wheel(directory):
 
 def run(site, process):
     """Runs a job to its successful end, and returns its version and its log."""
-    job = site.job_when(site.run(process), timeout=120)
+    job = site.wait_for_job(site.run(process), timeout=120)
     assert job["status"] == "succeeded", (job["reason"], site.log(job["id"]))
     return job["version"], site.log(job["id"])
 

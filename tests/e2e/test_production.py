@@ -71,7 +71,7 @@ def test_jobs_wait_for_busy_robots_by_priority_blocking_and_when_busy(production
     for name in "abc":
         site.robot(name)
     for name in "abc":
-        site.job_when(site.run("waiter", robot=name), "running")
+        site.wait_for_job(site.run("waiter", robot=name), "running")
 
     alone = site.run("alone", robot="c")
     behind_it = site.run("quick", robot="c")
@@ -111,7 +111,7 @@ def test_killing_a_robot_kills_its_script_and_its_job_stays_lost(production):
     site.up("--no-robot")
     robot = site.robot("a")
     job = site.run("hard-to-kill")
-    pids = pids_in(site.log_when(job, "ready"))
+    pids = pids_in(site.wait_for_log(job, "ready"))
 
     second_robot = site.robot("a", token=robot.token, home="elsewhere", wait=False)
     assert second_robot.process.wait(30) == 1
@@ -119,11 +119,11 @@ def test_killing_a_robot_kills_its_script_and_its_job_stays_lost(production):
 
     robot.end(signal.SIGKILL)
     wait_for(lambda: not any(map(is_alive, pids)), 10)
-    assert site.job_when(job)["status"] == "lost"
+    assert site.wait_for_job(job)["status"] == "lost"
     assert site.get("/robots/a")["status"] == "offline"
 
     site.robot("a", token=robot.token)
-    assert site.job_when(site.run("ok"))["status"] == "succeeded"
+    assert site.wait_for_job(site.run("ok"))["status"] == "succeeded"
     assert [job["status"] for job in site.jobs(process="hard-to-kill")] == ["lost"]
 
 
@@ -142,17 +142,17 @@ def test_a_robot_that_is_cut_off_finishes_its_jobs_and_reports_them_later(produc
     with Proxy(site.port) as proxy:
         robot = site.robot("a", url=proxy.url)
         job = site.run("waiter")
-        site.log_when(job, "ready")
+        site.wait_for_log(job, "ready")
         job_with_deadline = site.post("/triggers/t/test")["id"]
-        pids = pids_in(site.log_when(job_with_deadline, "ready"))
+        pids = pids_in(site.wait_for_log(job_with_deadline, "ready"))
         proxy.is_cut = True
-        site.job_when(job, "lost")
+        site.wait_for_job(job, "lost")
         release_file.touch()
         wait_for(lambda: f"Job {job} ended" in robot.output and not any(map(is_alive, pids)))
         proxy.is_cut = False
-        assert site.job_when(job, "succeeded")["exit_code"] == 0
+        assert site.wait_for_job(job, "succeeded")["exit_code"] == 0
         assert site.log(job) == "ready\nreleased\n"
-        assert site.job_when(job_with_deadline, "interrupted")
+        assert site.wait_for_job(job_with_deadline, "interrupted")
 
 
 def test_restarting_the_server_and_redis_loses_no_running_job(production):
@@ -163,14 +163,14 @@ def test_restarting_the_server_and_redis_loses_no_running_job(production):
     server = site.up("--no-robot")
     robot = site.robot("a")
     job = site.run("waiter")
-    site.log_when(job, "ready")
+    site.wait_for_log(job, "ready")
     server.end()
     site.redis.restart()
     release_file.touch()
     wait_for(lambda: "Trying again" in robot.output)
     site.up("--no-robot")
-    assert site.job_when(job, "succeeded")["output"] == "kept"
-    assert site.job_when(site.run("waiter"), timeout=90)["status"] == "succeeded"
+    assert site.wait_for_job(job, "succeeded")["output"] == "kept"
+    assert site.wait_for_job(site.run("waiter"), timeout=90)["status"] == "succeeded"
 
 
 def test_a_robot_picks_up_a_new_group_and_finishes_its_jobs_when_shut_down(production):
@@ -189,7 +189,7 @@ def test_a_robot_picks_up_a_new_group_and_finishes_its_jobs_when_shut_down(produ
     jobs = [site.post("/triggers/t/test")["id"] for _ in range(3)]
     site.call("PATCH", "/robots/a", {"groups": ["g"], "slots": 2})
     for job in jobs[:2]:
-        site.log_when(job, "ready")
+        site.wait_for_log(job, "ready")
     robot.process.terminate()
     wait_for(lambda: "shutting down" in site.get(f"/jobs/{jobs[2]}")["reason"])
     release_file.touch()
@@ -236,7 +236,7 @@ def test_a_robots_credentials_give_access_only_to_its_own_work(production):
             login.execute_command(*command)
 
     site.robot("b")
-    assert site.job_when(job)["status"] == "succeeded"
+    assert site.wait_for_job(job)["status"] == "succeeded"
     as_ended_job = {"Authorization": f"Bearer {token_file.read_text()}"}
     assert httpx.get(f"{site.url}/api/v1/assets/own/value", headers=as_ended_job).status_code == 401
 
@@ -298,6 +298,6 @@ def test_a_job_that_ends_while_its_trigger_is_being_saved_delays_no_other_job(pr
 
         release_file.touch()
         wait_for(is_a_lock_awaited, every=0.02)
-        assert site.job_when(site.run("quick"))["status"] == "succeeded"
+        assert site.wait_for_job(site.run("quick"))["status"] == "succeeded"
         assert site.get(f"/jobs/{blocked_job}")["status"] == "running"
-    assert site.job_when(blocked_job)["status"] == "succeeded"
+    assert site.wait_for_job(blocked_job)["status"] == "succeeded"

@@ -54,15 +54,15 @@ def test_a_stop_request_ends_the_item_loop_and_a_killed_robot_abandons_its_item(
     robot = site.robot("a")
     site.post("/queues/q/items", [{"reference": "first"}, {"reference": "second"}])
     first_job = wait_for(site.jobs)[0]["id"]
-    site.log_when(first_job, "working on first")
+    site.wait_for_log(first_job, "working on first")
     site.post(f"/jobs/{first_job}/stop")
-    assert site.job_when(first_job)["status"] == "stopped"
+    assert site.wait_for_job(first_job)["status"] == "stopped"
     assert site.log(first_job) == "working on first\n"
 
     second_job = wait_for(lambda: site.jobs()[1:])[0]["id"]
-    site.log_when(second_job, "working on second")
+    site.wait_for_log(second_job, "working on second")
     robot.end(signal.SIGKILL)
     site.robot("a", token=robot.token)
-    assert site.job_when(second_job)["status"] == "lost"
+    assert site.wait_for_job(second_job)["status"] == "lost"
     assert [item["status"] for item in site.get("/queues/q/items")["items"]] == ["abandoned", "done"]
     assert len(site.jobs()) == 2

@@ -15,7 +15,7 @@ def test_a_result_is_sent_after_a_restart_and_a_deleted_robot_exits(embedded):
     with Proxy(site.port) as proxy:
         robot = site.robot("a", url=proxy.url)
         job = site.run("waiter")
-        site.log_when(job, "ready")
+        site.wait_for_log(job, "ready")
         proxy.is_cut = True
         wait_for(lambda: "Trying again" in robot.output)
         release_file.touch()
@@ -23,7 +23,7 @@ def test_a_result_is_sent_after_a_restart_and_a_deleted_robot_exits(embedded):
         robot.end(signal.SIGKILL)
 
     robot = site.robot("a", token=robot.token)
-    assert site.job_when(job, "succeeded")["exit_code"] == 0
+    assert site.wait_for_job(job, "succeeded")["exit_code"] == 0
     assert site.log(job) == "ready\nreleased\n"
 
     site.call("DELETE", "/robots/a")

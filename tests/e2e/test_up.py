@@ -9,7 +9,7 @@ import stat
 import httpx
 import pytest
 
-from tests.support.scripts import HARD_TO_KILL, LOOKS_AT_STOP_FILE, pids_in
+from tests.support.scripts import HARD_TO_KILL, RUNS_UNTIL_STOPPED, pids_in
 from tests.support.site import Site, is_alive
 from tests.support.waiting import free_port, wait_for
 
@@ -51,7 +51,7 @@ def test_a_job_gets_its_own_variables_and_none_of_the_servers(site):
         import django
     """
     site.post("/processes", site.script("env", source, environment={"REGION": "dk"}))
-    job = site.job_when(site.run("env", arguments="a 'b' $(c); é"))
+    job = site.wait_for_job(site.run("env", arguments="a 'b' $(c); é"))
     seen = json.loads(site.log(job["id"]).splitlines()[0])
     our_variables = {name.removeprefix("ORCHESTRATOR_") for name in seen["env"] if name.startswith("ORCHESTRATOR_")}
     assert our_variables == {"JOB_ID", "ARGUMENTS", "URL", "JOB_TOKEN", "STOP_FILE", "EVENT_FILE"}
@@ -63,13 +63,13 @@ def test_a_job_gets_its_own_variables_and_none_of_the_servers(site):
 
 
 def test_a_script_that_checks_the_stop_file_ends_stopped(site):
-    site.post("/processes", site.script("polite", LOOKS_AT_STOP_FILE))
+    site.post("/processes", site.script("polite", RUNS_UNTIL_STOPPED))
     site.post("/triggers", {"name": "polite", "process": "polite", "schedule": {"cron": "@yearly"}, "stop_after": "2s"})
     by_deadline = site.post("/triggers/polite/test")["id"]
     by_hand = site.run("polite")
-    site.log_when(by_hand, "ready")
+    site.wait_for_log(by_hand, "ready")
     site.post(f"/jobs/{by_hand}/stop")
-    assert [(job["status"], job["reason"]) for job in map(site.job_when, (by_deadline, by_hand))] == [
+    assert [(job["status"], job["reason"]) for job in map(site.wait_for_job, (by_deadline, by_hand))] == [
         ("stopped", "Asked to stop at its deadline."),
         ("stopped", "Asked to stop by admin."),
     ]
@@ -82,16 +82,16 @@ def test_a_script_that_ignores_signals_and_detaches_a_child_ends_interrupted(sit
     site.post("/triggers", {"name": "stubborn", "process": "stubborn", "schedule": {"cron": "@yearly"}, **limits})
     by_deadline = site.post("/triggers/stubborn/test")["id"]
     by_hand = site.run("stubborn")
-    pids = [*pids_in(site.log_when(by_deadline, "ready")), *pids_in(site.log_when(by_hand, "ready"))]
+    pids = [*pids_in(site.wait_for_log(by_deadline, "ready")), *pids_in(site.wait_for_log(by_hand, "ready"))]
     assert pids
     site.post(f"/jobs/{by_hand}/interrupt")
-    assert [site.job_when(job)["status"] for job in (by_deadline, by_hand)] == ["interrupted"] * 2
+    assert [site.wait_for_job(job)["status"] for job in (by_deadline, by_hand)] == ["interrupted"] * 2
     assert not any(map(is_alive, pids))
 
 
 def test_a_process_that_a_script_leaves_running_ends_with_the_job(site):
     site.post("/processes", {"name": "leaver", "command": ["sh", "-c", "setsid sleep 600 & echo $!"]})
-    job = site.job_when(site.run("leaver"))
+    job = site.wait_for_job(site.run("leaver"))
     assert job["status"] == "succeeded"
     assert not is_alive(site.log(job["id"]))
 
@@ -103,7 +103,7 @@ def test_a_service_that_dies_is_restarted(site, service):
     killed_process.kill()
     name_in_log = service.replace("worker.cli", "robot")
     wait_for(lambda: f"{name_in_log} | ended" in site.server.output and site.is_healthy())
-    assert site.job_when(site.run("demo-hello"))["status"] == "succeeded"
+    assert site.wait_for_job(site.run("demo-hello"))["status"] == "succeeded"
     assert site.server.part(service) != killed_process
 
 
@@ -126,7 +126,7 @@ def test_no_process_outlives_up(embedded, stop_signal):
     embedded.apply(processes=[embedded.script("stubborn", HARD_TO_KILL)])
     server = embedded.up()
     job = embedded.run("stubborn")
-    embedded.log_when(job, "ready")
+    embedded.wait_for_log(job, "ready")
     processes = server.family()
     assert len(processes) >= 8
     code = server.end(stop_signal)
@@ -137,7 +137,7 @@ def test_no_process_outlives_up(embedded, stop_signal):
 
     restarted = embedded.up()
     assert "Password" not in restarted.output
-    assert embedded.job_when(job)["status"] == "interrupted"
+    assert embedded.wait_for_job(job)["status"] == "interrupted"
 
 
 def test_a_port_in_use_gets_one_message_and_changes_nothing(embedded):

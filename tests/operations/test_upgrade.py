@@ -105,7 +105,7 @@ def test_an_upgraded_database_keeps_its_data_and_continues_its_work(committing_d
     api.post(f"/holds/{MaintenancePeriod.objects.get(name='Upgrade').pk}/end")
     world.tick(seconds=1)
     [job] = robot.take()
-    [event] = robot.orders[job]["events"]
+    [event] = robot.job_specs[job]["events"]
     assert (event["key"], event["data"]) == ("waiting", {"body": "blåbær"})
     assert robot.request("GET", f"/jobs/{job}/files/{event['files'][0]['blob']}").getvalue() == bytes(range(256))
     robot.finish(job)

@@ -28,7 +28,7 @@ class Examples:
         api.ok("PATCH", "/assets/asset", {"writable": True})
         self.api = api
         self.robot = world.robots[0]
-        [(self.job, job_spec)] = self.robot.orders.items()
+        [(self.job, job_spec)] = self.robot.job_specs.items()
         item = Item.objects.get(job=self.job)
         file = ItemFile.objects.get()
         self.ids = {

@@ -3,7 +3,7 @@
 import re
 
 # This script runs until it is asked to stop.
-LOOKS_AT_STOP_FILE = """
+RUNS_UNTIL_STOPPED = """
     import os, time
     print("ready")
     while not os.path.exists(os.environ["ORCHESTRATOR_STOP_FILE"]):

@@ -181,7 +181,7 @@ class Site:
         """Returns the trigger's events, oldest first."""
         return self.get("/events", trigger=trigger, limit=1000)["items"][::-1]
 
-    def job_when(self, job_id, *statuses, timeout=45):
+    def wait_for_job(self, job_id, *statuses, timeout=45):
         """Waits until the job has one of these statuses, or has ended if none is given. Returns the job."""
 
         def job_if_reached():
@@ -194,7 +194,7 @@ class Site:
     def log(self, job_id):
         return self.get(f"/jobs/{job_id}/log")
 
-    def log_when(self, job_id, text):
+    def wait_for_log(self, job_id, text):
         """Waits until the job's log contains the text, and returns the log."""
 
         def log_if_text_appears():

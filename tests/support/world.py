@@ -110,11 +110,11 @@ class FakeRobot(Api):
         super().__init__(token, "/api/v1/robot")
         self.client.defaults["HTTP_X_ROBOT_INSTANCE"] = secrets.token_hex(16)
         self.nonces = {}  # The nonce of each claim, by job id.
-        self.orders = {}  # The job spec of each running job, by job id.
+        self.job_specs = {}  # The job spec of each running job, by job id.
         self.is_silent = False  # A silent robot sends no heartbeat when the world ticks.
 
     def hello(self):
-        body = {"host": "desk-7", "system": "Linux", "version": "1", "jobs": list(self.orders)}
+        body = {"host": "desk-7", "system": "Linux", "version": "1", "jobs": list(self.job_specs)}
         return self.request("POST", "/hello", body)
 
     def connect(self):
@@ -123,7 +123,7 @@ class FakeRobot(Api):
         return self
 
     def heartbeat(self, **state):
-        return self.post("/heartbeat", {"jobs": list(self.orders), "listening": True, "leaving": False} | state)
+        return self.post("/heartbeat", {"jobs": list(self.job_specs), "listening": True, "leaving": False} | state)
 
     def claim(self, job_id):
         """Returns the job spec, or None if the server refuses the claim."""
@@ -132,8 +132,8 @@ class FakeRobot(Api):
         assert response.status_code < 500, response.content
         if response.status_code != 200:
             return None
-        self.orders[job_id] = response.json()
-        return self.orders[job_id]
+        self.job_specs[job_id] = response.json()
+        return self.job_specs[job_id]
 
     def take(self):
         """Claims every job that is offered to this robot, and returns their ids."""
@@ -142,7 +142,7 @@ class FakeRobot(Api):
 
     def as_job(self, job_id):
         """Returns the API as the job's script sees it."""
-        return Api(self.orders[job_id]["token"])
+        return Api(self.job_specs[job_id]["token"])
 
     def log(self, job_id, content, offset=0, final=True):
         path = f"/jobs/{job_id}/log?offset={offset}&final={final}"
@@ -152,7 +152,7 @@ class FakeRobot(Api):
         if output:
             self.log(job_id, output)
         self.post(f"/jobs/{job_id}/result", result or {"exit_code": 0}, X_Job_Nonce=self.nonces[job_id])
-        self.orders.pop(job_id, None)
+        self.job_specs.pop(job_id, None)
 
     def work(self, **result):
         """Takes and finishes jobs until none is offered, and returns their ids."""

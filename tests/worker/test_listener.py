@@ -10,7 +10,7 @@ import os, queue, sys, threading
 from pathlib import Path
 from celery import Celery
 from worker.listener import Listener
-from worker.protocol.broker import RUN_JOB, celery_settings, embedded_broker_url
+from worker.protocol.broker import RUN_JOB_TASK, celery_settings, embedded_broker_url
 
 broker = Path(sys.argv[1])
 url = embedded_broker_url(broker)
@@ -20,7 +20,7 @@ offers = queue.SimpleQueue()
 ready = threading.Event()
 
 def offer_and_receive(job_id, queue_name):
-    server.send_task(RUN_JOB, [job_id], queue=queue_name)
+    server.send_task(RUN_JOB_TASK, [job_id], queue=queue_name)
     return offers.get(timeout=30)
 
 listener = Listener("a", url, ["own", "old"], on_offer=offers.put, request_heartbeat=ready.set)
@@ -33,7 +33,7 @@ assert offer_and_receive(1, "old") == 1
 listener.set_queues(["own", "new"])
 assert offer_and_receive(2, "new") == 2
 
-server.send_task(RUN_JOB, [3], queue="old")
+server.send_task(RUN_JOB_TASK, [3], queue="old")
 assert offer_and_receive(4, "own") == 4
 assert offer_and_receive(5, "new") == 5
 assert len(list(broker.glob("old/*.json"))) == 1

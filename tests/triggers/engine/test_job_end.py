@@ -112,7 +112,7 @@ def test_a_repeat_is_cancelled_if_the_lost_jobs_result_arrives(world, robot, run
 
 
 def test_a_claim_whose_answer_was_lost_can_be_sent_again_after_the_job_is_lost(world, robot, job):
-    robot.orders.clear()
+    robot.job_specs.clear()
     silence_until_lost(world, robot)
     assert robot.claim(job)
     assert statuses() == ["running"]
@@ -143,7 +143,7 @@ def test_a_job_that_was_asked_to_stop_is_not_repeated(robot, run, api):
 
 def test_a_restarted_robot_takes_over_but_a_second_one_with_its_token_is_refused(robot, job):
     assert FakeRobot("r", robot.token).hello().status_code == 409
-    robot.orders.clear()
+    robot.job_specs.clear()
     assert robot.hello().status_code == 200
     assert statuses() == ["lost"]
 

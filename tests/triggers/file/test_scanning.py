@@ -49,7 +49,7 @@ def test_a_slowly_written_file_fires_once_with_its_whole_content(watch, scan, in
         assert scan(2 if pages < 4 else 1) == []
     assert scan(4) == ["scan.pdf"]
     [job] = robot.take()
-    [event] = robot.orders[job]["events"]
+    [event] = robot.job_specs[job]["events"]
     assert event["data"].items() >= {("path", str(inbox / "scan.pdf")), ("name", "scan.pdf"), ("size", 20)}
     assert robot.get(f"/jobs/{job}/files/{event['files'][0]['blob']}") == "page " * 4
 

@@ -46,7 +46,7 @@ def test_the_item_that_reaches_the_threshold_starts_a_job(given, add_items):
     assert not jobs()
     add_items(1, tags=["dk"])
     [job] = robot.take()
-    assert robot.orders[job]["events"][0]["data"]["item"].items() >= {("reference", "n0"), ("status", "new")}
+    assert robot.job_specs[job]["events"][0]["data"]["item"].items() >= {("reference", "n0"), ("status", "new")}
     run_script(robot, job, max_items=9)
     assert item_statuses() == ["done"] * 2 + ["new"] * 5 + ["done"]
 

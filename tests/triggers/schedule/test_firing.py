@@ -36,7 +36,7 @@ def test_a_firing_creates_one_job_however_often_it_is_evaluated(world, given, ap
     assert (event["outcome"], event["job"]) == ("started", job.pk)
     assert api.get("/triggers/t").items() >= {("status", "running"), ("next_run", "2027-01-04T10:00:00.000000+00:00")}
     robot.take()
-    assert robot.orders[job.pk]["events"][0]["kind"] == "schedule"
+    assert robot.job_specs[job.pk]["events"][0]["kind"] == "schedule"
 
 
 def test_the_jobs_of_a_whole_year_match_the_preview(world):

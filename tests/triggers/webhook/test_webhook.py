@@ -36,7 +36,7 @@ def test_a_webhook_sent_twice_makes_one_job(given, send):
     robot = given("webhook: {secret: s3cret}")
     assert [send({"id": 7}, idempotency_key="a") for _ in range(2)] == [202, 202]
     [job] = robot.take()
-    assert robot.orders[job]["events"][0]["data"] == {"body": {"id": 7}}
+    assert robot.job_specs[job]["events"][0]["data"] == {"body": {"id": 7}}
     assert len(events()) == 1
 
 
