@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from pydantic import JsonValue
-
 from mailwatch.matching import matches
 from mailwatch.models import Cursor, Mailbox, MailTrigger, build_epoch
 from mailwatch.parsing import message
 from mailwatch.protocols.connecting import open_session
 from mailwatch.protocols.session import BATCH_SIZE, MAX_MAIL_BYTES, Session
+from orchestrator.text.json_value import JsonValue
 from orchestrator.text.words import pluralize
 
 MAX_MAILS_CHECKED = 500

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from django.db import transaction
-from pydantic import JsonValue
 
 from mailwatch import cursors, retrieval
 from mailwatch.models import Cursor, Mailbox, MailTrigger, SeenMail
+from orchestrator.text.json_value import JsonValue
 from robots.models import Job
 from triggers.engine import sources
 from triggers.engine.events import Event

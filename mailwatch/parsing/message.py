@@ -7,8 +7,6 @@ from email.message import Message
 from email.parser import BytesHeaderParser, BytesParser
 from email.policy import Policy, compat32
 
-from pydantic import JsonValue
-
 from mailwatch.parsing.body import Attachment, BodyReader
 from mailwatch.parsing.headers import (
     MAX_HEADER_BYTES,
@@ -18,6 +16,7 @@ from mailwatch.parsing.headers import (
     raw_header,
     repair_headers,
 )
+from orchestrator.text.json_value import JsonValue
 
 # The event's `body` is cut to this many characters. The whole mail is one of the event's files.
 MAX_BODY_LENGTH = 1_000_000

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from mailwatch.models import Mailbox
-from mailwatch.protocols.imap import ImapSession
 from mailwatch.protocols.pop3 import Pop3Session
 from mailwatch.protocols.session import PROTOCOL_ERRORS, Session
 from orchestrator.outbound.errors import PollError
@@ -20,6 +19,8 @@ TEMPORARY_ERROR_TEXTS = ("EOF", "socket error", "UNAVAILABLE", "IN-USE", "SYS/TE
 @contextmanager
 def open_session(mailbox: Mailbox, timeout: float | None = None) -> Iterator[Session]:
     """Connects and logs in. A network error inside the `with` block also becomes a `PollError`."""
+    from mailwatch.protocols.imap import ImapSession  # It loads IMAPClient, which most services never need.
+
     session_class = ImapSession if mailbox.protocol == "imap" else Pop3Session
     session = session_class(mailbox, timeout or TIMEOUT)
     host, port = mailbox.address

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 
-from pydantic import JsonValue
+from orchestrator.text.json_value import JsonValue
 
 MASK = "********"
 

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 from django.db import models
-from pydantic import JsonValue
 
 from orchestrator.config.fields import DurationField, MappingField
+from orchestrator.text.json_value import JsonValue
 from orchestrator.vault.fields import SecretField
 from triggers.connector import contract
 from triggers.engine.conditions import WithConditions

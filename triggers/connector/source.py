@@ -2,9 +2,8 @@
 
 from datetime import datetime
 
-from pydantic import JsonValue
-
 from orchestrator.editing import registry
+from orchestrator.text.json_value import JsonValue
 from triggers.connector import polling
 from triggers.connector.editing import ConnectionRules
 from triggers.connector.models import Connection, ConnectorTrigger, Snapshot

@@ -12,9 +12,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 from django.core.exceptions import ImproperlyConfigured
 from django.db.models import Q
 from django.utils import timezone
-from pydantic import JsonValue
 
 from orchestrator.editing import registry
+from orchestrator.text.json_value import JsonValue
 from orchestrator.times.notation import format_datetime
 from robots.models import Job, MaintenancePeriod
 from triggers.engine.events import Event

@@ -4,8 +4,8 @@ from datetime import datetime
 from pathlib import Path
 
 from django.utils import timezone
-from pydantic import JsonValue
 
+from orchestrator.text.json_value import JsonValue
 from triggers.engine import sources
 from triggers.engine.events import Event, Outcome
 from triggers.engine.shapes import PolledSource

@@ -1,7 +1,6 @@
 """The source of webhook triggers. Their events are recorded in `triggers.webhook.views`."""
 
-from pydantic import JsonValue
-
+from orchestrator.text.json_value import JsonValue
 from triggers.engine import sources
 from triggers.engine.shapes import PushedSource
 from triggers.webhook.models import WebhookTrigger

@@ -6,11 +6,11 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
-from pydantic import JsonValue
 
 from orchestrator.config.documents import check_data
 from orchestrator.config.fields import clean_name
 from orchestrator.config.json import parse_json
+from orchestrator.text.json_value import JsonValue
 from orchestrator.text.strings import make_storable
 from triggers.engine import intake
 from triggers.webhook.models import Scheme, WebhookTrigger
