@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cached_property, partial
 
 from django.db import transaction
 from django.utils import timezone
@@ -89,11 +89,18 @@ class Dispatcher:
     """Gives jobs their slots. Use an instance for one transaction, under the fleet's lock."""
 
     def __init__(self, now: datetime | None = None) -> None:
-        self.fleet = Fleet(now)
+        self._now = now
         self._blocked_placements: set[str] = set()
         self._blocked_origins: set[str] = set()
 
+    @cached_property
+    def fleet(self) -> Fleet:
+        return Fleet(self._now)
+
     def offer_pending(self) -> None:
+        # Usually no job is waiting, and then the robots need not be read.
+        if not queries.has_job_without_offer():
+            return
         for job in self._pending_jobs():
             if self.reserve_slot(job):
                 Job.objects.filter(pk=job.pk, status=Status.PENDING).update(
@@ -177,17 +184,14 @@ class Dispatcher:
 
     def submit(self, job: Job) -> None:
         """Saves one new job, and offers it if a slot is left after the jobs that were pending."""
-        if queries.has_job_without_offer():
-            self.offer_pending()
+        self.offer_pending()
         self.reserve_slot(job)
         self.save_new_jobs([job])
 
 
 def dispatch() -> None:
     with fleet_lock():
-        # Usually no job is waiting, and then the robots need not be read.
-        if queries.has_job_without_offer():
-            Dispatcher().offer_pending()
+        Dispatcher().offer_pending()
 
 
 def renew_offers() -> None:

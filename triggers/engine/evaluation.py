@@ -17,7 +17,6 @@ from orchestrator.db.commits import after_commit
 from robots.dispatch import Dispatcher, fleet_lock
 from robots.fleet import Fleet
 from robots.models import Job, Status
-from robots.queries import has_job_without_offer
 from triggers.engine import admission, alerting, failures, planning, queueing, sources, state
 from triggers.engine.admission import Blocked
 from triggers.engine.events import NEW, Event, Outcome, is_due
@@ -143,8 +142,7 @@ class Evaluation:
         self.triggers = triggers
         self.now = timezone.now()
         self.dispatcher = Dispatcher(self.now)
-        if has_job_without_offer():
-            self.dispatcher.offer_pending()
+        self.dispatcher.offer_pending()
         self.workload = Workload(self.dispatcher.fleet, triggers)
         self.new_events: list[Event] = []
         self.started: list[tuple[Trigger, Job, list[Event]]] = []
