@@ -9,6 +9,8 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
 
+from orchestrator.access import audit
+from orchestrator.access.caller import Caller
 from orchestrator.config import values
 from orchestrator.db.locks import exclusive
 from orchestrator.text.progress import NO_PROGRESS, Progress
@@ -147,6 +149,15 @@ def add(
             progress.advance(len(batch))
         notify_new_items(queue, added.items)
     return added
+
+
+def find_duplicates(queue: Queue, items: list[Item]) -> AddResult:
+    """Returns what `add` would do now. It saves nothing."""
+    return _separate_duplicates(queue, items, _existing_references(queue, items))
+
+
+def audit_added(caller: Caller, queue: Queue, added: AddResult) -> None:
+    audit.record(caller, "added items to", queue, {"items": (None, len(added.items))})
 
 
 def notify_new_items(queue: Queue, items: list[Item]) -> None:

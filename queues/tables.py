@@ -8,106 +8,148 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from decimal import Decimal
 
 from django.core.exceptions import ValidationError
 
+from orchestrator.tables.cells import Cell, Row, column_key
 from orchestrator.tables.dates import DateReader
-from orchestrator.tables.reading import is_xlsx, read_table
+from orchestrator.tables.numbers import check_digits_kept, parse_number
+from orchestrator.tables.options import NO_OPTIONS, TableOptions
+from orchestrator.tables.reading import Table, read_table
 from orchestrator.text.progress import NO_PROGRESS, Progress
 from orchestrator.text.words import parse_boolean
 from queues import adding
 from queues.models import Item, Queue
 
 EXPORTED_FIELDS = ("id", "status", *adding.FIELDS, "created_at", "finished_at", "error", "output")
-MAX_PLAIN_DIGITS = 11  # By default, Excel saves a longer number in a CSV file as 1.23457E+11.
+
+# Excel shortens an account number to this. A measurement such as 6.02E+23 has fewer digits.
+_SHORTENED_NUMBER = re.compile(r"\d[.,]\d{4,5}E\+[12]\d")
+# A reference such as 12E45 is a code. Excel always writes the sign of an exponent.
+_SHORTENED_REFERENCE = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
 
 
-def upload(
-    queue: Queue, content: bytes, by: str, encoding: str = "", progress: Progress = NO_PROGRESS
-) -> adding.AddResult:
-    properties = (queue.schema or {}).get("properties", {})
+@dataclass
+class Upload:
+    """The items of a file. They are not saved yet."""
+
+    header_row: int
+    items: list[Item]
+    row_numbers: list[int]  # The row of each item.
+
+    def describe_duplicates(self, result: adding.AddResult) -> list[str]:
+        """Returns a line for each item that was left out."""
+        added = {item.uid for item in result.items}
+        rows = zip(self.row_numbers, self.items, strict=True)
+        return [f"row {number}: {item.reference}" for number, item in rows if item.uid not in added]
+
+
+def known_columns(queue: Queue) -> list[str]:
+    return [*adding.FIELDS, *_properties(queue)]
+
+
+def _properties(queue: Queue) -> Mapping[str, object]:
+    properties: Mapping[str, object] = (queue.schema or {}).get("properties", {})
+    return properties
+
+
+def read_upload(
+    queue: Queue,
+    content: bytes,
+    options: TableOptions = NO_OPTIONS,
+    reference_column: str = "",
+    progress: Progress = NO_PROGRESS,
+) -> Upload:
+    """This can take long, so call it outside any transaction."""
     progress.start_step("Reading the file")
-    table = read_table(content, [*adding.FIELDS, *properties], encoding)
+    table = read_table(content, known_columns(queue), options)
     if not table.rows:
         raise ValidationError("The file has a header, but no rows.")
-    date_texts = []
-    for _, cells in table.rows:
-        date_texts += [cells.get(name, "") for name in adding.DATETIME_FIELDS]
-    converter = _RowConverter(properties, DateReader(date_texts), from_xlsx=is_xlsx(content))
-    labeled_rows = [(f"row {number}", cells) for number, cells in table.rows]
+    date_columns = [table.columns[name] for name in adding.DATETIME_FIELDS if name in table.columns]
+    converter = _RowConverter(
+        table,
+        _properties(queue),
+        DateReader(row.cell(column) for row in table.rows for column in date_columns),
+        reference_column=_find_reference_column(queue, table, reference_column),
+        needs_reference=queue.unique_references,
+    )
+    labeled_rows = [(f"row {row.number}", row) for row in table.rows]
     items = adding.ItemReader(queue).read_all(labeled_rows, converter.to_entry, progress)
-    return adding.add(queue, items, by, progress=progress)
+    return Upload(table.header.number, items, [row.number for row in table.rows])
+
+
+def _find_reference_column(queue: Queue, table: Table, wanted: str) -> str | None:
+    for heading in table.columns:
+        if column_key(heading) == column_key(wanted or "reference"):
+            return heading
+    headings = f"Row {table.header.number} has: {', '.join(table.columns)}."
+    if wanted:
+        raise ValidationError(f"There is no column {wanted!r} to take the references from. {headings}")
+    if queue.unique_references:
+        raise ValidationError(
+            f"The queue {queue} tells duplicates by their reference, but no column has the heading reference. "
+            f"Choose the reference column (--reference-column). {headings}"
+        )
+    return None
 
 
 @dataclass
 class _RowConverter:
+    table: Table
     properties: Mapping[str, object]  # The schema of each key of the data, from the queue's JSON schema.
     date_spelling: DateReader
-    from_xlsx: bool  # An XLSX file stores real numbers. A CSV file has them as Excel displayed them.
+    reference_column: str | None
+    needs_reference: bool
 
-    def to_entry(self, cells: dict[str, str]) -> dict[str, object]:
+    def to_entry(self, row: Row) -> dict[str, object]:
         data: dict[str, object] = {}
         entry: dict[str, object] = {"data": data}
-        for column, cell in cells.items():
+        for column, cell in self.table.cells_of(row).items():
             text = cell.strip()
             try:
-                if column in adding.DATETIME_FIELDS and text:
+                is_reference = column == self.reference_column
+                if is_reference:
+                    entry["reference"] = self._read_reference(cell)
+                # A reference column with another heading stays in the data too, where a script may expect it.
+                if column not in adding.FIELDS or (column == "reference" and not is_reference):
+                    # An empty cell is left out, so that the schema can report it if it is required.
+                    if text or column not in self.properties:
+                        data[column] = self._convert_cell(column, cell)
+                elif column in adding.DATETIME_FIELDS and text:
                     entry[column] = self.date_spelling.to_iso(text)
-                elif column in adding.FIELDS:
+                elif not is_reference:
                     entry[column] = text
-                elif not text and column in self.properties:
-                    continue  # Leave the key out, so that the schema can report it if it is required.
-                else:
-                    data[column] = self._convert_cell(column, text)
             except ValidationError as error:
                 raise ValidationError({column: error}) from None
         return entry
 
-    def _convert_cell(self, column: str, text: str) -> str | int | float | bool:
+    def _read_reference(self, cell: str) -> str:
+        text = cell.strip()
+        if self.needs_reference and not text:
+            raise ValidationError("It is empty. Without a reference, a second upload would add this row again.")
+        if self.needs_reference and isinstance(cell, Cell) and cell.is_merged_down:
+            raise ValidationError("It is merged with the cell above, but each row needs a reference of its own.")
+        if _SHORTENED_REFERENCE.fullmatch(text):
+            check_digits_kept(text)
+        return text
+
+    def _convert_cell(self, column: str, cell: str) -> str | int | float | bool:
         """A cell stays text, so that 00123 keeps its zeros, unless the schema asks for a number or a boolean."""
+        if isinstance(cell, Cell) and cell.is_merged_down and cell.number is not None:
+            raise ValidationError(
+                f"The number {cell} is merged with the cell above, and would count once for each row. Unmerge it."
+            )
+        text = cell.strip()
         schema = self.properties.get(column)
         declared = schema.get("type", "string") if isinstance(schema, dict) else "string"
         types = {declared} if isinstance(declared, str) else set(declared)
-        if "string" in types:
-            return text
-        if types & {"number", "integer"}:
-            return _parse_number(text, self.from_xlsx)
-        if "boolean" in types:
+        if "string" not in types and types & {"number", "integer"}:
+            return parse_number(cell)
+        if "string" not in types and "boolean" in types:
             return parse_boolean(text)
+        if _SHORTENED_NUMBER.fullmatch(text):
+            check_digits_kept(text)
         return text
-
-
-def _parse_number(text: str, from_xlsx: bool) -> int | float:
-    """Accepts a point or a comma as the decimal mark, and the usual thousands separators."""
-    # Remove the spaces and apostrophes that separate thousands, and replace the typographic minus sign.
-    compact = re.sub(r"[\s'\u2019]", "", text).replace("\u2212", "-")
-
-    scientific = re.fullmatch(r"([-+]?\d(?:[.,]\d{1,30})?)[eE]([-+]?\d{1,2})", compact)
-    if scientific:
-        mantissa, exponent = scientific.groups()
-        number = Decimal(f"{mantissa.replace(',', '.')}e{exponent}")
-        if not from_xlsx and _has_lost_digits(number):
-            raise ValidationError(
-                f"{text!r} has lost its last digits. Format the column as a number, and save the file again."
-            )
-        return int(number) if number == int(number) else float(number)
-
-    # 1.250 is more than a thousand in Denmark, and a little more than one in England.
-    if not from_xlsx and re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", compact):
-        raise ValidationError(f"{text!r} is ambiguous. Write it without a thousands mark, or with 2 or 4 decimals.")
-    for thousands_mark, decimal_mark in ((",", "."), (".", ",")):
-        grouped_digits = rf"[1-9]\d{{0,2}}(?:\{thousands_mark}\d{{3}})+"
-        if re.fullmatch(rf"[-+]?(?:{grouped_digits}|\d{{1,30}})(?:\{decimal_mark}\d+)?", compact):
-            normalized = compact.replace(thousands_mark, "").replace(decimal_mark, ".")
-            return float(normalized) if "." in normalized else int(normalized)
-    raise ValidationError(f"{text!r} is not a number.")
-
-
-def _has_lost_digits(number: Decimal) -> bool:
-    digits_before_point = number.adjusted() + 1
-    written_digits = len(number.as_tuple().digits)
-    return digits_before_point > max(written_digits, MAX_PLAIN_DIGITS)
 
 
 def export_rows(items: Iterable[Item]) -> Iterator[list[str]]:
@@ -119,6 +161,19 @@ def export_rows(items: Iterable[Item]) -> Iterator[list[str]]:
     yield list(columns)
     for row in rows:
         yield [_format_cell(row.get(column)) for column in columns]
+
+
+def preview_rows(items: list[Item]) -> list[list[str]]:
+    """Like `export_rows`, but without the fields that no item sets."""
+    header, *rows = export_rows(items)
+    default = _flatten(Item())
+    shown = [
+        index
+        for index, name in enumerate(header)
+        if name not in EXPORTED_FIELDS
+        or (name in adding.FIELDS and any(row[index] != _format_cell(default[name]) for row in rows))
+    ]
+    return [[row[index] for index in shown] for row in (header, *rows)]
 
 
 def _flatten(item: Item) -> dict[str, object]:

@@ -2,6 +2,7 @@
 
 import io
 import re
+from itertools import islice
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -16,6 +17,13 @@ from orchestrator.text.strings import check_storable, decode
 MAX_BYTES = 20 * 2**20
 MAX_VALUES = 2_000_000
 MAX_DEPTH = 32
+# The parser needs about 30 microseconds and 1 kB for each entry, so a text is measured before it is parsed.
+MAX_ENTRIES = 250_000
+MAX_WORDS = 2_000_000
+
+_ENTRY = re.compile(r"[,\[{]|[:?-](?!\S)")
+_WORD_OR_LINE = re.compile(r"\S+|\r\n?|\n")
+_CODE_FENCE = re.compile(r"\A\s*```\w*[ \t]*(?=[\r\n])(.*[\r\n])```\s*\Z", re.DOTALL)
 
 _YAML_1_1_BOOLEANS = {"y", "n", "yes", "no", "on", "off"}
 
@@ -57,11 +65,15 @@ for _yaml_type in ("bool", "int", "float", "timestamp", "value"):
 def load(content: bytes, encoding: str = "") -> Any:
     if len(content) > MAX_BYTES:
         raise ValidationError(f"The file is larger than {MAX_BYTES // 2**20} MB.")
-    return parse(decode(content, encoding))
+    text = decode(content, encoding)
+    # Text that was copied from Markdown may have these lines around it.
+    fenced = _CODE_FENCE.match(text)
+    return parse(fenced[1] if fenced else text)
 
 
 def parse(text: str) -> object:
     """Parses YAML. Numbers, dates and booleans come back as `Scalar`."""
+    _check_length(text)
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
     yaml.max_depth = MAX_DEPTH
@@ -75,6 +87,12 @@ def parse(text: str) -> object:
         raise ValidationError("This is not valid YAML.") from None
     check_data(document)
     return document
+
+
+def _check_length(text: str) -> None:
+    for pattern, limit, things in ((_ENTRY, MAX_ENTRIES, "entries"), (_WORD_OR_LINE, MAX_WORDS, "words and lines")):
+        if any(islice(pattern.finditer(text), limit, None)):
+            raise ValidationError(f"The YAML has more than {limit:,} {things}. Split it into several files.")
 
 
 def _explain_syntax_error(error: MarkedYAMLError, text: str) -> str:

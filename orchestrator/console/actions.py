@@ -14,6 +14,7 @@ from orchestrator.access.caller import Caller
 from orchestrator.access.models import Role
 from orchestrator.console.typevars import M
 from orchestrator.console.widgets import apply_theme
+from orchestrator.tables.options import DELIMITERS
 from orchestrator.tables.reading import MAX_BYTES
 
 # It gets the request, one object, and the form's values as keyword arguments.
@@ -44,7 +45,16 @@ class ActionForm(forms.Form, Generic[M]):
 
 
 class SpreadsheetForm(ActionForm[M]):
-    file = forms.FileField(help_text="A CSV or XLSX file.")
+    file = forms.FileField(help_text="A CSV, XLSX, XLS or ODS file.")
+    delimiter = forms.ChoiceField(
+        required=False,
+        choices=[("", "Find it"), *((name, name.capitalize()) for name in DELIMITERS)],
+        help_text="What separates the cells of a CSV file.",
+    )
+    header_row = forms.IntegerField(
+        required=False, min_value=1, help_text="The number of the row that has the headings. Leave it empty to find it."
+    )
+    sheet = forms.CharField(required=False, help_text="Its name or number, if the workbook has several sheets.")
     encoding = forms.CharField(
         required=False,
         help_text="Only for a CSV file that is not in UTF-8 or a Western code page. For example windows-1250.",

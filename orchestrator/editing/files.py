@@ -20,8 +20,10 @@ from orchestrator.editing import registry
 from orchestrator.editing.entries import Entry, RowEntry, flat_entry
 from orchestrator.editing.export import export as export_document
 from orchestrator.editing.export import sorted_by_name
+from orchestrator.tables.cells import column_key, stored_number
 from orchestrator.tables.dates import DateReader
-from orchestrator.tables.reading import column_key, read_table
+from orchestrator.tables.options import NO_OPTIONS, TableOptions
+from orchestrator.tables.reading import read_table
 from orchestrator.tables.writing import write_table
 from orchestrator.text.words import error_messages, suggestion
 from orchestrator.vault.fields import SecretField
@@ -29,18 +31,21 @@ from orchestrator.vault.fields import SecretField
 FORMATS = ("yaml", "csv", "xlsx")
 SPREADSHEET_LIST = "triggers"
 
-_FORMATS_BY_SUFFIX = {".csv": "csv", ".tsv": "csv", ".txt": "csv", ".xlsx": "xlsx", ".xls": "xlsx"}
+_FORMATS_BY_SUFFIX = {
+    **dict.fromkeys([".csv", ".tsv", ".txt"], "csv"),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "xlsx"),
+}
 
 
 def format_of(file_name: str) -> str:
     return _FORMATS_BY_SUFFIX.get(PurePath(file_name).suffix.lower(), "yaml")
 
 
-def load(file_name: str, content: bytes, encoding: str = "") -> object:
+def load(file_name: str, content: bytes, options: TableOptions = NO_OPTIONS) -> object:
     """Reads a file of any format into a document for `Applier.apply`."""
     if format_of(file_name) == "yaml":
-        return documents.load(content, encoding)
-    return {SPREADSHEET_LIST: _read_rows(content, encoding)}
+        return documents.load(content, options.encoding)
+    return {SPREADSHEET_LIST: _read_rows(content, options)}
 
 
 def export(caller: Caller, file_format: str) -> bytes:
@@ -88,25 +93,25 @@ def _is_safe_between_commas(item: object) -> bool:
     return isinstance(item, str) and "," not in item and not item.startswith("[")
 
 
-def _read_rows(content: bytes, encoding: str) -> list[RowEntry]:
+def _read_rows(content: bytes, options: TableOptions) -> list[RowEntry]:
     fields = _fields_by_column()
-    table = read_table(content, [*fields, "kind"], encoding)
+    table = read_table(content, [*fields, "kind"], options)
     dates = []
     for column in table.columns:
         if column not in fields and column != "kind":
             hint = suggestion(column_key(column), fields)
             raise ValidationError(f"column {column}: There is no such field.{hint}")
         if isinstance(fields.get(column), DateTimeField):
-            dates += [cells[column] for _, cells in table.rows]
+            dates += [row.cell(table.columns[column]) for row in table.rows]
     spelling = DateReader(dates)
 
     entries = []
     errors = []
-    for row_number, cells in table.rows:
+    for row in table.rows:
         try:
-            entries.append(RowEntry(_read_row(cells, fields, spelling), row_number))
+            entries.append(RowEntry(_read_row(table.cells_of(row), fields, spelling), row.number))
         except ValidationError as error:
-            errors += [f"row {row_number}: {message}" for message in error_messages(error)]
+            errors += [f"row {row.number}: {message}" for message in error_messages(error)]
     if errors:
         raise ValidationError(errors)
     return entries
@@ -143,8 +148,11 @@ def _read_row(cells: dict[str, str], fields: dict[str, AnyField], spelling: Date
 def _read_cell(field: AnyField, cell: str, spelling: DateReader) -> object:
     # Spaces can matter in free text, such as arguments and passwords.
     if isinstance(field, models.TextField):
-        return cell
+        return str(cell)
     text = cell.strip()
+    number = stored_number(cell)
+    if number is not None and isinstance(field, models.IntegerField):
+        return f"{number:.15g}"  # Its format may add a label.
     if text and isinstance(field, DateTimeField):
         return spelling.to_iso(text)
     if text.startswith('["') and isinstance(field, ListField | models.ManyToManyField):

@@ -13,6 +13,10 @@ from orchestrator.times import notation
 _YEAR_LAST = re.compile(
     r"(?P<first>\d{1,2})(?P<separator>[/.-])\s?(?P<second>\d{1,2})(?P=separator)\s?(?P<year>\d{4}|\d{2})(?!\d)"
 )
+# Danish and Finnish write a time of day as 14.30.
+_DOTTED_TIME = re.compile(r"(?<=\d )\d{1,2}\.\d\d(\.\d\d)?$")
+_TIME = re.compile(r"(T\d|\d{1,2}:\d\d)[\d:.,]*( ?[a-z]{0,3} ?[-+]\d[\d:]*)?|\b\d{1,2} ?[ap]m\b", re.IGNORECASE)
+_MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 
 
 class DateReader:
@@ -34,12 +38,16 @@ class DateReader:
 
     def to_iso(self, text: str) -> str:
         """Returns text that `notation.parse_datetime` accepts. It does not add a time of day."""
-        text = " ".join(text.split())
+        text = _DOTTED_TIME.sub(lambda time: time[0].replace(".", ":"), " ".join(text.split()))
+        # The parsers would take the further number of "24-26 December 2027" as an hour or a year.
+        date_text = _TIME.sub(" ", text)
+        if len(re.findall(r"\d+", date_text)) + len(_MONTH_NAME.findall(date_text)) > 3:
+            raise ValidationError(f"{text!r} is not one date. Write it as 2027-01-31.")
         try:
             notation.parse_datetime(text)
         except ValidationError:
             moment = _parse_complete_date(text, day_first=self._is_day_first(text))
-            return moment.isoformat() if ":" in text else moment.date().isoformat()
+            return moment.isoformat() if _TIME.search(text) else moment.date().isoformat()
         return text
 
     def _is_day_first(self, text: str) -> bool:

@@ -8,14 +8,26 @@ from collections.abc import Iterable, Sequence
 # Excel runs a CSV cell that starts like a formula, unless it has an apostrophe in front. Text that
 # already has such apostrophes gets one more, so that reading it back gives the same text.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# Excel saves the error of a formula in a CSV file as one of these, in the language of its user.
+ERROR_VALUE = re.compile(
+    r"#(N/A|N/B|N/D|NV|I/T|I/A|SAKNAS!|PUUTTUU!|DIV(ISION)?/0!|DEEL/0!|(NAME|NAVN|NAMN|NAAM|NOM|NOME|¿NOMBRE)\?"
+    r"|(VALUE|WERT|VÆRDI|VERDI|VÄRDEFEL|WAARDE|VALEUR|VALORE|¡?VALOR|¡?REF|REFERENCE|REFERENS|BEZUG|VERW|RIF)!"
+    r"|(NUM|ZAHL|NULL|SPILL|CALC)!)"
+)
+# XLSX writes a character that XML cannot have as _x000D_. Text that looks like that must be escaped in turn.
+_NEEDS_XLSX_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f]|_(?=x[0-9A-Fa-f]{4}_)")
+
+
+def _needs_apostrophe(text: str) -> bool:
+    return bool(_FORMULA.match(text) or ERROR_VALUE.fullmatch(text.lstrip("'").strip()))
 
 
 def escape_formula(text: str) -> str:
-    return f"'{text}" if _FORMULA.match(text) else text
+    return f"'{text}" if _needs_apostrophe(text) else text
 
 
 def unescape_formula(text: str) -> str:
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+    return text[1:] if text.startswith("'") and _needs_apostrophe(text) else text
 
 
 def write_table(rows: Iterable[Sequence[str]], file_format: str, title: str) -> bytes:
@@ -40,13 +52,12 @@ def _write_xlsx(rows: Iterable[Sequence[str]], title: str) -> bytes:
     # openpyxl is slow to import, and most processes never need it.
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
     workbook = Workbook(write_only=True)
     sheet = workbook.create_sheet(title)
     sheet.freeze_panes = "B2"
     for row in rows:
-        cells = [WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", text)) for text in row]
+        cells = [WriteOnlyCell(sheet, _escape_for_xlsx(text)) for text in row]
         for cell in cells:
             # Store the cell as text, and keep it text when somebody edits it in Excel.
             cell.data_type = "s"
@@ -55,3 +66,7 @@ def _write_xlsx(rows: Iterable[Sequence[str]], title: str) -> bytes:
     output = io.BytesIO()
     workbook.save(output)
     return output.getvalue()
+
+
+def _escape_for_xlsx(text: str) -> str:
+    return _NEEDS_XLSX_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)

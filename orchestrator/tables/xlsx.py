@@ -1,75 +1,174 @@
-"""Reads the cells of an XLSX file as text."""
+"""Reads the layout of the sheets of an XLSX file."""
 
-import io
-import zipfile
-from collections.abc import Iterator
-from datetime import date, datetime, time, timedelta
-from itertools import chain
-from typing import Any
+import posixpath
+from array import array
+from collections import defaultdict
+from dataclasses import dataclass
+from zipfile import ZipFile
 
 from django.core.exceptions import ValidationError
+from openpyxl.styles.numbers import BUILTIN_FORMATS
+from openpyxl.utils.cell import column_index_from_string
 
-from orchestrator.times import notation
+from orchestrator.tables.cells import MAX_CELLS, SHEET_COLUMNS, SHEET_ROWS, too_many_columns, too_many_rows
+from orchestrator.tables.layout import MAX_CHARACTERS, NO_RESULT, Layout, Position, XmlReader, too_much_text
+from orchestrator.tables.number_formats import changes_text
 
-MAX_UNPACKED_BYTES = 300 * 2**20
+MAX_SETTINGS_ELEMENTS = 1_000_000
+_TRUE = ("1", "true")
 
 
-def read_rows(content: bytes) -> Iterator[list[str]]:
-    """Yields the rows of the one visible sheet that has values."""
-    import openpyxl  # It is slow to import, and most processes never need it.
+def read_layouts(archive: ZipFile) -> list[Layout]:
+    parts = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
 
-    try:
-        _check_unpacked_size(content)
-        workbook = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-        sheets = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible" and _has_values(sheet)]
-        if len(sheets) > 1:
-            titles = ", ".join(sheet.title for sheet in sheets)
-            raise ValidationError(f"The file has several sheets ({titles}). Keep only one.")
-        if not sheets:
+    def read(reader: XmlReader, path: str, max_elements: int = MAX_SETTINGS_ELEMENTS) -> None:
+        if path in parts:
+            reader.read(archive.open(parts[path]), max_elements)
+
+    settings = _Settings()
+    for path in ("xl/workbook.xml", "xl/_rels/workbook.xml.rels", "xl/styles.xml"):
+        read(settings, path)
+    strings = _SharedStrings()
+    read(strings, "xl/sharedstrings.xml", MAX_CELLS)
+    workbook = _Workbook(settings.formats_by_style(), strings.lengths, settings.is_uncalculated())
+
+    layouts = []
+    for name, path in settings.paths_by_sheet().items():
+        layout = Layout(name)
+        try:
+            _Sheet(layout, workbook).read(archive.open(parts[path]))
+        except ValidationError as error:
+            layout.error = error
+        layouts.append(layout)
+    return layouts
+
+
+class _Settings(XmlReader):
+    """Collects the attributes of the few elements that describe the whole workbook."""
+
+    def __init__(self) -> None:
+        self._found: dict[str, list[dict[str, str]]] = defaultdict(list)
+        self._list = ""
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag in ("numFmts", "cellXfs", "cellStyleXfs", "dxfs"):
+            self._list = tag
+        is_style = (self._list, tag) in (("numFmts", "numFmt"), ("cellXfs", "xf"))
+        if is_style or tag in ("sheet", "Relationship", "calcPr"):
+            self._found[tag].append({name.rpartition(":")[2]: value for name, value in attributes.items()})
+
+    def paths_by_sheet(self) -> dict[str, str]:
+        targets = {link["Id"]: link["Target"] for link in self._found["Relationship"]}
+        paths = {}
+        for sheet in self._found["sheet"]:
+            if sheet.get("id"):  # A sheet of old macros has no part.
+                path = posixpath.normpath(posixpath.join("/xl", targets[sheet["id"]].removeprefix("xl/")))
+                paths[sheet["name"]] = path.lstrip("/").lower()
+        return paths
+
+    def formats_by_style(self) -> dict[str, str]:
+        codes = BUILTIN_FORMATS | {int(entry["numFmtId"]): entry["formatCode"] for entry in self._found["numFmt"]}
+        formats = [codes.get(int(style.get("numFmtId", 0)), "") for style in self._found["xf"]]
+        return {str(index): code for index, code in enumerate(formats) if changes_text(code)}
+
+    def is_uncalculated(self) -> bool:
+        return any(entry.get("fullCalcOnLoad") in _TRUE for entry in self._found["calcPr"])
+
+
+class _SharedStrings(XmlReader):
+    """Measures the texts that cells refer to by number. calamine copies such a text for each of its cells."""
+
+    def __init__(self) -> None:
+        self.lengths = array("L")
+        self._characters = 0
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag == "si":
+            self.lengths.append(0)
+
+    def text(self, text: str) -> None:
+        self._characters += len(text)
+        if self._characters > MAX_CHARACTERS:
+            raise too_much_text()
+        if self.lengths:
+            self.lengths[-1] += len(text)
+
+
+@dataclass
+class _Workbook:
+    formats_by_style: dict[str, str]
+    string_lengths: "array[int]"
+    # A library that cannot calculate has written the file. Some of those store 0 as the result of each formula.
+    is_uncalculated: bool
+
+
+class _Sheet(XmlReader):
+    def __init__(self, layout: Layout, workbook: _Workbook) -> None:
+        self._layout = layout
+        self._workbook = workbook
+        self._row = -1
+        self._column = -1
+        self._cell: dict[str, str] = {}
+        self._has_formula = False
+        self._has_value = False
+        self._is_in_value = False
+        self._value = ""
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag == "c":
+            self._start_cell(attributes)
+        elif tag in ("v", "t"):
+            self._has_value = self._is_in_value = True
+        elif tag == "f":
+            self._has_formula = True
+        elif tag == "row":
+            self._row = int(attributes.get("r", self._row + 2)) - 1
+            self._column = -1
+            if self._row >= SHEET_ROWS:
+                raise too_many_rows()
+            if attributes.get("hidden") in _TRUE or float(attributes.get("ht", 1)) == 0:
+                self._layout.hidden_rows.add(self._row)
+        elif tag == "mergeCell":
+            first, _, last = attributes["ref"].partition(":")
+            self._layout.add_merged(_position(first), _position(last or first))
+
+    def _start_cell(self, attributes: dict[str, str]) -> None:
+        if "r" in attributes:
+            self._row, self._column = _position(attributes["r"])
+        else:
+            self._column += 1
+        if self._column >= SHEET_COLUMNS:
+            raise too_many_columns(self._row + 1)
+        self._cell = attributes
+        self._has_formula = self._has_value = False
+        self._value = ""
+
+    def text(self, text: str) -> None:
+        if self._is_in_value:
+            self._layout.add_value(self._row, self._column, len(text))
+            self._value = (self._value + text)[:20]
+
+    def end(self, tag: str) -> None:
+        self._is_in_value = False
+        if tag != "c" or not (self._has_value or self._has_formula):
             return
-        for cells in sheets[0].iter_rows():
-            yield [_format_value(cell.value, cell.number_format) for cell in cells]
-    except ValidationError:
-        raise
-    except Exception as error:  # For a damaged file, openpyxl can raise almost any exception.
-        raise ValidationError("This is not an XLSX file that can be read.") from error
+        kind = self._cell.get("t")
+        is_shared_string = kind == "s" and self._value
+        characters = self._workbook.string_lengths[int(self._value)] if is_shared_string else 0
+        self._layout.add_value(self._row, self._column, characters)
+        if self._has_formula and not self._has_result():
+            self._layout.problems[self._row, self._column] = NO_RESULT
+        number_format = self._workbook.formats_by_style.get(self._cell.get("s", "0"))
+        if number_format:
+            self._layout.formats[self._column][self._row] = number_format
+
+    def _has_result(self) -> bool:
+        if self._value == "0":
+            return not self._workbook.is_uncalculated
+        is_empty_text = self._has_value and self._cell.get("t") == "str"
+        return bool(self._value) or is_empty_text
 
 
-def _check_unpacked_size(content: bytes) -> None:
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-    if size > MAX_UNPACKED_BYTES:
-        raise ValidationError(f"The file unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MB.")
-
-
-def _has_values(sheet: Any) -> bool:
-    # Some programs write a wrong size into the file, and openpyxl would then skip rows.
-    sheet.reset_dimensions()
-    values = chain.from_iterable(sheet.iter_rows(values_only=True))
-    return any(value is not None for value in values)
-
-
-def _format_value(value: object, number_format: str) -> str:
-    match value:
-        case None:
-            return ""
-        case bool():
-            return str(value).lower()
-        case int() | float() if value == int(value):
-            # Excel shows leading zeros through a format such as 00000.
-            width = len(number_format) if set(number_format) == {"0"} else 0
-            return str(int(value)).zfill(width)
-        case float():
-            # Excel keeps 15 significant digits. Any further digits are rounding errors.
-            return f"{value:.15g}"
-        case datetime() if value.time() == time.min and "h" not in number_format.lower():
-            return value.date().isoformat()
-        case datetime():
-            return value.isoformat(" ", "seconds")
-        case time():
-            return notation.format_time_of_day(value)
-        case timedelta():
-            return notation.format_duration(value)
-        case date():
-            return value.isoformat()
-    return str(value)
+def _position(reference: str) -> Position:
+    letters = reference.rstrip("0123456789")
+    return int(reference[len(letters) :]) - 1, column_index_from_string(letters) - 1

@@ -1,9 +1,10 @@
-"""The forms that add and edit a queue item."""
+"""The forms that add, edit and upload queue items."""
 
+from django import forms
 from django.utils import timezone
 
 from orchestrator.config.fields import NotationField
-from orchestrator.console.actions import ActionForm
+from orchestrator.console.actions import ActionForm, SpreadsheetForm
 from orchestrator.console.typevars import M
 from orchestrator.console.widgets import TextInput, YamlInput, form_field_options
 from queues import adding
@@ -44,3 +45,19 @@ class AddItemForm(ItemForm[Queue]):
 class EditItemForm(ItemForm[Item]):
     def prepare(self) -> None:
         self.add_item_fields(self.subjects[0])
+
+
+class UploadForm(SpreadsheetForm[Queue]):
+    reference_column = forms.CharField(
+        required=False, help_text="The heading of the column that has each item's reference, if it is not 'reference'."
+    )
+    # The preview sends this in place of the file.
+    previewed = forms.CharField(required=False, widget=forms.HiddenInput)
+
+    field_order = ["file", "reference_column"]
+
+    def prepare(self) -> None:
+        if "previewed" in self.data:
+            del self.fields["file"]
+        else:
+            del self.fields["previewed"]

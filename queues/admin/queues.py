@@ -5,19 +5,19 @@ from datetime import datetime, timedelta
 
 from django.contrib import admin
 from django.db.models import Min
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
-from orchestrator.access import audit
-from orchestrator.access.caller import Caller, caller_of
+from orchestrator.access.caller import caller_of
 from orchestrator.console import display
-from orchestrator.console.actions import Action, SpreadsheetForm
+from orchestrator.console.actions import Action
 from orchestrator.console.config_admin import ConfigAdmin
 from orchestrator.console.menu import Menu
 from orchestrator.console.row_data import RowData
 from orchestrator.console.scoped import Facts, Panel, ScopedFilter
-from queues import adding, tables
-from queues.admin.forms import AddItemForm
+from queues import adding
+from queues.admin import uploading
+from queues.admin.forms import AddItemForm, UploadForm
 from queues.editing import item_counts
 from queues.models import Attempt, AttemptResult, Item, ItemStatus, Queue
 
@@ -98,29 +98,25 @@ class QueueAdmin(ConfigAdmin[Queue]):
         caller = caller_of(request)
         item = adding.ItemReader(queue).read(values)
         added = adding.add(queue, [item], caller.name)
-        _audit_added_items(caller, queue, added)
+        adding.audit_added(caller, queue, added)
         return str(added)
 
     @Action(
         "Upload items",
         "upload",
         "changed",
-        form=SpreadsheetForm,
-        explanation=f"Each row becomes an item. Columns other than {', '.join(adding.FIELDS)} become its data.",
+        form=UploadForm,
+        explanation=(
+            f"Each row becomes an item. Columns other than {', '.join(adding.FIELDS)} become its data. "
+            "You see a preview before anything is added."
+        ),
         is_bulk=False,
+        is_atomic=False,
     )
-    def upload(self, request: HttpRequest, queue: Queue, file: tuple[str, bytes], encoding: str) -> str:
-        caller = caller_of(request)
-        _, content = file
-        added = tables.upload(queue, content, caller.name, encoding)
-        _audit_added_items(caller, queue, added)
-        return str(added)
+    def upload(self, request: HttpRequest, queue: Queue, **values: object) -> HttpResponse | str:
+        return uploading.preview_or_add(request, queue, values)
 
 
 def _count_done_within(queue: Queue, period: timedelta) -> int:
     attempts = Attempt.objects.filter(item__queue=queue, ending=AttemptResult.DONE)
     return attempts.filter(finished_at__gt=timezone.now() - period).count()
-
-
-def _audit_added_items(caller: Caller, queue: Queue, added: adding.AddResult) -> None:
-    audit.record(caller, "added items to", queue, {"items": (None, len(added.items))})

@@ -17,6 +17,7 @@ from orchestrator.console.config_admin import ConfigAdmin
 from orchestrator.console.menu import Menu
 from orchestrator.console.scoped import Panel
 from orchestrator.console.widgets import SuggestingWidget
+from orchestrator.tables.options import TableOptions
 from triggers.calendars.importing import import_days
 from triggers.calendars.models import Calendar
 from triggers.calendars.workdays import WEEKDAY_NAMES, WEEKDAYS
@@ -31,8 +32,12 @@ class ImportDaysForm(SpreadsheetForm[Calendar]):
         choices=[("days_off", "Days off"), ("working_days", "Working days")],
     )
 
+    field_order = ["file", "field"]
+
     def prepare(self) -> None:
-        self.fields["file"].help_text = "An ICS file, or a CSV or XLSX file with a column of dates."
+        self.fields[
+            "file"
+        ].help_text = "An ICS file, or a spreadsheet with a column of dates, or the columns from and to."
 
 
 @admin.register(Calendar)
@@ -53,12 +58,13 @@ class CalendarAdmin(ConfigAdmin[Calendar]):
         text = "\n".join(_describe_special_days(subject)) or "Only the weekends are days off."
         return [Panel("The next twelve months", "console/text.html", {"text": text, "is_static": True})]
 
-    @Action("Import dates", "upload", "imported", Role.EDITOR, form=ImportDaysForm, is_bulk=False)
+    @Action("Import dates", "upload", "imported", Role.EDITOR, form=ImportDaysForm, is_bulk=False, is_atomic=False)
     def import_dates(
-        self, request: HttpRequest, calendar: Calendar, file: tuple[str, bytes], encoding: str, field: str
+        self, request: HttpRequest, calendar: Calendar, file: tuple[str, bytes], field: str, **values: object
     ) -> str:
         file_name, content = file
-        return import_days(calendar, caller_of(request), file_name, content, field=field, encoding=encoding)
+        options = TableOptions.from_values(values)
+        return import_days(calendar, caller_of(request), file_name, content, field=field, options=options)
 
 
 def _describe_special_days(calendar: Calendar) -> list[str]:

@@ -1,117 +1,75 @@
 """Reads days from an iCalendar file or a spreadsheet, and adds them to a calendar."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time, timedelta
 
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.utils import timezone
 
 from orchestrator.access.caller import Caller
 from orchestrator.editing import saving
-from orchestrator.tables.dates import DateReader
-from orchestrator.tables.reading import MAX_BYTES, column_key, read_lines
+from orchestrator.tables.options import NO_OPTIONS, TableOptions
+from orchestrator.tables.reading import MAX_BYTES
 from orchestrator.text.strings import decode
 from orchestrator.text.words import pluralize
-from orchestrator.times.notation import parse_date
 from triggers.calendars.models import Calendar
+from triggers.calendars.table_days import TableDays
 
 MAX_DAYS = 10_000
 MAX_ICAL_EVENTS = 100_000
 MAX_YEARS_AHEAD = 10  # An iCalendar event that repeats without end is followed this far.
-DATE_HEADINGS = {"date", "day", "days_off", "day_off", "working_days", "dato", "datum", "fecha", "data"}
-DATE_PATTERN = re.compile(
-    r"\d{1,4}([./-]\s?)\w{1,9}\1\d{1,4}"  # 2027-12-24, 24.12.2027 or 24-Dec-2027
-    r"|\d{1,2}\W+\w+\W+\d{4}"  # 24 December 2027
-    r"|\w+\W+\d{1,2}\W+\d{4}"  # December 24, 2027
-    r"|^\d{8}$"  # 20271224
-)
-
-Row = tuple[int, list[str]]  # The row's number in the file, and its cells.
+MAX_LISTED_ROWS = 10
 
 
 def import_days(
-    calendar: Calendar, caller: Caller, file_name: str, content: bytes, *, field: str = "days_off", encoding: str = ""
+    calendar: Calendar,
+    caller: Caller,
+    file_name: str,
+    content: bytes,
+    *,
+    field: str = "days_off",
+    options: TableOptions = NO_OPTIONS,
+    dry_run: bool = False,
 ) -> str:
     """Adds the file's days to `field`, which is `days_off` or `working_days`. Returns a summary for the user."""
-    days = _read_days(file_name, content, encoding)
-    edit = saving.Edit(calendar, caller)
-    old_days = set(getattr(calendar, field))
-    new_days = days - old_days
-    if new_days:
-        setattr(calendar, field, sorted(old_days | new_days))
-    edit.save()
-    return f"{pluralize(len(days), 'day')} from {min(days)} to {max(days)} read, {len(new_days):,} of them new."
+    days, note = _read_days(file_name, content, options)
+    with transaction.atomic():
+        # Somebody may have changed the calendar while the file was read.
+        calendar.refresh_from_db()
+        edit = saving.Edit(calendar, caller)
+        old_days = set(getattr(calendar, field))
+        new_days = days - old_days
+        if new_days:
+            setattr(calendar, field, sorted(old_days | new_days))
+        edit.save()
+        transaction.set_rollback(dry_run)
+    return f"{pluralize(len(days), 'day')} from {min(days)} to {max(days)} read, {len(new_days):,} of them new.{note}"
 
 
-def _read_days(file_name: str, content: bytes, encoding: str) -> set[str]:
-    is_ical = file_name.lower().endswith((".ics", ".ical"))
-    read = _read_ical if is_ical else _read_table
+def _read_days(file_name: str, content: bytes, options: TableOptions) -> tuple[set[str], str]:
+    """Returns the days, and a note about the rows that were left out."""
+    if file_name.lower().endswith((".ics", ".ical")):
+        return _collect(_read_ical(content, options.encoding)), ""
+    table = TableDays.read(content, options)
+    days = _collect(table)
+    skipped = table.rows_without_date
+    if not skipped:
+        return days, ""
+    listed = ", ".join(f"row {number}" for number in skipped[:MAX_LISTED_ROWS])
+    more = ", ..." if len(skipped) > MAX_LISTED_ROWS else "."
+    return days, f" {pluralize(len(skipped), 'row')} without a date left out: {listed}{more}"
+
+
+def _collect(dates: Iterable[date]) -> set[str]:
     days: set[str] = set()
-    for day in read(content, encoding):
+    for day in dates:
         days.add(day.isoformat())
         if len(days) > MAX_DAYS:
             raise ValidationError(f"The file has more than {MAX_DAYS:,} days.")
     if not days:
         raise ValidationError("The file has no dates.")
     return days
-
-
-def _read_table(content: bytes, encoding: str) -> Iterator[date]:
-    rows = read_lines(content, encoding)
-    # A list of dates needs no header, so the column may have to be found by its content.
-    location = _find_dates_by_heading(rows) or _find_dates_by_content(rows)
-    if location is None:
-        return
-    column, data_rows = location
-    texts_by_row = {number: cells[column] if column < len(cells) else "" for number, cells in data_rows}
-    # The whole column decides whether 05/06/2027 is in May or in June.
-    spelling = DateReader(texts_by_row.values())
-    for number, text in texts_by_row.items():
-        try:
-            yield parse_date(spelling.to_iso(text))
-        except ValidationError as error:
-            raise ValidationError(f"row {number}: {error.messages[0]}") from None
-
-
-def _find_dates_by_heading(rows: list[Row]) -> tuple[int, list[Row]] | None:
-    """Returns the first column with a heading such as "date", and the rows below that heading."""
-    for position, (_, header) in enumerate(rows):
-        for column, heading in enumerate(header):
-            if column_key(heading) in DATE_HEADINGS:
-                # A printed report may repeat its header on each page.
-                return column, [(number, cells) for number, cells in rows[position + 1 :] if cells != header]
-    return None
-
-
-def _find_dates_by_content(rows: list[Row]) -> tuple[int, list[Row]] | None:
-    """Returns the column that has dates, and the rows from the first date on.
-
-    A title such as "Closing days as of 1 June 2027" also contains a date. It is told apart from the data
-    by being narrower than the table, and by having other text in the same cell.
-    """
-    date_columns_by_position = {}
-    for position, (_, cells) in enumerate(rows):
-        columns = [column for column, cell in enumerate(cells) if DATE_PATTERN.search(cell.strip())]
-        if columns:
-            date_columns_by_position[position] = columns
-    if not date_columns_by_position:
-        return None
-
-    widths = [len(cells) for _, cells in rows]
-    table_width = max(widths)
-    full_rows = [position for position in date_columns_by_position if widths[position] == table_width]
-    first_position = min(full_rows or date_columns_by_position)
-    date_columns = date_columns_by_position[first_position]
-    if len(date_columns) > 1:
-        raise ValidationError("Several columns contain dates. Put the heading 'date' above the one to import.")
-
-    # An earlier, narrower row is data too if its cell has nothing but a date.
-    for position, columns in date_columns_by_position.items():
-        _, cells = rows[position]
-        if position < first_position and DATE_PATTERN.fullmatch(cells[columns[0]].strip()):
-            first_position = position
-    return date_columns[0], rows[first_position:]
 
 
 def _read_ical(content: bytes, encoding: str) -> Iterator[date]:

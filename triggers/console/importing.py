@@ -1,5 +1,6 @@
 """The import page. It first shows what a file would change, and then makes all the changes or none."""
 
+from dataclasses import asdict
 from typing import TypedDict
 
 from django.contrib import messages
@@ -15,6 +16,7 @@ from orchestrator.db.blobs import Blob
 from orchestrator.editing import files
 from orchestrator.editing.apply import Applier
 from orchestrator.editing.saving import Change
+from orchestrator.tables.options import TableOptions
 from orchestrator.text.words import error_messages, pluralize
 from orchestrator.vault.keys import vault
 from triggers.engine.models import Trigger
@@ -28,14 +30,13 @@ class PendingImport(TypedDict):
 
     blob: int  # The id of the blob that has the file's encrypted content.
     name: str
-    encoding: str
+    options: dict[str, object]
 
 
 class ImportForm(SpreadsheetForm[Trigger]):
     def prepare(self) -> None:
         self.fields["file"].help_text = (
-            "A CSV or XLSX file with triggers, or a YAML file with any configuration. "
-            "Nothing changes until you confirm."
+            "A spreadsheet with triggers, or a YAML file with any configuration. Nothing changes until you confirm."
         )
 
 
@@ -68,13 +69,13 @@ def import_page(request: HttpRequest) -> HttpResponse:
 
 def _preview_file(request: HttpRequest, form: ImportForm) -> HttpResponse:
     name, content = form.cleaned_data["file"]
-    encoding = form.cleaned_data["encoding"]
-    document = files.load(name, content, encoding)
+    options = TableOptions.from_values(form.cleaned_data)
+    document = files.load(name, content, options)
     changes = Applier(caller_of(request)).apply(document, dry_run=True)
 
     # The file is stored encrypted, because YAML may contain passwords.
     blob = Blob.store(vault().encrypt(content))
-    request.session[SESSION_KEY] = PendingImport(blob=blob.pk, name=name, encoding=encoding)
+    request.session[SESSION_KEY] = PendingImport(blob=blob.pk, name=name, options=asdict(options))
     return display.page(
         request,
         "triggers/import.html",
@@ -110,4 +111,4 @@ def _pop_previewed_document(request: HttpRequest) -> object:
         raise out_of_date
     content = vault().decrypt(b"".join(blob.chunks()))
     blob.delete()
-    return files.load(pending["name"], content, pending["encoding"])
+    return files.load(pending["name"], content, TableOptions.from_values(pending.get("options", {})))

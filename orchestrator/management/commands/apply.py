@@ -9,24 +9,25 @@ from orchestrator.config import documents
 from orchestrator.editing import files
 from orchestrator.editing.apply import Applier
 from orchestrator.management.base import ProductCommand, read_at_most
+from orchestrator.tables.options import TableOptions, add_table_arguments
 from orchestrator.text.progress import show_progress
 from orchestrator.text.words import pluralize
 
 
 class Command(ProductCommand):
-    help = "Creates or updates what a YAML, CSV or XLSX file describes, all or nothing."
+    help = "Creates or updates what a YAML file or a spreadsheet describes, all or nothing."
     example = "orchestrator apply robots.yaml --dry-run"
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path)
         parser.add_argument("--dry-run", action="store_true", help="only show what would change")
         parser.add_argument("--prune", action="store_true", help="delete what the file's lists leave out")
-        parser.add_argument("--encoding", default="", help="the code page of a file that is not Unicode")
+        add_table_arguments(parser)
 
-    def handle(self, file: Path, dry_run: bool, prune: bool, encoding: str, **_: object) -> None:
+    def handle(self, file: Path, dry_run: bool, prune: bool, **options: object) -> None:
         with show_progress() as progress:
             progress.start_step("Reading the file")
-            document = files.load(file.name, read_at_most(file, documents.MAX_BYTES), encoding)
+            document = files.load(file.name, read_at_most(file, documents.MAX_BYTES), TableOptions.from_values(options))
             applier = Applier(Caller.command_line(), resolves_environment=True, progress=progress)
             changes = applier.apply(document, dry_run=dry_run, prune=prune)
         for change in changes:

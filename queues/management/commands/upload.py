@@ -3,21 +3,20 @@
 from pathlib import Path
 
 from django.core.management.base import CommandParser
-from django.db import transaction
 
-from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import DEFAULT_FOLDER_NAME
 from orchestrator.config import documents
 from orchestrator.management.base import ProductCommand, get_by_name, read_at_most
+from orchestrator.tables.options import TableOptions, add_table_arguments
 from orchestrator.tables.reading import MAX_BYTES
 from orchestrator.text.progress import show_progress
-from queues import tables
+from queues import adding, tables
 from queues.models import Item, Queue
 
 
 class Command(ProductCommand):
-    help = "Adds each row of a CSV or XLSX file to a queue as an item, all or nothing."
+    help = "Adds each row of a spreadsheet to a queue as an item, all or nothing."
     example = "orchestrator upload invoices march.xlsx"
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -25,21 +24,32 @@ class Command(ProductCommand):
         parser.add_argument("file", type=Path)
         parser.add_argument("--folder", default=DEFAULT_FOLDER_NAME, help="the queue's access folder")
         parser.add_argument("--dry-run", action="store_true", help="only show the items")
-        parser.add_argument("--encoding", default="", help="the code page of a file that is not Unicode")
+        parser.add_argument(
+            "--reference-column", default="", metavar="HEADING", help="the column that has each item's reference"
+        )
+        add_table_arguments(parser)
 
-    @transaction.atomic
-    def handle(self, queue: str, file: Path, folder: str, dry_run: bool, encoding: str, **_: object) -> None:
+    def handle(
+        self, queue: str, file: Path, folder: str, dry_run: bool, reference_column: str, **options: object
+    ) -> None:
         target_queue = get_by_name(Queue, queue, folder__name=folder)
         caller = Caller.command_line()
+        content = read_at_most(file, MAX_BYTES)
+        table_options = TableOptions.from_values(options)
         with show_progress() as progress:
-            added = tables.upload(target_queue, read_at_most(file, MAX_BYTES), caller.name, encoding, progress)
-        audit.record(caller, "added items to", target_queue, {"items": (None, len(added.items))})
+            upload = tables.read_upload(target_queue, content, table_options, reference_column, progress)
+            if dry_run:
+                added = adding.find_duplicates(target_queue, upload.items)
+            else:
+                added = adding.add(target_queue, upload.items, caller.name, progress=progress)
+                adding.audit_added(caller, target_queue, added)
         if dry_run:
             self.stdout.write(documents.dump([_serialize(item) for item in added.items]))
-            self.stdout.write(f"{added}\nDry run: nothing was saved.")
-        else:
-            self.stdout.write(str(added))
-        transaction.set_rollback(dry_run)
+        self.stdout.write(str(added))
+        if len(added.duplicates) > adding.MAX_LISTED_DUPLICATES:
+            self.stdout.write("\n".join(["All duplicates:", *upload.describe_duplicates(added)]))
+        if dry_run:
+            self.stdout.write("Dry run: nothing was saved.")
 
 
 def _serialize(item: Item) -> dict[str, object]:

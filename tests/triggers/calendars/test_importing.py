@@ -49,6 +49,11 @@ def test_an_ics_file_gives_each_day_of_each_occurrence(world):
         "Closing days as of 1 June 2027\n2027-06-05\n2027-12-24,Christmas Eve\n",
         "05/06/2027\tA\n24/12/2027\tB\n",
         'date\n"June 5, 2027"\n24-Dec-2027\n',
+        "Day,Date,Occasion\nSaturday,2027-06-05,A\nFriday,2027-12-24,B\n",
+        "Date,Occasion\n2027-06-05,A\n,Not decided\n2027-12-24,B\n",
+        "Printed:,2027-01-05\nName,When\nA,2027-06-05\nB,2027-12-24\n",
+        "Date,Changed\n2027-06-05,2026-11-30\n2027-12-24,2026-11-30\n",
+        "June 5, 2027\nDecember 24, 2027\n",
         workbook([["Closed"], [], ["Date", "Why"], [date(2027, 6, 5), "A"], [date(2027, 12, 24), "B"]]),
     ],
 )
@@ -61,10 +66,41 @@ def test_a_spreadsheet_is_read_with_any_countrys_date_format(world, content):
     [
         ("date\n05/06/2027\n", "row 2: '05/06/2027' is ambiguous"),
         ("date\n2027-06-05\nsoon\n", "row 3: 'soon' is not a whole date"),
-        ("from,to\n2027-06-05,2027-06-09\n", "Several columns contain dates"),
+        ("2027-06-05,2027-06-09\n", "Several columns contain dates"),
+        ("date,sluttar\n2027-06-05,2027-06-09\n", "Column B has later dates"),
+        ("date,days\n2027-06-05,3\n", "row 2: it lasts 3 days"),
+        ("from,to\n2027-06-05,2027-06-01\n", "row 2: the range ends on 2027-06-01, which is before"),
+        ("from,to\n2027-06-05,2027-06-06\n,2027-07-01\n", "row 3: .* has no first day"),
+        ("date\n2027-06-05\n24.-26.12.2027\n", "row 3: "),
+        ("date\n2027-06-05\n24-26 December 2027\n", "row 3: "),
+        ("date\n2027-06-05\nDec 24-26, 2027\n", "row 3: "),
+        ("date\n2027-06-05\n2027-12-24 2027-12-26\n", "row 3: "),
+        (workbook([["date"], [date(2027, 6, 5)]], hidden_rows=[2]), "row 2: this row is hidden"),
         ("nothing here\n", "The file has no dates"),
     ],
 )
 def test_an_ambiguous_or_invalid_file_is_refused_with_the_cause(world, content, error):
     with pytest.raises(ValidationError, match=error):
         import_file("a.csv", content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Date,To\n2027-06-05,\n2027-12-24,2027-12-26\n",
+        "Anlass;Von;Bis\nA;05.06.2027;05.06.2027\nB;24.12.2027;26.12.2027\n",
+        "End date,Start date\n,05/06/2027\n26/12/2027,24/12/2027\n",
+        "date\n5.6.2027\n24.12.2027 - 26.12.2027\n",
+        "date\n2027-06-05\n2027-12-24/2027-12-26\n",
+        "Start Date,Start Time,End Date,End Time\n6/5/2027,00:00:00,6/6/2027,00:00:00\n12/24/2027,00:00:00,12/27/2027,00:00:00\n",
+    ],
+)
+def test_a_range_gives_each_of_its_days(world, content):
+    assert import_file("a.csv", content) == ["2027-06-05", "2027-12-24", "2027-12-25", "2027-12-26"]
+
+
+def test_the_summary_names_a_row_without_a_date_and_a_dry_run_saves_nothing(world):
+    calendar = Calendar.objects.create(name="c")
+    summary = import_days(calendar, Caller.command_line(), "a.csv", b"date,why\n2027-06-05,A\n,B\n", dry_run=True)
+    assert summary.endswith("1 row without a date left out: row 3.")
+    assert Calendar.objects.get().days_off == []

@@ -10,6 +10,7 @@ from django.utils import timezone
 from orchestrator.config import documents
 from orchestrator.editing import files
 from orchestrator.management.base import ProductCommand, read_at_most
+from orchestrator.tables.options import TableOptions, add_table_arguments
 from orchestrator.times.notation import parse_datetime
 from triggers.schedule.preview import Preview, preview_file
 
@@ -26,16 +27,16 @@ class Command(ProductCommand):
         parser.add_argument("--after", metavar="TIME", help="by default now; without an offset, in each trigger's zone")
         parser.add_argument("--count", type=int, default=10)
         parser.add_argument("--json", action="store_true")
-        parser.add_argument("--encoding", default="", help="the code page of a file that is not Unicode")
+        add_table_arguments(parser)
 
-    def handle(self, file: Path, after: str | None, count: int, encoding: str, **options: object) -> None:
+    def handle(self, file: Path, after: str | None, count: int, **options: object) -> None:
         if not 0 <= count <= MAX_COUNT:
             raise CommandError(f"--count must be from 0 to {MAX_COUNT:,}.")
         try:
             start = parse_datetime(after) if after else timezone.now()
         except ValidationError as error:
             raise CommandError(f"--after: {error.message}") from None
-        document = files.load(file.name, read_at_most(file, documents.MAX_BYTES), encoding)
+        document = files.load(file.name, read_at_most(file, documents.MAX_BYTES), TableOptions.from_values(options))
         previews = preview_file(document, start, count)
         if options["json"]:
             self.stdout.write(json.dumps({name: _serialize(preview) for name, preview in previews.items()}, indent=2))

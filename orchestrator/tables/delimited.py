@@ -1,0 +1,169 @@
+"""Reads CSV as Excel saves it in any country."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from itertools import groupby, islice
+
+from django.core.exceptions import ValidationError
+
+from orchestrator.tables.cells import (
+    SHEET_COLUMNS,
+    SHEET_ROWS,
+    Row,
+    column_key,
+    error_cell,
+    too_many_columns,
+    too_many_rows,
+)
+from orchestrator.tables.options import DELIMITERS, TableOptions
+from orchestrator.tables.writing import ERROR_VALUE, unescape_formula
+from orchestrator.text.strings import check_storable
+
+# The delimiter is found from the start of the file.
+SAMPLE_ROWS = 100
+SAMPLE_CHARACTERS = 200_000
+NO_DELIMITER = "\x1f"  # It leaves the rows of a file with one column whole, since no text has this control character.
+
+# Many systems export these under a name that ends with .xls or .csv.
+_OTHER_FORMATS = {
+    "a web page (HTML)": r"(?!<\?xml)(?=<)(?s:.*?)<(!doctype html|html|head|body|table|meta|style)[\s>]|MIME-Version:",
+    "XML": r"<\?xml|<Workbook",
+    "JSON": r'\[\s*[{\[]|\{\s*"',
+}
+_QUOTED = re.compile(r'"[^"]*"')
+# Exports write ="00417" to stop Excel from removing the zeros.
+_TEXT_FORMULA = re.compile(r'="((?:[^"]|"")*+)"\s*')
+_COMMA_BETWEEN_CELLS = re.compile(r"(?<!\d),(?! )|,(?![ \d])")
+
+
+def read_rows(text: str, known_keys: Collection[str], options: TableOptions) -> Iterator[Row]:
+    _refuse_other_formats(text)
+    _refuse_nul(text)
+    delimiter = options.delimiter
+    # Excel lets a first line such as "sep=;" name the delimiter.
+    declaration = re.match(r'"?sep=([^\r\n"])"?[,;\t]*(?=[\r\n])', text, re.IGNORECASE)
+    if declaration:
+        delimiter = delimiter or declaration[1]
+        text = text[declaration.end() :]
+    delimiter = delimiter or _find_delimiter(text[:SAMPLE_CHARACTERS], known_keys, options.header_row)
+
+    reader = csv.reader(_lines(text, delimiter), delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = 0
+    try:
+        for number, cells in enumerate(reader, start=1):
+            if number > SHEET_ROWS:
+                raise too_many_rows()
+            if any(cells):
+                yield Row(number, [_read_cell(cell) if cell.startswith(("=", "#", "'")) else cell for cell in cells])
+    except csv.Error:
+        raise ValidationError(f"row {number + 1}: a quotation mark is out of place or never closed.") from None
+
+
+def _refuse_other_formats(text: str) -> None:
+    start = text[:4000].lstrip()
+    for name, pattern in _OTHER_FORMATS.items():
+        if re.match(pattern, start, re.IGNORECASE):
+            raise ValidationError(
+                f"The file is {name}, whatever its name says. Open it in a spreadsheet program, and save it as XLSX."
+            )
+
+
+def _refuse_nul(text: str) -> None:
+    try:
+        check_storable(text)
+    except ValidationError as error:
+        line = text.count("\n", 0, text.find("\0")) + 1
+        raise ValidationError(f"line {line}: {error.message}") from None
+
+
+def _lines(text: str, delimiter: str) -> Iterator[str]:
+    """Refuses a line with millions of cells before the csv module builds a list of them."""
+    for number, line in enumerate(io.StringIO(text, newline=""), start=1):
+        if line.count(delimiter) > SHEET_COLUMNS and _QUOTED.sub("", line).count(delimiter) > SHEET_COLUMNS:
+            raise too_many_columns(number)
+        yield line
+
+
+def _read_cell(text: str) -> str:
+    formula = _TEXT_FORMULA.fullmatch(text)
+    if formula:
+        return formula[1].replace('""', '"')
+    if ERROR_VALUE.fullmatch(text.strip()):
+        return error_cell(text.strip())
+    return unescape_formula(text)
+
+
+def has_only_commas_of_text(text: str) -> bool:
+    """Whether each comma is a decimal comma or has a space after it, as in "12,50" and "Nord, AG"."""
+    return not _COMMA_BETWEEN_CELLS.search(text)
+
+
+class _Split:
+    """The start of a file, as one delimiter splits it."""
+
+    def __init__(self, name: str, sample: str, header_row: int | None) -> None:
+        self.name = name
+        self.delimiter = DELIMITERS[name]
+        self._sample = sample
+        self._skipped_rows = max(header_row or 1, 1) - 1
+        self.rows = self._read(strict=False)
+
+    def _read(self, *, strict: bool) -> list[list[str]]:
+        lines = io.StringIO(self._sample, newline="")
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=strict)
+        rows = islice(reader, self._skipped_rows, self._skipped_rows + SAMPLE_ROWS)
+        return [cells for cells in rows if "".join(cells).strip()]
+
+    def splits_first_row(self) -> bool:
+        return bool(self.rows) and len(self.rows[0]) > 1
+
+    def known_headings(self, known_keys: Collection[str]) -> int:
+        counts = [sum(column_key(cell) in known_keys for cell in cells) for cells in self.rows if len(cells) > 1]
+        return max(counts, default=0)
+
+    def longest_run(self) -> int:
+        """The right delimiter splits the header and the rows below it. A decimal comma misses the header."""
+        runs = groupby(self.rows, key=lambda cells: len(cells) > 1)
+        return max((len(list(rows)) for is_split, rows in runs if is_split), default=0)
+
+    def fits_the_quotes(self) -> bool:
+        with suppress(csv.Error):
+            return bool(self._read(strict=True))
+        return False
+
+    def is_punctuation(self) -> bool:
+        return self.delimiter == "," and has_only_commas_of_text(_QUOTED.sub("x", self._sample))
+
+
+def _find_delimiter(sample: str, known_keys: Collection[str], header_row: int | None) -> str:
+    splits = [_Split(name, sample, header_row) for name in DELIMITERS]
+    if header_row:
+        candidates = [split for split in splits if split.splits_first_row()]
+    else:
+        candidates = [
+            split
+            for split in splits
+            if split.splits_first_row() or split.longest_run() > 1 or split.known_headings(known_keys)
+        ]
+    if not candidates:
+        return NO_DELIMITER
+
+    # The strongest evidence comes first.
+    scores: list[Callable[[_Split], int]] = [
+        lambda split: split.known_headings(known_keys) > 1,
+        _Split.longest_run,
+        lambda split: split.known_headings(known_keys),
+        _Split.fits_the_quotes,
+        lambda split: split.delimiter == "\t",
+        lambda split: not split.is_punctuation(),
+    ]
+    for score in scores:
+        best = max(map(score, candidates))
+        candidates = [split for split in candidates if score(split) == best]
+        if len(candidates) == 1:
+            return candidates[0].delimiter
+    names = " or by ".join(f"{split.name}s" for split in candidates)
+    raise ValidationError(f"The cells could be separated by {names}. Choose the delimiter (--delimiter).")

@@ -1,0 +1,98 @@
+"""Refuses the totals and footers of a report, which a robot would book as invoices."""
+
+import re
+from contextlib import suppress
+from itertools import islice
+
+from django.core.exceptions import ValidationError
+
+from orchestrator.tables.cells import Row, stored_number
+from orchestrator.tables.headers import is_number
+from orchestrator.tables.numbers import parse_number
+
+MAX_SUBTOTALS_CHECKED = 5  # Each check adds up the rows above, and the first subtotal is enough to refuse the file.
+
+_WORD = (
+    r"(?:grand |sub-?)?totals?|sum|summa|(?:gesamt|zwischen|end)?summe|gesamt|(?:gesamt)?ergebnis|i ?alt|totalt"
+    r"|totaal|totale|totaux|somme|yhteensä"
+)
+_HAS_WORD = re.compile(rf"\b(?:{_WORD})\b", re.IGNORECASE)
+# "Total:" and "Total (2 invoices)" match, and "Total Energies" does not.
+_LABEL = re.compile(rf"(?:{_WORD})\s*(?:$|[:(=\d]|(?:amount|due|of|for|eur|usd|gbp|dkk)\b)", re.IGNORECASE)
+
+
+def refuse_totals(rows: list[Row]) -> None:
+    if len(rows) < 2:
+        return
+    labelled = (index for index, row in enumerate(rows) if index and _HAS_WORD.search(_label(row)))
+    for index in islice(labelled, MAX_SUBTOTALS_CHECKED):
+        if _has_sum(rows[index], rows[:index]) and (index > 1 or _has_total_label(rows[index])):
+            raise ValidationError(f"row {rows[index].number}: this looks like a total of the rows above. Delete it.")
+
+    *above, last = rows
+    if _has_total_label(last) or _is_unlabelled_total(last, above):
+        raise ValidationError(f"row {last.number}: this looks like a total. Delete it, or if it is data, move it up.")
+    if _is_footer(last, above):
+        raise ValidationError(
+            f"row {last.number}: {last.quote()} looks like a note below the table. "
+            "Delete it, or if it is data, move it up."
+        )
+
+
+def _label(row: Row) -> str:
+    return next(cell.strip() for cell in row.cells if cell.strip())
+
+
+def _has_total_label(row: Row) -> bool:
+    """A customer may be named Total too, but that row has other text."""
+    label, *others = row.filled_cells()
+    return _LABEL.match(label) is not None and all(map(_is_amount, others))
+
+
+def _is_amount(text: str) -> bool:
+    return not text[0].isalpha() or re.fullmatch(r"([A-Z]{3}|kr\.?)([\s\d.,-]*)", text) is not None
+
+
+def _is_unlabelled_total(last: Row, above: list[Row]) -> bool:
+    """Such a row leaves a column empty that all other rows fill."""
+    columns = range(len(above[0].cells))
+    gaps = [n for n in columns if not last.cell(n).strip() and all(row.cell(n).strip() for row in above)]
+    if not gaps:
+        return False
+    has_only_numbers = all(map(is_number, last.filled_cells()))
+    lacks_first_column = not any(cell.strip() for cell in above[0].cells[: gaps[0]])
+    if len(above) > 1 and has_only_numbers and lacks_first_column:
+        return True
+    # After a single row, any value that repeats would be its sum.
+    return (len(above) > 1 or has_only_numbers) and _has_sum(last, above)
+
+
+def _has_sum(total: Row, above: list[Row]) -> bool:
+    for column, cell in enumerate(total.cells):
+        amount = _amount(cell)
+        if not amount:
+            continue
+        amounts = [_amount(row.cell(column)) for row in above]
+        # The running numbers 1, 2, 3 and the quantities 1, 1, 2 add up by chance.
+        is_chance = amount in (2, 3) and not _HAS_WORD.search(_label(total))
+        if abs(sum(amounts) - amount) < 0.015 and not is_chance:
+            return True
+    return False
+
+
+def _amount(cell: str) -> float:
+    number = stored_number(cell)
+    if number is not None:
+        return number
+    with suppress(ValidationError):
+        return parse_number(cell.strip("$€£ "))
+    return 0
+
+
+def _is_footer(last: Row, above: list[Row]) -> bool:
+    """Detects a line such as "Printed on 5 March" or "(2 rows affected)"."""
+    if len(last.filled_cells()) > 1 or " " not in _label(last) or any(len(row.filled_cells()) < 2 for row in above):
+        return False
+    follows_gap = last.number > above[-1].number + 1
+    column = len(last.cells) - 1
+    return follows_gap or not any(" " in row.cell(column).strip() for row in above)
