@@ -5,6 +5,7 @@ A YAML file has all lists. A spreadsheet has only the triggers, with one column 
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import PurePath
 
 from django.core.exceptions import ValidationError
@@ -20,7 +21,8 @@ from orchestrator.editing import registry
 from orchestrator.editing.entries import Entry, RowEntry, flat_entry
 from orchestrator.editing.export import export as export_document
 from orchestrator.editing.export import sorted_by_name
-from orchestrator.tables.cells import column_key, stored_number
+from orchestrator.tables.cells import column_key
+from orchestrator.tables.numbers import parse_number
 from orchestrator.tables.dates import DateReader
 from orchestrator.tables.options import NO_OPTIONS, TableOptions
 from orchestrator.tables.reading import read_table
@@ -150,9 +152,10 @@ def _read_cell(field: AnyField, cell: str, spelling: DateReader) -> object:
     if isinstance(field, models.TextField):
         return str(cell)
     text = cell.strip()
-    number = stored_number(cell)
-    if number is not None and isinstance(field, models.IntegerField):
-        return f"{number:.15g}"  # Its format may add a label.
+    if isinstance(field, models.IntegerField):
+        # An export may write 4 as 4.0. A word such as "high" is left for the field to read.
+        with suppress(ValidationError):
+            return f"{parse_number(cell):.15g}"
     if text and isinstance(field, DateTimeField):
         return spelling.to_iso(text)
     if text.startswith('["') and isinstance(field, ListField | models.ManyToManyField):

@@ -13,6 +13,7 @@ CHOOSE_HEADER = "Choose the header row (--header-row)"
 
 # A number, an amount, a date or a time, in any spelling.
 _NUMBER = re.compile(r"\W*\d[\d\W]*([eE][-+]?\d+|T[\d\W]+Z?)?")
+_IN_PLACE_OF_NUMBER = re.compile(r"^(n/?a|nan|inf|null|none|tbd|unknown|[-?]+)$|^#.|\d[.,]\d|\d$", re.IGNORECASE)
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -87,6 +88,8 @@ class _Sample:
         # In a known column, a word among numbers is either allowed, or refused with a better message.
         headings = self._rows[header]
         columns = [n for n in self._heads_numbers(index) if column_key(headings.cell(n)) not in self._known_keys]
+        if self._is_wide(index):
+            columns = [n for n in columns if not _IN_PLACE_OF_NUMBER.search(self._rows[index].cell(n).strip())]
         if columns:
             return follows_gap or len(self._rows) > index + 2
         # In a table of text, the header is known only by the empty row between it and a title.

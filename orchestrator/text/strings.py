@@ -26,9 +26,13 @@ def decode(content: bytes, encoding: str = "") -> str:
     except LookupError:
         raise ValidationError(f"{encoding!r} is not a known encoding.") from None
     # With its default threshold, the library rejects a table of codes and numbers as noise.
-    best = charset_normalizer.from_bytes(content, cp_isolation=candidates, threshold=100.0).best()
-    if best is None:
+    matches = charset_normalizer.from_bytes(
+        content, cp_isolation=candidates, threshold=100.0, preemptive_behaviour=False
+    )
+    if not matches:
         raise ValidationError(f"The file is not text in UTF-8, UTF-16 or {encoding}.")
+    # The library's own favourite can be the code page, even for valid UTF-8 with a few Chinese words.
+    best = max(matches, key=lambda match: any(name.startswith("utf") for name in match.could_be_from_charset))
     return str(best).removeprefix("\ufeff")
 
 

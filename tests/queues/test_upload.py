@@ -117,7 +117,7 @@ def test_a_bad_row_is_named_and_nothing_is_added(upload, row, error):
 def test_a_number_in_a_workbook_is_exact_but_a_text_there_can_be_ambiguous(upload):
     upload(workbook([["amount"], [1.125], [5]], {"A3": '0 "pcs"'}))
     assert [item.data["amount"] for item in Item.objects.order_by("pk")] == [1.125, 5]
-    with pytest.raises(ValidationError, match="row 2: amount: '1.125' is ambiguous"):
+    with pytest.raises(ValidationError, match=r"row 2: amount: '1.125' is ambiguous"):
         upload(workbook([["amount"], ["1.125"]]))
 
 

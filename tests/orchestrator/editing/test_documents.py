@@ -1,9 +1,10 @@
-"""Reading YAML files."""
+"""Reading YAML files and spreadsheets of triggers."""
 
 import pytest
 from django.core.exceptions import ValidationError
 
 from orchestrator.config import documents
+from orchestrator.editing import files
 
 
 @pytest.mark.parametrize(
@@ -17,3 +18,15 @@ def test_yaml_that_would_take_minutes_to_parse_is_refused_before_that(piece, cou
 
 def test_a_code_fence_around_a_file_is_ignored():
     assert documents.load(b"```yaml\r\na: b\r\n```\r\n") == {"a": "b"}
+
+
+def test_a_spreadsheet_of_triggers_keeps_its_chinese_and_may_write_whole_numbers_with_a_point():
+    description = "淋拒集监淋拒集监淋拒"
+    table = (
+        "name,process,priority,enabled,schedule.cron,ends_at,description,disable_after_failures\n"
+        f"morning,p,5,true,0 7 * * 1-5,2027-12-24 10:00,{description},3.0\n"
+        "evening,p,7,false,0 19 * * *,2027-11-25 11:00,Late run,2\n"
+        "noon,p,3,true,0 12 * * *,2027-10-26 12:00,Mid day,4\n"
+    )
+    entry = files.load("a.csv", table.encode())["triggers"][0]
+    assert (entry["description"], entry["disable_after_failures"]) == (description, "3")

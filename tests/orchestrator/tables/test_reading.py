@@ -44,6 +44,7 @@ def read(text, **options):
         ("a,b / Shell,5 / Total Energies,7", "a|b / Shell|5 / Total Energies|7"),
         ("a,b,c / x,10,n / y,20,n / z,45,", "a|b|c / x|10|n / y|20|n / z|45|"),
         ("a,b,c / 1,x,n / 2,y,n / 3,z,", "a|b|c / 1|x|n / 2|y|n / 3|z|"),
+        ("a,b / x,n/a / y,1 / z,2", "a|b / x|n/a / y|1 / z|2"),
         ("amount / 10 / 20 / 30", "amount / 10 / 20 / 30"),
     ],
 )
