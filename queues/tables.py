@@ -82,7 +82,7 @@ def _find_reference_column(queue: Queue, table: Table, wanted: str) -> str | Non
     for heading in table.columns:
         if column_key(heading) == column_key(wanted or "reference"):
             return heading
-    headings = f"Row {table.header.number} has: {', '.join(table.columns)}."
+    headings = f"Row {table.header.number} has: {', '.join(map(repr, table.columns))}."
     if wanted:
         raise ValidationError(f"There is no column {wanted!r} to take the references from. {headings}")
     if queue.unique_references:

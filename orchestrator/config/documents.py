@@ -19,10 +19,9 @@ MAX_VALUES = 2_000_000
 MAX_DEPTH = 32
 # The parser needs about 30 microseconds and 1 kB for each entry, so a text is measured before it is parsed.
 MAX_ENTRIES = 250_000
-MAX_WORDS = 2_000_000
+MAX_CHARACTERS = 8_000_000
 
 _ENTRY = re.compile(r"[,\[{]|[:?-](?!\S)")
-_WORD_OR_LINE = re.compile(r"\S+|\r\n?|\n")
 _CODE_FENCE = re.compile(r"\A\s*```\w*[ \t]*(?=[\r\n])(.*[\r\n])```\s*\Z", re.DOTALL)
 
 _YAML_1_1_BOOLEANS = {"y", "n", "yes", "no", "on", "off"}
@@ -90,9 +89,11 @@ def parse(text: str) -> object:
 
 
 def _check_length(text: str) -> None:
-    for pattern, limit, things in ((_ENTRY, MAX_ENTRIES, "entries"), (_WORD_OR_LINE, MAX_WORDS, "words and lines")):
-        if any(islice(pattern.finditer(text), limit, None)):
-            raise ValidationError(f"The YAML has more than {limit:,} {things}. Split it into several files.")
+    if len(text) > MAX_CHARACTERS or any(islice(_ENTRY.finditer(text), MAX_ENTRIES, None)):
+        raise ValidationError(
+            f"The YAML has more than {MAX_ENTRIES:,} entries or {MAX_CHARACTERS:,} characters. "
+            "Split it into several files."
+        )
 
 
 def _explain_syntax_error(error: MarkedYAMLError, text: str) -> str:

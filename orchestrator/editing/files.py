@@ -22,8 +22,8 @@ from orchestrator.editing.entries import Entry, RowEntry, flat_entry
 from orchestrator.editing.export import export as export_document
 from orchestrator.editing.export import sorted_by_name
 from orchestrator.tables.cells import column_key
-from orchestrator.tables.numbers import parse_number
 from orchestrator.tables.dates import DateReader
+from orchestrator.tables.numbers import parse_number
 from orchestrator.tables.options import NO_OPTIONS, TableOptions
 from orchestrator.tables.reading import read_table
 from orchestrator.tables.writing import write_table

@@ -10,12 +10,11 @@ from itertools import groupby, islice
 from django.core.exceptions import ValidationError
 
 from orchestrator.tables.cells import (
-    SHEET_COLUMNS,
+    MAX_COLUMNS,
     SHEET_ROWS,
     Row,
     column_key,
     error_cell,
-    too_many_columns,
     too_many_rows,
 )
 from orchestrator.tables.options import DELIMITERS, TableOptions
@@ -25,6 +24,7 @@ from orchestrator.text.strings import check_storable
 # The delimiter is found from the start of the file.
 SAMPLE_ROWS = 100
 SAMPLE_CHARACTERS = 200_000
+MAX_ROW_CHARACTERS = 4_000_000
 NO_DELIMITER = "\x1f"  # It leaves the rows of a file with one column whole, since no text has this control character.
 
 # Many systems export these under a name that ends with .xls or .csv.
@@ -33,6 +33,7 @@ _OTHER_FORMATS = {
     "XML": r"<\?xml|<Workbook",
     "JSON": r'\[\s*[{\[]|\{\s*"',
 }
+_MARKS = ("=", "#", "'")  # Only a cell that starts with one of these can stand for another text.
 _QUOTED = re.compile(r'"[^"]*"')
 # Exports write ="00417" to stop Excel from removing the zeros.
 _TEXT_FORMULA = re.compile(r'="((?:[^"]|"")*+)"\s*')
@@ -50,16 +51,16 @@ def read_rows(text: str, known_keys: Collection[str], options: TableOptions) -> 
         text = text[declaration.end() :]
     delimiter = delimiter or _find_delimiter(text[:SAMPLE_CHARACTERS], known_keys, options.header_row)
 
-    reader = csv.reader(_lines(text, delimiter), delimiter=delimiter, skipinitialspace=True, strict=True)
-    number = 0
+    lines = _Lines(text)
     try:
-        for number, cells in enumerate(reader, start=1):
-            if number > SHEET_ROWS:
+        for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True):
+            if lines.row_number > SHEET_ROWS:
                 raise too_many_rows()
             if any(cells):
-                yield Row(number, [_read_cell(cell) if cell.startswith(("=", "#", "'")) else cell for cell in cells])
+                yield Row(lines.row_number, [_read_cell(cell) if cell.startswith(_MARKS) else cell for cell in cells])
+            lines.start_next_row()
     except csv.Error:
-        raise ValidationError(f"row {number + 1}: a quotation mark is out of place or never closed.") from None
+        raise ValidationError(f"row {lines.row_number}: a quotation mark is out of place or never closed.") from None
 
 
 def _refuse_other_formats(text: str) -> None:
@@ -79,12 +80,27 @@ def _refuse_nul(text: str) -> None:
         raise ValidationError(f"line {line}: {error.message}") from None
 
 
-def _lines(text: str, delimiter: str) -> Iterator[str]:
-    """Refuses a line with millions of cells before the csv module builds a list of them."""
-    for number, line in enumerate(io.StringIO(text, newline=""), start=1):
-        if line.count(delimiter) > SHEET_COLUMNS and _QUOTED.sub("", line).count(delimiter) > SHEET_COLUMNS:
-            raise too_many_columns(number)
-        yield line
+class _Lines:
+    """Gives the csv module its lines, and stops it before it builds a row of millions of cells."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.row_number = 1
+        self._row_characters = 0
+
+    def __iter__(self) -> Iterator[str]:
+        for line in io.StringIO(self._text, newline=""):
+            self._row_characters += len(line)
+            if self._row_characters > MAX_ROW_CHARACTERS:
+                raise ValidationError(
+                    f"row {self.row_number}: this row is longer than {MAX_ROW_CHARACTERS:,} characters. "
+                    f"It may have more than {MAX_COLUMNS} columns, or a quotation mark that is never closed."
+                )
+            yield line
+
+    def start_next_row(self) -> None:
+        self.row_number += 1
+        self._row_characters = 0
 
 
 def _read_cell(text: str) -> str:

@@ -107,6 +107,8 @@ def site(tmp_path_factory):
         ("apply", "bomb.xlsx", lambda: zip_of_zeros("xl/workbook.xml", 301), "300 MB"),
         ("upload q", "long.csv", lambda: b"reference\n" + b"1\n" * 5_000_000, "200,000"),
         ("upload q", "wide.csv", lambda: b",".join(b"c%d" % n for n in range(501)) + b"\n1,2", "500"),
+        ("upload q", "row.csv", lambda: b"1," * 10_000_000, "500 columns"),
+        ("apply", "long.yaml", lambda: b"queues:\n" + b"- {name: q}\n" * 1_500_000, "250,000"),
         ("upload q", "large.csv", lambda: b"reference\n" + b"x" * 21 * MB, "20 MB"),
         ("import-days c", "days.csv", lambda: list_of_days(10_001), "10,000"),
     ],

@@ -129,7 +129,7 @@ def test_an_amount_that_is_merged_down_is_not_paid_twice(upload):
 @pytest.mark.parametrize(
     ("content", "column", "error"),
     [
-        (b"Invoice No,amount\nA,1\n", "", "--reference-column.*Row 1 has: Invoice No, amount"),
+        (b"Invoice No,amount\nA,1\n", "", "--reference-column.*Row 1 has: 'Invoice No', 'amount'"),
         (b"Invoice No,amount\nA,1\n", "Invoice", "There is no column 'Invoice'"),
         (b"reference,amount\nA,1\n,2\nC,4\n", "", "row 3: reference: It is empty"),
         (

@@ -9,7 +9,7 @@ from orchestrator.editing import files
 
 @pytest.mark.parametrize(
     ("piece", "count", "error"),
-    [("- a\n", 250_001, "250,000 entries"), ("[a],", 125_001, "250,000 entries"), ("a ", 2_000_001, "2,000,000 words")],
+    [("- a\n", 250_001, "250,000 entries"), ("[a],", 125_001, "250,000 entries"), ("a", 8_000_001, "8,000,000")],
 )
 def test_yaml_that_would_take_minutes_to_parse_is_refused_before_that(piece, count, error):
     with pytest.raises(ValidationError, match=error):
