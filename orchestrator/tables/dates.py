@@ -11,8 +11,11 @@ from orchestrator.times import notation
 
 # Matches 31/01/2027, 1-31-27 and 31. 1. 2027.
 _YEAR_LAST = re.compile(
-    r"(?P<first>\d{1,2})(?P<separator>[/.-])\s?(?P<second>\d{1,2})(?P=separator)\s?(?P<year>\d{4}|\d{2})(?!\d)"
+    r"(?<![\d:])(?P<first>\d{1,2})(?P<separator>[/. -])\s?(?P<second>\d{1,2})(?P=separator)\s?"
+    r"(?P<year>\d{4}|\d{2})(?!\d)"
 )
+# dateutil knows only English weekdays. Others end with their word for "day", or are German abbreviations.
+_WEEKDAY = re.compile(r"^(mo|di|mi|do|fr|sa|so|\w+(tag|dag|day|woch))\.?,? (?=\d)", re.IGNORECASE)
 # Danish and Finnish write a time of day as 14.30.
 _DOTTED_TIME = re.compile(r"(?<=\d )\d{1,2}\.\d\d(\.\d\d)?$")
 _TIME = re.compile(r"(T\d|\d{1,2}:\d\d)[\d:.,]*( ?[a-z]{0,3} ?[-+]\d[\d:]*)?|\b\d{1,2} ?[ap]m\b", re.IGNORECASE)
@@ -30,7 +33,7 @@ class DateReader:
         self._has_day_first = False
         self._has_month_first = False
         for text in all_dates:
-            match = _YEAR_LAST.match(text.strip())
+            match = _YEAR_LAST.search(text.strip())
             if match and int(match["first"]) > 12:
                 self._has_day_first = True
             if match and int(match["second"]) > 12:
@@ -38,7 +41,8 @@ class DateReader:
 
     def to_iso(self, text: str) -> str:
         """Returns text that `notation.parse_datetime` accepts. It does not add a time of day."""
-        text = _DOTTED_TIME.sub(lambda time: time[0].replace(".", ":"), " ".join(text.split()))
+        text = _WEEKDAY.sub("", " ".join(text.split()))
+        text = _DOTTED_TIME.sub(lambda time: time[0].replace(".", ":"), text)
         # The parsers would take the further number of "24-26 December 2027" as an hour or a year.
         date_text = _TIME.sub(" ", text)
         if len(re.findall(r"\d+", date_text)) + len(_MONTH_NAME.findall(date_text)) > 3:
@@ -51,7 +55,7 @@ class DateReader:
         return text
 
     def _is_day_first(self, text: str) -> bool:
-        match = _YEAR_LAST.match(text)
+        match = _YEAR_LAST.search(text)
         if not match:
             return False
         # A date with dots always has the day first.

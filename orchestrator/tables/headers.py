@@ -13,7 +13,7 @@ CHOOSE_HEADER = "Choose the header row (--header-row)"
 
 # A number, an amount, a date or a time, in any spelling.
 _NUMBER = re.compile(r"\W*\d[\d\W]*([eE][-+]?\d+|T[\d\W]+Z?)?")
-_IN_PLACE_OF_NUMBER = re.compile(r"^(n/?a|nan|inf|null|none|tbd|unknown|[-?]+)$|^#.|\d[.,]\d|\d$", re.IGNORECASE)
+_IN_PLACE_OF_NUMBER = re.compile(r"^(n/?a|nan|inf|null|none|tbd|unknown|[-?]+)$|^#.|\d[.,]\d| \d+$", re.IGNORECASE)
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -62,8 +62,9 @@ class _Sample:
             return first
         # A bank statement starts with a wide row such as "Account:;55500;Currency:;EUR".
         for position, index in enumerate(wide):
-            is_set_apart = self._follows_gap(index) or all(self._has_labels(above) for above in wide[:position])
-            if is_set_apart and self._has_only_headings(index) and self._heads_numbers(index):
+            follows_labels = all(self._has_labels(above) for above in wide[:position])
+            signs = [follows_labels, self._follows_gap(index), bool(self._heads_numbers(index))]
+            if self._has_only_headings(index) and sum(signs) > 1:
                 return index
         if self._known_count(first) and not self._has_labels(first):
             return first
@@ -91,7 +92,7 @@ class _Sample:
         if self._is_wide(index):
             columns = [n for n in columns if not _IN_PLACE_OF_NUMBER.search(self._rows[index].cell(n).strip())]
         if columns:
-            return follows_gap or len(self._rows) > index + 2
+            return follows_gap or len(columns) > 1 or len(self._rows) > index + 2
         # In a table of text, the header is known only by the empty row between it and a title.
         is_known = self._known_count(header) > self._known_count(index)
         return is_next and follows_gap and not is_known

@@ -11,10 +11,11 @@ from orchestrator.tables.headers import is_number
 from orchestrator.tables.numbers import parse_number
 
 MAX_SUBTOTALS_CHECKED = 5  # Each check adds up the rows above, and the first subtotal is enough to refuse the file.
+MIN_ROWS_FOR_A_SURE_SUM = 5
 
 _WORD = (
     r"(?:grand |sub-?)?totals?|sum|summa|(?:gesamt|zwischen|end)?summe|gesamt|(?:gesamt)?ergebnis|i ?alt|totalt"
-    r"|totaal|totale|totaux|somme|yhteensä"
+    r"|totaal|totale|totaux|somme|yhteensä|suma|razem|celkem|toplam|összesen|итого|合计|合計"
 )
 _HAS_WORD = re.compile(rf"\b(?:{_WORD})\b", re.IGNORECASE)
 # "Total:" and "Total (2 invoices)" match, and "Total Energies" does not.
@@ -54,30 +55,37 @@ def _is_amount(text: str) -> bool:
 
 
 def _is_unlabelled_total(last: Row, above: list[Row]) -> bool:
-    """Such a row leaves a column empty that all other rows fill."""
+    """In a few rows, one amount can be the sum of the others by chance. So a further sign is needed."""
     columns = range(len(above[0].cells))
     gaps = [n for n in columns if not last.cell(n).strip() and all(row.cell(n).strip() for row in above)]
-    if not gaps:
-        return False
     has_only_numbers = all(map(is_number, last.filled_cells()))
-    lacks_first_column = not any(cell.strip() for cell in above[0].cells[: gaps[0]])
-    if len(above) > 1 and has_only_numbers and lacks_first_column:
-        return True
-    # After a single row, any value that repeats would be its sum.
-    return (len(above) > 1 or has_only_numbers) and _has_sum(last, above)
+    if len(above) == 1:
+        return bool(gaps) and has_only_numbers and _has_sum(last, above)
+    if gaps and has_only_numbers:
+        lacks_first_column = not any(cell.strip() for cell in above[0].cells[: gaps[0]])
+        amount = _amount(last.cells[-1])
+        if lacks_first_column or any(_is_sum(amount, above, column) for column in gaps):
+            return True
+    is_count = _label(last).startswith(f"{len(above)} ")
+    has_enough_rows = len(above) >= MIN_ROWS_FOR_A_SURE_SUM and len(columns) > 1
+    return bool(gaps or is_count or has_enough_rows) and _has_sum(last, above)
 
 
 def _has_sum(total: Row, above: list[Row]) -> bool:
+    has_word = _HAS_WORD.search(_label(total))
     for column, cell in enumerate(total.cells):
         amount = _amount(cell)
-        if not amount:
-            continue
-        amounts = [_amount(row.cell(column)) for row in above]
         # The running numbers 1, 2, 3 and the quantities 1, 1, 2 add up by chance.
-        is_chance = amount in (2, 3) and not _HAS_WORD.search(_label(total))
-        if abs(sum(amounts) - amount) < 0.015 and not is_chance:
+        if (amount in (2, 3) and not has_word) or not _is_sum(amount, above, column):
+            continue
+        # So does an amount that is repeated in a column that is nearly empty.
+        if has_word or sum(bool(_amount(row.cell(column))) for row in above) > len(above) / 2:
             return True
     return False
+
+
+def _is_sum(amount: float, rows: list[Row], column: int) -> bool:
+    return bool(amount) and abs(sum(_amount(row.cell(column)) for row in rows) - amount) < 0.015
 
 
 def _amount(cell: str) -> float:

@@ -31,6 +31,7 @@ _DATE = (
 _STARTS_WITH_DATE = re.compile(rf"\s*(?:[^\W\d]{{2,10}}\.?,? )?(?:{_DATE})")
 _RANGE = re.compile(rf"\s*({_DATE})(?:\s*[-/\u2013\u2014]\s*|\s+(?:to|until|bis|til|till)\s+)({_DATE})\s*")
 _DATE_AND_REMARK = re.compile(rf"\s*(?:{_DATE}) *([,;\t|]) *[^\W\d]")
+_PART_OF_DATE = re.compile(r"\s*\d{1,2}(\.\d{1,2}\.|[/-]\d|\.? ?[^\W\d]{3})")
 _MIDNIGHT = re.compile(r"00?:00(:00)?|12:00(:00)? AM")
 
 
@@ -96,7 +97,13 @@ class TableDays:
         if not with_dates:
             # Reading the column gives an error that names the row.
             return [column for column, heading in headings.items() if _is_start(heading)][-1:]
-        ends = [column for column in with_dates if _is_end(headings.get(column, ""))]
+        # A last day such as "26.12." is no whole date. It must be refused and not ignored.
+        ends = [
+            column
+            for column, heading in headings.items()
+            if _is_end(heading)
+            and (column in with_dates or any(_PART_OF_DATE.match(row.cell(column)) for row in self.rows))
+        ]
         others = [column for column in with_dates if column not in ends]
         starts = [column for column in others if _is_start(headings.get(column, ""))]
         exact = [column for column in starts if column_key(headings[column]) in DATE_HEADINGS]
@@ -184,7 +191,21 @@ def _find_first_data_row(rows: list[Row]) -> int:
         is_set_apart = index <= first_with_date or row.number > rows[index - 1].number + 1
         if is_set_apart and headed & set(_date_columns(rows[index + 1 : index + SAMPLE_ROWS])):
             return index + 1
-    return first_with_date or 0
+    return _include_bad_dates(rows, first_with_date) if first_with_date else 0
+
+
+def _include_bad_dates(rows: list[Row], start: int) -> int:
+    """The rows just above the first date may be data with a mistake in the date. Only the top one can be a header."""
+    column = _date_columns([rows[start]])[0]
+    width = len(rows[start].cells)
+    while start > 0:
+        two_above = rows[max(start - 2, 0) : start]
+        is_in_table = width > 1 and [len(row.cells) for row in two_above] == [width, width]
+        is_in_table = is_in_table and rows[start].number - two_above[0].number == 2 and not _date_columns(two_above)
+        if not is_in_table and not _PART_OF_DATE.match(rows[start - 1].cell(column)):
+            break
+        start -= 1
+    return start
 
 
 def _is_heading(cell: str) -> bool:
