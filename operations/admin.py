@@ -1,9 +1,13 @@
-"""Registers the timeline and trace pages. The setting HOME_PAGE names the dashboard."""
+"""Registers the pages of incidents, the timeline and the trace. The setting HOME_PAGE names the dashboard."""
+
+from importlib import import_module
 
 from operations.console.timeline import timeline
 from operations.console.trace import trace
 from orchestrator.console.menu import Menu
 from orchestrator.console.site import console_site
+
+import_module("operations.incidents.admin")
 
 console_site().add_page("timeline", timeline, Menu("Watch", 1, "view_timeline", "Timeline"))
 console_site().add_page("trace", trace, Menu("Watch", 5, "manage_search", "Trace"))

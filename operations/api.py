@@ -1,6 +1,8 @@
 from ninja import Router
 
+from operations.incidents import api as incidents
 from operations.openorchestrator import api as openorchestrator
 
 router = Router()
+router.add_router("", incidents.router)
 router.add_router("/openorchestrator", openorchestrator.router)

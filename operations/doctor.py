@@ -10,10 +10,11 @@ from django.db import Error as DatabaseError
 from django.db import connection
 from django.utils import timezone
 
-from operations.console.incidents import open_incidents
+from operations.incidents.groups import open_groups
 from orchestrator.access.caller import Caller
 from orchestrator.celery import broker_error
 from orchestrator.db import schema
+from orchestrator.incidents.models import Kind
 from orchestrator.services.heartbeat import ServiceHeartbeat
 from orchestrator.services.setup import check_vault_key, has_pending_migrations
 from orchestrator.text.words import pluralize
@@ -24,15 +25,15 @@ from triggers.polling import runner
 from triggers.polling.models import PollState
 
 MAX_CLOCK_SKEW = timedelta(seconds=2)
-ADVICE_BY_INCIDENT_STATUS = {
-    "maintenance": "End it in the console, under Maintenance periods.",
-    "failed": "Fix the cause, then enable the trigger again.",
-    "overdue": "Run `orchestrator explain` to find out why.",
-    "failing": "Fix the cause. Test on its page shows whether that has helped.",
-    "offline": "Start orchestrator-robot on its machine, or disable the robot.",
-    "lost": "Find out whether its work was done. If not, press Run again on its page.",
-    "abandoned": "Find out whether their work was done, then retry or delete them.",
+ADVICE_BY_KIND: dict[str, str] = {
+    Kind.MAINTENANCE: "End it in the console, under Maintenance periods.",
+    Kind.TRIGGER_FAILED: "Fix the cause, then enable the trigger again.",
+    Kind.OVERDUE: "Run `orchestrator explain` to find out why.",
+    Kind.SOURCE_FAILING: "Fix the cause. Test on its page shows whether that has helped.",
+    Kind.ROBOT_OFFLINE: "Start orchestrator-robot on its machine, or disable the robot.",
+    Kind.JOB_LOST: "Find out whether its work was done. Then dismiss or retry it on the dashboard.",
 }
+DEFAULT_ADVICE = "Fix the cause. Then retry or dismiss it on the dashboard."
 
 
 class Finding(NamedTuple):
@@ -154,8 +155,12 @@ def _check_maintenance() -> Iterator[Finding]:
 
 
 def _check_incidents() -> Iterator[Finding]:
-    for incident in open_incidents(Caller.command_line()):
-        # The incident without a URL is the stopped scheduler, which has been reported already.
-        if incident.url:
-            advice = ADVICE_BY_INCIDENT_STATUS.get(incident.status, "See the dashboard.")
-            yield Finding(f"{incident.what}: {incident.status}. {incident.why}".strip(), advice)
+    groups, unlisted = open_groups(Caller.command_line())
+    for group in groups:
+        amount = f" ({group.amount})" if group.amount else ""
+        text = f"{group.latest.title}{amount}. {group.summary}".strip()
+        yield Finding(text, ADVICE_BY_KIND.get(group.latest.kind, DEFAULT_ADVICE))
+    if unlisted:
+        yield Finding(f"{pluralize(unlisted, 'more open incident')}.", "See Incidents in the console.")
+    if not groups:
+        yield Finding("No incident is open.")

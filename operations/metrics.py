@@ -16,14 +16,19 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from orchestrator.access.caller import Caller
+from orchestrator.access.models import Role
 from orchestrator.api.auth import Bearer
-from orchestrator.models import Alert, ServiceHeartbeat
-from queues.models import UNSETTLED, Item, Queue
+from orchestrator.incidents.models import Kind
+from orchestrator.incidents.tracking import open_incidents
+from orchestrator.models import Alert, Folder, ServiceHeartbeat
+from queues.models import UNSETTLED, Item, ItemStatus, Queue
 from robots.fleet import Fleet
 from robots.models import ACTIVE, Job, Robot, Status
 from triggers.engine import status
 from triggers.engine.events import Event
 from triggers.engine.models import Trigger
+
+COUNTED_ITEM_STATUSES = (*UNSETTLED, ItemStatus.FAILED)
 
 
 def _gauge(name: str, description: str, value: float) -> GaugeMetricFamily:
@@ -57,6 +62,7 @@ class Metrics(Collector):
         yield from self._trigger_gauges()
         open_alerts = self.caller.restrict(Alert.objects.filter(ended_at=None))
         yield _gauge("alerts_open", "Alerts that have not ended.", open_alerts.count())
+        yield self._incident_gauge()
         yield self._robot_gauge()
         yield self._item_gauge()
 
@@ -82,7 +88,20 @@ class Metrics(Collector):
         failed = triggers.filter(status.HAS_FAILED)
         yield _gauge("triggers_failed", "Triggers that have stopped after a failure.", failed.count())
         overdue = triggers.filter(status.is_overdue())
-        yield _gauge("triggers_overdue", "Triggers whose next run is overdue.", overdue.count())
+        yield _gauge("triggers_overdue", "Triggers whose next run or expected success is overdue.", overdue.count())
+
+    def _incident_gauge(self) -> GaugeMetricFamily:
+        rows = self.caller.restrict(open_incidents()).values_list("folder__name", "kind").annotate(Count("pk"))
+        counts = {(folder_name or "", kind): count for folder_name, kind, count in rows}
+        folders = Folder.objects.order_by("name")
+        if not self.caller.is_administrator:
+            folders = folders.filter(pk__in=self.caller.folders_with(Role.VIEWER))
+        description = "Open incidents. The folder is empty for those about the whole server."
+        gauge = GaugeMetricFamily("orchestrator_incidents_open", description, labels=["folder", "kind"])
+        for folder_name in ["", *folders.values_list("name", flat=True)]:
+            for kind in Kind.values:
+                gauge.add_metric([folder_name, kind], counts.get((folder_name, kind), 0))
+        return gauge
 
     def _robot_gauge(self) -> GaugeMetricFamily:
         fleet = Fleet()
@@ -93,14 +112,14 @@ class Metrics(Collector):
         return _gauge_by_status("robots", "Robots in each status.", counts)
 
     def _item_gauge(self) -> GaugeMetricFamily:
-        items = self.caller.restrict(Item.objects.filter(status__in=UNSETTLED))
+        items = self.caller.restrict(Item.objects.filter(status__in=COUNTED_ITEM_STATUSES))
         rows = items.values_list("queue", "status").annotate(Count("pk"))
         counts = {(queue_id, item_status): count for queue_id, item_status, count in rows}
         labels = ["folder", "queue", "status"]
-        gauge = GaugeMetricFamily("orchestrator_items", "Unsettled queue items.", labels=labels)
+        gauge = GaugeMetricFamily("orchestrator_items", "Queue items that are not done.", labels=labels)
         queues = self.caller.restrict(Queue.objects.all())
         for queue_id, folder_name, queue_name in queues.values_list("pk", "folder__name", "name"):
-            for item_status in UNSETTLED:
+            for item_status in COUNTED_ITEM_STATUSES:
                 count = counts.get((queue_id, item_status), 0)
                 gauge.add_metric([folder_name, queue_name, item_status.value], count)
         return gauge

@@ -1,7 +1,7 @@
 """Deletes old history.
 
-Work that is waiting, running or unsettled is never deleted. Neither are the keys and references
-that prevent the same work from being done twice.
+Work that is waiting or running is never deleted, nor is what an open incident points to. Neither are the keys and
+references that prevent the same work from being done twice.
 """
 
 import time
@@ -18,9 +18,11 @@ from django.utils import timezone
 
 from mailwatch.models import SeenMail
 from orchestrator.db.locks import exclusive
-from orchestrator.models import Alert, Blob, Delivery
-from queues.models import UNSETTLED, Attempt, Item, ItemFile, ItemStatus
-from robots.models import Job, MaintenancePeriod, Status
+from orchestrator.incidents.models import IncidentStatus
+from orchestrator.incidents.tracking import open_incidents
+from orchestrator.models import Alert, Blob, Delivery, Incident
+from queues.models import Attempt, Item, ItemFile, ItemStatus
+from robots.models import Job, MaintenancePeriod
 from robots.models.jobs import Attachment, LogChunk
 from robots.models.packages import PackageVersion
 from triggers.engine.events import Event, EventFile, PrunedKey
@@ -31,6 +33,9 @@ BATCH_SIZE = 200
 # A new file is not in use yet: it is stored before the row that refers to it, and an uploaded
 # import waits for the user's confirmation.
 MIN_AGE_OF_UNUSED_BLOB = timedelta(days=1)
+
+UNDER_OPEN_INCIDENT = Q(Exists(open_incidents().filter(pk=OuterRef("incident"))))
+ON_ITS_WAY = (ItemStatus.NEW, ItemStatus.IN_PROGRESS)
 
 
 class OldRows(NamedTuple):
@@ -51,11 +56,12 @@ def _used_by(rows: QuerySet[Model], field: str) -> Q:
 
 def _closed_jobs(before: datetime) -> QuerySet[Job]:
     """Returns the jobs that ended before this time, and that nothing is waiting on any more."""
-    # A lost job waits for its true result, or for a person to run it again.
-    has_final_result = ~Q(status=Status.LOST) | _used_by(Job.objects.all(), "previous")
-    has_unsettled_item = _used_by(Item.objects.filter(status__in=UNSETTLED), "job")
+    has_item_in_progress = _used_by(Item.objects.filter(status=ItemStatus.IN_PROGRESS), "job")
+    has_item_under_incident = _used_by(Item.objects.filter(UNDER_OPEN_INCIDENT), "job")
     has_open_event = _used_by(Event.objects.open(), "job")
-    return Job.objects.filter(has_final_result, ~has_unsettled_item, ~has_open_event, finished_at__lt=before)
+    is_named_by_incident = _used_by(open_incidents(), "job_id")
+    jobs = Job.objects.filter(~has_item_in_progress, ~has_item_under_incident, ~has_open_event, ~is_named_by_incident)
+    return jobs.filter(~UNDER_OPEN_INCIDENT, finished_at__lt=before)
 
 
 def _job_is_closed(before: datetime) -> Q:
@@ -82,10 +88,12 @@ def _old_events(before: datetime) -> Iterator[OldRows]:
         Q(job=None) | _job_is_closed(before),
         ~_used_by(unfinished_mail, "event"),
         ~_used_by(WatchedFile.objects.all(), "event"),
+        ~UNDER_OPEN_INCIDENT,
         at__lt=before,
         due_at=None,
     )
-    yield OldRows(events.exclude(item__status__in=UNSETTLED), _delete_events_but_keep_keys)
+    events = events.exclude(item__status__in=ON_ITS_WAY).exclude(item__incident__status=IncidentStatus.OPEN)
+    yield OldRows(events, _delete_events_but_keep_keys)
     yield OldRows(Pause.objects.filter(ended_at__lt=before))
     yield OldRows(MaintenancePeriod.objects.filter(ends_at__lt=before))
 
@@ -100,7 +108,7 @@ def _delete_events_but_keep_keys(event_ids: list[int]) -> None:
 
 
 def _old_items(before: datetime) -> Iterator[OldRows]:
-    settled = Item.objects.filter(finished_at__lt=before).exclude(status__in=UNSETTLED)
+    settled = Item.objects.filter(~UNDER_OPEN_INCIDENT, finished_at__lt=before).exclude(status__in=ON_ITS_WAY)
     yield OldRows(settled.filter(is_unique=False))
     # Emptying removes `started_at` and the attempts. An item that a person marked as done has only an attempt.
     is_not_emptied = Q(started_at__isnull=False) | _used_by(Attempt.objects.all(), "item")
@@ -118,6 +126,7 @@ def _empty_items(item_ids: list[int]) -> None:
 def _old_alerts(before: datetime) -> Iterator[OldRows]:
     has_unsent_delivery = _used_by(Delivery.objects.filter(due_at__isnull=False), "alert")
     yield OldRows(Alert.objects.filter(~has_unsent_delivery, ended_at__lt=before))
+    yield OldRows(Incident.objects.filter(closed_at__lt=before, is_current=False))
 
 
 def _old_audit_entries(before: datetime) -> Iterator[OldRows]:

@@ -2,7 +2,7 @@
 
 from orchestrator.access.models import Folder, Identity, Membership, UserToken
 from orchestrator.db.blobs import Blob, BlobPart
-from orchestrator.incidents.models import Alert, Channel, Delivery
+from orchestrator.incidents.models import Alert, Channel, Delivery, Incident
 from orchestrator.services.heartbeat import ServiceHeartbeat
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Delivery",
     "Folder",
     "Identity",
+    "Incident",
     "Membership",
     "ServiceHeartbeat",
     "UserToken",

@@ -20,6 +20,8 @@ DATABASES = {"default": environment.database()}
 BROKER_URL = environment.broker_url()
 ROBOT_BROKER_URL = environment.read_url("ROBOT_BROKER_URL", "redis", "rediss")
 PUBLIC_URL = environment.read_url("PUBLIC_URL", "https", "http").rstrip("/")
+# `orchestrator up` sets this to the address that it prints. Links in alerts use it if there is no PUBLIC_URL.
+LOCAL_URL = environment.read("LOCAL_URL", "http://127.0.0.1:8000")
 TIME_ZONE = environment.read_parsed(
     "TIMEZONE", notation.parse_zone_name, environment.read("TIMEZONE") or tzlocal.get_localzone_name() or "UTC"
 )
@@ -64,6 +66,7 @@ API_ROUTERS = [
 ]
 TOKEN_READERS = {"usr": "orchestrator.access.tokens.user_caller", "job": "robots.tokens.job_caller"}
 OPENING_HOURS_READER = "triggers.engine.jobs.why_closed"
+ALERT_ROUTING_READER = "triggers.queue.routing.route_alerts"
 HOME_PAGE = "operations.console.dashboard.dashboard"
 TASK_MODULES = ["orchestrator.incidents.tasks", "robots.tasks", "queues.tasks", "triggers.tasks", "operations.tasks"]
 # The tasks that beat sends to the clock service, each with its interval in seconds.

@@ -12,11 +12,12 @@ from ninja import Query, Router, Status
 from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
+from orchestrator.api import crud
 from orchestrator.api.auth import Bearer
 from orchestrator.api.requests import Body, Id, Json, Paging, fetch, fetch_named, page, read_json, read_object
 from orchestrator.times.notation import in_zone, parse_datetime
 from orchestrator.vault.hashing import digest
-from queues import adding, serializing, settling, taking
+from queues import adding, pausing, serializing, settling, taking
 from queues.models import AttemptResult, Item, ItemFile, ItemStatus, Queue
 from robots import logs
 from robots.tokens import calling_job
@@ -111,7 +112,7 @@ def list_items(
 
 @router.post("/queues/{name}/take")
 def take_item(request: HttpRequest, name: str, body: Take, folder: str = "") -> Json:
-    """Takes the next item, or answers `{"item": null}` if none is ready.
+    """Takes the next item, or answers `{"item": null}` if none is ready or the queue is paused.
 
     A request that repeats an `Idempotency-Key` header gets the same item again.
     """
@@ -126,6 +127,15 @@ def take_item(request: HttpRequest, name: str, body: Take, folder: str = "") -> 
     if item is None and taking.make_due_items_available():
         item = ready_items.take(job_id, take_key)
     return {"item": _serialize_item(item) if item else None}
+
+
+@router.post("/queues/{name}/resume")
+def resume_queue(request: HttpRequest, name: str, folder: str = "") -> Json:
+    """Lets a paused queue hand out its items again. For a queue that is not paused it changes nothing."""
+    queue = fetch_named(request, Queue.objects.all(), Role.OPERATOR, name, folder)
+    if pausing.resume(queue):
+        audit.record(caller_of(request), "resumed", queue)
+    return crud.serialize([queue])[0]
 
 
 def _tags_required_by_trigger(request: HttpRequest, queue: Queue) -> list[str]:

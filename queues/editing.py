@@ -1,11 +1,16 @@
-"""Adds the item counts to a queue's entry in the API."""
+"""The rules for saving and deleting a queue, and what its entry in the API shows beside its settings."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 
 from django.db.models import Count
 
+from orchestrator.access.caller import Caller
 from orchestrator.editing.rules import EditRules
-from queues.models import Item, ItemStatus, Queue
+from orchestrator.incidents import tracking
+from orchestrator.incidents.models import Incident
+from queues import pausing
+from queues.models import Item, ItemStatus, Queue, QueueState
 
 
 def item_counts(queues: Sequence[Queue]) -> list[dict[str, int]]:
@@ -17,8 +22,28 @@ def item_counts(queues: Sequence[Queue]) -> list[dict[str, int]]:
     return [counts[queue.pk] for queue in queues]
 
 
+def next_trials(queues: Sequence[Queue]) -> dict[int, datetime | None]:
+    """Returns the time of the next trial by queue id, for those queues that are paused."""
+    pauses = QueueState.objects.filter(queue__in=queues, paused_at__isnull=False)
+    return dict(pauses.values_list("queue", "next_trial_at"))
+
+
 class QueueRules(EditRules[Queue]):
-    run_time_fields = ("counts",)
+    run_time_fields = ("counts", "paused", "next_trial_at")
+
+    def on_saved(self, subject: Queue, caller: Caller) -> None:
+        if not subject.pause_after_failures:
+            pausing.resume(subject)
+        incidents = Incident.objects.filter(subject=subject.incident_subject.key)
+        incidents.update(queue_name=subject.name, folder=subject.folder_id)
+
+    def before_delete(self, subject: Queue, caller: Caller) -> None:
+        incidents = Incident.objects.filter(subject=subject.incident_subject.key)
+        tracking.withdraw_all(incidents, f"{caller.name} deleted the queue.")
 
     def run_time_state(self, subjects: Sequence[Queue]) -> Sequence[Mapping[str, object]]:
-        return [{"counts": counts} for counts in item_counts(subjects)]
+        trials = next_trials(subjects)
+        return [
+            {"counts": counts, "paused": queue.pk in trials, "next_trial_at": trials.get(queue.pk)}
+            for queue, counts in zip(subjects, item_counts(subjects), strict=True)
+        ]

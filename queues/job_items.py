@@ -1,10 +1,44 @@
-"""Settles the items that a job has taken and not settled by the time it ends."""
+"""The items of a job: counts them, and settles those that the job has not settled by the time it ends."""
 
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import Count, Exists, OuterRef, QuerySet
 
-from queues import settling
-from queues.models import UNSETTLED, AttemptResult, Item, ItemStatus
+from queues import settling, taking
+from queues.models import SYSTEM_RESULTS, UNSETTLED, Attempt, AttemptResult, Item, ItemStatus
 from robots.models import ACTIVE, Job, Status
+
+
+class ItemCounts(NamedTuple):
+    done: int
+    business_failed: int
+    system_failed: int  # This includes the abandoned items.
+
+
+def last_attempts_of(job_ids: Sequence[int]) -> QuerySet[Attempt]:
+    """Each job's last attempt at each of its items. An item that the same job has retried counts once."""
+    later = Attempt.objects.filter(item=OuterRef("item"), job=OuterRef("job"), pk__gt=OuterRef("pk"))
+    return Attempt.objects.filter(~Exists(later), job__in=job_ids)
+
+
+def count_items(jobs: Sequence[Job]) -> dict[int, ItemCounts]:
+    """Returns the counts by job id."""
+    counts: Counter[tuple[int | None, str]] = Counter()
+    attempts = last_attempts_of([job.pk for job in jobs])
+    for job_id, result, count in attempts.values_list("job", "ending").annotate(Count("pk")):
+        counts[job_id, result] = count
+    return {
+        job.pk: ItemCounts(
+            done=counts[job.pk, AttemptResult.DONE],
+            business_failed=counts[job.pk, AttemptResult.BUSINESS_FAILURE],
+            system_failed=sum(counts[job.pk, result] for result in SYSTEM_RESULTS),
+        )
+        for job in jobs
+    }
 
 
 def settle_items_of(job: Job) -> None:
@@ -16,6 +50,25 @@ def settle_items_of(job: Job) -> None:
             _settle_item_in_progress(item, job)
         else:
             _correct_abandoned_attempt(item, job)
+
+
+def pass_on_item(item_id: int, repeat: Job) -> None:
+    """Takes an item for the repeat of the job that it was taken for. Only then is it settled, and done only once."""
+    item = settling.lock_items(pk=item_id).first()
+    if item is None:
+        raise ValidationError("The job's item has been deleted.", code="conflict")
+    if item.status in {ItemStatus.DONE, ItemStatus.IN_PROGRESS}:
+        raise ValidationError(
+            f"{item} is {item.get_status_display().lower()}, so it is not run again.", code="conflict"
+        )
+    settling.reopen(item)
+    taking.mark_taken(item, repeat.pk, settles_by_exit_code=True)
+
+
+def pass_back_items(repeats: Sequence[Job], job: Job) -> None:
+    """The repeats are withdrawn, so the job that is running after all has its item again."""
+    for item in settling.lock_items(job__in=repeats, status=ItemStatus.IN_PROGRESS):
+        taking.mark_taken(item, job.pk, settles_by_exit_code=True)
 
 
 def settle_orphaned_items() -> None:

@@ -15,13 +15,16 @@ from django.utils import timezone
 from orchestrator.config.fields import DateTimeField, DurationField, ListField, PriorityField
 from orchestrator.config.models import NamedPerFolder
 from orchestrator.db.blobs import Blob
+from orchestrator.incidents.tracking import Subject
 from orchestrator.text.words import pluralize
 from robots.models import Job
 
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
 
+QUEUE_PREFIX = "queue:"
 DELETE_BATCH_SIZE = 5000
+MAX_FAILURES_IN_A_ROW = 1000
 # An item without a deadline gets this `due_by`, so that it sorts last on every database.
 NO_DEADLINE = datetime(9999, 1, 1, tzinfo=UTC)
 
@@ -81,12 +84,22 @@ class Queue(NamedPerFolder):
         default=False,
         help_text="Retry an item if its job ended without settling it. The work may then be done twice.",
     )
+    pause_after_failures = models.PositiveSmallIntegerField(
+        default=10,
+        validators=[MaxValueValidator(MAX_FAILURES_IN_A_ROW)],
+        help_text="Pause when this many items in a row fail for a system reason or are abandoned. 0 means never.",
+    )
     schema = models.JSONField(
         null=True,
         blank=True,
         validators=[validate_schema],
         help_text="A JSON Schema, written in JSON or YAML. The data of every item must match it.",
     )
+
+    @property
+    def incident_subject(self) -> Subject:
+        key = f"{QUEUE_PREFIX}{self.pk}"
+        return Subject(key, self.folder_id, self.get_absolute_url(), queue_id=self.pk, queue_name=self.name)
 
     def waiting_work(self) -> str:
         count = self.items.filter(status__in=UNSETTLED).count()
@@ -153,6 +166,11 @@ class Item(models.Model):
     has_files = models.BooleanField(default=False, editable=False)
     is_unique = models.BooleanField(default=False, editable=False)
 
+    # This is set while the item is abandoned, or has failed for a system reason.
+    incident = models.ForeignKey(
+        "orchestrator.Incident", models.SET_NULL, null=True, related_name="+", editable=False, db_index=False
+    )
+
     # These fields describe the latest attempt.
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="items", editable=False)
     take_key = models.CharField(max_length=64, null=True, editable=False)  # noqa: DJ001
@@ -182,6 +200,7 @@ class Item(models.Model):
             models.Index(fields=["status", "is_available", "available_at"], name="items_coming_due"),
             models.Index(fields=["queue", "status", "id"], name="items_by_status"),
             models.Index(fields=["batch_key"], condition=Q(batch_key__isnull=False), name="items_by_batch"),
+            models.Index(fields=["incident"], condition=Q(incident__isnull=False), name="items_by_incident"),
         ]
         constraints = [
             models.UniqueConstraint(
@@ -211,12 +230,32 @@ class Item(models.Model):
         self.tag_key = TagSet.key_of(self.tags)
 
 
+class QueueState(models.Model):
+    """A queue's recent failures, and its pause. It is a row of its own, so that saving a form cannot undo it."""
+
+    queue = models.OneToOneField(Queue, models.CASCADE, primary_key=True, related_name="state")
+    # The different items that have failed since the last success, the latest last.
+    failed_item_ids = models.JSONField[list[int], list[int]](default=list)
+    paused_at = models.DateTimeField(null=True)
+    # A paused queue hands out one item now and then. That is a trial.
+    trials = models.PositiveIntegerField(default=0)
+    next_trial_at = models.DateTimeField(null=True)
+    trial_item_id = models.BigIntegerField(null=True)
+
+    def __str__(self) -> str:
+        return f"state of queue {self.queue_id}"
+
+
 class AttemptResult(models.TextChoices):
     DONE = "done"
     BUSINESS_FAILURE = "business_failure"
     SYSTEM_FAILURE = "system_failure"
     DEFERRED = "deferred"
     ABANDONED = "abandoned"
+
+
+# These results say that the robot or the target system has a fault, not the item.
+SYSTEM_RESULTS = (AttemptResult.SYSTEM_FAILURE, AttemptResult.ABANDONED)
 
 
 class Attempt(models.Model):

@@ -12,10 +12,12 @@ from django.utils import timezone
 
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller
-from queues import adding
-from queues.models import FAILED_OR_ABANDONED, Attempt, AttemptResult, Item, ItemStatus
+from orchestrator.incidents.models import Incident
+from queues import adding, incidents, pausing
+from queues.models import FAILED_OR_ABANDONED, SYSTEM_RESULTS, Attempt, AttemptResult, Item, ItemStatus
 
 MAX_ERROR_LENGTH = 20_000
+RETRY_BATCH_SIZE = 100
 # With `retry_abandoned`, an item gets this many retries, or `max_retries` if that is more.
 # Without a limit, an item that crashes its robot would be retried for ever.
 MIN_RETRIES_WHEN_ABANDONED = 3
@@ -30,7 +32,7 @@ FINAL_STATUS = {
 
 def lock_items(**filters: object) -> QuerySet[Item]:
     """Returns a queryset that locks the items, but not their queue."""
-    return Item.objects.filter(**filters).select_related("queue").select_for_update(of=["self"])
+    return Item.objects.filter(**filters).select_related("queue__state").select_for_update(of=["self"])
 
 
 def end_attempt(
@@ -52,8 +54,18 @@ def end_attempt(
         ending=result,
         error=item.error,
     )
+    was_trial = False
+    if result in SYSTEM_RESULTS:
+        was_trial = pausing.record_failure(item, incidents.last_line_of(item.error))
+    elif result == AttemptResult.DONE and item.started_at:
+        # An item that a person marks as done does not show that the target system works.
+        pausing.record_success(item.queue)
+    incidents.remove_item(item)
+
     if result == AttemptResult.DEFERRED:
         item.make_new(not_before)
+    elif was_trial and (result == AttemptResult.SYSTEM_FAILURE or item.queue.retry_abandoned):
+        item.make_new()
     elif item.retries < _allowed_retries(item, result):
         item.retries += 1
         item.make_new(now + (item.queue.retry_delay or timedelta()))
@@ -61,6 +73,8 @@ def end_attempt(
         item.status = FINAL_STATUS[result]
         item.finished_at = now
         item.is_available = False
+        if result in SYSTEM_RESULTS:
+            incidents.add_item(item)
     item.save(
         update_fields=[
             "status",
@@ -72,6 +86,7 @@ def end_attempt(
             "available_at",
             "is_available",
             "take_key",
+            "incident",
         ]
     )
     if item.is_available:
@@ -144,12 +159,35 @@ def retry(item_id: int, changes: dict[str, object] | None = None) -> Item:
         item.is_unique = item.queue.unique_references and bool(item.reference)
         if item.is_unique and item.queue.items.filter(reference=item.reference).exists():
             raise ValidationError({"reference": "The queue already has this reference."})
+    reopen(item)
+    return item
+
+
+def reopen(item: Item) -> None:
+    """Makes the item new, with all its retries, whatever its status is."""
+    pausing.try_now(item.queue_id)
+    incidents.remove_item(item)
     item.retries = 0
     item.error = ""
+    item.take_key = None
     item.make_new()
     item.save()
     adding.notify_new_items(item.queue, [item])
-    return item
+
+
+def retry_items_of(incident: Incident, *, include_abandoned: bool) -> int:
+    """Retries the incident's items in short transactions, and returns their number."""
+    statuses = FAILED_OR_ABANDONED if include_abandoned else [ItemStatus.FAILED]
+    # The ids are read first, so that an item that fails again meanwhile is not retried a second time.
+    item_ids = list(Item.objects.filter(incident=incident, status__in=statuses).values_list("pk", flat=True))
+    retried = 0
+    for start in range(0, len(item_ids), RETRY_BATCH_SIZE):
+        with transaction.atomic():
+            batch = lock_items(pk__in=item_ids[start : start + RETRY_BATCH_SIZE], incident=incident)
+            for item in batch.order_by("pk"):
+                reopen(item)
+                retried += 1
+    return retried
 
 
 def may_be_marked_done(item: Item) -> bool:
@@ -169,11 +207,13 @@ def mark_done(item_id: int) -> None:
 
 
 @transaction.atomic
-def delete(item_id: int, caller: Caller) -> None:
+def delete(item_id: int, caller: Caller, *, job_id: int | None = None) -> None:
+    """An item in progress can be deleted only by the job that has taken it."""
     item = lock_items(pk=item_id).first()
     if item is None:
         return
-    if item.status == ItemStatus.IN_PROGRESS and item.job_id:
+    if item.status == ItemStatus.IN_PROGRESS and item.job_id not in {None, job_id}:
         raise ValidationError(f"{item} is in progress in job {item.job_id}.", code="conflict")
     audit.record(caller, "deleted", item)
+    incidents.remove_item(item)
     item.delete()

@@ -7,6 +7,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import Min, QuerySet
 from django.utils import timezone
 
+from queues import pausing
 from queues.models import Item, ItemStatus, TagSet
 from queues.signals import items_added
 
@@ -57,9 +58,11 @@ class ReadyItems:
         unfinished = [ItemStatus.NEW, ItemStatus.IN_PROGRESS]
         return self._filter_items(self._tag_keys, status__in=unfinished).exists()
 
-    def first(self, *, lock: bool = False) -> Item | None:
+    def first(self, *, lock: bool = False, other_than: Sequence[int] = ()) -> Item | None:
         candidates: list[Item] = []
         for items in self._ordered_querysets():
+            if other_than:
+                items = items.exclude(pk__in=other_than)
             if lock:
                 # A locked item is being taken by another job right now.
                 items = items.select_for_update(skip_locked=True)
@@ -76,7 +79,7 @@ class ReadyItems:
         """Takes the first item. If the answer is lost, a take with the same key gets the same item."""
         try:
             with transaction.atomic():
-                item = self.first(lock=True)
+                item = self._lock_next()
                 if item:
                     mark_taken(item, job_id, take_key, settles_by_exit_code=settles_by_exit_code)
                     return item
@@ -89,6 +92,27 @@ class ReadyItems:
             return Item.objects.get(take_key=take_key, status=ItemStatus.IN_PROGRESS)
         except Item.DoesNotExist:
             return None
+
+    def _lock_next(self) -> Item | None:
+        """A paused queue gives an item only when a trial is due. It prefers one that has not failed lately."""
+        pause = pausing.pause_of(self._queue_id, lock=True)
+        if pause is None:
+            return self.first(lock=True)
+        if not pausing.is_trial_due(pause, timezone.now()):
+            return None
+        item = self.first(lock=True, other_than=pause.failed_item_ids) or self._lock_least_recent(pause.failed_item_ids)
+        if item:
+            pausing.start_trial(pause, item)
+        return item
+
+    def _lock_least_recent(self, item_ids: list[int]) -> Item | None:
+        """Every ready item has failed. They take turns, so that one bad item cannot keep the queue paused."""
+        ready = self._filter_items(self._tag_keys, is_available=True, pk__in=item_ids)
+        for item_id in sorted(ready.values_list("pk", flat=True), key=item_ids.index):
+            item = ready.filter(pk=item_id).select_for_update(skip_locked=True).first()
+            if item:
+                return item
+        return None
 
 
 def _find_tag_keys(queue_id: int, tags: Sequence[str]) -> list[str]:

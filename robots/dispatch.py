@@ -31,6 +31,8 @@ DISPATCH_FIELDS = (
     "origin",
     "origin_cap",
     "is_test",
+    "no_parallel",
+    "process",
     "follows_hours",
     "expire_at",
     "stop_at",

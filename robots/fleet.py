@@ -15,7 +15,7 @@ from django.utils.module_loading import import_string
 
 from orchestrator.access.models import Folder
 from orchestrator.text.words import pluralize
-from robots import queries
+from robots import parallel, queries
 from robots.load import RobotLoad
 from robots.models import Job, MaintenancePeriod, Robot, Status
 from robots.queries import UsedSlot
@@ -35,10 +35,12 @@ class Fleet:
         self._slots_by_origin: Counter[tuple[str, bool]] = Counter()
         self._slots_by_runtime: Counter[tuple[int, str]] = Counter()
         self._why_closed_by_origin: dict[str, str] = {}
+        self._newly_offered: list[Job] = []
         for slot in queries.used_slots():
             self._count_slot(slot)
 
     def occupy_slot(self, job: Job) -> None:
+        self._newly_offered.append(job)
         self._count_slot(UsedSlot(job.offered_to_id, job.blocking, job.origin, job.is_test, job.folder_id, job.runtime))
 
     def _count_slot(self, slot: UsedSlot) -> None:
@@ -76,6 +78,14 @@ class Fleet:
         for folder_id, caps in Folder.objects.values_list("pk", "runtime_caps"):
             caps_by_folder[folder_id] = {runtime.lower(): cap for runtime, cap in caps.items()}
         return caps_by_folder
+
+    @cached_property
+    def unfinished_jobs(self) -> list[Job]:
+        return parallel.unfinished_jobs(self.now)
+
+    @cached_property
+    def _started_jobs(self) -> list[Job]:
+        return [job for job in self.unfinished_jobs if job.status != Status.PENDING or job.offered_to_id]
 
     def load_opening_hours(self, jobs: Iterable[Job]) -> None:
         """Reads whether the jobs' triggers are outside their hours, for `why_origin_blocked`."""
@@ -154,6 +164,20 @@ class Fleet:
         if job.origin_cap and running >= job.origin_cap:
             running_jobs = pluralize(running, "running job")
             return f"Its trigger already has {running_jobs}, and allows {job.origin_cap} at once."
+        if job.no_parallel:
+            return self.why_parallel(job, self._started_jobs + self._newly_offered)
+        return ""
+
+    def why_parallel(self, job: Job, others: Iterable[Job]) -> str:
+        """Names the first of the other jobs that has the same process, and may run on one of this job's robots."""
+        robot_ids = {load.robot.pk for load in self.targets(job)}
+        for other in others:
+            if other.process_id != job.process_id:
+                continue
+            other_robot_ids = {load.robot.pk for load in self.targets(other)}
+            neither_has_robots = not robot_ids and not other_robot_ids
+            if robot_ids & other_robot_ids or neither_has_robots:
+                return parallel.describe(other, job.process_name)
         return ""
 
     def why_placement_blocked(self, job: Job) -> str:

@@ -13,7 +13,7 @@ RESULTS = {Status.SUCCEEDED, Status.FAILED, Status.STOPPED, Status.INTERRUPTED}
 TRANSITIONS: dict[str, set[Status]] = {
     Status.PENDING: {Status.RUNNING, Status.EXPIRED, Status.CANCELLED, Status.FAILED},
     Status.RUNNING: {*RESULTS, Status.LOST},
-    Status.LOST: {*RESULTS, Status.RUNNING},
+    Status.LOST: {*RESULTS, Status.RUNNING, Status.LOST},  # Its robot may confirm that it is lost.
 }
 
 
@@ -25,6 +25,7 @@ def move(job: Job, status: Status, *, only_if: Mapping[str, object] | None = Non
     if status not in TRANSITIONS.get(job.status, ()):
         return False
     fields["status"] = status
+    fields.setdefault("is_unreported", False)
     unchanged_job = Job.objects.filter(pk=job.pk, status=job.status, **(only_if or {}))
     if not unchanged_job.update(**fields):
         return False

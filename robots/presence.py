@@ -1,22 +1,18 @@
-"""Finds offline robots and alerts about them. `RobotState.is_online` defines what offline means."""
+"""Opens incidents about offline robots. `RobotState.is_online` defines what offline means."""
 
 from datetime import datetime
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import prefetch_related_objects
 from django.utils import timezone
 
-from orchestrator.incidents import alerts
+from orchestrator.incidents import tracking
+from orchestrator.incidents.models import Kind
+from orchestrator.incidents.tracking import Problem, Subject
 from orchestrator.services.heartbeat import ServiceHeartbeat
 from robots.models import Robot
 
-ALERT_PREFIX = "robot:"
-
-
-def offline_robots(robots: QuerySet[Robot]) -> list[Robot]:
-    """A disabled robot is left out, since nobody expects it to run."""
-    enabled = robots.filter(enabled=True).select_related("state")
-    return [robot for robot in enabled if not robot.state.is_online]
+OFFLINE_PREFIX = "offline:"
 
 
 def silence_cutoff() -> datetime | None:
@@ -32,21 +28,36 @@ def silence_cutoff() -> datetime | None:
     return cutoff if web.since < cutoff else None
 
 
-def alert_on_offline_robots() -> None:
+def subjects_of(robot: Robot) -> list[Subject]:
+    """One for each folder that may use the robot, since each has its own people and channels."""
+    folder_ids = {robot.folder_id}
+    if not robot.is_local:
+        folder_ids.update(folder.pk for folder in robot.shared_with.all())
+        for group in robot.groups.all():
+            if group.folder_id == robot.folder_id:
+                folder_ids.update(folder.pk for folder in group.shared_with.all())
+    return [Subject(f"robot:{robot.pk}", folder_id, robot.get_absolute_url()) for folder_id in sorted(folder_ids)]
+
+
+def report_offline_robots() -> None:
     cutoff = silence_cutoff()
-    open_keys = alerts.open_keys(ALERT_PREFIX)
-    for robot in Robot.objects.filter(enabled=True).select_related("state"):
-        key = f"{ALERT_PREFIX}{robot.pk}"
+    robots = list(Robot.objects.filter(enabled=True).select_related("state"))
+    offline = [robot for robot in robots if not robot.state.is_online]
+    prefetch_related_objects(offline, "shared_with", "groups__shared_with")
+
+    problems = []
+    offline_keys = set()
+    for robot in offline:
         last_heard = robot.state.last_heartbeat
-        if robot.state.is_online:
-            if key in open_keys:
-                alerts.resolve(key)
-        # The alert waits for the cutoff, so that a restart of the robot or the server sends none.
-        elif key not in open_keys and cutoff and last_heard and last_heard < cutoff:
-            title = f"Robot {robot.name} is offline"
-            detail = f"It was last heard from at {timezone.localtime(last_heard):%Y-%m-%d %H:%M:%S %Z}."
-            alerts.open_alert(key, robot.folder_id, title, detail, link=robot.get_absolute_url())
-        open_keys.discard(key)
-    # The remaining alerts are about robots that have been disabled or deleted.
-    if open_keys:
-        alerts.close_silently(*open_keys)
+        for subject in subjects_of(robot):
+            key = f"{OFFLINE_PREFIX}{robot.pk}:{subject.folder_id}"
+            offline_keys.add(key)
+            # The incident waits for the cutoff, so that a restart of the robot or the server opens none.
+            if cutoff and last_heard and last_heard < cutoff:
+                detail = f"It was last heard from at {timezone.localtime(last_heard):%Y-%m-%d %H:%M:%S %Z}."
+                problems.append(Problem(key, Kind.ROBOT_OFFLINE, subject, f"Robot {robot.name} is offline", detail))
+
+    current = tracking.current_incidents().filter(key__startswith=OFFLINE_PREFIX)
+    unused = current.exclude(subject__in=[f"robot:{robot.pk}" for robot in robots])
+    tracking.withdraw_all(unused, "The robot was disabled or deleted.")
+    tracking.sync(OFFLINE_PREFIX, problems, keep=offline_keys)

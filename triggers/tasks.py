@@ -11,7 +11,7 @@ from orchestrator.celery import CLOCK_QUEUE, app, run_each, wake
 from orchestrator.services.heartbeat import ServiceHeartbeat
 from queues.models import Item
 from robots.dispatch import dispatch, renew_offers
-from triggers.engine import evaluation, expectations, pauses, reaper
+from triggers.engine import evaluation, expectations, pauses, reaper, stalled
 from triggers.engine.events import Event
 from triggers.engine.state.timer import TriggerTimer
 from triggers.maintenance import periods
@@ -47,7 +47,14 @@ def reap_jobs() -> None:
 
 @app.task(name="triggers.watch")
 def watch() -> None:
-    run_each([reaper.fail_impossible_jobs, reaper.alert_on_silent_jobs, expectations.alert_on_missing_successes])
+    run_each(
+        [
+            reaper.fail_impossible_jobs,
+            stalled.report_silent_jobs,
+            stalled.report_jobs_without_robot,
+            expectations.report_missing_successes,
+        ]
+    )
 
 
 @app.task(name="triggers.watch_queues")

@@ -1,6 +1,7 @@
 """The dashboard, which shows the open incidents and what happened in a range of days."""
 
 from datetime import date, datetime, time, timedelta
+from typing import NamedTuple
 
 from django.core.exceptions import ValidationError
 from django.db.models import F, Q, QuerySet
@@ -9,11 +10,12 @@ from django.shortcuts import redirect
 from django.utils import timezone
 
 from operations.console.chart import chart_panel
-from operations.console.incidents import open_incidents
-from orchestrator.access.caller import Caller, caller_of
+from operations.incidents.groups import Group, open_groups
+from orchestrator.access.caller import Caller, caller_of, folder_id_of
 from orchestrator.access.models import Role
 from orchestrator.console import display
 from orchestrator.console.scoped import Panel
+from orchestrator.incidents.models import Incident, IncidentStatus
 from orchestrator.times.notation import parse_date
 from orchestrator.times.wallclock import first_instant
 from robots.admin.job_panel import LARGE_JOB_FIELDS, job_panel
@@ -22,12 +24,20 @@ from triggers.console.events import event_panel
 from triggers.console.overview import load_overviews
 from triggers.engine.events import Event, Outcome
 from triggers.engine.models import Trigger
+from triggers.engine.retrying import describe_work_under_way
 
 # The buttons that choose a range, by its number of days. Each of these ranges ends today.
 RANGE_LABELS = {1: "Today", 7: "7 days", 30: "30 days"}
 DEFAULT_DAYS = 7
 MAX_DAYS = 92
 MAX_PANEL_ROWS = 8
+
+
+class IncidentRow(NamedTuple):
+    group: Group
+    url: str
+    under_way: str
+    may_act: bool
 
 
 def dashboard(request: HttpRequest) -> HttpResponse:
@@ -47,18 +57,33 @@ def dashboard(request: HttpRequest) -> HttpResponse:
         _process_errors_panel(jobs),
         _trigger_errors_panel(events),
     ]
+    groups, unlisted = open_groups(caller)
     ends_today = days[-1] == timezone.localdate()
     return display.page(
         request,
         "operations/dashboard.html",
         "Dashboard",
-        incidents=list(open_incidents(caller)),
+        incident_rows=_incident_rows(groups, caller),
+        unlisted_incidents=unlisted,
+        incidents_url=display.list_url(Incident, status__exact=IncidentStatus.OPEN),
         range_labels=RANGE_LABELS,
         chosen_range=len(days) if ends_today else None,
         first_day=days[0],
         last_day=days[-1],
         panels=panels,
     )
+
+
+def _incident_rows(groups: list[Group], caller: Caller) -> list[IncidentRow]:
+    under_way = describe_work_under_way([group.latest for group in groups])
+    rows = []
+    for group in groups:
+        url = group.latest.get_absolute_url()
+        if group.size > 1:
+            url = display.list_url(Incident, status__exact=IncidentStatus.OPEN, cause=group.latest.cause)
+        may_act = caller.may(Role.OPERATOR, folder_id_of(group.latest))
+        rows.append(IncidentRow(group, url, under_way.get(group.latest.pk, ""), may_act))
+    return rows
 
 
 def _chosen_days(request: HttpRequest) -> list[date]:

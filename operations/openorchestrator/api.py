@@ -1,7 +1,7 @@
 """The routes that the OpenOrchestrator compatibility package calls.
 
-OpenOrchestrator calls a queue item an element. It lets any robot change any element, so these
-routes check less than those of `queues.api`.
+OpenOrchestrator calls a queue item an element. It lets a robot change an element that it has not
+taken. These routes allow that too, unless another job has the element.
 """
 
 import json
@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import Annotated
 from uuid import UUID
 
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
 from django.http import HttpRequest
 from django.utils import timezone
@@ -22,10 +23,12 @@ from orchestrator.access.models import Role
 from orchestrator.api.auth import Bearer, TokenSuspended
 from orchestrator.api.requests import Body, Json, fetch
 from orchestrator.db.locks import exclusive
-from queues import adding, settling, taking
+from queues import adding, incidents, settling, taking
 from queues.api import calling_job_id, idempotency_digest, role_to_process_items
 from queues.models import AttemptResult, Item, ItemStatus, Queue
 from robots import logs
+from robots.models import Job
+from robots.models.processes import OPENORCHESTRATOR_STYLE
 from robots.tokens import calling_job
 from triggers.engine import pauses
 from triggers.engine.jobs import trigger_of
@@ -127,6 +130,14 @@ def _create_queue(request: HttpRequest, name: str) -> Queue:
     return queue
 
 
+def _require_style(request: HttpRequest) -> Job:
+    """Returns the calling job. Other scripts may settle only the items that they have taken, through `queues.api`."""
+    job = calling_job(request)
+    if job is None or job.process_spec.get("style") != OPENORCHESTRATOR_STYLE:
+        raise PermissionDenied(f"Only a job whose process has the style {OPENORCHESTRATOR_STYLE} may do this.")
+    return job
+
+
 @router.post("/create")
 def create_elements(request: HttpRequest, body: Create) -> Json:
     """Adds the elements and returns the first one. A queue that does not exist is created."""
@@ -175,23 +186,25 @@ def list_elements(request: HttpRequest, body: Listing) -> Json:
 @router.post("/set-status", auth=Bearer(even_if_suspended=True))
 @transaction.atomic
 def set_status(request: HttpRequest, body: SetStatus) -> Json:
-    item = fetch(request, settling.lock_items(), role_to_process_items(request), uid=body.id)
-    job = calling_job(request)
-    job_id = calling_job_id(request)
+    job = _require_style(request)
+    job_id = job.pk
+    item = fetch(request, settling.lock_items(), Role.VIEWER, uid=body.id)
     # A lost job may do nothing but settle its own item.
     settles_own_item = item.job_id == job_id and body.status in RESULT_BY_STATUS
     if caller_of(request).is_suspended and not settles_own_item:
         raise TokenSuspended
+    if item.status == ItemStatus.IN_PROGRESS and item.job_id not in {None, job_id}:
+        raise ValidationError(f"{item} is in progress in job {item.job_id}.", code="conflict")
     if body.message is not None:
-        item.output = logs.masker_for(job).mask_text(body.message) if job else body.message
+        item.output = logs.masker_for(job).mask_text(body.message)
 
     # OpenOrchestrator keeps the end date when an element becomes new or in progress again.
     finished_at = item.finished_at
     if body.status == ItemStatus.IN_PROGRESS:
+        incidents.remove_item(item)
         taking.mark_taken(item, job_id)
     elif body.status == ItemStatus.NEW:
-        item.make_new()
-        adding.notify_new_items(item.queue, [item])
+        settling.reopen(item)
     else:
         finished_at = timezone.now()
         item.job_id = job_id
@@ -207,12 +220,11 @@ def set_status(request: HttpRequest, body: SetStatus) -> Json:
 @transaction.atomic
 def delete_element(request: HttpRequest, body: Element) -> Json:
     """Deletes the element. A missing element is no error, so the call can be repeated."""
+    job = _require_style(request)
     caller = caller_of(request)
-    role = Role.VIEWER if calling_job(request) else Role.EDITOR
-    item = caller.restrict(settling.lock_items(uid=body.id), role).first()
+    item = caller.restrict(settling.lock_items(uid=body.id)).first()
     if item:
-        audit.record(caller, "deleted", item)
-        item.delete()
+        settling.delete(item.pk, caller, job_id=job.pk)
     return {}
 
 

@@ -13,7 +13,7 @@ from operations.openorchestrator.rows import ElementRow
 from orchestrator.text.progress import Progress
 from orchestrator.text.words import pluralize
 from orchestrator.times.notation import in_zone
-from queues import adding
+from queues import adding, incidents
 from queues.models import Item, ItemStatus, Queue
 
 KEY_PREFIX = "element:"
@@ -83,6 +83,7 @@ class ElementImporter:
 
     def _update_item(self, item: Item) -> None:
         stored_item = _never_taken_items().filter(uid=item.uid)
+        _remove_from_incident(stored_item)
         was_updated = stored_item.update(
             reference=item.reference,
             data=item.data,
@@ -106,17 +107,32 @@ class ElementImporter:
     def _delete_items(self, keys: set[str]) -> None:
         """These elements were deleted in OpenOrchestrator after the last import, so no job may work on them."""
         for key in keys:
-            deleted_rows, _ = _never_taken_items().filter(uid=key.removeprefix(KEY_PREFIX)).delete()
+            stored_item = _never_taken_items().filter(uid=key.removeprefix(KEY_PREFIX))
+            _remove_from_incident(stored_item)
+            deleted_rows, _ = stored_item.delete()
             if deleted_rows:
                 self.report.count("queue item", "deleted")
 
     def _report_abandoned(self, queues: list[Queue]) -> None:
-        count = Item.objects.filter(queue__in=queues, status=ItemStatus.ABANDONED, job=None).count()
+        abandoned = Item.objects.filter(status=ItemStatus.ABANDONED, job=None)
+        for queue in queues:
+            new = abandoned.filter(queue=queue, incident=None)
+            new_count = new.count()
+            if new_count:
+                detail = "They were abandoned or in progress in OpenOrchestrator."
+                new.update(incident=incidents.add_items(queue, new_count, detail))
+        count = abandoned.filter(queue__in=queues).count()
         if count:
             self.report.warn(
                 f"OpenOrchestrator had {pluralize(count, 'queue item')} abandoned or in progress. "
                 "Check each one, then retry it or mark it as done."
             )
+
+
+def _remove_from_incident(items: QuerySet[Item]) -> None:
+    for item in items.filter(incident__isnull=False):
+        incidents.remove_item(item)
+        item.save(update_fields=["incident"])
 
 
 def _never_taken_items() -> QuerySet[Item]:

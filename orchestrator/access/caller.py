@@ -14,6 +14,9 @@ from orchestrator.config.models import DEFAULT_FOLDER_ID, Shareable
 
 M = TypeVar("M", bound=Model)
 
+# No folder has this id, so only an administrator may act on a row that belongs to the whole server.
+NO_FOLDER_ID = 0
+
 
 @dataclass
 class Caller:
@@ -62,6 +65,7 @@ class Caller:
 
         A model without a `folder` field sets `folder_path` to the lookup that leads to its folder.
         It may set `owner_path` to the lookup of a user who can see the row without any role.
+        If it sets `is_visible_without_folder`, every viewer sees the rows that have no folder.
         The members of a folder can see what is shared with that folder, but cannot change it.
         """
         if self.is_administrator:
@@ -74,6 +78,8 @@ class Caller:
             if shared and issubclass(model, Shareable):
                 shared_rows = model._base_manager.filter(shared_with__in=folder_ids)
                 allowed |= Q(pk__in=shared_rows.values("pk"))
+            if folder_ids and getattr(model, "is_visible_without_folder", False):
+                allowed |= Q(folder=None)
             owner_path = getattr(model, "owner_path", None)
             if self.user and owner_path:
                 allowed |= Q(**{owner_path: self.user})
@@ -87,7 +93,7 @@ def folder_id_of(row: Model) -> int:
     *relations, _ = getattr(row, "folder_path", "folder").split("__")
     for relation in relations:
         row = getattr(row, relation)
-    return int(row.serializable_value("folder"))
+    return int(row.serializable_value("folder") or NO_FOLDER_ID)
 
 
 def caller_of(request: HttpRequest) -> Caller:

@@ -27,7 +27,7 @@ class ChannelAdmin(ConfigAdmin[Channel]):
         return caller_of(request).is_administrator
 
     def panels(self, request: HttpRequest, subject: Channel) -> list[Panel]:
-        deliveries = subject.deliveries.select_related("alert").order_by("-pk")[:MAX_LISTED_DELIVERIES]
+        deliveries = subject.deliveries.order_by("-pk")[:MAX_LISTED_DELIVERIES]
         return [Panel("Latest alerts", "console/deliveries.html", {"deliveries": deliveries})]
 
     @Action("Test", "send", "tested", is_atomic=False)

@@ -1,5 +1,6 @@
 """Runs an action: asks for confirmation if needed, calls its method, and reports the result."""
 
+from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Generic
@@ -12,13 +13,14 @@ from django.shortcuts import redirect
 from django.utils.http import url_has_allowed_host_and_scheme
 
 from orchestrator.access.caller import caller_of
-from orchestrator.console.actions import Action, ActionForm, ActionMethod, add_errors
+from orchestrator.console.actions import Action, ActionForm, ActionMethod, ActionResult, NotDone, add_errors
 from orchestrator.console.display import page
 from orchestrator.console.internals import set_heading
 from orchestrator.console.typevars import M
 from orchestrator.text.words import error_messages, pluralize
 
 MAX_LISTED_SUBJECTS = 20
+MAX_LISTED_REASONS = 5
 
 
 @dataclass
@@ -103,12 +105,19 @@ class ActionRunner(Generic[M]):
             unlisted_count=len(subjects_with_notes[MAX_LISTED_SUBJECTS:]),
         )
 
-    def _success_response(self, subjects: list[M], results: list[HttpResponseBase | str | None]) -> HttpResponseBase:
+    def _success_response(self, subjects: list[M], results: list[ActionResult]) -> HttpResponseBase:
         """The method's own response or message is used only if there was one subject."""
         result = results[0] if len(results) == 1 else None
         if isinstance(result, HttpResponseBase):
             return result
-        messages.success(self.request, result or f"{_format_count(subjects)} {self.action.done}.")
+        done = [subject for subject, its in zip(subjects, results, strict=True) if not isinstance(its, NotDone)]
+        if done:
+            message = result if isinstance(result, str) else f"{_format_count(done)} {self.action.done}."
+            messages.success(self.request, message)
+        reasons = Counter(its.why for its in results if isinstance(its, NotDone))
+        for reason, count in reasons.most_common(MAX_LISTED_REASONS):
+            prefix = f"{count:,} not {self.action.done}: " if len(subjects) > 1 else ""
+            messages.warning(self.request, prefix + reason)
         return redirect(self.list_url if self.action.removes else self.back_url)
 
 

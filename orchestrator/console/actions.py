@@ -16,9 +16,18 @@ from orchestrator.console.typevars import M
 from orchestrator.console.widgets import apply_theme
 from orchestrator.tables.reading import MAX_BYTES
 
+
+@dataclass(frozen=True)
+class NotDone:
+    """What an action's method returns for an object that it has left as it was."""
+
+    why: str
+
+
+ActionResult = HttpResponseBase | str | NotDone | None
 # It gets the request, one object, and the form's values as keyword arguments.
-# It returns a response, a success message, or None for the default message.
-ActionMethod = Callable[..., HttpResponseBase | str | None]
+# It returns a response, a success message, NotDone, or None for the default message.
+ActionMethod = Callable[..., ActionResult]
 Method = TypeVar("Method", bound=ActionMethod)
 
 

@@ -17,10 +17,10 @@ from orchestrator.times.notation import format_duration
 
 # A tone is the CSS class that gives a badge or a notice its colour.
 STATUSES_BY_TONE = {
-    "good": ("succeeded", "online", "done", "started", "queued", "valid", "working", "matches"),
+    "good": ("succeeded", "online", "done", "started", "queued", "valid", "working", "matches", "resolved"),
     "active": ("running", "busy", "in_progress"),
     "warn": ("pending", "waiting", "batching", "maintenance", "expired", "interrupted", "overdue", "paused"),
-    "bad": ("failed", "lost", "offline", "abandoned", "failing", "system_failure", "business_failure"),
+    "bad": ("failed", "lost", "offline", "abandoned", "failing", "system_failure", "business_failure", "open"),
 }
 TONE_BY_STATUS = {status: tone for tone, statuses in STATUSES_BY_TONE.items() for status in statuses}
 

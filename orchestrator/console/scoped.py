@@ -78,7 +78,7 @@ class ScopedAdmin(internals.NoAdminLogMixin, ConsoleAdmin, Generic[M]):  # type:
 
     def find(self, request: HttpRequest, object_id: int | str) -> M:
         """Returns the object, or raises Http404 if it does not exist or the user may not see it."""
-        if not self.has_view_permission(request) or not _is_valid_id(str(object_id)):
+        if not self.has_view_permission(request) or not is_valid_id(str(object_id)):
             raise Http404
         try:
             return self.get_queryset(request).get(pk=object_id)
@@ -166,7 +166,7 @@ class ScopedAdmin(internals.NoAdminLogMixin, ConsoleAdmin, Generic[M]):  # type:
     def action_view(self, request: HttpRequest, name: str) -> HttpResponseBase:
         """Handles a button on an object's page, and the form on a confirmation page."""
         ids = (request.POST.get("ids") or request.GET.get("ids", "")).split(",")
-        if name not in self.declared_actions() or not all(map(_is_valid_id, ids)):
+        if name not in self.declared_actions() or not all(map(is_valid_id, ids)):
             raise Http404
         rows = self.get_queryset(request).filter(pk__in=ids)
         return self._run_action(request, name, rows, list_url(self.model))
@@ -243,5 +243,5 @@ class ScopedAdmin(internals.NoAdminLogMixin, ConsoleAdmin, Generic[M]):  # type:
         raise Http404
 
 
-def _is_valid_id(text: str) -> bool:
+def is_valid_id(text: str) -> bool:
     return text.isdecimal() and len(text) <= MAX_ID_DIGITS

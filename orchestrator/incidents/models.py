@@ -1,8 +1,9 @@
-"""The models for alerts, the channels that receive them, and their deliveries."""
+"""Incidents, the alerts about them, the channels that receive alerts, and their deliveries."""
 
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
 from django.utils import timezone
 
 from orchestrator.config.models import InFolder
@@ -37,21 +38,128 @@ class Channel(InFolder):
         verbose_name = "alert channel"
 
 
-class Alert(models.Model):
-    """The record of one incident. It is open until `ended_at` is set."""
+class Kind(models.TextChoices):
+    # Work that was left undone.
+    JOB_FAILED = "job_failed"
+    JOB_LOST = "job_lost"
+    JOB_RAN_TWICE = "job_ran_twice"
+    ITEMS_FAILED = "items_failed"
+    EVENT_FAILED = "event_failed"
+    UNSEEN_WORK = "unseen_work"
+    DUPLICATE_FILE = "duplicate_file"
+    FILE_GREW = "file_grew"
+    # Conditions, which last until their cause is gone.
+    QUEUE_PAUSED = "queue_paused"
+    TRIGGER_FAILED = "trigger_failed"
+    TRIGGER_ERROR = "trigger_error"
+    SOURCE_FAILING = "source_failing"
+    OVERDUE = "overdue"
+    JOB_SILENT = "job_silent"
+    NO_ROBOT = "no_robot"
+    ROBOT_OFFLINE = "robot_offline"
+    ROBOT_UNABLE = "robot_unable"
+    SERVICE_DOWN = "service_down"
+    DISK_LOW = "disk_low"
+    MAINTENANCE = "maintenance"
 
-    key = models.CharField(max_length=200)
-    folder = models.ForeignKey("orchestrator.Folder", models.CASCADE, related_name="+")
+
+WORK_KINDS = (
+    Kind.JOB_FAILED,
+    Kind.JOB_LOST,
+    Kind.JOB_RAN_TWICE,
+    Kind.ITEMS_FAILED,
+    Kind.EVENT_FAILED,
+    Kind.UNSEEN_WORK,
+    Kind.DUPLICATE_FILE,
+    Kind.FILE_GREW,
+)
+
+
+class IncidentStatus(models.TextChoices):
+    OPEN = "open"
+    RESOLVED = "resolved"
+    DISMISSED = "dismissed"
+
+
+class Incident(models.Model):
+    """Something that needs a person. It stays open until its work is done, its cause is gone, or it is dismissed."""
+
+    kind = models.CharField(max_length=20, choices=Kind)
+    status = models.CharField(max_length=10, choices=IncidentStatus, default=IncidentStatus.OPEN)
     title = models.TextField()
-    detail = models.TextField()
+    detail = models.TextField(default="")
+    link = models.TextField(default="")  # The path of the page of the job, trigger or other object that it is about.
+    count = models.PositiveIntegerField(default=1)  # How many items or events it stands for.
+    opened_at = models.DateTimeField("opened", default=timezone.now)
+    closed_at = models.DateTimeField("closed", null=True)
+    closed_by = models.CharField(max_length=200, default="")  # Empty if the server closed it.
+    note = models.TextField(default="")
+
+    # The same problem has the same key. While an incident is current, reporting its key again opens no other.
+    # A dismissed condition stays current until its cause is gone, or the next tick would open it again.
+    key = models.CharField(max_length=200)
+    is_current = models.BooleanField(default=True)
+    # The incidents of one subject, such as "trigger:7", share one alert.
+    subject = models.CharField(max_length=100)
+    needs_alert = models.BooleanField(default=True)
+    # A digest of the kind, the subject and the error. The dashboard shows one row for each.
+    cause = models.CharField(max_length=16)
+    # Whether any later success of its trigger makes up for it, as for an ordinary firing of a schedule.
+    ends_with_later_success = models.BooleanField(default=False)
+
+    # None means the whole server. The other ids are no foreign keys, because their apps are above this one.
+    folder = models.ForeignKey("orchestrator.Folder", models.CASCADE, null=True, related_name="+")
+    trigger_id = models.BigIntegerField(null=True)
+    trigger_name = models.CharField("trigger", max_length=200, default="")
+    queue_id = models.BigIntegerField(null=True)
+    queue_name = models.CharField("queue", max_length=200, default="")
+    job_id = models.BigIntegerField("job", null=True)  # The latest attempt that has ended.
+
+    is_visible_without_folder = True
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["status", "subject"], name="incidents_by_status"),
+            models.Index(fields=["subject", "-id"], name="incidents_by_subject"),
+            models.Index(fields=["id"], condition=Q(needs_alert=True), name="incidents_to_announce"),
+        ]
+        constraints = [
+            models.UniqueConstraint(fields=["key"], condition=Q(is_current=True), name="one_current_incident_per_key"),
+            models.CheckConstraint(
+                condition=Q(status=IncidentStatus.OPEN, closed_at=None, is_current=True)
+                | ~Q(status=IncidentStatus.OPEN) & Q(closed_at__isnull=False),
+                name="incident_has_an_end_unless_open",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:orchestrator_incident_change", args=[self.pk])
+
+    @property
+    def is_open(self) -> bool:
+        return self.status == IncidentStatus.OPEN
+
+
+class Alert(models.Model):
+    """A period in which a subject has open incidents. Its channels hear of its start and its end."""
+
+    subject = models.CharField(max_length=200)
+    folder = models.ForeignKey("orchestrator.Folder", models.CASCADE, null=True, related_name="+")
+    title = models.TextField()
     link = models.TextField()
     started_at = models.DateTimeField("started", default=timezone.now)
     ended_at = models.DateTimeField("ended", null=True)
+    last_message_at = models.DateTimeField(default=timezone.now)
+    # Whether the subject's next incident gets a message, although the alert is still open.
+    announces_next = models.BooleanField(default=False)
+
+    is_visible_without_folder = True
 
     class Meta:
-        constraints = [
-            models.UniqueConstraint(fields=["key"], condition=Q(ended_at=None), name="one_open_alert_per_key")
-        ]
+        indexes = [models.Index(fields=["subject"], condition=Q(ended_at=None), name="open_alerts")]
 
     def __str__(self) -> str:
         return self.title
@@ -62,8 +170,12 @@ class Delivery(models.Model):
 
     alert = models.ForeignKey(Alert, models.CASCADE, related_name="deliveries")
     channel = models.ForeignKey(Channel, models.CASCADE, related_name="deliveries")
-    # If this is true, the message says that the incident has ended.
+    title = models.TextField(default="")
+    body = models.TextField(default="")
+    link = models.TextField(default="")
+    # If this is true, the message says that the alert has ended.
     is_resolution = models.BooleanField(default=False)
+    created_at = models.DateTimeField(default=timezone.now)
     attempts = models.PositiveSmallIntegerField(default=0)
     # This is None after the message is sent, or after the server has given up.
     due_at = models.DateTimeField(null=True, default=timezone.now)
@@ -73,4 +185,4 @@ class Delivery(models.Model):
         indexes = [models.Index(fields=["channel", "id"], condition=Q(due_at__isnull=False), name="unsent_alerts")]
 
     def __str__(self) -> str:
-        return f"{self.alert} to {self.channel}"
+        return f"{self.title} to {self.channel}"

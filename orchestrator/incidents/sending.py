@@ -39,7 +39,7 @@ def due_deliveries() -> QuerySet[Delivery]:
 def drain(channel_id: int) -> None:
     """Sends the channel's deliveries until none is due, or another process is sending them."""
     while True:
-        delivery = due_deliveries().filter(channel=channel_id).select_related("alert", "channel").first()
+        delivery = due_deliveries().filter(channel=channel_id).select_related("channel").first()
         if delivery is None or not _take_lease(delivery):
             return
         if _send_delivery(delivery):
@@ -55,21 +55,16 @@ def _take_lease(delivery: Delivery) -> bool:
 
 
 def _send_delivery(delivery: Delivery) -> bool:
-    alert = delivery.alert
-    title = f"Resolved: {alert.title}" if delivery.is_resolution else alert.title
-    paragraphs = []
-    if alert.detail and not delivery.is_resolution:
-        paragraphs.append(alert.detail)
-    if alert.link and settings.PUBLIC_URL:
-        paragraphs.append(settings.PUBLIC_URL + alert.link)
-    return send(delivery.channel, title, "\n\n".join(paragraphs), is_success=delivery.is_resolution)
+    url = (settings.PUBLIC_URL or settings.LOCAL_URL) + (delivery.link or "/")
+    body = f"{delivery.body}\n\n{url}".strip()
+    return send(delivery.channel, delivery.title, body, is_success=delivery.is_resolution)
 
 
 def _record_failure(delivery: Delivery) -> None:
-    """Schedules the next attempt, or gives up if the alert is too old."""
+    """Schedules the next attempt, or gives up if the message is too old."""
     now = timezone.now()
     attempts = delivery.attempts + 1
-    age = now - (delivery.alert.ended_at or delivery.alert.started_at)
+    age = now - delivery.created_at
     retry_at = None
     if age <= GIVE_UP_AFTER:
         retry_at = now + back_off(attempts, MIN_RETRY_DELAY, MAX_RETRY_DELAY)

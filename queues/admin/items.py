@@ -18,11 +18,11 @@ from orchestrator.console import display
 from orchestrator.console.actions import Action
 from orchestrator.console.exports import export_actions
 from orchestrator.console.menu import Menu
-from orchestrator.console.scoped import Facts, Panel, ScopedAdmin, ScopedFilter
+from orchestrator.console.scoped import Facts, Panel, ScopedAdmin, ScopedFilter, is_valid_id
 from orchestrator.tables.writing import write_table
 from queues import settling, tables
 from queues.admin.forms import EditItemForm
-from queues.models import FAILED_OR_ABANDONED, Item, ItemStatus
+from queues.models import FAILED_OR_ABANDONED, Attempt, Item, ItemStatus
 
 MAX_DATA_LENGTH_IN_LIST = 80
 MAX_ERROR_LENGTH_IN_LIST = 150
@@ -47,12 +47,26 @@ def _retry_warning(item: Item) -> str:
     return ""
 
 
+class JobFilter(admin.SimpleListFilter):
+    """A job's page links to this. An item's own `job` is only that of its latest attempt."""
+
+    title = "job"
+    parameter_name = "job"
+
+    def lookups(self, request: HttpRequest, model_admin: object) -> list[tuple[str, str]]:
+        job_id = self.value() or ""
+        return [(job_id, f"Job {job_id}")] if is_valid_id(job_id) else []
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Item]) -> QuerySet[Item]:
+        return queryset.filter(pk__in=Attempt.objects.filter(job=int(self.value() or 0)).values("item"))
+
+
 @admin.register(Item)
 class ItemAdmin(ScopedAdmin[Item]):
     menu = Menu("Watch", 4, "checklist", "Queue items")
     is_live = True
     list_display = ["__str__", "queue", "status_badge", "short_data", "created", "short_error"]
-    list_filter = ["status", ("queue", ScopedFilter)]
+    list_filter = ["status", ("queue", ScopedFilter), JobFilter]
     list_select_related = ["queue"]
     search_fields = ["reference"]
     search_help_text = "Search references and data"

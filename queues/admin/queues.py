@@ -16,9 +16,9 @@ from orchestrator.console.config_admin import ConfigAdmin
 from orchestrator.console.menu import Menu
 from orchestrator.console.row_data import RowData
 from orchestrator.console.scoped import Facts, Panel, ScopedFilter
-from queues import adding, tables
+from queues import adding, pausing, tables
 from queues.admin.forms import AddItemForm
-from queues.editing import item_counts
+from queues.editing import item_counts, next_trials
 from queues.models import Attempt, AttemptResult, Item, ItemStatus, Queue
 
 MAX_LISTED_ITEMS = 15
@@ -28,13 +28,14 @@ MAX_LISTED_ITEMS = 15
 class QueueSummary:
     counts_by_status: dict[str, int]
     oldest_available_at: datetime | None  # It is None if no item can be taken now.
+    next_trial_at: datetime | None  # It is None unless the queue is paused.
 
 
 @admin.register(Queue)
 class QueueAdmin(ConfigAdmin[Queue]):
     menu = Menu("Automate", 2, "stacks")
     is_live = True
-    list_display = ["name", "new", "in_progress", "done", "failed", "abandoned", "longest_wait", "folder"]
+    list_display = ["name", "status", "new", "in_progress", "done", "failed", "abandoned", "longest_wait", "folder"]
     list_filter = [("folder", ScopedFilter)]
     list_select_related = ["folder"]
     empty_hint = "A queue contains work for robots, with one item for each invoice or case."
@@ -44,9 +45,10 @@ class QueueAdmin(ConfigAdmin[Queue]):
     def prepare_rows(self, request: HttpRequest, rows: list[Queue]) -> None:
         available_items = Item.objects.filter(queue__in=rows, is_available=True)
         oldest_by_queue = dict(available_items.values_list("queue").annotate(Min("available_at")))
+        trials = next_trials(rows)
         summaries = {}
         for queue, counts in zip(rows, item_counts(rows), strict=True):
-            summaries[queue.pk] = QueueSummary(counts, oldest_by_queue.get(queue.pk))
+            summaries[queue.pk] = QueueSummary(counts, oldest_by_queue.get(queue.pk), trials.get(queue.pk))
         self.row_data.set(summaries)
 
     def _count_link(self, queue: Queue, status: str) -> str:
@@ -56,6 +58,9 @@ class QueueAdmin(ConfigAdmin[Queue]):
             return "0"
         items_url = display.list_url(Item, queue__id__exact=queue.pk, status__exact=status)
         return display.link(items_url, f"{count:,}")
+
+    def status(self, queue: Queue) -> str:
+        return display.badge("paused" if self.row_data[queue].next_trial_at else "working")
 
     def new(self, queue: Queue) -> str:
         return self._count_link(queue, ItemStatus.NEW)
@@ -80,7 +85,11 @@ class QueueAdmin(ConfigAdmin[Queue]):
 
     def facts(self, request: HttpRequest, subject: Queue) -> Facts:
         self.prepare_rows(request, [subject])
-        facts: Facts = [(label, self._count_link(subject, status)) for status, label in ItemStatus.choices]
+        facts: Facts = [("Status", self.status(subject))]
+        next_trial_at = self.row_data[subject].next_trial_at
+        if next_trial_at:
+            facts.append(("Next trial", display.local_time(next_trial_at)))
+        facts += [(label, self._count_link(subject, status)) for status, label in ItemStatus.choices]
         facts += [
             ("Longest wait", self.longest_wait(subject)),
             ("Done in the last hour", _count_done_within(subject, timedelta(hours=1))),
@@ -92,6 +101,11 @@ class QueueAdmin(ConfigAdmin[Queue]):
         items = subject.items.select_related("queue").defer("data", "output").order_by("-pk")
         items_url = display.list_url(Item, queue__id__exact=subject.pk)
         return [Panel("Latest items", "queues/items.html", {"items": items[:MAX_LISTED_ITEMS]}, items_url)]
+
+    @Action[Queue]("Resume", "play_arrow", "resumed", when=lambda queue: pausing.pause_of(queue.pk), is_main=True)
+    def resume(self, request: HttpRequest, queue: Queue) -> None:
+        if pausing.resume(queue):
+            audit.record(caller_of(request), "resumed", queue)
 
     @Action("Add item", "add", "changed", form=AddItemForm, is_bulk=False)
     def add_item(self, request: HttpRequest, queue: Queue, **values: object) -> str:

@@ -113,6 +113,7 @@ class JobSettings(ProcessSettings):
     target_group = models.BigIntegerField(null=True)
     runtime = models.CharField(max_length=100, default="")
     origin_cap = models.PositiveIntegerField(default=0)  # This is the trigger's `max_concurrent`.
+    no_parallel = models.BooleanField(default=False)
     follows_hours = models.BooleanField(default=False)
     stop_at = models.DateTimeField(null=True)
     interrupt_at = models.DateTimeField(null=True)
@@ -125,6 +126,10 @@ class Job(JobSettings):
     idempotency_key = models.CharField(max_length=64, null=True, unique=True)  # noqa: DJ001
     previous = models.ForeignKey("self", models.SET_NULL, null=True, related_name="successors")
     repeats = models.PositiveSmallIntegerField(default=0)  # This counts the earlier runs of its script.
+    is_manual_repeat = models.BooleanField(default=False)  # A person has pressed Run again or Retry.
+    is_withdrawn = models.BooleanField(default=False)  # It was to repeat a job that was not lost after all.
+    # All the attempts at the same work share an incident.
+    incident = models.ForeignKey("orchestrator.Incident", models.SET_NULL, null=True, related_name="+", db_index=False)
     placement_key = models.CharField(max_length=16)
     expire_at = models.DateTimeField(null=True)
 
@@ -144,12 +149,14 @@ class Job(JobSettings):
     active_at = models.DateTimeField(null=True)  # The script last showed activity at this time.
     stop_requested_at = models.DateTimeField(null=True)
     interrupt_requested_at = models.DateTimeField(null=True)
+    end_requested_by = models.CharField(max_length=200, default="")  # Empty unless a person stopped or interrupted it.
     # This is a JSON list of passwords that were replaced while the job ran. Its log still masks them.
     former_secrets = SecretField(default="", editable=False)
 
     # These fields are the job's result.
     exit_code = models.BigIntegerField(null=True)
     could_not_start = models.BooleanField(default=False)
+    is_unreported = models.BooleanField(default=False)  # It is lost, and its robot has said nothing about it since.
     last_lines = models.TextField(default="")
     output = models.JSONField(null=True)
 
@@ -161,6 +168,7 @@ class Job(JobSettings):
             models.Index(fields=["status", "-priority", "id"], name="jobs_in_turn"),
             models.Index(fields=["origin", "-id"], name="jobs_by_origin"),
             models.Index(fields=["origin_name", "-id"], name="jobs_by_origin_name"),
+            models.Index(fields=["incident"], condition=Q(incident__isnull=False), name="jobs_by_incident"),
         ]
         constraints = [
             models.CheckConstraint(
@@ -196,6 +204,9 @@ class Job(JobSettings):
         """Whether this is a repeat that never started. If so, the previous job's result counts."""
         return self.status == Status.EXPIRED and bool(self.repeats) and self.previous_id is not None
 
+    def next_attempt(self) -> "Job | None":
+        return self.successors.filter(is_withdrawn=False).order_by("pk").last()
+
     @property
     def last_line(self) -> str:
         return self.last_lines.rpartition("\n")[2]
@@ -224,7 +235,9 @@ class Job(JobSettings):
 
     def build_repeat(self) -> "Job":
         """Returns an unsaved job with the same settings, which may stay pending as long as this one could."""
-        repeat = Job(previous=self, repeats=self.repeats + 1, **JobSettings.values_of(self))
+        repeat = Job(
+            previous=self, repeats=self.repeats + 1, incident_id=self.incident_id, **JobSettings.values_of(self)
+        )
         if self.expire_at:
             repeat.expire_at = repeat.created_at + (self.expire_at - self.created_at)
         repeat.set_placement_key()

@@ -14,7 +14,7 @@ from django_celery_beat.schedulers import DatabaseScheduler
 
 from orchestrator.celery import app
 from orchestrator.management.commands.serve import WORKERS
-from orchestrator.models import Alert
+from orchestrator.models import Incident
 from tests.support.celery_services import registered_task, send_entry, take_messages
 from tests.support.world import apply, events, jobs, outcomes, trigger, utc
 from triggers.engine import intake
@@ -36,10 +36,6 @@ def watch_new_file(given, directory):
     return given(f"file: {{path: {directory}, when: [exists], stable_for: 0s}}")
 
 
-def open_alert_keys():
-    return list(Alert.objects.filter(ended_at=None).values_list("key", flat=True))
-
-
 def test_a_schedule_fires_without_the_poll_service(clock_only, given):
     given(EVERY_MINUTE)
     clock_only.tick(minutes=1)
@@ -59,13 +55,13 @@ def test_an_offline_robot_is_noticed_without_the_poll_service(clock_only, robot)
     clock_only.tick()
     robot.is_silent = True
     clock_only.tick(seconds=61)
-    assert [alert.title for alert in Alert.objects.all()] == ["Robot r is offline"]
+    assert [incident.title for incident in Incident.objects.all()] == ["Robot r is offline"]
 
 
 def test_a_missing_success_is_noticed_without_the_poll_service(clock_only, given):
     given("expect_every: 1h, webhook: {}")
     clock_only.tick(hours=1)
-    assert open_alert_keys() == [f"{trigger().origin}:expected"]
+    assert [incident.kind for incident in Incident.objects.all()] == ["overdue"]
 
 
 def test_a_deferred_item_is_released_without_the_poll_service(clock_only, given, api):

@@ -8,7 +8,7 @@ import pytest
 from django.core.exceptions import ValidationError
 
 from mailwatch.models import Mailbox
-from orchestrator.models import Alert
+from orchestrator.models import Incident
 from tests.support.dovecot import Tls
 from tests.support.mail import Account, create_certificate, mail_server
 from tests.support.waiting import free_port
@@ -29,10 +29,10 @@ def test_a_wrong_password_raises_one_alert_and_backs_off(scenario, account, api,
     scenario.save_trigger()
     assert_error_starts_with(scenario, api, "Login: ")
     scenario.poll(30, seconds=10)
-    assert (PollState.objects.get().failures, Alert.objects.count()) == (3, 1)
+    assert (PollState.objects.get().failures, Incident.objects.count()) == (3, 1)
     scenario.save_mailbox(account.entry(protocol))
     scenario.poll()
-    assert (api.get("/mailboxes/box")["status"], Alert.objects.filter(ended_at=None).count()) == ("working", 0)
+    assert (api.get("/mailboxes/box")["status"], Incident.objects.filter(closed_at=None).count()) == ("working", 0)
 
 
 def test_a_missing_mail_folder_is_reported_and_does_not_block_other_triggers(scenario, account, api):

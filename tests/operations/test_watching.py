@@ -58,7 +58,6 @@ def test_doctor_names_each_problem_until_it_is_fixed(world):
         "The web service is not running.",
         "The scheduler is not running.",
         "0 robots online.",
-        "Robot r: offline. It has never connected.",
     ]
     robot = world.robot()
     world.tick()

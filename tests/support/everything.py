@@ -22,9 +22,9 @@ groups: [{name: $group}]
 robots: [{name: $robot, groups: [$group], runtimes: [sap], slots: 5}]
 channels: [{name: $channel, url: "json://127.0.0.1:1/hunter2"}]
 assets: [{name: $asset, username: $user, password: hunter2}]
-queues: [{name: $queue, max_retries: 2, schema: {type: object}}]
+queues: [{name: $queue, max_retries: 2, pause_after_failures: 5, schema: {type: object}}]
 processes:
-  - {name: $process, command: [python, "a, b", "$argument"], tags: [$tag], environment: {A: "1"}, description: $text}
+  - {name: $process, command: [python, "a, b", "$argument"], tags: [$tag], environment: {A: "1"}, description: $text, style: openorchestrator}
   - {name: $git, git: {url: /srv/x.git, credential: $asset}}
   - {name: $packaged, package: {name: $package}, auto_update: true}
 mailboxes: [{name: $mailbox, host: 127.0.0.1, port: 1, login: $login, password: hunter2}]

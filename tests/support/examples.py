@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 
 from orchestrator.editing import registry
+from orchestrator.models import Incident
 from queues.models import Item, ItemFile
+from robots.models import Job
 from tests.support import everything
 from tests.support.world import events
 
@@ -37,6 +39,7 @@ class Examples:
             "item_id": item.pk,
             "file_id": file.pk,
             "event_id": events("hook")[0].pk,
+            "incident_id": Incident.objects.get(kind="items_failed").pk,
             "hold_id": api.post("/holds", {"name": "upgrade", "tags": ["other"]})["id"],
         }
         self.entries = {kind.name: api.get(f"/{kind.name}")["items"] for kind in registry.in_order()}
@@ -54,6 +57,9 @@ class Examples:
         screenshot = {"name": "shot.png"}
         return {
             "POST /jobs": Example(body={"process": "process", "arguments": "", "priority": 1, "robot": "robot"}),
+            "POST /jobs/{job_id}/run-again": Example({"job_id": Job.objects.get(status="failed").pk}),
+            "POST /incidents/{incident_id}/retry": Example(body={"include_abandoned": True}),
+            "POST /incidents/{incident_id}/dismiss": Example(body={"note": "n"}),
             "PUT /jobs/{job_id}/output": Example(body={"output": 1}),
             "PUT /jobs/{job_id}/files/{name}": Example(screenshot, b"x"),
             "GET /jobs/{job_id}/files/{name}": Example(screenshot),

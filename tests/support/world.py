@@ -15,7 +15,7 @@ from orchestrator.config import documents
 from orchestrator.editing.apply import Applier
 from orchestrator.incidents import sending
 from orchestrator.management.commands.serve import WORKERS
-from orchestrator.models import Folder, Membership, ServiceHeartbeat, UserToken
+from orchestrator.models import Folder, Incident, Membership, ServiceHeartbeat, UserToken
 from robots.models import Job, Robot, RobotToken
 from tests.support.celery_services import Beat, Worker
 from triggers.engine.events import Event
@@ -50,6 +50,14 @@ def outcomes(name="t"):
 
 def jobs(**filters):
     return list(Job.objects.filter(**filters).order_by("pk"))
+
+
+def incidents(**filters):
+    return list(Incident.objects.filter(**filters).order_by("pk"))
+
+
+def open_kinds():
+    return [incident.kind for incident in incidents(status="open")]
 
 
 def user_with(role, folder="Default", name=None):

@@ -7,7 +7,8 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils.html import format_html
 
-from orchestrator.access.caller import caller_of
+from orchestrator.access.caller import caller_of, folder_id_of
+from orchestrator.access.models import Role
 from orchestrator.config import documents
 from orchestrator.console import display
 from orchestrator.console.actions import Action
@@ -91,6 +92,8 @@ class EventAdmin(ScopedAdmin[Event]):
             ("What", self.title_or_kind(subject)),
             ("Key", subject.key),
         ]
+        if subject.incident and caller_of(request).may(Role.VIEWER, folder_id_of(subject.incident)):
+            facts.append(("Incident", display.link(subject.incident, subject.incident.status)))
         if subject.item:
             facts.append(("Item", display.link(subject.item)))
         if subject.outcome == Outcome.FAILED and subject.due_at:
@@ -118,6 +121,7 @@ class EventAdmin(ScopedAdmin[Event]):
         "replayed",
         when=lambda event: event.trigger_id and not event.due_at,
         explanation="This creates a new event with the same data. Work that is already done may be done again.",
+        is_atomic=False,
     )
     def replay(self, request: HttpRequest, event: Event) -> HttpResponse:
         new_event = actions.replay(event, caller_of(request))

@@ -1,25 +1,30 @@
 """The pages of jobs. They are not in `robots`, because they link to triggers and events, and can end a job."""
 
 from django.contrib import admin
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
-from orchestrator.access.caller import Caller, caller_of
+from orchestrator.access.caller import Caller, caller_of, folder_id_of
 from orchestrator.access.models import Role
 from orchestrator.config import documents
 from orchestrator.console import display
 from orchestrator.console.actions import Action
 from orchestrator.console.menu import Menu
+from orchestrator.console.row_data import RowData
 from orchestrator.console.scoped import MAX_ID_DIGITS, Facts, Panel, ScopedAdmin, ScopedFilter
+from queues.job_items import ItemCounts, count_items, last_attempts_of
+from queues.models import AttemptResult, Item
 from robots import logs
 from robots.admin.job_panel import LARGE_JOB_FIELDS
 from robots.fleet import explain_pending
 from robots.models import Job, Robot, Status
 from triggers.engine import actions
 from triggers.engine.models import Trigger, trigger_id_of
+from triggers.engine.run_again import run_again, why_not_again
 
+MAX_LISTED_ITEMS = 50
 MAX_EVENT_LINKS = 10
 MAX_REASON_LENGTH_IN_LIST = 200
 SHORT_VERSION_LENGTH = 12  # A version may be the full hash of a git commit.
@@ -34,11 +39,13 @@ def _may_still_run(job: Job) -> bool:
 class JobAdmin(ScopedAdmin[Job]):
     menu = Menu("Watch", 2, "play_circle")
     is_live = True
-    list_display = ["title", "status_badge", "started_by", "robot_name", "created", "took", "short_reason"]
+    list_display = ["title", "status_badge", "started_by", "robot_name", "created", "took", "items", "short_reason"]
     list_filter = ["status", ("process", ScopedFilter), ("robot", ScopedFilter), ("folder", ScopedFilter)]
     search_fields = ["=id", "process_name", "origin_name"]
     ordering = ["-pk"]
     empty_hint = "A job is one run of a process. To start one, press Run on a process, or add a trigger."
+
+    row_data = RowData[ItemCounts]()
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
         return super().get_queryset(request).defer(*LARGE_JOB_FIELDS)
@@ -49,6 +56,7 @@ class JobAdmin(ScopedAdmin[Job]):
 
     def prepare_rows(self, request: HttpRequest, rows: list[Job]) -> None:
         explain_pending(rows)
+        self.row_data.set(count_items(rows))
 
     @admin.display(description="Job", ordering="pk")
     def title(self, job: Job) -> str:
@@ -69,6 +77,9 @@ class JobAdmin(ScopedAdmin[Job]):
     def took(self, job: Job) -> str:
         return display.duration(job.duration)
 
+    def items(self, job: Job) -> str:
+        return _describe_items(self.row_data[job]) or "-"
+
     @admin.display(description="Reason")
     def short_reason(self, job: Job) -> str:
         return job.cause[:MAX_REASON_LENGTH_IN_LIST]
@@ -87,14 +98,18 @@ class JobAdmin(ScopedAdmin[Job]):
             ("Tested by" if job.is_test else "Started by", job.requester_name),
             *_origin_facts(job, caller),
             *_time_facts(job),
+            ("Items", _describe_items(count_items([job])[job.pk])),
             ("Exit code", job.exit_code),
             ("Priority", Job._meta.get_field("priority").write(job.priority)),
             ("Arguments", job.arguments),
         ]
         if job.previous:
             facts.append(("Previous attempt", display.link(job.previous)))
-        for successor in job.successors.all():
-            facts.append(("Next attempt", display.link(successor)))
+        next_attempt = job.next_attempt()
+        if next_attempt:
+            facts.append(("Next attempt", display.link(next_attempt)))
+        if job.incident and caller.may(Role.VIEWER, folder_id_of(job.incident)):
+            facts.append(("Incident", display.link(job.incident, job.incident.status)))
         for file in job.attachments.order_by("pk"):
             facts.append(("File", display.link(self.url("file", job.pk, file.pk), file)))
         if job.output is not None:
@@ -110,7 +125,7 @@ class JobAdmin(ScopedAdmin[Job]):
     def panels(self, request: HttpRequest, subject: Job) -> list[Panel]:
         # console.js appends to the log, so the panel must not be replaced when the page refreshes.
         context = {"url": self.url("log", subject.pk), "is_static": True}
-        return [Panel("Log", "robots/log.html", context)]
+        return [*_item_panels(request, subject), Panel("Log", "robots/log.html", context)]
 
     def extra_urls(self) -> list[URLPattern]:
         return [
@@ -148,12 +163,31 @@ class JobAdmin(ScopedAdmin[Job]):
         "Run again",
         "replay",
         "run again",
-        when=lambda job: not job.is_active,
-        explanation="The process runs again with its current settings. Work that is already done may be done again.",
+        when=lambda job: not why_not_again(job),
+        explanation="The job runs again with the same data, and the current code of its process. "
+        "Work that is already done may be done again.",
     )
     def run_again(self, request: HttpRequest, job: Job) -> HttpResponse:
-        new_event_or_job = actions.run_again(job, caller_of(request))
-        return redirect(new_event_or_job)
+        return redirect(run_again(job, caller_of(request)))
+
+
+def _describe_items(counts: ItemCounts) -> str:
+    texts = {
+        "done": counts.done,
+        "failed for a business reason": counts.business_failed,
+        "failed for a system reason": counts.system_failed,
+    }
+    return ", ".join(f"{count:,} {text}" for text, count in texts.items() if count)
+
+
+def _item_panels(request: HttpRequest, job: Job) -> list[Panel]:
+    """Lists the job's failed items first. A launcher sees their own job, but not the folder's items."""
+    attempts = last_attempts_of([job.pk]).filter(item__in=caller_of(request).restrict(Item.objects.all()))
+    attempts = attempts.select_related("item__queue").defer("item__data", "item__output")
+    listed = list(attempts.alias(is_done=Q(ending=AttemptResult.DONE)).order_by("is_done", "-pk")[:MAX_LISTED_ITEMS])
+    if not listed:
+        return []
+    return [Panel("Items", "queues/job_items.html", {"attempts": listed}, display.list_url(Item, job=job.pk))]
 
 
 def _origin_facts(job: Job, caller: Caller) -> Facts:

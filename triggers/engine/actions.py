@@ -9,14 +9,16 @@ from django.utils import timezone
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import Role
+from orchestrator.db.locks import exclusive
 from orchestrator.editing import registry
 from orchestrator.editing.apply import Applier
 from orchestrator.editing.entries import entry_of
-from robots import manual
+from orchestrator.incidents import tracking
+from orchestrator.incidents.models import Kind
 from robots.dispatch import Dispatcher, fleet_lock
 from robots.models import Job
 from triggers.engine import evaluation, planning, reaper, sources, state
-from triggers.engine.events import Event, Outcome, replay_key
+from triggers.engine.events import JOB_CREATED, Content, Event, Outcome, replay_key
 from triggers.engine.models import Trigger
 from triggers.engine.sources import source_of
 
@@ -35,7 +37,7 @@ def start_test(trigger: Trigger, caller: Caller) -> Job:
         dispatcher.submit(job)
         note = f"It is a test by {caller.name}."
         event = trigger.build_event(f"test:{uuid.uuid4().hex}", now, kind="test", data=data, job=job, note=note)
-        event.move_to(Outcome.STARTED, evaluation.JOB_CREATED)
+        event.move_to(Outcome.STARTED, JOB_CREATED)
         event.save()
         evaluation.on_job_created(trigger, job, [event], dispatcher.fleet)
         audit.record(caller, "tested", trigger)
@@ -67,47 +69,75 @@ def reset(trigger: Trigger, caller: Caller) -> None:
     evaluation.evaluate_on_commit(trigger.pk)
 
 
-@transaction.atomic
 def replay(event: Event, caller: Caller) -> Event:
-    """Creates a new event with the old one's data. It goes through the admission checks like any other."""
+    """Creates a new event with the old one's data. It goes through the admission checks like any other.
+
+    It may use the network, so call it outside a transaction.
+    """
+    trigger = _trigger_to_replay(event, caller)
+    content = source_of(trigger).read_again(trigger, event) if event.is_incomplete else None
+    with transaction.atomic():
+        replayed = _store_replay(trigger, event, content, caller)
+        evaluation.evaluate_on_commit(trigger.pk)
+    return replayed
+
+
+def replay_once(event: Event, caller: Caller) -> bool:
+    """Like `replay`, but it does nothing and returns False if the event has a replay."""
+    trigger = _trigger_to_replay(event, caller)
+    content = source_of(trigger).read_again(trigger, event) if event.is_incomplete else None
+    with exclusive(f"replay:{event.pk}"):
+        if event.replays.exists():
+            return False
+        _store_replay(trigger, event, content, caller)
+        evaluation.evaluate_on_commit(trigger.pk)
+    return True
+
+
+def _trigger_to_replay(event: Event, caller: Caller) -> Trigger:
     if event.trigger is None:
         raise ValidationError("The event's trigger has been deleted.", code="conflict")
     if event.due_at:
         raise ValidationError("This event is still waiting for a job.", code="conflict")
     trigger = event.trigger.specific()
     caller.require(Role.OPERATOR, trigger.folder_id)
+    return trigger
+
+
+def _store_replay(trigger: Trigger, event: Event, content: Content | None, caller: Caller) -> Event:
     replayed = trigger.build_event(
         replay_key(event.key),
         timezone.now(),
         kind=event.kind,
-        title=event.title,
-        data=event.data,
         note=f"It is a replay of event {event.pk} ({event.key}) by {caller.name}.",
         is_durable=True,
+        replay_of=event,
+        incident_id=_pass_on_incident(event),
     )
+    replayed.set_content(content or Content(event.data, event.title))
     replayed.move_to(Outcome.WAITING, trigger.why_new_event_waits())
     replayed.save()
-    replayed.share_files(event.files.order_by("pk"))
+    if content:
+        replayed.add_files(content.files)
+    else:
+        replayed.share_files(event.files.order_by("pk"))
     source_of(trigger).on_replay(event, replayed)
     audit.record(caller, "replayed", event)
-    evaluation.evaluate_on_commit(trigger.pk)
     return replayed
 
 
+def _pass_on_incident(event: Event) -> int | None:
+    """Returns the id of the incident that the event's replay resolves when it succeeds."""
+    if event.incident and event.incident.kind == Kind.UNSEEN_WORK:
+        # A person has decided about this event, so Retry must not run it a second time.
+        if Event.objects.filter(pk=event.pk, incident=event.incident).update(incident=None):
+            tracking.count_down(event.incident.pk)
+        return None
+    if event.job and event.job.incident_id:
+        return event.job.incident_id
+    return event.incident_id
+
+
 def stop_job(job: Job, caller: Caller, *, interrupt: bool) -> None:
-    if reaper.request_end(job, caller.name, interrupt=interrupt):
+    if reaper.request_end(job, caller.name, interrupt=interrupt, is_person=True):
         audit.record(caller, "interrupted" if interrupt else "stopped", job)
-
-
-def run_again(job: Job, caller: Caller) -> Event | Job:
-    """Replays the job's events and returns the first replay. A job that has none is started again by hand."""
-    latest_attempt = job
-    while latest_attempt.successors.exists():
-        latest_attempt = latest_attempt.successors.latest("pk")
-    replays = [replay(event, caller) for event in latest_attempt.events.all() if event.trigger_id]
-    if replays:
-        return replays[0]
-    if job.process is None:
-        raise ValidationError("The job's process has been deleted.")
-    robot = job.robot if job.target_robots else None
-    return manual.start_job(caller, job.process, arguments=job.arguments, priority=job.priority, robot=robot)

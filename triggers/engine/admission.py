@@ -25,6 +25,7 @@ class Blocked:
     is_maintenance: bool = False
     is_permanent: bool = False  # Waiting would not help: the trigger is inactive, or outside its period.
     is_about_robots: bool = False
+    is_closed: bool = False  # Its hours or its calendar are closed.
 
 
 def check(trigger: Trigger, context: Context, at: datetime, *, may_run_after_end: bool = False) -> Blocked | None:
@@ -33,9 +34,11 @@ def check(trigger: Trigger, context: Context, at: datetime, *, may_run_after_end
     reason = trigger.why_inactive() or trigger.why_outside_period(time_in_period)
     if reason:
         return Blocked(reason, is_permanent=True)
-    reason = trigger.opening.why_closed(at) or context.source_blocks
+    reason = trigger.opening.why_closed(at)
     if reason:
-        return Blocked(reason)
+        return Blocked(reason, is_closed=True)
+    if context.source_blocks:
+        return Blocked(context.source_blocks)
     if context.maintenance:
         return Blocked(context.maintenance, is_maintenance=True)
     if trigger.no_parallel and context.parallel_job:
@@ -52,8 +55,8 @@ def outcome_when_blocked(blocked: Blocked, trigger: Trigger, event: Event) -> Ou
     """A durable event always waits. A plain firing is skipped, unless there is a reason for it to wait."""
     if event.is_durable:
         return Outcome.WAITING
-    # Just after the server has been down, no robot has sent a heartbeat yet.
-    if event.is_misfire and blocked.is_about_robots:
+    # A missed firing has not had its chance yet. The server may be back on a day off, and before any robot is.
+    if event.is_misfire and (blocked.is_closed or blocked.is_about_robots):
         return Outcome.WAITING
     if not blocked.is_permanent and (blocked.is_maintenance or trigger.when_busy == WhenBusy.WAIT):
         return Outcome.WAITING

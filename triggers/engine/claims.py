@@ -45,7 +45,7 @@ def claim(robot: CallingRobot, job_id: int, nonce: str) -> JobSpec | None:
     elif job.status == Status.PENDING and job.offered_to_group:
         _claim_from_group(job, robot, nonce)
     elif job.status == Status.LOST and is_claimed_by(job, robot, nonce):
-        with fleet_lock():
+        with fleet_lock(), lock_timeout():
             repeats.revive_unstarted(job)
     if job.status == Status.RUNNING and is_claimed_by(job, robot, nonce):
         return _build_spec(job, nonce)
@@ -58,14 +58,15 @@ def finish(job_id: int, result: Result) -> None:
         job = job_with_id(job_id)
         if job is None or job.status not in MAY_BE_RUNNING:
             return
-        assert job.started_at
+        if result.was_lost and job.status == Status.LOST and not job.is_unreported:
+            return
         status, reason = _status_and_reason(job, result)
         script_failed = status in {Status.FAILED, Status.INTERRUPTED} and not result.cannot_start
         end_job_and_evaluate(
             job,
             status,
             reason,
-            finished_at=max(timezone.now() - timedelta(seconds=result.ended_ago), job.started_at),
+            finished_at=_finished_at(job, result),
             exit_code=result.exit_code,
             could_not_start=bool(result.cannot_start),
             version=result.version or job.version,
@@ -74,6 +75,18 @@ def finish(job_id: int, result: Result) -> None:
             former_secrets="",
         )
         dispatch()
+
+
+def last_sign_of_life(job: Job) -> datetime:
+    """A robot that dies cannot say when. Its scripts die with it, at most one heartbeat after this time."""
+    return max(at for at in (job.started_at, job.heard_at) if at)
+
+
+def _finished_at(job: Job, result: Result) -> datetime:
+    if result.was_lost:
+        return last_sign_of_life(job)
+    assert job.started_at
+    return max(timezone.now() - timedelta(seconds=result.ended_ago), job.started_at)
 
 
 def _start(job: Job, robot: CallingRobot, nonce: str) -> None:

@@ -14,12 +14,13 @@ from django.utils import timezone
 
 from orchestrator.celery import CLOCK_QUEUE, wake
 from orchestrator.db.commits import after_commit
+from orchestrator.incidents.models import Kind
 from robots.dispatch import Dispatcher, fleet_lock
 from robots.fleet import Fleet
 from robots.models import Job, Status
-from triggers.engine import admission, alerting, failures, planning, queueing, sources, state
+from triggers.engine import admission, failures, incidents, planning, queueing, sources, state
 from triggers.engine.admission import Blocked
-from triggers.engine.events import NEW, Event, Outcome, is_due
+from triggers.engine.events import JOB_CREATED, NEW, Event, Outcome, is_due
 from triggers.engine.job_end import end_job
 from triggers.engine.models import Trigger, WhenBusy
 from triggers.engine.sources import T, source_of
@@ -33,7 +34,6 @@ MAX_EVENTS = 1000
 MAX_ITEMS = 100
 RECHECK_INTERVAL = timedelta(seconds=1)
 RETRY_AFTER_ERROR = timedelta(seconds=30)
-JOB_CREATED = "A job was created."
 
 
 def evaluate(trigger_ids: Collection[int]) -> None:
@@ -121,7 +121,7 @@ def _postpone(trigger_id: int, error: Exception) -> None:
     message = f"The trigger cannot be evaluated: {type(error).__name__}: {error}"
     with state.locked(trigger):
         trigger.health.postpone_evaluation(timezone.now() + RETRY_AFTER_ERROR, message)
-    alerting.alert(trigger, "error", f"Trigger {trigger.name} has an error", message)
+    incidents.report(trigger, Kind.TRIGGER_ERROR, "error", f"Trigger {trigger.name} has an error", message)
 
 
 @dataclass
@@ -157,7 +157,7 @@ class Evaluation:
             self._add_missing_jobs(trigger, backlog)
             if trigger.health.retry_evaluation_at:
                 trigger.health.clear_evaluation_error()
-                alerting.resolve(trigger, "error")
+                incidents.resolve(trigger, "error")
             if trigger.why_inactive():
                 planning.reschedule(trigger, self.now)
         self._save()
@@ -282,6 +282,7 @@ class Evaluation:
         if earlier_attempt:
             job.previous = earlier_attempt
             job.repeats = earlier_attempt.repeats
+            job.incident_id = earlier_attempt.incident_id
         if trigger.when_busy == WhenBusy.LEAST_LOADED and not self.dispatcher.fleet.find_free_robot(job):
             load = self.workload.least_loaded_robot(job)
             if load:

@@ -2,9 +2,9 @@
 
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Self
+from typing import NamedTuple, Self
 
 from django.db import models
 from django.db.models import Q
@@ -14,12 +14,14 @@ from django.urls import reverse
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import Role
 from orchestrator.db.blobs import Blob
+from orchestrator.text.strings import make_storable
 from queues.models import Item, ItemFile
 from robots.models import Job, Status
 
 MAX_KEY = 300
 MAX_TITLE = 300
 REPLAY_PREFIX = "replay:"
+JOB_CREATED = "A job was created."
 
 
 class Outcome(models.TextChoices):
@@ -40,7 +42,7 @@ TRANSITIONS: dict[str, set[Outcome]] = {
     Outcome.FAILED: {Outcome.WAITING, Outcome.STARTED, Outcome.QUEUED, Outcome.SKIPPED, Outcome.FAILED},
     # Its job expired, or could not start.
     Outcome.STARTED: {Outcome.WAITING, Outcome.FAILED},
-    # A backfill runs a firing that was skipped.
+    # A backfill runs a firing that was skipped, and Retry runs an event that was set aside.
     Outcome.SKIPPED: {Outcome.WAITING},
     Outcome.QUEUED: set(),
 }
@@ -99,6 +101,10 @@ class Event(models.Model):
     failed_attempts = models.PositiveSmallIntegerField(default=0)
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="events")  # Its latest attempt.
     item = models.ForeignKey(Item, models.SET_NULL, null=True, related_name="events")
+    replay_of = models.ForeignKey("self", models.SET_NULL, null=True, related_name="replays", db_index=False)
+    # This is set if the event has failed or was set aside. A replay inherits the incident of its original.
+    incident = models.ForeignKey("orchestrator.Incident", models.SET_NULL, null=True, related_name="+", db_index=False)
+    is_incomplete = models.BooleanField(default=False)  # Its data was not stored whole, so a replay reads it again.
 
     # This is not stored. A new firing that is on time is checked against its own instant, not the present.
     is_on_time = False
@@ -110,6 +116,8 @@ class Event(models.Model):
             models.Index(fields=["trigger", "at", "id"], condition=Q(due_at__isnull=False), name="open_events"),
             models.Index(fields=["trigger", "-at"], name="events_by_trigger"),
             models.Index(fields=["trigger_name", "-at"], name="events_by_trigger_name"),
+            models.Index(fields=["replay_of"], condition=Q(replay_of__isnull=False), name="events_by_original"),
+            models.Index(fields=["incident"], condition=Q(incident__isnull=False), name="events_by_incident"),
         ]
         constraints = [
             models.UniqueConstraint(fields=["trigger", "key"], name="event_happens_once"),
@@ -142,6 +150,16 @@ class Event(models.Model):
         else:
             self.due_at = retry_at
 
+    def set_content(self, content: "Content") -> None:
+        """Sets the data and the title. Call `add_files` once the event is saved."""
+        self.data = make_storable(content.data)
+        self.title = " ".join(make_storable(content.title).split())[:MAX_TITLE]
+
+    def add_files(self, files: "Iterable[StoredFile]") -> None:
+        EventFile.objects.bulk_create(
+            EventFile(event=self, name=make_storable(file.name), role=file.role, blob=file.blob) for file in files
+        )
+
     def share_files(self, files: "Iterable[EventFile | ItemFile]") -> None:
         """Gives it the files of another event or of an item, without copying their content."""
         EventFile.objects.bulk_create(
@@ -169,6 +187,20 @@ class EventFile(models.Model):
         return self.name
 
 
+class StoredFile(NamedTuple):
+    name: str
+    blob: Blob
+    role: str = ""
+
+
+class Content(NamedTuple):
+    """What a source has read for an event."""
+
+    data: object
+    title: str = ""
+    files: Sequence[StoredFile] = ()
+
+
 class PrunedKey(models.Model):
     """The key of an event that retention has deleted. It keeps the same event from being recorded again."""
 
@@ -190,9 +222,10 @@ def original_key(key: str) -> str:
     return re.sub(f"^({REPLAY_PREFIX}[0-9a-f]+:)+", "", key)
 
 
-def finished_its_data(path: str) -> Q:
-    """The event at the lookup `path` is fully dealt with: its job has succeeded, or its item is stored.
+def finished_its_data(path: str = "") -> Q:
+    """The event, or the one at the lookup `path`, is fully dealt with: its job has succeeded, or its item is stored.
 
     This is stricter than `Job.ended_cleanly`, since a job that was asked to stop may have left its data unfinished.
     """
-    return Q(**{f"{path}__job__status": Status.SUCCEEDED}) | Q(**{f"{path}__outcome": Outcome.QUEUED})
+    prefix = f"{path}__" if path else ""
+    return Q(**{f"{prefix}job__status": Status.SUCCEEDED}) | Q(**{f"{prefix}outcome": Outcome.QUEUED})

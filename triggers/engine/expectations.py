@@ -1,57 +1,117 @@
-"""Alerts for what did not happen: `expect_every` and `expect_by`."""
+"""Incidents about what did not happen: `expect_every` and `expect_by`."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from datetime import datetime, time, timedelta
 from functools import partial
+from typing import NamedTuple
 
 from django.db.models import Q
 from django.utils import timezone
 
 from orchestrator.celery import run_each
-from orchestrator.incidents import alerts
+from orchestrator.incidents import tracking
+from orchestrator.incidents.models import Incident, Kind
+from orchestrator.incidents.tracking import Problem
 from orchestrator.times.notation import format_datetime, format_duration, format_time_of_day
 from orchestrator.times.wallclock import first_instant, next_time_of_day
-from triggers.engine import alerting
-from triggers.engine.models import ORIGIN_PREFIX, Trigger
+from queues.job_items import count_items
+from robots.fleet import explain_pending
+from triggers.engine.events import reported_outcome
+from triggers.engine.models import Trigger
 from triggers.engine.sources import ExpectedDay, source_of
 from triggers.engine.status import load_by_kind
 
-TOPIC = "expected"
+PREFIX = "expected:"
 
 
-def alert_on_missing_successes() -> None:
-    open_keys = {key for key in alerts.open_keys(ORIGIN_PREFIX) if key.endswith(f":{TOPIC}")}
+class Miss(NamedTuple):
+    """A success that has not come. Each deadline that passes is a new one, with an incident of its own."""
+
+    setting: str  # Such as "by 09:30". It is empty if an upgrade has made the incident, and does not know.
+    since: datetime  # A success from this time on makes up for it.
+    text: str = ""
+
+    def key(self, trigger: Trigger) -> str:
+        return f"{PREFIX}{trigger.pk}|{self.setting}|{self.since.isoformat()}"
+
+    @classmethod
+    def from_key(cls, key: str) -> "Miss":
+        _, setting, since = key.split("|")
+        return cls(setting, datetime.fromisoformat(since))
+
+
+def report_missing_successes() -> None:
+    current = tracking.current_incidents().filter(key__startswith=PREFIX)
+    incidents_by_trigger = defaultdict(list)
+    for incident in current:
+        incidents_by_trigger[incident.trigger_id].append(incident)
     expecting = Trigger.objects.filter(Q(expect_every__isnull=False) | Q(expect_by__isnull=False))
-    by_key = {alerting.alert_key(trigger, TOPIC): trigger for trigger in load_by_kind(expecting.only("kind"))}
-    # An open alert stays until the next success, so one period of silence sends one message.
-    run_each(partial(_alert_if_missing, trigger) for key, trigger in by_key.items() if key not in open_keys)
-    no_longer_expected = open_keys - by_key.keys()
-    if no_longer_expected:
-        alerts.close_silently(*no_longer_expected)
+    triggers = load_by_kind(expecting.only("kind"))
+    run_each(partial(_update_incidents, trigger, incidents_by_trigger.pop(trigger.pk, [])) for trigger in triggers)
+    if incidents_by_trigger:
+        no_longer_expected = current.filter(trigger_id__in=incidents_by_trigger)
+        tracking.withdraw_all(no_longer_expected, "The trigger no longer expects this.")
 
 
-def _alert_if_missing(trigger: Trigger) -> None:
-    missing = what_is_missing(trigger, timezone.now())
-    if missing:
-        alerting.alert(trigger, TOPIC, f"{trigger.name} has not succeeded as expected", missing)
+def _update_incidents(trigger: Trigger, incidents: list[Incident]) -> None:
+    misses = list(_find_misses(trigger, timezone.now()))
+    details = {incident.key: incident.detail for incident in incidents}
+    for miss in misses:
+        detail = f"{miss.text} {_what_happened(trigger, miss.since)}"
+        if details.get(miss.key(trigger)) != detail:
+            title = f"{trigger.name} has not succeeded as expected"
+            tracking.report(Problem(miss.key(trigger), Kind.OVERDUE, trigger.incident_subject, title, detail))
+
+    last_success = trigger.totals.last_success
+    for incident in incidents:
+        old = Miss.from_key(incident.key)
+        rows = Incident.objects.filter(pk=incident.pk)
+        if last_success and last_success >= old.since:
+            tracking.resolve_all(rows)
+        elif old.setting and old.setting not in _settings(trigger):
+            tracking.withdraw_all(rows, "The trigger no longer expects this.")
+        elif any(miss.key(trigger) != incident.key and old.setting in {miss.setting, ""} for miss in misses):
+            tracking.withdraw_all(rows, "A later deadline has passed too, and has its own incident.")
 
 
-def what_is_missing(trigger: Trigger, now: datetime) -> str:
+def _settings(trigger: Trigger) -> tuple[str, str]:
+    """The names of `expect_every` and `expect_by`, with their values. One that is not set is empty."""
+    every = f"every {format_duration(trigger.expect_every)}" if trigger.expect_every else ""
+    by = f"by {format_time_of_day(trigger.expect_by)}" if trigger.expect_by is not None else ""
+    return every, by
+
+
+def _find_misses(trigger: Trigger, now: datetime) -> Iterator[Miss]:
     last_success = trigger.totals.last_success
     is_finished = trigger.timer.is_exhausted and last_success
     if trigger.why_inactive() or trigger.why_outside_period(now) or not trigger.timer.active_since or is_finished:
-        return ""
+        return
     active_since = max(trigger.timer.active_since, trigger.starts_at)
+    every, by = _settings(trigger)
     limit = trigger.expect_every
     if limit:
         since = max(active_since, last_success or active_since)
         if trigger.opening.open_time(since, now, stop_at=limit) >= limit:
-            return f"Nothing has succeeded for {format_duration(limit)}, since {format_datetime(since, trigger.zone)}."
-    if trigger.expect_by is not None:
+            text = f"Nothing has succeeded for {format_duration(limit)}, since {format_datetime(since, trigger.zone)}."
+            yield Miss(every, since + timedelta.resolution, text)
+    if by:
         due = _due_before_last_deadline(trigger, active_since, now)
         if due and (last_success is None or last_success < due):
-            deadline = format_time_of_day(trigger.expect_by)
-            return f"It was due from {format_datetime(due, trigger.zone)}, and had not succeeded by {deadline}."
-    return ""
+            yield Miss(by, due, f"It was due from {format_datetime(due, trigger.zone)}, and had not succeeded {by}.")
+
+
+def _what_happened(trigger: Trigger, since: datetime) -> str:
+    job = trigger.jobs.filter(Q(finished_at=None) | Q(finished_at__gte=since), is_test=False).order_by("-pk").first()
+    if job is None:
+        event = trigger.events.filter(at__gte=since).defer("data").order_by("-at").first()
+        if event is None:
+            return "Nothing came in that time."
+        return f"Its latest event is {reported_outcome(event.outcome)}. {event.explanation}"
+    if job.ended_cleanly and count_items([job])[job.pk].system_failed:
+        return f"Job {job.pk} did none of its items: they failed for a system reason."
+    explain_pending([job])
+    return f"Job {job.pk} {'is still' if job.is_active else 'ended as'} {job.status}. {job.cause}".strip()
 
 
 def _due_before_last_deadline(trigger: Trigger, active_since: datetime, now: datetime) -> datetime | None:

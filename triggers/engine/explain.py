@@ -7,6 +7,8 @@ from django.conf import settings
 from django.db.models import Count, Q
 from django.utils import timezone
 
+from orchestrator.incidents.models import Kind
+from orchestrator.incidents.tracking import open_incidents
 from orchestrator.services.heartbeat import ServiceHeartbeat
 from orchestrator.text.words import pluralize
 from orchestrator.times.notation import format_datetime
@@ -68,17 +70,22 @@ def explain_now(trigger: Trigger) -> Iterator[str]:
 def _describe_outlook(trigger: Trigger, *, is_idle: bool) -> Iterator[str]:
     [summary] = status.summarize([trigger])
     timer = trigger.timer
-    if summary["last_error"] and not trigger.health.failure:
+    cannot_look = summary["polling"] == "failing"
+    if cannot_look:
+        yield f"It cannot look for anything new, because its last poll failed: {summary['last_error']}"
+    elif summary["last_error"] and not trigger.health.failure:
         yield f"Its last error: {summary['last_error']}"
+    for incident in open_incidents().filter(subject=trigger.origin, kind=Kind.OVERDUE):
+        yield f"It is overdue. {incident.detail or incident.title}"
     if timer.is_backing_off and timer.back_off_until:
         yield f"Recent jobs failed or processed no items. Next attempt: {_format(trigger, timer.back_off_until)}."
     if summary["next_run"]:
-        overdue = ", which is overdue" if summary["overdue"] else ""
+        overdue = ", which is overdue" if summary["next_run"] < timezone.now() - status.OVERDUE_AFTER else ""
         zone = "" if trigger.timezone == settings.TIME_ZONE else f" ({trigger.timezone})"
         yield f"Its next firing is at {_format(trigger, summary['next_run'])}{zone}{overdue}."
     elif timer.is_exhausted:
         yield "It is completed: it has nothing more to do."
-    elif is_idle:
+    elif is_idle and not cannot_look:
         yield source_of(trigger).why_idle(trigger)
     if summary["last_good_poll"]:
         yield f"Its last good poll was at {_format(trigger, summary['last_good_poll'])}."

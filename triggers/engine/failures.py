@@ -6,9 +6,11 @@ from django.db.models import TextField, Value
 from django.db.models.functions import Concat
 from django.utils import timezone
 
+from orchestrator.incidents import alerts
+from orchestrator.incidents.models import Kind
 from orchestrator.text.words import pluralize
 from robots.models import Job
-from triggers.engine import alerting
+from triggers.engine import incidents
 from triggers.engine.events import Outcome
 from triggers.engine.models import Trigger
 from triggers.engine.sources import source_of
@@ -18,26 +20,16 @@ REPLACED = "A newer firing has replaced it."
 
 
 def record_success(trigger: Trigger, at: datetime | None) -> None:
-    """A job has ended cleanly, or an item has been stored."""
+    """A job has done its work, or an item has been stored."""
     trigger.totals.record_success(at)
     source_of(trigger).on_success(trigger)
-    if trigger.expect_every or trigger.expect_by is not None:
-        alerting.resolve(trigger, "expected")
 
 
-def count_failed_event(trigger: Trigger, reason: str, *, alert: bool = True) -> None:
+def count_failed_event(trigger: Trigger, reason: str) -> None:
     health = trigger.health
     health.count_failed_event(reason)
-    if alert:
-        alerting.alert(trigger, "event", f"An event of {trigger.name} failed", reason)
     if health.failed_events >= MAX_FAILED_EVENTS and not health.failure:
         fail_trigger(trigger, f"{MAX_FAILED_EVENTS} events in a row have failed. {reason}")
-
-
-def clear_failed_events(trigger: Trigger) -> None:
-    if trigger.health.failed_events:
-        alerting.resolve(trigger, "event")
-    trigger.health.clear_failed_events()
 
 
 def count_failed_job(trigger: Trigger, job: Job) -> None:
@@ -54,15 +46,17 @@ def fail_trigger(trigger: Trigger, reason: str) -> None:
     if trigger.enabled:
         trigger.begin_pause(reason=reason)
     drop_firings(trigger, "The trigger has failed.")
-    alerting.alert(trigger, "failed", f"Trigger {trigger.name} has failed and no longer fires", reason)
+    title = f"Trigger {trigger.name} has failed and no longer fires"
+    incidents.report(trigger, Kind.TRIGGER_FAILED, "failed", title, reason)
 
 
 def recover(trigger: Trigger) -> None:
     """Forgets the trigger's failures. The events that were waiting for a retry are tried at once."""
     now = timezone.now()
     if trigger.health.failure:
-        alerting.resolve(trigger, "failed")
-    clear_failed_events(trigger)
+        incidents.resolve(trigger, "failed")
+        alerts.announce_next_incident(trigger.origin)
+    trigger.health.clear_failed_events()
     trigger.end_pause()
     trigger.health.recover()
     trigger.timer.activate(now)

@@ -1,23 +1,17 @@
 """How a pushed or polled source records an event. Recording the same key twice makes one event."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from django.db import IntegrityError, transaction
 from django.db.models import F
 from django.utils import timezone
 
-from orchestrator.db.blobs import Blob
 from orchestrator.text.strings import make_storable
-from triggers.engine import evaluation, failures, state
-from triggers.engine.events import MAX_TITLE, Event, EventFile, EventQuerySet, Outcome, PrunedKey
+from triggers.engine import evaluation, failures, incidents, state
+from triggers.engine.events import Content, Event, EventQuerySet, Outcome, PrunedKey, StoredFile
 from triggers.engine.models import Trigger
 
-
-class StoredFile(NamedTuple):
-    name: str
-    blob: Blob
-    role: str = ""
+__all__ = ["StoredFile", "batching_events", "end_batch", "fail", "record", "set_aside", "skip"]
 
 
 @transaction.atomic
@@ -54,29 +48,58 @@ def end_batch(trigger: Trigger) -> None:
 
 
 def skip(
-    trigger: Trigger, key: str, data: object, reason: str, *, title: str = "", files: Iterable[StoredFile] = ()
+    trigger: Trigger,
+    key: str,
+    data: object,
+    reason: str,
+    *,
+    title: str = "",
+    files: Iterable[StoredFile] = (),
+    is_incomplete: bool = False,
 ) -> Event | None:
-    """Records an event that the trigger's own settings rule out. It keeps its data, so that it can be replayed."""
+    """Records an event that the trigger's own settings rule out. It can be replayed.
+
+    With `is_incomplete`, the data is only an extract, and a replay gets the whole from `Source.read_again`.
+    """
     event = _build(trigger, key, title, data)
+    event.is_incomplete = is_incomplete
     event.move_to(Outcome.SKIPPED, make_storable(reason))
     return event if _save_once(event, files) else None
 
 
 @transaction.atomic
-def fail(trigger: Trigger, key: str, reason: str, *, title: str = "") -> None:
-    """Records an event whose data cannot be read. Later events go on as usual."""
-    event = _build(trigger, key, title, {})
+def set_aside(
+    trigger: Trigger, key: str, data: object, reason: str, *, title: str = "", files: Iterable[StoredFile] = ()
+) -> Event | None:
+    """Records a skipped event that may or may not be wanted. Its incident lets a person run it or leave it."""
+    event = skip(trigger, key, data, reason, title=title, files=files)
+    if event:
+        event.incident = incidents.count_unseen_event(trigger, event.reason)
+        event.save(update_fields=["incident"])
+    return event
+
+
+@transaction.atomic
+def fail(trigger: Trigger, key: str, reason: str, *, title: str = "", data: object = None) -> Event | None:
+    """Records an event whose data cannot be read. Later events go on as usual.
+
+    `data` is what `Source.read_again` needs to find it again.
+    """
+    event = _build(trigger, key, title, data or {})
+    event.is_incomplete = True
     event.move_to(Outcome.FAILED, make_storable(reason))
-    if _save_once(event):
-        with state.locked(trigger):
-            failures.count_failed_event(trigger, event.reason)
+    if not _save_once(event):
+        return None
+    with state.locked(trigger):
+        incidents.report_failed_event(trigger, event)
+        failures.count_failed_event(trigger, event.reason)
+    return event
 
 
 def _build(trigger: Trigger, key: str, title: str, data: object, note: str = "") -> Event:
-    one_line_title = " ".join(make_storable(title).split())[:MAX_TITLE]
-    return trigger.build_event(
-        make_storable(key), timezone.now(), title=one_line_title, data=make_storable(data), note=note, is_durable=True
-    )
+    event = trigger.build_event(make_storable(key), timezone.now(), note=note, is_durable=True)
+    event.set_content(Content(data, title))
+    return event
 
 
 def _save_once(event: Event, files: Iterable[StoredFile] = ()) -> bool:
@@ -89,7 +112,5 @@ def _save_once(event: Event, files: Iterable[StoredFile] = ()) -> bool:
                 raise IntegrityError
     except IntegrityError:
         return False
-    EventFile.objects.bulk_create(
-        EventFile(event=event, name=make_storable(file.name), role=file.role, blob=file.blob) for file in files
-    )
+    event.add_files(files)
     return True

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
-from queues.job_items import settle_items_of
+from queues.job_items import count_items, settle_items_of
 from robots import lifecycle
 from robots.models import Job, Status
-from triggers.engine import alerting, failures, planning, repeats, state
+from triggers.engine import failures, job_incidents, planning, repeats, state
 from triggers.engine.events import Event, Outcome
 from triggers.engine.jobs import trigger_of
 from triggers.engine.models import Trigger
@@ -35,30 +35,30 @@ def end_job(
     Most callers want `evaluation.end_job_and_evaluate`, which also starts the trigger's next work.
     """
     # 1. Store the status. If another process has ended the job first, nothing else happens.
+    was_lost = job.status == Status.LOST
     fields.setdefault("finished_at", timezone.now())
     if not lifecycle.move(job, status, only_if=only_if, reason=reason, **fields):
         return JobEnd(has_ended=False)
 
     # 2. Find out whether another job carries on. That repeat takes over this job's events.
-    repeat = repeats.withdraw_repeat(job) if job.safe_to_repeat else None
+    # Only a job that has been lost can have a repeat already. If it has come back since, it still has its incident.
+    repeat = repeats.repeat_after_true_result(job) if was_lost or job.incident_id else None
     repeat = repeat or repeats.create_repeat(job)
 
     # 3. Settle the queue items that the job has taken and not settled itself.
     settle_items_of(job)
 
     # 4. Update the job's events and its trigger. A test counts toward nothing.
+    trigger = trigger_of(job.origin)
     trigger_to_evaluate = None
     if job.is_test:
         if job.could_not_start:
             job.events.move_to(Outcome.FAILED, job.reason)
-    else:
-        trigger = trigger_of(job.origin)
-        if trigger and _update_events_and_trigger(trigger, job, is_repeated=repeat is not None):
-            trigger_to_evaluate = trigger.pk
+    elif trigger and _update_events_and_trigger(trigger, job, is_repeated=repeat is not None):
+        trigger_to_evaluate = trigger.pk
 
-    # 5. Raise or resolve the alert. While a repeat follows, the result is not final, so nobody is told.
-    if repeat is None:
-        alerting.report_result(job)
+    # 5. Open an incident if work is left undone, or resolve those that the job has made up for.
+    job_incidents.report_result(job, trigger, is_repeated=repeat is not None, was_lost=was_lost)
 
     return JobEnd(has_ended=True, trigger_to_evaluate=trigger_to_evaluate)
 
@@ -74,7 +74,7 @@ def _update_events_and_trigger(trigger: Trigger, job: Job, *, is_repeated: bool)
         elif job.status == Status.EXPIRED:
             _return_events_to_waiting(trigger, job, now)
         elif job.started_at:
-            failures.clear_failed_events(trigger)
+            trigger.health.clear_failed_events()
             if not is_repeated:
                 _count_result(trigger, job)
         source_wants_evaluation = source_of(trigger).on_job_ended(trigger, job, now)
@@ -87,29 +87,44 @@ def _update_events_and_trigger(trigger: Trigger, job: Job, *, is_repeated: bool)
 def _count_result(trigger: Trigger, job: Job) -> None:
     if job.ended_cleanly:
         trigger.health.clear_failed_jobs()
-        failures.record_success(trigger, job.finished_at)
+        if _is_success(trigger, job):
+            failures.record_success(trigger, job.finished_at)
     elif job.status == Status.INTERRUPTED and not job.interrupt_requested_at:
         trigger.health.set_error(job.reason)
     elif job.status == Status.FAILED:
         failures.count_failed_job(trigger, job)
 
 
+def _is_success(trigger: Trigger, job: Job) -> bool:
+    """A script that catches the errors of its items exits with 0, even if it has done none of them."""
+    if not job_incidents.did_its_work(job):
+        return False
+    if not trigger.expect_every and trigger.expect_by is None:
+        return True  # Only an expectation needs the difference, so most jobs are spared the query.
+    items = count_items([job])[job.pk]
+    return bool(items.done or not items.system_failed)
+
+
+def _uncount_run(trigger: Trigger, job: Job) -> None:
+    if not job.is_manual_repeat:  # That was never counted.
+        trigger.totals.uncount_run()
+
+
 def _return_events_to_waiting(trigger: Trigger, job: Job, now: datetime) -> None:
     """The job expired before it started. Durable events get another job, and plain firings do not."""
-    trigger.totals.uncount_run()
+    _uncount_run(trigger, job)
     trigger.health.set_error(f"Job {job.pk} expired. {job.reason}")
     job.events.filter(is_durable=True).move_to(Outcome.WAITING, f"Job {job.pk} expired before it started.", due_at=now)
 
 
 def _retry_events_later(trigger: Trigger, job: Job, now: datetime) -> None:
     """The script never ran, so its events can safely be tried again, with a longer delay each time."""
-    trigger.totals.uncount_run()
+    _uncount_run(trigger, job)
     trigger.health.set_error(job.reason)
     events = list(job.events.defer("data"))
     for event in events:
         if event.is_durable and not event.failed_attempts:
-            # The job raises its own alert, so the event needs none.
-            failures.count_failed_event(trigger, job.reason, alert=False)
+            failures.count_failed_event(trigger, job.reason)
     is_retry_under_way = source_of(trigger).is_retry_under_way(trigger)
     for event in events:
         _fail_attempt(trigger, event, job.reason, now, is_retry_under_way=is_retry_under_way)

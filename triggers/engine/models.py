@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from orchestrator.config.fields import DurationField, ListField, PriorityField, TimeOfDayField
 from orchestrator.incidents.models import Channel
+from orchestrator.incidents.tracking import Subject
 from orchestrator.text.words import pluralize
 from orchestrator.times.notation import format_datetime
 from orchestrator.times.wallclock import next_time_of_day
@@ -137,7 +138,9 @@ class Trigger(WithOpeningHours):
     state_parts: ClassVar[tuple[str, ...]] = ("timer", "totals", "health")
 
     is_state_locked = False  # Whether somebody has locked this object's state, and is going to save it.
-    status: str  # It is set only on rows that `status.with_status` has annotated.
+    # These two are set only on rows that `status.with_status` has annotated.
+    status: str
+    has_missed_expectation: bool
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__(*args, **kwargs)
@@ -160,6 +163,10 @@ class Trigger(WithOpeningHours):
     @property
     def origin(self) -> str:
         return f"{ORIGIN_PREFIX}{self.pk}"
+
+    @property
+    def incident_subject(self) -> Subject:
+        return Subject(self.origin, self.folder_id, self.get_absolute_url(), trigger_id=self.pk, trigger_name=self.name)
 
     @property
     def jobs(self) -> models.QuerySet[Job]:
@@ -272,15 +279,21 @@ class Trigger(WithOpeningHours):
             created_at=now,
             arguments=self.arguments or self.process.arguments,
             priority=self.priority,
+            no_parallel=self.no_parallel and not is_test,
             follows_hours=bool(self.calendar_id or self.only_between) and not is_test,
-            expire_at=self.deadline(now, self.expire_after),
-            stop_at=self.deadline(now, self.stop_after, self.stop_at),
-            interrupt_at=self.deadline(now, self.interrupt_after, self.interrupt_at),
+            **self.job_deadlines(now),
             **self.job_targets(),
         )
         if self.default_item:
             job.process_spec["default_item"] = {"reference": "", "data": {}} | self.default_item
         return job
+
+    def job_deadlines(self, created: datetime) -> dict[str, datetime | None]:
+        return {
+            "expire_at": self.deadline(created, self.expire_after),
+            "stop_at": self.deadline(created, self.stop_after, self.stop_at),
+            "interrupt_at": self.deadline(created, self.interrupt_after, self.interrupt_at),
+        }
 
     def deadline(self, created: datetime, after: timedelta | None, at: time | None = None) -> datetime | None:
         """The earlier of a duration after `created` and the next time of day `at`."""

@@ -8,7 +8,7 @@ from django.utils import timezone
 from orchestrator.db.commits import after_commit
 from orchestrator.times.notation import format_datetime
 from robots.models import Job, Status
-from triggers.engine import alerting, failures, state
+from triggers.engine import failures, incidents, state
 from triggers.engine.events import WAITING_OUTCOMES, Event, Outcome
 from triggers.engine.models import Trigger
 from triggers.engine.sources import source_of
@@ -40,6 +40,7 @@ def on_saved(trigger: Trigger, by: str) -> None:
         source.on_saved(trigger, now)
     trigger.events.exclude(trigger_name=trigger.name).update(trigger_name=trigger.name)
     trigger.open_events.exclude(folder=trigger.folder_id).update(folder=trigger.folder_id)
+    incidents.on_trigger_saved(trigger)
     if trigger.jobs.exists():
         # Jobs are locked before a trigger's state, so they must be updated in a later transaction.
         after_commit(_update_jobs, trigger)
@@ -48,7 +49,7 @@ def on_saved(trigger: Trigger, by: str) -> None:
 def before_delete(trigger: Trigger) -> None:
     with state.locked(trigger):
         trigger.open_events.move_to(Outcome.SKIPPED, "The trigger was deleted.")
-    alerting.forget_alerts(trigger)
+    incidents.on_trigger_deleted(trigger)
 
 
 def _apply_enabled(trigger: Trigger, by: str, now: datetime) -> datetime:

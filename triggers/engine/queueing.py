@@ -9,7 +9,7 @@ from orchestrator.text.words import error_messages
 from orchestrator.vault.hashing import digest
 from queues import adding
 from queues.models import Item, ItemFile, Queue
-from triggers.engine import failures
+from triggers.engine import failures, incidents, job_incidents
 from triggers.engine.events import Event, EventFile, Outcome
 from triggers.engine.models import Trigger
 
@@ -43,6 +43,7 @@ def enqueue(trigger: Trigger, events: list[Event]) -> None:
             event.move_to(Outcome.SKIPPED, f"The queue {queue} already has an item with its reference.")
     Event.objects.bulk_update(events, ["outcome", "reason", "due_at", "item"], batch_size=100)
     ItemFile.objects.bulk_create(item_files)
+    job_incidents.resolve_for_events(event for event, item in items.items() if item.pk)
 
     if added.items:
         now = timezone.now()
@@ -50,7 +51,7 @@ def enqueue(trigger: Trigger, events: list[Event]) -> None:
         failures.record_success(trigger, now)
         if events[-1].outcome == Outcome.QUEUED:
             trigger.health.set_error("")
-            failures.clear_failed_events(trigger)
+            trigger.health.clear_failed_events()
 
 
 def _check_schema(trigger: Trigger, queue: Queue, events: list[Event]) -> list[Event]:
@@ -62,6 +63,7 @@ def _check_schema(trigger: Trigger, queue: Queue, events: list[Event]) -> list[E
             reader.check_schema(event.data)
         except ValidationError as error:
             event.move_to(Outcome.FAILED, f"It does not fit the queue {queue}. {' '.join(error_messages(error))}")
+            incidents.report_failed_event(trigger, event)
             failures.count_failed_event(trigger, event.reason)
         else:
             fitting.append(event)

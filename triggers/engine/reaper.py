@@ -5,29 +5,28 @@ from contextlib import suppress
 from functools import partial
 
 from django.conf import settings
-from django.db.models import F, Min, Q
+from django.db.models import Min, Q
 from django.utils import timezone
 
 from orchestrator.celery import run_each
 from orchestrator.db.locks import LockTimeout, lock_timeout
-from orchestrator.incidents import alerts
 from orchestrator.times.notation import format_duration
 from robots import lifecycle
 from robots.dispatch import dispatch, fleet_lock
 from robots.fleet import Fleet, explain_pending
-from robots.models import Job, MaintenancePeriod, Status
+from robots.models import ACTIVE, Job, MaintenancePeriod, Status
 from robots.models.maintenance import RunningJobs
 from robots.presence import silence_cutoff
-from triggers.engine import alerting
 from triggers.engine.evaluation import end_job_and_evaluate
 
 BATCH_SIZE = 200
-SILENT_PREFIX = "silent:"
 
 
-def request_end(job: Job, by: str, *, interrupt: bool) -> bool:
+def request_end(job: Job, by: str, *, interrupt: bool, is_person: bool = False) -> bool:
     """Cancels a pending job, or passes the request on to its robot. Returns False if the job has already ended."""
     with fleet_lock(), lock_timeout():
+        if is_person:
+            Job.objects.filter(pk=job.pk, status__in=[*ACTIVE, Status.LOST]).update(end_requested_by=by)
         job.refresh_from_db()
         if end_job_and_evaluate(job, Status.CANCELLED, f"Cancelled by {by}."):
             dispatch()
@@ -54,7 +53,7 @@ def mark_lost() -> None:
 
     jobs = Job.objects.filter(status=Status.RUNNING, heard_at__lt=cutoff)[:BATCH_SIZE]
     # The condition is checked again in the UPDATE, since a heartbeat may arrive in between.
-    _end_each(jobs, Status.LOST, reason, only_if={"heard_at__lt": cutoff})
+    _end_each(jobs, Status.LOST, reason, only_if={"heard_at__lt": cutoff}, is_unreported=True)
 
 
 def fail_impossible_jobs() -> None:
@@ -88,21 +87,12 @@ def enforce_maintenance() -> None:
                 request_end(job, f"maintenance ({period.name})", interrupt=interrupt)
 
 
-def alert_on_silent_jobs() -> None:
-    """Alerts while a running script has shown no sign of life for longer than its `silent_after`."""
-    open_keys = alerts.open_keys(SILENT_PREFIX)
-    for job in Job.objects.filter(status=Status.RUNNING, active_at__lt=timezone.now() - F("silent_after")):
-        key = f"{SILENT_PREFIX}{job.pk}"
-        if key not in open_keys and job.silent_after:
-            title = f"Job {job.pk} of {job.process_name} has been silent for {format_duration(job.silent_after)}"
-            alerting.alert_about_job(job, key, title)
-        open_keys.discard(key)
-    if open_keys:
-        alerts.resolve(*open_keys)
-
-
 def _end_each(
-    jobs: Iterable[Job], status: Status, reason: Callable[[Job], str], only_if: Mapping[str, object] | None = None
+    jobs: Iterable[Job],
+    status: Status,
+    reason: Callable[[Job], str],
+    only_if: Mapping[str, object] | None = None,
+    **fields: object,
 ) -> None:
     has_timed_out = False
 
@@ -113,7 +103,7 @@ def _end_each(
             return
         try:
             with fleet_lock(), lock_timeout():
-                end_job_and_evaluate(job, status, reason(job), only_if=only_if)
+                end_job_and_evaluate(job, status, reason(job), only_if=only_if, **fields)
         except LockTimeout:
             has_timed_out = True
 

@@ -2,10 +2,15 @@
 
 from datetime import datetime
 
+from django.core.exceptions import ImproperlyConfigured
+from django.db.models import CharField, F, Q, Value
+from django.db.models.functions import Cast, Concat
+from django.db.models.lookups import In
+
 from robots.models import Job
 from triggers.engine.events import Event, Outcome
 from triggers.engine.sources import Source, T
-from triggers.polling.models import Polled
+from triggers.polling.models import Polled, PollState
 
 
 class PushedSource(Source[T]):
@@ -37,6 +42,22 @@ class PolledSource(Source[T]):
 
     def on_saved(self, trigger: T, now: datetime) -> None:
         self.polled(trigger).poll_soon()
+
+    def cannot_look(self) -> Q:
+        field_name, polled_model = self._polled_field()
+        poll_key = Concat(Value(f"{polled_model._meta.label_lower}:"), Cast(F(field_name), CharField()))
+        failing_keys = PollState.objects.exclude(last_error="").values("pk")
+        triggers = self.model.objects.filter(In(poll_key, failing_keys))
+        return Q(pk__in=triggers.values("pk"))
+
+    def _polled_field(self) -> tuple[str, type[Polled]]:
+        """The field that has the id of the polled object, and that object's model."""
+        if issubclass(self.model, Polled):
+            return "pk", self.model
+        for field in self.model._meta.fields:
+            if isinstance(field.related_model, type) and issubclass(field.related_model, Polled):
+                return field.name, field.related_model
+        raise ImproperlyConfigured(f"{self.model.__name__} must be Polled, or have a foreign key to such a model.")
 
 
 class ClockSource(Source[T]):
@@ -102,6 +123,9 @@ class LevelSource(Source[T]):
         if not job.could_not_start:
             trigger.timer.schedule_after_job(now, made_progress=not self.made_no_progress(trigger, job))
         return True
+
+    def stands_for_itself(self, trigger: T, job: Job) -> bool:
+        return False
 
     def is_retry_under_way(self, trigger: T) -> bool:
         # Jobs that start together also fail together, and that counts as one attempt.

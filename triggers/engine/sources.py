@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Any, ClassVar, Generic, TypeVar
 
-from django.core.exceptions import ImproperlyConfigured
+from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db.models import Q
 from django.utils import timezone
 
@@ -17,7 +17,7 @@ from orchestrator.editing import registry
 from orchestrator.text.json_value import JsonValue
 from orchestrator.times.notation import format_datetime
 from robots.models import Job, MaintenancePeriod
-from triggers.engine.events import Event
+from triggers.engine.events import Content, Event
 from triggers.engine.models import Trigger
 from triggers.polling.models import Polled
 
@@ -67,6 +67,10 @@ class Source(Generic[T]):
     def polled(self, trigger: T) -> Polled | None:
         """The mailbox, connection or other object that is polled for this trigger."""
         return None
+
+    def cannot_look(self) -> Q:
+        """Selects the triggers of this kind whose last poll has failed."""
+        return Q(pk__in=[])
 
     def test_data(self, trigger: T) -> dict[str, JsonValue]:
         """The `data` of the event that the Test button creates."""
@@ -165,8 +169,23 @@ class Source(Generic[T]):
     def on_success(self, trigger: T) -> None:
         """Called when a job has ended cleanly, or an item has been stored."""
 
+    def stands_for_itself(self, trigger: T, job: Job) -> bool:
+        """Whether the job has its own data or date, so that no later job makes up for its failure."""
+        return job.events.filter(is_durable=True).exists()
+
+    # When a person repeats something.
+
+    def read_again(self, trigger: T, event: Event) -> Content:
+        """Reads the data of an incomplete event for its replay. It may use the network, and raise ValidationError."""
+        raise ValidationError("The event's data could not be read, so there is nothing to replay.", code="conflict")
+
+    def on_run_again(self, job: Job, repeat: Job, events: list[Event]) -> None:
+        """Called in the transaction that saves the repeat, even if the trigger has been deleted."""
+
     def on_replay(self, original: Event, replay: Event) -> None:
         """Whatever waited for the original event to succeed must now wait for the replay."""
+
+    # When a job could not start.
 
     def is_retry_under_way(self, trigger: T) -> bool:
         """Whether a job that could not start is covered by another event's retry, and so needs none of its own."""

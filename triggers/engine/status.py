@@ -12,6 +12,8 @@ from django.db.models.lookups import In
 from django.utils import timezone
 
 from orchestrator.editing import registry
+from orchestrator.incidents.models import Kind
+from orchestrator.incidents.tracking import current_incidents
 from robots.models import ACTIVE, Job, MaintenancePeriod
 from triggers.engine import sources
 from triggers.engine.events import Event
@@ -28,6 +30,7 @@ class TriggerStatus(models.TextChoices):
     IDLE = "idle"
     RUNNING = "running"
     PAUSED = "paused"
+    FAILING = "failing"  # It cannot look for anything new, because its last poll has failed.
     FAILED = "failed"
     COMPLETED = "completed"
 
@@ -52,7 +55,7 @@ def origin_of(trigger_id: F) -> Concat:
 
 
 def with_status(triggers: models.QuerySet[T]) -> models.QuerySet[T]:
-    """Adds the annotation `status`. This is the one definition of a trigger's status."""
+    """Adds the annotations `status` and `has_missed_expectation`. This is the one definition of a trigger's status."""
     busy_origins = Job.objects.filter(status__in=ACTIVE).values("origin")
     has_open_events = Exists(Event.objects.filter(trigger=OuterRef("pk")).open())
     status = Case(
@@ -61,16 +64,21 @@ def with_status(triggers: models.QuerySet[T]) -> models.QuerySet[T]:
         When(In(origin_of(F("pk")), busy_origins), then=Value(TriggerStatus.RUNNING)),
         When(is_over_condition(), then=Value(TriggerStatus.COMPLETED)),
         When(Q(timer__is_exhausted=True) & ~has_open_events, then=Value(TriggerStatus.COMPLETED)),
+        *(When(source.cannot_look(), then=Value(TriggerStatus.FAILING)) for source in sources.by_kind().values()),
         default=Value(TriggerStatus.IDLE),
         output_field=models.CharField(),
     )
-    annotations = {"status": status}
+    annotations = {"status": status, "has_missed_expectation": _has_missed_expectation()}
     annotated: models.QuerySet[T] = triggers.annotate(**annotations)
     return annotated
 
 
 def is_overdue() -> Q:
-    return Q(timer__next_due__lt=timezone.now() - OVERDUE_AFTER)
+    return Q(timer__next_due__lt=timezone.now() - OVERDUE_AFTER) | Q(_has_missed_expectation())
+
+
+def _has_missed_expectation() -> Exists:
+    return Exists(current_incidents().filter(subject=origin_of(OuterRef("pk")), kind=Kind.OVERDUE))
 
 
 def load_by_kind(triggers: Iterable[Trigger]) -> list[Trigger]:
@@ -126,7 +134,7 @@ def _summarize(trigger: Trigger, poll: PollState | None, *, is_polling_suspended
         kind=trigger.kind,
         rule=rule,
         status=trigger.status,
-        overdue=due is not None and due < now - OVERDUE_AFTER,
+        overdue=trigger.has_missed_expectation or (due is not None and due < now - OVERDUE_AFTER),
         last_run=trigger.totals.last_run,
         next_run=next_run,
         polling=polling,

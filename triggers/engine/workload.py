@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import cached_property
 
 from django.db.models import Count
 
@@ -49,7 +48,7 @@ class Workload:
         return Context(
             pending_jobs=self._pending[trigger.origin],
             maintenance=period.notice if period else "",
-            parallel_job=self._describe_parallel_job(job) if trigger.no_parallel else "",
+            parallel_job=self.fleet.why_parallel(job, self._all_jobs()) if trigger.no_parallel else "",
             no_free_robot=self.fleet.why_no_robot(job) if needs_free_robot else "",
             source_blocks=source.why_blocked(trigger, self.active_jobs(trigger)),
         )
@@ -64,25 +63,5 @@ class Workload:
 
         return min(suitable, key=rank, default=None)
 
-    @cached_property
-    def _stored_jobs(self) -> list[Job]:
-        columns = ("status", "process", "folder", "robot", "target_robots", "target_group")
-        return list(Job.objects.filter(status__in=ACTIVE).only(*columns))
-
     def _all_jobs(self) -> list[Job]:
-        return self._stored_jobs + self.new_jobs
-
-    def _robot_ids(self, job: Job) -> set[int]:
-        return {load.robot.pk for load in self.fleet.targets(job)}
-
-    def _describe_parallel_job(self, job: Job) -> str:
-        robot_ids = self._robot_ids(job)
-        for other in self._all_jobs():
-            if other.process_id != job.process_id:
-                continue
-            other_robot_ids = self._robot_ids(other)
-            neither_has_robots = not robot_ids and not other_robot_ids
-            if robot_ids & other_robot_ids or neither_has_robots:
-                which = f"Job {other.pk}" if other.pk else "Another job"
-                return f"{which} of the process {job.process_name} is {other.status}, and none may run beside it."
-        return ""
+        return self.fleet.unfinished_jobs + self.new_jobs

@@ -1,6 +1,5 @@
 """The settings of a file trigger, and what it remembers about its directory between scans."""
 
-from collections.abc import Iterable
 from datetime import timedelta
 from pathlib import Path
 
@@ -8,7 +7,6 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from orchestrator.config.fields import DurationField, ListField
-from orchestrator.incidents.models import Channel
 from triggers.engine.events import Event
 from triggers.engine.models import AfterSuccess, Trigger
 from triggers.file.listing import path_to_text
@@ -118,9 +116,6 @@ class FileTrigger(Trigger, Polled):
     def absolute_path(self, relative_path: str) -> str:
         """The `path` in the data of a file's event."""
         return path_to_text(str(Path(self.path, relative_path)))
-
-    def alert_channels(self) -> Iterable[Channel]:
-        return self.notify.all()
 
     def clean(self) -> None:
         super().clean()

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from django.utils import timezone
 
+from orchestrator.incidents.models import Kind
 from orchestrator.outbound.errors import PollError
 from orchestrator.times.notation import format_duration
-from triggers.engine import alerting
+from triggers.engine import incidents
 from triggers.file import baseline, removing
 from triggers.file.listing import Listing, list_directory
 from triggers.file.models import FileTrigger, WatchedDirectory
@@ -44,10 +45,14 @@ def poll_directory(trigger: FileTrigger, poll: Poll) -> None:
 def _alert_if_no_files_arrive(trigger: FileTrigger, directory: WatchedDirectory) -> None:
     limit = trigger.alert_no_data_after
     if not limit:
+        incidents.resolve(trigger, "no-data")
         return
     since = max(filter(None, [directory.last_data_at, trigger.timer.active_since, trigger.starts_at]))
     if trigger.opening.open_time(since, timezone.now(), stop_at=limit) >= limit:
-        alerting.alert(trigger, "no-data", f"No file has arrived for {trigger.name} in {format_duration(limit)}")
+        title = f"No file has arrived for {trigger.name} in {format_duration(limit)}"
+        incidents.report(trigger, Kind.OVERDUE, "no-data", title)
+    else:
+        incidents.resolve(trigger, "no-data")
 
 
 def _check_mount_point(directory: WatchedDirectory, listing: Listing) -> None:

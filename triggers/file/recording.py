@@ -10,7 +10,8 @@ from django.conf import settings
 from django.utils import timezone
 
 from orchestrator.db.blobs import PART_SIZE, Blob
-from triggers.engine import alerting, intake
+from orchestrator.incidents.models import Kind
+from triggers.engine import incidents, intake
 from triggers.engine.events import Event
 from triggers.file.listing import FileInfo, Listing, file_name
 from triggers.file.models import FileTrigger, SeenContent, WatchedDirectory, WatchedFile
@@ -106,15 +107,17 @@ def _record_event(
 
 
 def _check_duplicate(trigger: FileTrigger, name: str, sha256: str) -> str:
-    """Remembers the content, and updates the alert about duplicates. Returns a note if the file is one."""
+    """Remembers the content, and updates the incident about duplicates. Returns a note if the file is one."""
     first, is_new = SeenContent.objects.get_or_create(trigger=trigger, sha256=sha256, defaults={"name": name})
     if is_new:
         if trigger.alert_duplicates:
-            alerting.resolve(trigger, "duplicate")
+            incidents.resolve(trigger, "duplicate")
         return ""
     note = f"The file has the same content as {first.name}, which arrived earlier."
     if trigger.alert_duplicates:
-        alerting.alert(trigger, "duplicate", f"{trigger.name} got a duplicate file", f"{name}: {note}")
+        incidents.report(
+            trigger, Kind.DUPLICATE_FILE, "duplicate", f"{trigger.name} got a duplicate file", f"{name}: {note}"
+        )
     return note
 
 
@@ -126,4 +129,4 @@ def _mark_handled(trigger: FileTrigger, row: WatchedFile, file: FileInfo, event:
     row.save()
     WatchedDirectory.objects.filter(pk=trigger.pk).update(last_data_at=timezone.now())
     if trigger.alert_no_data_after:
-        alerting.resolve(trigger, "no-data")
+        incidents.resolve(trigger, "no-data")

@@ -1,6 +1,6 @@
 """The base class of everything that is polled, and the row that stores the state of its polls."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, ClassVar
 
@@ -9,10 +9,12 @@ from django.db.models.functions import Coalesce, Least
 from django.utils import timezone
 
 from orchestrator.config.models import InFolder
-from orchestrator.incidents import alerts
-from orchestrator.incidents.models import Channel
+from orchestrator.incidents import tracking
+from orchestrator.incidents.models import Incident
+from orchestrator.incidents.tracking import Subject
 from orchestrator.vault.fields import SecretField
 
+INCIDENT_PREFIX = "poll:"
 # The delay lets one poll follow up on all the jobs that end at about the same time.
 FOLLOW_UP_DELAY = timedelta(seconds=1)
 
@@ -36,8 +38,8 @@ class PollState(models.Model):
         return self.subject
 
     @property
-    def alert_key(self) -> str:
-        return f"poll:{self.subject}"
+    def incident_key(self) -> str:
+        return f"{INCIDENT_PREFIX}{self.subject}"
 
     @property
     def status(self) -> str:
@@ -60,7 +62,7 @@ class Polled(InFolder):
         abstract = True
 
     def delete(self, using: Any = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
-        alerts.close_silently(PollState(self.poll_key).alert_key)
+        tracking.withdraw_all(Incident.objects.filter(key=PollState(self.poll_key).incident_key), "It was deleted.")
         self.polls.delete()
         return super().delete(using, keep_parents)
 
@@ -74,9 +76,9 @@ class Polled(InFolder):
         """This object's `PollState`, as a queryset with at most one row."""
         return PollState.objects.filter(pk=self.poll_key)
 
-    def alert_channels(self) -> Iterable[Channel]:
-        """The channels that are alerted when a poll fails. If there are none, the folder's are used."""
-        return ()
+    @property
+    def incident_subject(self) -> Subject:
+        return Subject(f"{INCIDENT_PREFIX}{self.poll_key}", self.folder_id, self.get_absolute_url())
 
     def poll_soon(self) -> None:
         """Makes a poll due now. Call it after an edit, which may have fixed the cause of a failure."""

@@ -18,7 +18,9 @@ from django.utils import timezone
 from django.utils.module_loading import import_string
 
 from orchestrator.db.outages import OUTAGE_ERRORS
-from orchestrator.incidents import alerts
+from orchestrator.incidents import tracking
+from orchestrator.incidents.models import Incident, Kind
+from orchestrator.incidents.tracking import Problem
 from orchestrator.outbound.errors import PollError
 from orchestrator.text.strings import make_storable
 from orchestrator.times.notation import format_duration
@@ -226,21 +228,15 @@ def _delay_after_error(polled: Polled, error: PollError, failures: int) -> timed
 def _report_error(polled: Polled, state: PollState, message: str) -> None:
     PollState.objects.filter(pk=state.pk).update(last_error=message)
     noun = str(polled._meta.verbose_name).capitalize()
-    alerts.open_alert(
-        state.alert_key,
-        polled.folder_id,
-        f"{noun} {polled.name} cannot be polled",
-        message,
-        link=polled.get_absolute_url(),
-        notify=polled.alert_channels(),
-    )
+    title = f"{noun} {polled.name} cannot be polled"
+    tracking.report(Problem(state.incident_key, Kind.SOURCE_FAILING, polled.incident_subject, title, message))
 
 
 def _clear_error(poll: Poll, state: PollState, now: datetime) -> None:
     if poll.was_idle:
-        # An idle poll does not show that the cause is fixed, so the alert is closed without a message.
+        # An idle poll does not show that the cause is fixed, so the incident is closed without a message.
         poll.row.update(failures=0, last_error="")
-        alerts.close_silently(state.alert_key)
+        tracking.withdraw_all(Incident.objects.filter(key=state.incident_key), "No trigger needs it any more.")
     elif poll.should_scan:
         poll.row.update(failures=0, last_error="", last_good_at=now)
-        alerts.resolve(state.alert_key)
+        tracking.resolve(state.incident_key)

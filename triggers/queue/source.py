@@ -6,8 +6,8 @@ from django.dispatch import receiver
 
 from orchestrator.config.json import as_plain_json
 from orchestrator.text.words import pluralize
-from orchestrator.times.notation import format_duration
-from queues import serializing
+from orchestrator.times.notation import format_datetime, format_duration
+from queues import job_items, pausing, serializing
 from queues.models import Item, ItemStatus
 from queues.signals import items_added
 from queues.taking import ReadyItems
@@ -47,6 +47,14 @@ class QueueSource(LevelSource[QueueTrigger]):
         max_jobs = trigger.max_concurrent or MAX_JOBS
         if active_jobs >= max_jobs:
             return max_jobs
+        pause = pausing.pause_of(trigger.queue_id)
+        if pause:
+            # One job makes the trial, however few items there are.
+            if pausing.is_trial_due(pause, now):
+                return items.count(up_to=1)
+            if pause.next_trial_at and pause.next_trial_at > now:
+                trigger.timer.set_due(pause.next_trial_at)
+            return 0
         # More items than this would start no more jobs, so a long queue is not counted to its end.
         enough_for_max_jobs = trigger.min_items + (trigger.items_per_job or 0) * (max_jobs - 1)
         available = items.count(up_to=enough_for_max_jobs)
@@ -73,6 +81,10 @@ class QueueSource(LevelSource[QueueTrigger]):
         return 0
 
     def why_idle(self, trigger: QueueTrigger) -> str:
+        pause = pausing.pause_of(trigger.queue_id)
+        if pause and pause.next_trial_at:
+            next_trial = format_datetime(pause.next_trial_at, trigger.zone)
+            return f"The queue {trigger.queue} is paused, because its items fail. It tries one again from {next_trial}."
         available = _ready_items(trigger).count(up_to=trigger.min_items)
         if available >= trigger.min_items:
             return f"The queue {trigger.queue} has enough items to start a job."
@@ -82,7 +94,7 @@ class QueueSource(LevelSource[QueueTrigger]):
         )
 
     def made_no_progress(self, trigger: QueueTrigger, job: Job) -> bool:
-        if job.attempts.exists() or job.items.exists():
+        if job.attempts.exists() or job.items.exists() or pausing.pause_of(trigger.queue_id):
             return False
         # If the queue is empty, a job that took no item is not a sign of a broken script.
         return _ready_items(trigger).count(up_to=1) > 0
@@ -103,6 +115,12 @@ class QueueSource(LevelSource[QueueTrigger]):
         if takes_item and item is None:
             return "Another job took the last item first."
         return None
+
+    def on_run_again(self, job: Job, repeat: Job, events: list[Event]) -> None:
+        item = events[0].data.get("item")
+        if item and item["status"] == ItemStatus.IN_PROGRESS:
+            Job.objects.filter(pk=repeat.pk).update(retries=0, safe_to_repeat=False)
+            job_items.pass_on_item(item["id"], repeat)
 
 
 def _ready_items(trigger: QueueTrigger) -> ReadyItems:

@@ -10,9 +10,9 @@ from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.api.requests import Id, Json, Paging, fetch, page
 from orchestrator.config.fields import clean_name
-from robots.api.jobs import serialize_jobs
 from triggers.engine import actions
 from triggers.engine.events import REPORTED_OUTCOMES, WAITING_OUTCOMES, Event, Outcome, reported_outcome
+from triggers.routes.jobs import serialize_jobs
 
 router = Router(tags=["triggers"])
 

@@ -1,19 +1,129 @@
-"""The routes that stop and interrupt a job.
+"""The routes that start, read, stop and repeat jobs.
 
-They are in this app because the end of a job changes its events and its trigger.
+They are in this app because a job's end changes its events and its trigger, and its entry counts its queue items.
 """
 
-from django.http import HttpRequest
-from ninja import Router
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from django.core.exceptions import ValidationError
+from django.http import Http404, HttpRequest
+from ninja import Query, Router
+from ninja import Status as HttpStatus
 
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
-from orchestrator.api.requests import Id, Json, fetch
-from robots.api.jobs import serialize_job
-from robots.models import Job
+from orchestrator.api.requests import Body, Id, Json, Paging, fetch, fetch_named, page
+from orchestrator.config.fields import PriorityField, clean_name
+from queues.job_items import count_items
+from robots import manual
+from robots.fleet import explain_pending
+from robots.models import Job, Process, Robot, Status
 from triggers.engine import actions
+from triggers.engine.run_again import run_again
 
 router = Router(tags=["jobs"])
+
+
+class NewJob(Body):
+    process: str
+    arguments: str | None = None
+    priority: int | str | None = None
+    robot: str | None = None
+
+
+def serialize_jobs(jobs: Sequence[Job]) -> list[Json]:
+    explain_pending(jobs)
+    item_counts = count_items(jobs)
+    repeats = Job.objects.filter(previous__in=[job.pk for job in jobs], is_withdrawn=False)
+    next_ids = dict(repeats.order_by("pk").values_list("previous", "pk"))
+    return [
+        {
+            "id": job.pk,
+            "trigger": job.origin_name or None,
+            "process": job.process_name,
+            "robot": job.robot_name or None,
+            "status": job.status,
+            "reason": job.reason,
+            "created_at": job.created_at,
+            "started_at": job.started_at,
+            "finished_at": job.finished_at,
+            "exit_code": job.exit_code,
+            "priority": job.priority,
+            "arguments": job.arguments,
+            "version": job.version,
+            "last_lines": job.last_lines,
+            "output": job.output,
+            "is_test": job.is_test,
+            "requested_by": job.requester_name or None,
+            "previous": job.previous_id,
+            "next": next_ids.get(job.pk),
+            "items": item_counts[job.pk]._asdict(),
+        }
+        for job in jobs
+    ]
+
+
+def serialize_job(job: Job) -> Json:
+    return serialize_jobs([job])[0]
+
+
+@contextmanager
+def _errors_of_field(field: str) -> Iterator[None]:
+    """Reports an unknown name or an invalid value as an error in this field of the body."""
+    try:
+        yield
+    except Http404 as error:
+        raise ValidationError({field: str(error)}) from None
+    except ValidationError as error:
+        raise ValidationError({field: error}) from None
+
+
+@router.post("/jobs", response={201: Json})
+def create_job(request: HttpRequest, body: NewJob) -> HttpStatus[Json]:
+    """Starts a job. A request that repeats an `Idempotency-Key` header gets the same job again."""
+    with _errors_of_field("process"):
+        process = fetch_named(request, Process.objects.all(), Role.LAUNCHER, body.process)
+    robot = None
+    if body.robot:
+        with _errors_of_field("robot"):
+            robot = fetch_named(request, Robot.objects.all(), Role.VIEWER, body.robot)
+    priority = None
+    if body.priority is not None:
+        with _errors_of_field("priority"):
+            priority = PriorityField().parse(str(body.priority))
+    job = manual.start_job(
+        caller_of(request),
+        process,
+        arguments=body.arguments,
+        priority=priority,
+        robot=robot,
+        idempotency_key=request.headers.get("Idempotency-Key", ""),
+    )
+    return HttpStatus(201, serialize_job(job))
+
+
+@router.get("/jobs")
+def list_jobs(
+    request: HttpRequest,
+    paging: Query[Paging],
+    trigger: str = "",
+    process: str = "",
+    robot: str = "",
+    status: str = "",
+) -> Json:
+    if status and status not in Status.values:
+        raise ValidationError({"status": f"{status!r} is not one of {', '.join(Status.values)}."})
+    filters = {"origin_name": trigger, "process_name": process, "robot_name": robot, "status": status}
+    jobs = Job.objects.filter(**{name: clean_name(value) for name, value in filters.items() if value})
+    return page(caller_of(request).restrict(jobs), paging, serialize_jobs)
+
+
+@router.get("/jobs/{job_id}")
+def read_job(request: HttpRequest, job_id: Id) -> Json:
+    job = fetch(request, Job.objects.all(), Role.VIEWER, pk=job_id)
+    file_names = job.attachments.order_by("pk").values_list("name", flat=True)
+    return serialize_job(job) | {"files": list(file_names)}
 
 
 def _request_end(request: HttpRequest, job_id: int, *, interrupt: bool) -> Json:
@@ -32,3 +142,10 @@ def stop_job(request: HttpRequest, job_id: Id) -> Json:
 def interrupt_job(request: HttpRequest, job_id: Id) -> Json:
     """Kills a running job and every program that it started, or cancels a pending job."""
     return _request_end(request, job_id, interrupt=True)
+
+
+@router.post("/jobs/{job_id}/run-again", response={201: Json})
+def run_job_again(request: HttpRequest, job_id: Id) -> HttpStatus[Json]:
+    """Creates a job with the same data and placement. A job can have only one such repeat."""
+    job = fetch(request, Job.objects.all(), Role.OPERATOR, pk=job_id)
+    return HttpStatus(201, serialize_job(run_again(job, caller_of(request))))

@@ -9,6 +9,7 @@ from typing import Annotated
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
+from django.db.models import Q
 from django.http import Http404, HttpRequest, StreamingHttpResponse
 from django.utils import timezone
 from ninja import Router
@@ -151,9 +152,10 @@ def hello(request: HttpRequest, body: Hello) -> HelloAnswer:
 
 def _mark_forgotten_jobs_lost(robot_id: int, known_job_ids: list[int]) -> None:
     """A robot that has restarted will never report on a job that is not in its spool."""
-    running = Job.objects.filter(status=Status.RUNNING, robot=robot_id)
+    running = Job.objects.filter(Q(status=Status.RUNNING) | Q(status=Status.LOST, is_unreported=True), robot=robot_id)
     for job in running.exclude(pk__in=known_job_ids):
-        end_job_and_evaluate(job, Status.LOST, "Its robot was restarted and has no record of this job.")
+        reason = "Its robot was restarted and has no record of this job."
+        end_job_and_evaluate(job, Status.LOST, reason, finished_at=claims.last_sign_of_life(job))
 
 
 @router.post("/heartbeat")
@@ -192,7 +194,7 @@ def _record_jobs_alive(robot: CallingRobot, job_ids: list[int], now: datetime) -
     jobs = list(reported.only("status", "stop_requested_at", "interrupt_requested_at"))
     for job in jobs:
         if job.status == Status.LOST:
-            with fleet_lock():
+            with fleet_lock(), lock_timeout():
                 repeats.revive(job)
     return jobs
 

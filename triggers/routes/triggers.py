@@ -13,10 +13,10 @@ from orchestrator.access.models import Role
 from orchestrator.api import crud
 from orchestrator.api.requests import Body, Json, fetch_named
 from orchestrator.times.notation import in_zone, parse_datetime
-from robots.api.jobs import serialize_job
 from triggers.engine import actions, pauses
 from triggers.engine.explain import explain
 from triggers.engine.models import Trigger
+from triggers.routes.jobs import serialize_job
 
 # A "+" that is not escaped in a URL arrives as a space, as in "2027-01-04T08:00 01:00".
 OFFSET_AFTER_SPACE = re.compile(r"(T\S+) (\d\d:\d\d)$")

@@ -10,6 +10,7 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from robots.models import Status
 from triggers.engine import state
 from triggers.engine.events import REPLAY_PREFIX, Event, Outcome, original_key
 from triggers.schedule.events import build_firing_event
@@ -67,7 +68,7 @@ def _replace_next_firing(trigger: ScheduleTrigger) -> None:
 
 @transaction.atomic
 def backfill(trigger: ScheduleTrigger, start: datetime, end: datetime) -> int:
-    """Adds a waiting event for each firing in the range that has no job and will get none. Returns their number."""
+    """Adds a waiting event for each firing in the range that has not run and will not. Returns their number."""
     with state.locked(trigger):
         timetable = trigger.timetable
         if timetable is None:
@@ -106,7 +107,10 @@ def _list_firings(timetable: Timetable, start: datetime, end: datetime) -> list[
 
 def _handled_firings(trigger: ScheduleTrigger, start: datetime, end: datetime) -> set[datetime]:
     """Returns the firings that have a job or will get one: through their own event, a replay, or Set next run."""
-    started_or_waiting = trigger.events.filter(Q(outcome=Outcome.STARTED) | Q(due_at__isnull=False), at__gte=start)
+    # A job that expired or was cancelled has done nothing, unless it was the repeat of one that ran.
+    never_ran = Q(job__status__in=[Status.EXPIRED, Status.CANCELLED], job__repeats=0, job__previous__started_at=None)
+    has_job = Q(outcome=Outcome.STARTED) & ~never_ran
+    started_or_waiting = trigger.events.filter(has_job | Q(due_at__isnull=False), at__gte=start)
     replay_keys = started_or_waiting.filter(key__startswith=REPLAY_PREFIX).values_list("key", flat=True)
     replayed_keys = [original_key(key) for key in replay_keys]
     events = trigger.events.filter(

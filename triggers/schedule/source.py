@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from itertools import islice
 
 from django.db.models import Q
 from django.utils import timezone
@@ -15,7 +16,7 @@ from triggers.engine.shapes import ClockSource, LevelSource
 from triggers.engine.sources import MINUTE, ExpectedDay, Source
 from triggers.schedule import firing, planning
 from triggers.schedule.events import DAY_OFF_PREFIX, build_firing_event
-from triggers.schedule.models import ScheduleTrigger
+from triggers.schedule.models import Missed, ScheduleTrigger
 
 SECOND = timedelta(seconds=1)
 
@@ -78,6 +79,9 @@ class ScheduleSource(AnySchedule, ClockSource[ScheduleTrigger]):
     def next_run(self, trigger: ScheduleTrigger) -> datetime | None:
         return planning.next_run(trigger)
 
+    def stands_for_itself(self, trigger: ScheduleTrigger, job: Job) -> bool:
+        return trigger.missed == Missed.RUN_ALL or super().stands_for_itself(trigger, job)
+
     def after_reset(self, trigger: ScheduleTrigger, now: datetime) -> None:
         """A one-time schedule that is past fires again now, unless its firing is still waiting."""
         timetable = trigger.timetable
@@ -91,9 +95,14 @@ class ScheduleSource(AnySchedule, ClockSource[ScheduleTrigger]):
         """The day's first firing. If it has none before the deadline, the previous evening's firing counts."""
         assert trigger.timetable
         for start in (expected.midnight - SECOND, expected.previous_deadline):
-            first = next(trigger.timetable.firings(max(start, expected.active_since), expected.deadline), None)
-            if first:
-                return first
+            after = max(start, expected.active_since)
+            planned = trigger.timetable.firings(after, expected.deadline)
+            firsts = list(islice((at for at in planned if at != trigger.progress.moved_from), 1))
+            # A firing that Set next run has moved here is not in the timetable, but it has an event.
+            events = trigger.events.filter(at__gt=after, at__lte=expected.deadline, kind=trigger.kind, replay_of=None)
+            firsts += events.exclude(key__startswith=DAY_OFF_PREFIX).order_by("at").values_list("at", flat=True)[:1]
+            if firsts:
+                return min(firsts)
         return None
 
     def events_at(self, trigger: ScheduleTrigger, at: datetime) -> Q:

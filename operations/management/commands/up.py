@@ -49,6 +49,7 @@ class Command(ProductCommand):
         connection.close()
 
         environment = os.environ | {"ORCHESTRATOR_ALLOWED_HOSTS": " ".join([*settings.ALLOWED_HOSTS, address])}
+        environment["ORCHESTRATOR_LOCAL_URL"] = url
         robot_services = []
         if robot:
             environment["ORCHESTRATOR_ROBOT_READY_FILE"] = str(robot.ready_file)

@@ -52,7 +52,7 @@ class Command(ProductCommand):
         """Follows the job and then each repeat of it. Returns the last of these jobs."""
         while True:
             self._follow(job)
-            repeat = job.successors.exclude(status=Status.CANCELLED).first()
+            repeat = job.next_attempt()
             if repeat is None:
                 return job
             job = repeat

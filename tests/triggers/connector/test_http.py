@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.models import Alert
+from orchestrator.models import Incident
 from tests.support.web import web_server
 
 
@@ -35,7 +35,7 @@ def test_a_failed_poll_deletes_nothing_and_loses_nothing(connect, poll, paged_ap
     assert poll() == []
     paged_api.fault = None
     assert poll() == ["created 0"]
-    assert Alert.objects.count() == 1
+    assert Incident.objects.count() == 1
 
 
 def test_the_next_poll_waits_for_retry_after(connect, poll, paged_api):

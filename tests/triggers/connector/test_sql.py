@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import Role
-from orchestrator.models import Alert
+from orchestrator.models import Incident
 from tests.support.world import apply, events, user_with
 
 
@@ -49,7 +49,7 @@ def test_each_change_after_the_baseline_fires(connect, poll, crm, given, api):
 
     execute("ALTER TABLE away RENAME TO orders; INSERT INTO orders VALUES (5, 1)")
     assert poll() == ["created 5"]
-    assert Alert.objects.get().ended_at
+    assert Incident.objects.get().closed_at
     assert "url" not in api.get("/connections/c")
 
 

@@ -1,38 +1,13 @@
-"""What the console shows about triggers: incidents, imports, the forecast and copies."""
+"""What the console shows about triggers: imports, the forecast and copies."""
 
 from datetime import timedelta
 
-import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
 from operations.console.forecast import forecast
-from operations.console.incidents import open_incidents
-from orchestrator.access.caller import Caller
 from robots.fleet import Fleet
-from tests.support.world import trigger
-
-
-def incidents():
-    return [(incident.status, incident.what) for incident in open_incidents(Caller.command_line())]
-
-
-@pytest.mark.parametrize("result", [{"exit_code": 1}, {"cannot_start": "No such file."}])
-def test_a_trigger_whose_jobs_fail_is_an_incident_until_one_succeeds(world, given, result):
-    robot = given("schedule: {interval: 1m}")
-    world.tick(minutes=1)
-    robot.work(**result)
-    assert incidents() == [("failing", "Trigger t")]
-    world.tick(minutes=1)
-    robot.work()
-    assert incidents() == []
-
-
-def test_a_trigger_that_has_stopped_itself_is_listed_once(world, given):
-    robot = given("disable_after_failures: 1, schedule: {interval: 1m}")
-    world.tick(minutes=1)
-    robot.work(exit_code=1)
-    assert incidents() == [("failed", "Trigger t")]
+from tests.support.world import open_kinds, trigger
 
 
 def test_the_preview_of_an_import_says_what_will_be_changed(given, admin_client):
@@ -47,7 +22,7 @@ def test_maintenance_without_an_end_is_an_incident_and_makes_no_poll_overdue(wor
     given(f"file: {{path: {tmp_path}}}")
     api.post("/holds", {"name": "Upgrade"})
     world.tick(minutes=10)
-    assert incidents() == [("maintenance", "Upgrade")]
+    assert open_kinds() == ["maintenance"]
     assert api.get("/triggers/t")["overdue"] is False
 
 

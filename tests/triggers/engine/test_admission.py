@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from orchestrator.models import Alert
+from orchestrator.models import Incident
 from tests.support.world import apply, events, jobs, outcomes, trigger, utc
 
 EVERY_MINUTE = "schedule: {interval: 1m}"
@@ -150,12 +150,12 @@ def test_a_script_that_cannot_start_is_tried_eleven_times_with_doubling_delays(w
     assert minutes_between == [2, 4, 8, 16, 32, 64, 128, 256, 512, 1024]
     assert (event.outcome, event.reason) == ("failed", "Attempt 11 of 11 could not start. No such file.")
     assert api.get("/triggers/t")["status"] == "failed"
-    assert Alert.objects.count() == 2
+    assert Incident.objects.count() == 2
 
     api.post("/triggers/t/enable")
     robot.work()
     assert (outcomes(), api.get("/triggers/t")["status"]) == (["started"], "completed")
-    assert not Alert.objects.filter(ended_at=None)
+    assert not Incident.objects.filter(closed_at=None)
 
 
 def test_a_newer_firing_takes_over_the_count_of_attempts(world, given, api):
@@ -244,4 +244,4 @@ def test_a_run_still_counts_when_its_repeat_expires(world, given):
     robot.finish(job_id, exit_code=1)
     fire(world, 2)
     assert [job.status for job in jobs()] == ["failed", "expired"]
-    assert Alert.objects.count() == 1
+    assert Incident.objects.count() == 1

@@ -1,11 +1,14 @@
 """`expect_every` and `expect_by` raise an alert when a trigger has not succeeded in time."""
 
-from orchestrator.models import Alert
+from orchestrator.models import Incident
 
 
 def alerts():
-    """Returns the detail of each alert about a missing success, and whether the alert has ended."""
-    return [(alert.detail, bool(alert.ended_at)) for alert in Alert.objects.filter(key__endswith="expected")]
+    """Returns the first sentence of each incident about a missing success, and whether the incident is closed."""
+    return [
+        (incident.detail.partition(". ")[0], bool(incident.closed_at))
+        for incident in Incident.objects.filter(kind="overdue")
+    ]
 
 
 def test_expect_every_counts_only_opening_hours_and_a_success_ends_the_alert(world, given):
@@ -15,7 +18,7 @@ def test_expect_every_counts_only_opening_hours_and_a_success_ends_the_alert(wor
     assert alerts() == []
     world.tick("2027-01-11 09:00")
     world.tick("2027-01-11 10:00")
-    assert alerts() == [("Nothing has succeeded for 3h, since 2027-01-08 15:00:00.", False)]
+    assert alerts() == [("Nothing has succeeded for 3h, since 2027-01-08 15:00:00", False)]
     robot.work()
     world.tick()
     assert [has_ended for _, has_ended in alerts()] == [True]
@@ -31,7 +34,7 @@ def test_a_missed_expect_by_raises_one_alert_but_not_on_a_holiday(world, given):
     assert alerts() == []
     for at in ("09:00", "10:00", "10:01"):
         world.tick(f"2027-03-30 {at}")
-    assert alerts() == [("It was due from 2027-03-30 09:00:00, and had not succeeded by 10:00.", False)]
+    assert alerts() == [("It was due from 2027-03-30 09:00:00, and had not succeeded by 10:00", False)]
 
 
 def test_a_run_in_the_evening_is_expected_by_the_morning(world, given):

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from orchestrator.models import Alert, ServiceHeartbeat
+from orchestrator.models import Incident, ServiceHeartbeat
 from robots import broker_logins
 from robots.models import RobotToken
 from tests.support.world import FakeRobot, apply, jobs
@@ -63,13 +63,13 @@ def test_stopping_a_pending_job_cancels_it(job, run, api):
 def test_a_silent_robots_job_is_lost_until_its_result_arrives(world, robot, job):
     silence_until_lost(world, robot)
     assert statuses() == ["lost"]
-    assert {alert.title for alert in Alert.objects.all()} == {"A job of p is lost", "Robot r is offline"}
+    assert {incident.title for incident in Incident.objects.all()} == {"A job of p is lost", "Robot r is offline"}
     robot.finish(job, exit_code=0, ended_ago=30)
     robot.is_silent = False
     world.tick()
     assert statuses() == ["succeeded"]
     assert jobs()[0].duration == timedelta(seconds=31)
-    assert not Alert.objects.filter(ended_at=None)
+    assert not Incident.objects.filter(closed_at=None)
 
 
 def test_silence_counts_only_while_the_server_is_up(world, job):
@@ -161,12 +161,12 @@ def test_a_silent_job_raises_one_alert_which_ends_when_it_logs_again(world, robo
     world.tick(minutes=9)
     robot.as_job(job).get("/assets")
     world.tick(minutes=9)
-    assert not Alert.objects.exists()
+    assert not Incident.objects.exists()
     world.tick(minutes=2)
     world.tick(minutes=2)
     robot.log(job, b"awake")
     world.tick()
-    assert Alert.objects.get().ended_at
+    assert Incident.objects.get().closed_at
 
 
 def test_a_job_keeps_the_settings_that_it_was_created_with(robot, run):

@@ -7,8 +7,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from orchestrator.models import Alert
-from queues.models import Item
+from orchestrator.models import Incident
+from queues.models import Item, QueueState
 from robots.dispatch import fleet_lock
 from robots.models import Job, Status
 from tests.support.world import apply, events, jobs, outcomes, trigger
@@ -47,8 +47,8 @@ def end(job, status, **fields):
         return end_job(job, status, "The reason.", **fields)
 
 
-def open_alerts():
-    return [alert.title for alert in Alert.objects.filter(ended_at=None).order_by("pk")]
+def open_titles():
+    return [incident.title for incident in Incident.objects.filter(closed_at=None).order_by("pk")]
 
 
 def writes_in(queries):
@@ -67,17 +67,18 @@ def first_uses(queries, *models):
     return sorted(models, key=first_use)
 
 
-def test_the_order_is_job_then_items_then_trigger_then_alert(given, start_job, api):
+def test_the_order_is_job_then_items_then_trigger_then_incident(given, start_job, api):
     """This is the order of the locks. Another order can deadlock on PostgreSQL."""
     robot = given(WEBHOOK)
     job = start_job(robot)
     take_item(api, robot, job)
     with CaptureQueriesContext(connection) as queries:
         end(job, Status.FAILED, exit_code=1)
-    in_order = [Job, Item, TriggerTimer, TriggerHealth, Alert]
+    in_order = [Job, Item, QueueState, Incident, TriggerTimer, TriggerHealth]
     assert first_uses(queries, *reversed(in_order)) == in_order
+    assert [table for _verb, table in writes_in(queries)][-2:] == [Incident._meta.db_table, Job._meta.db_table]
     assert (Item.objects.get().status, trigger().health.failed_jobs) == ("abandoned", 1)
-    assert "A job of t failed" in open_alerts()
+    assert "A job of t failed" in open_titles()
 
 
 def test_the_repeat_is_created_after_the_status_and_before_the_items(given, start_job, api):
@@ -107,17 +108,17 @@ def test_a_job_that_another_process_has_ended_has_no_further_effect(given, start
 def test_a_job_does_not_end_if_the_callers_condition_no_longer_matches(given, start_job):
     job = start_job(given(WEBHOOK))
     assert not end(job, Status.LOST, only_if={"heard_at__lt": job.heard_at}).has_ended
-    assert (jobs()[0].status, open_alerts()) == ("running", [])
+    assert (jobs()[0].status, open_titles()) == ("running", [])
 
 
 def test_an_error_in_the_last_step_undoes_the_earlier_ones(given, start_job, api, monkeypatch):
-    def fail_to_report(_job):
-        raise RuntimeError("The alert cannot be stored.")
+    def fail_to_report(*_args, **_kwargs):
+        raise RuntimeError("The incident cannot be stored.")
 
     robot = given(WEBHOOK)
     job = start_job(robot)
     take_item(api, robot, job)
-    monkeypatch.setattr("triggers.engine.alerting.report_result", fail_to_report)
+    monkeypatch.setattr("triggers.engine.job_incidents.report_result", fail_to_report)
     with pytest.raises(RuntimeError):
         end(job, Status.FAILED, exit_code=1)
     assert (jobs()[0].status, Item.objects.get().status) == ("running", "in_progress")
@@ -130,10 +131,10 @@ def test_a_failure_counts_and_alerts_only_when_no_repeat_follows(given, start_jo
     robot.finish(start_job(robot).pk, exit_code=1)
     _, repeat = jobs()
     assert events()[0].job == repeat
-    assert (trigger().health.failed_jobs, open_alerts()) == (0, [])
+    assert (trigger().health.failed_jobs, open_titles()) == (0, [])
 
     assert robot.work(exit_code=1) == [repeat.pk]
-    assert (trigger().health.failed_jobs, open_alerts()) == (1, ["A job of t failed"])
+    assert (trigger().health.failed_jobs, open_titles()) == (1, ["A job of t failed"])
     assert trigger().totals.runs == 1
 
 
@@ -159,11 +160,11 @@ def test_the_late_result_of_a_lost_job_settles_the_item_that_was_abandoned(world
     [job_id] = robot.take()
     end(jobs()[0], Status.LOST)
     assert Item.objects.get().status == "abandoned"
-    assert "A job of t is lost" in open_alerts()
+    assert "A job of t is lost" in open_titles()
 
     robot.finish(job_id)
     assert Item.objects.get().status == "done"
-    assert "A job of t is lost" not in open_alerts()
+    assert "A job of t is lost" not in open_titles()
 
 
 def test_a_test_job_alerts_but_changes_nothing_in_its_trigger(given, api):
@@ -171,7 +172,7 @@ def test_a_test_job_alerts_but_changes_nothing_in_its_trigger(given, api):
     api.post("/triggers/t/test")
     assert robot.work(exit_code=1)
     assert (trigger().health.failed_jobs, trigger().health.failure) == (0, "")
-    assert open_alerts() == ["A job of t failed"]
+    assert open_titles() == ["A job of t failed"]
 
     api.post("/triggers/t/test")
     assert robot.work()
@@ -192,7 +193,7 @@ def test_a_job_that_cannot_start_gives_its_run_back_and_is_not_repeated(given, s
     assert (len(jobs()), outcomes()) == (1, ["failed"])
     assert events()[0].due_at > timezone.now()
     assert (trigger().totals.runs, trigger().health.failed_jobs) == (0, 0)
-    assert open_alerts() == ["A job of t could not start"]
+    assert open_titles() == ["A job of t could not start"]
 
 
 @pytest.mark.parametrize("was_requested", [True, False])
@@ -202,7 +203,8 @@ def test_an_interruption_is_no_failure_and_is_an_error_only_if_nobody_asked(give
     if was_requested:
         api.post(f"/jobs/{job.pk}/interrupt")
     robot.finish(job.pk, exit_code=-9, was_interrupted=True)
-    assert (jobs()[0].status, trigger().health.failed_jobs, open_alerts()) == ("interrupted", 0, [])
+    assert (jobs()[0].status, trigger().health.failed_jobs) == ("interrupted", 0)
+    assert open_titles() == ([] if was_requested else ["A job of t was interrupted"])
     assert trigger().health.last_error == ("" if was_requested else jobs()[0].reason)
 
 
@@ -224,13 +226,15 @@ def test_a_job_can_end_after_its_trigger_was_deleted(given, start_job, api):
 
 
 @pytest.mark.parametrize("result", [SUCCEEDED, STOPPED], ids=["succeeded", "stopped"])
-def test_a_job_that_ended_cleanly_is_a_success_for_its_trigger(given, start_job, result):
-    robot = given(WEBHOOK)
-    robot.finish(start_job(robot).pk, exit_code=1)
-    assert (trigger().health.failed_jobs, open_alerts()) == (1, ["A job of t failed"])
+def test_a_job_that_ended_cleanly_is_a_success_for_its_schedule(world, given, result):
+    robot = given("schedule: {interval: 1m}")
+    world.tick(minutes=1)
+    robot.work(exit_code=1)
+    assert (trigger().health.failed_jobs, open_titles()) == (1, ["A job of t failed"])
 
-    robot.finish(start_job(robot).pk, **result)
-    assert (trigger().health.failed_jobs, trigger().health.last_error, open_alerts()) == (0, "", [])
+    world.tick(minutes=1)
+    robot.work(**result)
+    assert (trigger().health.failed_jobs, trigger().health.last_error, open_titles()) == (0, "", [])
     assert trigger().totals.last_success == timezone.now()
 
 

@@ -13,7 +13,7 @@ from django.test.utils import CaptureQueriesContext
 
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import Role
-from orchestrator.models import Alert
+from orchestrator.models import Incident
 from tests.support.world import apply, events, jobs, outcomes, user_with
 from tests.triggers.file.helpers import write, write_oldest_first
 from triggers.polling import runner
@@ -143,19 +143,19 @@ def test_duplicates_raise_one_alert_whether_they_run_or_are_skipped(watch, scan,
     scan()
     assert outcomes() == ["started", outcome, outcome]
     assert "same content as a" in events()[1].explanation
-    assert Alert.objects.count() == 1
+    assert Incident.objects.count() == 1
 
 
 def test_a_lack_of_files_raises_one_alert_and_holidays_do_not_count(world, watch, scan, inbox):
     world.jump("2027-12-24 20:00")
     watch("alert_no_data_after: 6h", "calendar: Denmark")
     world.tick("2027-12-27 01:00")
-    assert not Alert.objects.exists()
+    assert not Incident.objects.exists()
     world.tick("2027-12-27 02:00")
     scan()
     write(inbox / "a")
     scan()
-    assert Alert.objects.get().ended_at
+    assert Incident.objects.get().closed_at
 
 
 def test_a_file_over_the_size_limit_is_a_failed_event(watch, scan, inbox, settings):

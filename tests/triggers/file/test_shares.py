@@ -5,7 +5,8 @@ import os
 
 import pytest
 
-from orchestrator.models import Alert
+from orchestrator.incidents import alerts
+from orchestrator.models import Alert, Incident
 from tests.support.web import web_server
 from tests.support.world import apply
 from tests.triggers.file.helpers import write
@@ -40,7 +41,7 @@ def test_a_share_that_goes_away_and_comes_back_fires_nothing_again(watch, scan, 
     unmounted.rename(inbox)
     write(inbox / "b")
     assert scan() == ["a", "b"]
-    assert not Alert.objects.filter(ended_at=None)
+    assert not Incident.objects.filter(closed_at=None)
 
 
 def test_a_share_below_the_root_that_goes_away_fires_nothing_again(watch, scan, inbox, mount_points):
@@ -90,4 +91,5 @@ def test_a_failed_poll_alerts_the_channels_of_the_trigger(watch, scan, inbox):
         watch(trigger_fields="notify: [own]")
         inbox.rmdir()
         scan(1)
+    alerts.announce()
     assert [delivery.channel.name for delivery in Alert.objects.get().deliveries.all()] == ["own"]

@@ -7,10 +7,8 @@ The last one is Friday the 29th.
 import random
 
 import pytest
-from django.utils import timezone
 
-from tests.support.world import apply, events, trigger, utc
-from triggers.engine.expectations import what_is_missing
+from tests.support.world import apply, events, open_kinds, trigger, utc
 from triggers.schedule.occurrences import ALREADY_RUN
 
 THIRD_WORKING_DAY = "repeat: monthly, working_day: 3, at: ['09:00']"
@@ -154,7 +152,7 @@ class TestAFiringThatIsRuledOut:
     def test_is_neither_expected_nor_backfilled(self, run_steps, given, api):
         given("expect_by: '10:00'")
         run_steps("", "01-07 12:00")
-        assert what_is_missing(trigger(), timezone.now()) == ""
+        assert "overdue" not in open_kinds()
         assert api.post("/triggers/t/backfill", {"start": "2027-01-04", "end": "2027-01-10"})["events"] == 0
 
     def test_is_not_the_next_run_after_a_pause(self, api):

@@ -1,0 +1,33 @@
+"""Finds the jobs that keep a job with `no_parallel` from starting."""
+
+from datetime import datetime
+
+from django.db.models import Exists, OuterRef, Q
+
+from orchestrator.incidents.models import IncidentStatus
+from robots.models import ACTIVE, Job, Status
+
+FIELDS = ("status", "process", "folder", "robot", "offered_to", "target_robots", "target_group")
+
+
+def unfinished_jobs(now: datetime) -> list[Job]:
+    """The pending and running jobs, and the lost ones that may still be running.
+
+    A lost job counts until its robot reports, its interrupt deadline passes, its incident is closed, or a repeat
+    takes its place.
+    """
+    repeats = Job.objects.filter(previous=OuterRef("pk"), is_withdrawn=False)
+    lost = Job.objects.filter(
+        Q(interrupt_at=None) | Q(interrupt_at__gt=now),
+        ~Exists(repeats),
+        status=Status.LOST,
+        is_unreported=True,
+        incident__status=IncidentStatus.OPEN,
+    )
+    return [*Job.objects.filter(status__in=ACTIVE).only(*FIELDS), *lost.only(*FIELDS)]
+
+
+def describe(other: Job, process_name: str) -> str:
+    which = f"Job {other.pk}" if other.pk else "Another job"
+    state = "lost and may still be running" if other.status == Status.LOST else other.status
+    return f"{which} of the process {process_name} is {state}, and none may run beside it."

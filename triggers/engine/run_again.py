@@ -1,0 +1,112 @@
+"""Run again: a person repeats a job that has ended."""
+
+from datetime import datetime
+
+from django.core.exceptions import ValidationError
+from django.utils import timezone
+
+from orchestrator.access import audit
+from orchestrator.access.caller import Caller
+from orchestrator.access.models import Role
+from orchestrator.db.locks import lock_timeout
+from robots.dispatch import Dispatcher, fleet_lock
+from robots.fleet import Fleet
+from robots.models import Job
+from triggers.engine import repeats, sources
+from triggers.engine.events import Event
+from triggers.engine.jobs import trigger_of
+from triggers.engine.models import Trigger
+
+# The repeat keeps these fields. The others come from its process as it is now, so that a fix takes effect.
+KEPT_FIELDS = (
+    "origin",
+    "origin_name",
+    "origin_cap",
+    "is_test",
+    "arguments",
+    "priority",
+    "target_robots",
+    "target_group",
+    "runtime",
+    "no_parallel",
+    "follows_hours",
+    "incident_id",
+)
+
+
+def why_not_again(job: Job) -> str:
+    if job.is_active:
+        return f"Job {job.pk} is {job.status}."
+    if job.is_withdrawn:
+        return f"Job {job.pk} was withdrawn. {job.reason}"
+    repeat = job.next_attempt()
+    if repeat:
+        return f"Job {job.pk} has been run again already, as job {repeat.pk}."
+    if job.process_id is None:
+        return "The job's process has been deleted."
+    if job.events.exists() and not job.events.filter(replays=None).exists():
+        return f"The event of job {job.pk} has been replayed, and the replay has its data now."
+    return ""
+
+
+def run_again(job: Job, caller: Caller) -> Job:
+    """Creates the job's one repeat, with the same data and placement. The job's trigger may have been deleted."""
+    with fleet_lock(), lock_timeout():
+        job = Job.objects.get(pk=job.pk)
+        refusal = why_not_again(job)
+        if refusal:
+            raise ValidationError(refusal, code="conflict")
+        dispatcher = Dispatcher()
+        repeat = _build_repeat(job, caller, dispatcher.fleet)
+        # The repeat is saved before it is offered, because it takes a lost job's place for `no_parallel`.
+        repeat.save()
+
+        events = list(job.events.filter(replays=None))
+        repeats.move_events(Event.objects.filter(pk__in=[event.pk for event in events]), repeat)
+        source = sources.by_kind().get(events[0].kind) if events else None
+        if source:
+            source.on_run_again(job, repeat, events)
+        dispatcher.offer_pending()
+        audit.record(caller, "ran again", job, {"next": (None, repeat.pk)})
+    repeat.refresh_from_db()
+    return repeat
+
+
+def _build_repeat(job: Job, caller: Caller, fleet: Fleet) -> Job:
+    assert job.process
+    caller.require(Role.OPERATOR, job.process.folder_id)
+    now = timezone.now()
+    trigger = trigger_of(job.origin)
+    fields = {name: getattr(job, name) for name in KEPT_FIELDS}
+    fields |= trigger.job_deadlines(now) if trigger else _same_time_limits(job, now)
+    repeat = job.process.build_job(
+        previous=job, is_manual_repeat=True, requested_by=caller.user, requester_name=caller.name, **fields
+    )
+    if "default_item" in job.process_spec:
+        repeat.process_spec["default_item"] = job.process_spec["default_item"]
+    if "item_tags" in job.process_spec:
+        repeat.process_spec["item_tags"] = job.process_spec["item_tags"]
+    _check_placement(repeat, trigger, fleet)
+    repeat.set_placement_key()
+    return repeat
+
+
+def _same_time_limits(job: Job, now: datetime) -> dict[str, datetime | None]:
+    deadlines = {"expire_at": job.expire_at, "stop_at": job.stop_at, "interrupt_at": job.interrupt_at}
+    return {name: now + (deadline - job.created_at) if deadline else None for name, deadline in deadlines.items()}
+
+
+def _check_placement(repeat: Job, trigger: Trigger | None, fleet: Fleet) -> None:
+    """If the job's robots or runtime are gone, the repeat goes where its trigger's jobs go now."""
+    if trigger and _why_no_place(repeat, fleet):
+        for name, value in trigger.job_targets().items():
+            setattr(repeat, name, value)
+    refusal = _why_no_place(repeat, fleet)
+    if refusal:
+        raise ValidationError(refusal, code="conflict")
+
+
+def _why_no_place(job: Job, fleet: Fleet) -> str:
+    if job.target_robots and not fleet.targets(job):
+        return "The robots that the job was meant for are gone."
+    return fleet.why_cannot_start(job)

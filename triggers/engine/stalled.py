@@ -1,0 +1,52 @@
+"""Opens incidents about active jobs that are getting nowhere."""
+
+from datetime import timedelta
+
+from django.db.models import F, Min
+from django.utils import timezone
+
+from orchestrator.incidents import tracking
+from orchestrator.incidents.models import Kind
+from orchestrator.incidents.tracking import Problem
+from orchestrator.times.notation import format_duration
+from robots.fleet import Fleet
+from robots.models import Job, Status
+from triggers.engine.job_incidents import subject_of
+
+SILENT_PREFIX = "silent:"
+NO_ROBOT_PREFIX = "no-robot:"
+# This leaves time to set up a robot for the first job.
+MAX_WAIT_WITHOUT_ROBOT = timedelta(minutes=10)
+
+
+def report_silent_jobs() -> None:
+    """A running script has shown no sign of life for longer than its `silent_after`."""
+    problems = []
+    for job in Job.objects.filter(status=Status.RUNNING, active_at__lt=timezone.now() - F("silent_after")):
+        assert job.silent_after
+        title = f"Job {job.pk} of {job.process_name} has been silent for {format_duration(job.silent_after)}"
+        problems.append(Problem(f"{SILENT_PREFIX}{job.pk}", Kind.JOB_SILENT, subject_of(job), title, job_id=job.pk))
+    tracking.sync(SILENT_PREFIX, problems)
+
+
+def report_jobs_without_robot() -> None:
+    """Every robot that a pending job may use is disabled, unsuitable or has never connected, or there is none.
+
+    A robot that has gone offline is left out, because it has an incident of its own.
+    """
+    old = Job.objects.filter(status=Status.PENDING, created_at__lt=timezone.now() - MAX_WAIT_WITHOUT_ROBOT)
+    # Jobs with the same placement have the same answer, so one of each is enough to check.
+    first_ids = old.values("origin", "process", "placement_key").annotate(first=Min("pk")).values("first")
+    samples = list(Job.objects.filter(pk__in=first_ids).order_by("-pk"))
+    problems = {}
+    if samples:
+        fleet = Fleet()
+        for job in samples:
+            suitable = [load for load in fleet.targets(job) if not fleet.why_unsuitable(load, job)]
+            if any(load.state.last_heartbeat for load in suitable):
+                continue
+            subject = subject_of(job)
+            key = f"{NO_ROBOT_PREFIX}{subject.key}"
+            title = f"No robot can run the jobs of {job.origin_name or job.process_name}"
+            problems[key] = Problem(key, Kind.NO_ROBOT, subject, title, fleet.why_no_robot(job), job_id=job.pk)
+    tracking.sync(NO_ROBOT_PREFIX, problems.values())

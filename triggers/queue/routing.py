@@ -1,0 +1,26 @@
+"""Finds the channels that triggers name for their own alerts, and for those of the queues that they work on."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from orchestrator.incidents.alerts import Routing
+from queues.models import QUEUE_PREFIX
+from triggers.engine.models import ORIGIN_PREFIX, Trigger
+from triggers.queue.models import QueueTrigger
+
+
+def route_alerts(subject_keys: Collection[str]) -> dict[str, Routing]:
+    """A subject that is left out of the result alerts its folder's default channels."""
+    triggers = Trigger.objects.filter(pk__in=_ids(subject_keys, ORIGIN_PREFIX))
+    watchers = QueueTrigger.objects.filter(queue__in=_ids(subject_keys, QUEUE_PREFIX))
+    # The id is None for a trigger that names no channel.
+    channel_ids: dict[str, set[int | None]] = defaultdict(set)
+    for trigger_id, channel_id in triggers.values_list("pk", "notify"):
+        channel_ids[f"{ORIGIN_PREFIX}{trigger_id}"].add(channel_id)
+    for queue_id, channel_id in watchers.values_list("queue", "notify"):
+        channel_ids[f"{QUEUE_PREFIX}{queue_id}"].add(channel_id)
+    return {key: Routing(set(filter(None, ids)), includes_defaults=None in ids) for key, ids in channel_ids.items()}
+
+
+def _ids(subject_keys: Collection[str], prefix: str) -> list[int]:
+    return [int(key.removeprefix(prefix)) for key in subject_keys if key.startswith(prefix)]
