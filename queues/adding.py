@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
-from django.db import models
+from django.db import models, transaction
 from django.utils import timezone
 
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from orchestrator.config import values
-from orchestrator.db.locks import exclusive
+from orchestrator.db.locks import exclusive, try_exclusive
 from orchestrator.text.progress import NO_PROGRESS, Progress
 from orchestrator.text.words import error_messages, pluralize, suggestion
 from orchestrator.times import notation
+from queues import batches
 from queues.models import Item, Queue, TagSet, validator_for
 from queues.signals import items_added
 
@@ -132,22 +133,61 @@ def _read_field(name: str, raw: object) -> object:
 def add(
     queue: Queue, items: list[Item], by: str, batch_key: str | None = None, progress: Progress = NO_PROGRESS
 ) -> AddResult:
-    """Saves the items. If `batch_key` has been used before, it saves nothing and returns the same result as then."""
-    with exclusive(f"queue:{queue.pk}"):
-        if batch_key:
-            earlier_items = list(queue.items.filter(batch_key=batch_key).order_by("pk"))
-            if earlier_items:
-                return _earlier_result(queue, items, earlier_items)
-        added = _separate_duplicates(queue, items, _existing_references(queue, items))
-        progress.start_step("Saving the items", len(added.items))
-        for batch in _batches(added.items):
-            for item in batch:
-                item.created_by = item.created_by or by
-                item.batch_key = batch_key
-                item.make_new()
-            Item.objects.bulk_create(batch)
-            progress.advance(len(batch))
+    """Saves the items. If `batch_key` has been used before, it saves nothing and returns the same result as then.
+
+    With more than `BATCH_SIZE` items, call it outside any transaction. It then uses many short ones.
+    """
+    for item in items:
+        item.created_by = item.created_by or by
+        item.batch_key = batch_key
+    if len(items) > BATCH_SIZE:
+        return _add_in_steps(queue, items, batch_key, progress)
+    needs_lock = queue.unique_references or batch_key
+    with exclusive(batches.lock_name(queue.pk)) if needs_lock else transaction.atomic():
+        earlier = _earlier_result(queue, items, batch_key)
+        if earlier:
+            return earlier
+        added = find_duplicates(queue, items)
+        if queue.unique_references:
+            batches.give_up_references(queue, [item.reference for item in added.items])
+        for item in added.items:
+            item.make_new()
+        Item.stored.bulk_create(added.items)
         notify_new_items(queue, added.items)
+    return added
+
+
+def try_to_lock(queue: Queue) -> bool:
+    """Call this first in a transaction that others wait for. If it returns True, adding a few items will not wait."""
+    return not queue.unique_references or try_exclusive(batches.lock_name(queue.pk))
+
+
+def _add_in_steps(queue: Queue, items: list[Item], batch_key: str | None, progress: Progress) -> AddResult:
+    progress.start_step("Saving the items", len(items))
+    with batches.open_batch(queue) as batch:
+        earlier = _earlier_result(queue, items, batch_key)
+        if earlier:
+            return earlier
+        seen_references: set[str] = set()
+        for part in _parts(items):
+            with batches.storing(batch):
+                seen_references |= _existing_references(queue, part)
+                new_items = _separate_duplicates(queue, part, seen_references).items
+                for item in new_items:
+                    item.make_new()
+                    batches.hide(batch, item)
+                Item.stored.bulk_create(new_items)
+                notify_new_items(queue, new_items)
+            progress.advance(len(part))
+        lost_references = batches.publish(batch)
+    batches.make_available(batch)
+
+    added = AddResult()
+    for item in items:
+        if item.pk and item.reference not in lost_references:
+            added.items.append(item)
+        else:
+            added.duplicates.append(item.reference)
     return added
 
 
@@ -169,7 +209,10 @@ def notify_new_items(queue: Queue, items: list[Item]) -> None:
         items_added.send(Item, queue_id=queue.pk)
 
 
-def _earlier_result(queue: Queue, items: list[Item], earlier_items: list[Item]) -> AddResult:
+def _earlier_result(queue: Queue, items: list[Item], batch_key: str | None) -> AddResult | None:
+    earlier_items = list(queue.items.filter(batch_key=batch_key).order_by("pk")) if batch_key else []
+    if not earlier_items:
+        return None
     # A reference that was sent but not added must have been in the queue already.
     existing = {item.reference for item in items} - {item.reference for item in earlier_items}
     return AddResult(earlier_items, _separate_duplicates(queue, items, existing).duplicates)
@@ -178,8 +221,8 @@ def _earlier_result(queue: Queue, items: list[Item], earlier_items: list[Item]) 
 def _existing_references(queue: Queue, items: list[Item]) -> set[str]:
     existing: set[str] = set()
     if queue.unique_references:
-        for batch in _batches([item.reference for item in items if item.reference]):
-            existing.update(queue.items.filter(reference__in=batch).values_list("reference", flat=True))
+        for part in _parts([item.reference for item in items if item.reference]):
+            existing.update(queue.items.filter(reference__in=part).values_list("reference", flat=True))
     return existing
 
 
@@ -195,6 +238,6 @@ def _separate_duplicates(queue: Queue, items: list[Item], seen_references: set[s
     return added
 
 
-def _batches(elements: list[T]) -> Iterable[list[T]]:
+def _parts(elements: list[T]) -> Iterable[list[T]]:
     for start in range(0, len(elements), BATCH_SIZE):
         yield elements[start : start + BATCH_SIZE]

@@ -43,7 +43,7 @@ def count_items(jobs: Sequence[Job]) -> dict[int, ItemCounts]:
 
 def settle_items_of(job: Job) -> None:
     # Most jobs take no item, and this query is much cheaper to build than the one below.
-    if not Item.objects.filter(job=job.pk).exists():
+    if not Item.stored.filter(job=job.pk).exists():
         return
     for item in settling.lock_items(job=job, status__in=UNSETTLED).order_by("pk"):
         if item.status == ItemStatus.IN_PROGRESS:
@@ -73,7 +73,7 @@ def pass_back_items(repeats: Sequence[Job], job: Job) -> None:
 
 def settle_orphaned_items() -> None:
     """Settles the items that a job took at the very moment when it ended."""
-    in_progress = Item.objects.filter(status=ItemStatus.IN_PROGRESS, job__isnull=False)
+    in_progress = Item.stored.filter(status=ItemStatus.IN_PROGRESS, job__isnull=False)
     orphans = in_progress.exclude(job__status__in=ACTIVE)
     for job in Job.objects.filter(pk__in=orphans.values("job")):
         with transaction.atomic():

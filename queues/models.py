@@ -108,10 +108,10 @@ class Queue(NamedPerFolder):
     def delete(self, using: object = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
         # Django loads all the rows that it deletes into memory, so delete the items in batches.
         while True:
-            item_ids = list(self.items.values_list("pk", flat=True)[:DELETE_BATCH_SIZE])
+            item_ids = list(Item.stored.filter(queue=self).values_list("pk", flat=True)[:DELETE_BATCH_SIZE])
             if not item_ids:
                 return super().delete(using, keep_parents)
-            Item.objects.filter(pk__in=item_ids).only("pk").delete()
+            Item.stored.filter(pk__in=item_ids).only("pk").delete()
 
 
 class TagSet(models.Model):
@@ -134,6 +134,32 @@ class TagSet(models.Model):
     def key_of(tags: Iterable[str]) -> str:
         """Each tag stands between line breaks, so a substring search matches only whole tags."""
         return "".join(f"\n{tag}\n" for tag in sorted(tags))
+
+
+class BatchStatus(models.TextChoices):
+    STORING = "storing"
+    PUBLISHED = "published"
+    DISCARDED = "discarded"
+
+
+class Batch(models.Model):
+    """Many items that are being added to a queue together. `queues.batches` describes the steps."""
+
+    # A queue has one at a time, so that two uploads of the same references cannot leave out each other's items.
+    queue = models.OneToOneField(Queue, models.CASCADE, related_name="+")
+    status = models.CharField(max_length=12, choices=BatchStatus, default=BatchStatus.STORING)
+    active_at = models.DateTimeField(default=timezone.now)
+    # These were added by somebody else before the batch was published, so they are duplicates after all.
+    lost_references = models.JSONField[list[str], list[str]](default=list)
+
+    def __str__(self) -> str:
+        return f"batch for queue {self.queue_id}"
+
+
+class PublishedItems(models.Manager["Item"]):
+    def get_queryset(self) -> models.QuerySet["Item"]:
+        published = Batch.objects.filter(status=BatchStatus.PUBLISHED)
+        return super().get_queryset().filter(Q(batch=None) | Q(batch__in=published))
 
 
 class Item(models.Model):
@@ -163,6 +189,7 @@ class Item(models.Model):
     uid = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
     # This is the idempotency key of the request that added the item.
     batch_key = models.CharField(max_length=64, null=True, editable=False)  # noqa: DJ001
+    batch = models.ForeignKey(Batch, models.DO_NOTHING, null=True, related_name="+", editable=False, db_index=False)
     has_files = models.BooleanField(default=False, editable=False)
     is_unique = models.BooleanField(default=False, editable=False)
 
@@ -185,6 +212,10 @@ class Item(models.Model):
     due_by = models.DateTimeField(editable=False)
     tag_key = models.CharField(max_length=600, default="", editable=False)
 
+    objects = PublishedItems()
+    # This has the items of unpublished batches too. Its queries are cheaper, and those items are never ready or taken.
+    stored = models.Manager["Item"]()
+
     folder_path = "queue__folder"
 
     class Meta:
@@ -198,7 +229,9 @@ class Item(models.Model):
                 name="items_by_tags",
             ),
             models.Index(fields=["status", "is_available", "available_at"], name="items_coming_due"),
-            models.Index(fields=["queue", "status", "id"], name="items_by_status"),
+            # With `batch`, counting the published items needs nothing but this index.
+            models.Index(fields=["queue", "status", "id", "batch"], name="items_by_status"),
+            models.Index(fields=["batch"], condition=Q(batch__isnull=False), name="items_being_added"),
             models.Index(fields=["batch_key"], condition=Q(batch_key__isnull=False), name="items_by_batch"),
             models.Index(fields=["incident"], condition=Q(incident__isnull=False), name="items_by_incident"),
         ]

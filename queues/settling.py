@@ -32,7 +32,7 @@ FINAL_STATUS = {
 
 def lock_items(**filters: object) -> QuerySet[Item]:
     """Returns a queryset that locks the items, but not their queue."""
-    return Item.objects.filter(**filters).select_related("queue__state").select_for_update(of=["self"])
+    return Item.stored.filter(**filters).select_related("queue__state").select_for_update(of=["self"])
 
 
 def end_attempt(
@@ -157,7 +157,7 @@ def retry(item_id: int, changes: dict[str, object] | None = None) -> Item:
     adding.ItemReader(item.queue).read(changes or {}, item)
     if item.reference != old_reference:
         item.is_unique = item.queue.unique_references and bool(item.reference)
-        if item.is_unique and item.queue.items.filter(reference=item.reference).exists():
+        if item.is_unique and Item.stored.filter(queue=item.queue, reference=item.reference).exists():
             raise ValidationError({"reference": "The queue already has this reference."})
     reopen(item)
     return item

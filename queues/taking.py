@@ -29,7 +29,7 @@ class ReadyItems:
             filters["reference"] = self._reference
         if tag_keys is not None:
             filters["tag_key__in"] = tag_keys
-        return Item.objects.filter(queue=self._queue_id, **filters)
+        return Item.stored.filter(queue=self._queue_id, **filters)
 
     def _ordered_querysets(self) -> list[QuerySet[Item]]:
         """Returns querysets that together contain the ready items, each in the order of taking.
@@ -89,7 +89,7 @@ class ReadyItems:
         if not take_key:
             return None
         try:
-            return Item.objects.get(take_key=take_key, status=ItemStatus.IN_PROGRESS)
+            return Item.stored.get(take_key=take_key, status=ItemStatus.IN_PROGRESS)
         except Item.DoesNotExist:
             return None
 
@@ -154,7 +154,7 @@ def mark_taken(
 
 def make_due_items_available() -> bool:
     """Makes the deferred items available whose time has come. Returns whether there were any."""
-    due = Item.objects.filter(
+    due = Item.stored.filter(
         status=ItemStatus.NEW,
         # Django writes `is_available=False` as `NOT is_available`, which SQLite cannot find in an index.
         is_available__in=[False],

@@ -9,6 +9,9 @@ To avoid deadlocks on PostgreSQL, a transaction takes its locks in this order, a
 5. A trigger's state, through its timer's row (`triggers.engine.state.locked`).
 6. Events, other incidents, the row of a poll, and the named locks of a queue and of maintenance.
 
+Every job waits for the fleet's lock. So under it, a queue's named lock is only tried (`try_exclusive`). If it is
+taken, the trigger's events wait for the next tick.
+
 Three places go against the order:
 
 - Evaluation locks triggers' states before their jobs and items. It skips the states and items that are locked, and the
@@ -48,6 +51,15 @@ def exclusive(name: str) -> Iterator[None]:
             with connection.cursor() as cursor:
                 cursor.execute("SELECT pg_advisory_xact_lock(%s)", [lock_number(name)])
         yield
+
+
+def try_exclusive(name: str) -> bool:
+    """Takes the lock of `exclusive` for the current transaction, but only if that needs no wait."""
+    if connection.vendor != "postgresql":
+        return True
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [lock_number(name)])
+        return bool(cursor.fetchone()[0])
 
 
 @contextmanager

@@ -230,6 +230,8 @@ class Evaluation:
         blocked = admission.check(trigger, self.workload.context_for(trigger, None), self.now)
         if blocked:
             return blocked
+        if not queueing.try_to_lock(trigger):
+            return Blocked("Other items are being added to its queue.")
         limit = MAX_ITEMS if trigger.runs_left is None else min(trigger.runs_left, MAX_ITEMS)
         events = list(due[:limit])
         queueing.enqueue(trigger, events)

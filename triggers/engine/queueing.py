@@ -14,8 +14,14 @@ from triggers.engine.events import Event, EventFile, Outcome
 from triggers.engine.models import Trigger
 
 
+def try_to_lock(trigger: Trigger) -> bool:
+    """Evaluation holds the fleet's lock, so it must not wait for a queue that an upload is using."""
+    assert trigger.to_queue
+    return adding.try_to_lock(trigger.to_queue)
+
+
 def enqueue(trigger: Trigger, events: list[Event]) -> None:
-    """The caller must have locked the trigger's state."""
+    """The caller must have locked the trigger's state, and its queue with `try_to_lock`."""
     queue = trigger.to_queue
     assert queue
     files = defaultdict(list)
