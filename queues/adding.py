@@ -1,8 +1,9 @@
 """Builds queue items from plain data, and adds them to a queue, all or nothing."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
@@ -21,6 +22,8 @@ from queues.models import Item, Queue, TagSet, validator_for
 from queues.signals import items_added
 
 T = TypeVar("T")
+# The references that are left out, by their position among the items.
+Duplicates = dict[int, str]
 
 # What can be set on a new item, besides its data.
 FIELDS = ("reference", "tags", "priority", "not_before", "deadline")
@@ -39,13 +42,17 @@ class AddResult:
     duplicates: list[str] = field(default_factory=list)  # The references of the items that were left out.
 
     def __str__(self) -> str:
-        summary = f"{pluralize(len(self.items), 'item')} added."
-        if not self.duplicates:
-            return summary
-        listed = ", ".join(self.duplicates[:MAX_LISTED_DUPLICATES])
-        if len(self.duplicates) > MAX_LISTED_DUPLICATES:
-            listed += ", ..."
-        return f"{summary} {pluralize(len(self.duplicates), 'duplicate')} left out: {listed}"
+        return summarize(len(self.items), self.duplicates)
+
+
+def summarize(added_count: int, duplicates: list[str]) -> str:
+    summary = f"{pluralize(added_count, 'item')} added."
+    if not duplicates:
+        return summary
+    listed = ", ".join(duplicates[:MAX_LISTED_DUPLICATES])
+    if len(duplicates) > MAX_LISTED_DUPLICATES:
+        listed += ", ..."
+    return f"{summary} {pluralize(len(duplicates), 'duplicate')} left out: {listed}"
 
 
 class ItemReader:
@@ -85,30 +92,32 @@ class ItemReader:
             path = ".".join(map(str, ["data", *violation.absolute_path]))
             raise ValidationError({path: f"{violation.message[:300]}."})
 
-    def read_all(
+    def read_all(self, entries: Sequence[tuple[str, object]]) -> list[Item]:
+        return list(self.read_each(entries))
+
+    def read_each(
         self,
         entries: Sequence[tuple[str, T]],
         convert: Callable[[T], object] | None = None,
         progress: Progress = NO_PROGRESS,
-    ) -> list[Item]:
+    ) -> Iterator[Item]:
         """Each entry comes with a label for error messages, such as "row 7".
 
         If `convert` is given, each entry goes through it first. Its errors get the label too.
+        The errors are raised at the end, so use no item before that.
         """
         if len(entries) > MAX_ITEMS:
             raise ValidationError(f"At most {MAX_ITEMS:,} items can be added at once.")
-        items = []
         errors = []
         for label, entry in progress.track("Checking the items", entries):
             try:
-                items.append(self.read(convert(entry) if convert else entry))
+                yield self.read(convert(entry) if convert else entry)
             except ValidationError as error:
                 errors += [f"{label}: {message}" for message in error_messages(error)]
             if len(errors) >= MAX_ERRORS:
                 break
         if errors:
             raise ValidationError(errors)
-        return items
 
 
 def _check_size(data: object) -> None:
@@ -130,31 +139,21 @@ def _read_field(name: str, raw: object) -> object:
     return value
 
 
-def add(
-    queue: Queue, items: list[Item], by: str, batch_key: str | None = None, progress: Progress = NO_PROGRESS
-) -> AddResult:
+def add(queue: Queue, items: list[Item], by: str, batch_key: str | None = None) -> AddResult:
     """Saves the items. If `batch_key` has been used before, it saves nothing and returns the same result as then.
 
     With more than `BATCH_SIZE` items, call it outside any transaction. It then uses many short ones.
     """
-    for item in items:
-        item.created_by = item.created_by or by
-        item.batch_key = batch_key
-    if len(items) > BATCH_SIZE:
-        return _add_in_steps(queue, items, batch_key, progress)
-    needs_lock = queue.unique_references or batch_key
-    with exclusive(batches.lock_name(queue.pk)) if needs_lock else transaction.atomic():
-        earlier = _earlier_result(queue, items, batch_key)
-        if earlier:
-            return earlier
-        added = find_duplicates(queue, items)
-        if queue.unique_references:
-            batches.give_up_references(queue, [item.reference for item in added.items])
-        for item in added.items:
-            item.make_new()
-        Item.stored.bulk_create(added.items)
-        notify_new_items(queue, added.items)
-    return added
+    save = add_in_steps if len(items) > BATCH_SIZE else _add_at_once
+    duplicates = save(queue, items, by, batch_key)
+    if duplicates is None:
+        earlier_items = list(queue.items.filter(batch_key=batch_key).order_by("pk"))
+        # A reference that was sent but not added must have been in the queue already.
+        references = [item.reference for item in items]
+        existing = set(references) - {item.reference for item in earlier_items}
+        return AddResult(earlier_items, list(_find_repeats(queue, references, existing).values()))
+    added_items = [item for position, item in enumerate(items) if position not in duplicates]
+    return AddResult(added_items, list(duplicates.values()))
 
 
 def try_to_lock(queue: Queue) -> bool:
@@ -162,42 +161,72 @@ def try_to_lock(queue: Queue) -> bool:
     return not queue.unique_references or try_exclusive(batches.lock_name(queue.pk))
 
 
-def _add_in_steps(queue: Queue, items: list[Item], batch_key: str | None, progress: Progress) -> AddResult:
-    progress.start_step("Saving the items", len(items))
+def _add_at_once(queue: Queue, items: list[Item], by: str, batch_key: str | None) -> Duplicates | None:
+    needs_lock = queue.unique_references or batch_key
+    with exclusive(batches.lock_name(queue.pk)) if needs_lock else transaction.atomic():
+        if _is_used(batch_key):
+            return None
+        duplicates = find_duplicates(queue, [item.reference for item in items])
+        new_items = [item for position, item in enumerate(items) if position not in duplicates]
+        for item in new_items:
+            _prepare(queue, item, by, batch_key)
+        batches.give_up_references(queue, [item.reference for item in new_items if item.is_unique])
+        Item.stored.bulk_create(new_items)
+        notify_new_items(queue, new_items)
+    return duplicates
+
+
+def add_in_steps(
+    queue: Queue, items: Iterable[Item], by: str, batch_key: str | None = None, progress: Progress = NO_PROGRESS
+) -> Duplicates | None:
+    """Saves the items all or nothing, and keeps only a few in memory. Returns None if `batch_key` has been used."""
+    references: list[str] = []
+    seen_references: set[str] = set()
+    duplicates: Duplicates = {}
     with batches.open_batch(queue) as batch:
-        earlier = _earlier_result(queue, items, batch_key)
-        if earlier:
-            return earlier
-        seen_references: set[str] = set()
+        if _is_used(batch_key):
+            return None
         for part in _parts(items):
+            first_position = len(references)
+            for item in part:
+                _prepare(queue, item, by, batch_key)
+                batches.hide(batch, item)
+                references.append(item.reference)
             with batches.storing(batch):
-                seen_references |= _existing_references(queue, part)
-                new_items = _separate_duplicates(queue, part, seen_references).items
-                for item in new_items:
-                    item.make_new()
-                    batches.hide(batch, item)
+                seen_references |= _existing_references(queue, references[first_position:])
+                repeats = _find_repeats(queue, references[first_position:], seen_references)
+                new_items = [item for index, item in enumerate(part) if index not in repeats]
                 Item.stored.bulk_create(new_items)
                 notify_new_items(queue, new_items)
+            duplicates |= {first_position + index: reference for index, reference in repeats.items()}
             progress.advance(len(part))
         lost_references = batches.publish(batch)
     batches.make_available(batch)
-
-    added = AddResult()
-    for item in items:
-        if item.pk and item.reference not in lost_references:
-            added.items.append(item)
-        else:
-            added.duplicates.append(item.reference)
-    return added
+    return {
+        position: reference
+        for position, reference in enumerate(references)
+        if position in duplicates or reference in lost_references
+    }
 
 
-def find_duplicates(queue: Queue, items: list[Item]) -> AddResult:
-    """Returns what `add` would do now. It saves nothing."""
-    return _separate_duplicates(queue, items, _existing_references(queue, items))
+def _prepare(queue: Queue, item: Item, by: str, batch_key: str | None) -> None:
+    item.created_by = item.created_by or by
+    item.batch_key = batch_key
+    item.is_unique = queue.unique_references and bool(item.reference)
+    item.make_new()
 
 
-def audit_added(caller: Caller, queue: Queue, added: AddResult) -> None:
-    audit.record(caller, "added items to", queue, {"items": (None, len(added.items))})
+def _is_used(batch_key: str | None) -> bool:
+    """A key is a digest that includes its queue."""
+    return bool(batch_key) and Item.objects.filter(batch_key=batch_key).exists()
+
+
+def find_duplicates(queue: Queue, references: list[str]) -> Duplicates:
+    return _find_repeats(queue, references, _existing_references(queue, references))
+
+
+def audit_added(caller: Caller, queue: Queue, count: int) -> None:
+    audit.record(caller, "added items to", queue, {"items": (None, count)})
 
 
 def notify_new_items(queue: Queue, items: list[Item]) -> None:
@@ -209,35 +238,26 @@ def notify_new_items(queue: Queue, items: list[Item]) -> None:
         items_added.send(Item, queue_id=queue.pk)
 
 
-def _earlier_result(queue: Queue, items: list[Item], batch_key: str | None) -> AddResult | None:
-    earlier_items = list(queue.items.filter(batch_key=batch_key).order_by("pk")) if batch_key else []
-    if not earlier_items:
-        return None
-    # A reference that was sent but not added must have been in the queue already.
-    existing = {item.reference for item in items} - {item.reference for item in earlier_items}
-    return AddResult(earlier_items, _separate_duplicates(queue, items, existing).duplicates)
-
-
-def _existing_references(queue: Queue, items: list[Item]) -> set[str]:
+def _existing_references(queue: Queue, references: list[str]) -> set[str]:
     existing: set[str] = set()
     if queue.unique_references:
-        for part in _parts([item.reference for item in items if item.reference]):
-            existing.update(queue.items.filter(reference__in=part).values_list("reference", flat=True))
+        for part in _parts(filter(None, references)):
+            matches = batches.with_references(Item.objects.all(), queue, part)
+            existing.update(matches.values_list("reference", flat=True))
     return existing
 
 
-def _separate_duplicates(queue: Queue, items: list[Item], seen_references: set[str]) -> AddResult:
-    added = AddResult()
-    for item in items:
-        item.is_unique = queue.unique_references and bool(item.reference)
-        if item.is_unique and item.reference in seen_references:
-            added.duplicates.append(item.reference)
-        else:
-            added.items.append(item)
-            seen_references.add(item.reference)
-    return added
+def _find_repeats(queue: Queue, references: list[str], seen_references: set[str]) -> Duplicates:
+    """Also adds the references to `seen_references`."""
+    repeats = {}
+    if queue.unique_references:
+        for position, reference in enumerate(references):
+            if reference and reference in seen_references:
+                repeats[position] = reference
+            seen_references.add(reference)
+    return repeats
 
 
-def _parts(elements: list[T]) -> Iterable[list[T]]:
-    for start in range(0, len(elements), BATCH_SIZE):
-        yield elements[start : start + BATCH_SIZE]
+def _parts(elements: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(elements)
+    return iter(lambda: list(islice(remaining, BATCH_SIZE)), [])

@@ -81,7 +81,7 @@ def add_items(request: HttpRequest, name: str, folder: str = "") -> Status[Json]
     items = adding.ItemReader(queue).read_all(labelled_entries)
     added = adding.add(queue, items, caller.name, idempotency_digest(request, queue))
     if caller.user:
-        audit.record(caller, "added items to", queue, {"items": (None, len(added.items))})
+        adding.audit_added(caller, queue, len(added.items))
     answer = {
         "items": serializing.serialize_items(added.items),
         "count": len(added.items),

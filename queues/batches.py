@@ -14,7 +14,7 @@ from datetime import timedelta
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import Case, DateTimeField, F, Q, QuerySet, When
 from django.utils import timezone
 
 from orchestrator.db.locks import exclusive
@@ -73,7 +73,7 @@ def storing(batch: Batch) -> Iterator[None]:
 
 def hide(batch: Batch, item: Item) -> None:
     """Prepares a new item to be stored in the batch. Nothing can take it or make it available."""
-    item.batch = batch
+    item.batch_id = batch.pk
     item.is_available = False
     item.available_at = NO_DEADLINE
 
@@ -92,13 +92,22 @@ def give_up_references(queue: Queue, references: Collection[str]) -> None:
 
     A new item must not be left out as a duplicate of a hidden one, because that one may never be published.
     """
+    if not references:
+        return
     batch = Batch.objects.filter(queue=queue).exclude(status=BatchStatus.PUBLISHED).first()
     if batch is None:
         return
-    hidden = Item.stored.filter(queue=queue, is_unique=True, reference__in=references, batch=batch)
-    batch.lost_references += hidden.values_list("reference", flat=True)
-    batch.save(update_fields=["lost_references"])
-    hidden.delete()
+    matches = with_references(Item.stored.all(), queue, references).values_list("pk", "reference", "batch")
+    hidden = {pk: reference for pk, reference, batch_id in matches if batch_id == batch.pk}
+    if hidden:
+        batch.lost_references += list(hidden.values())
+        batch.save(update_fields=["lost_references"])
+        Item.stored.filter(pk__in=hidden).delete()
+
+
+def with_references(items: QuerySet[Item], queue: Queue, references: Collection[str]) -> QuerySet[Item]:
+    # Adding 0 stops the database from using the index of the queue, with which it would read all the queue's items.
+    return items.alias(queue_number=F("queue") + 0).filter(queue_number=queue.pk, reference__in=references)
 
 
 def make_available(batch: Batch) -> None:
@@ -117,12 +126,20 @@ def _ids_in_order_of_taking(batch: Batch) -> "QuerySet[Item, int]":
 
 def _release(batch: Batch, item_ids: list[int]) -> None:
     now = timezone.now()
-    items = Item.stored.filter(pk__in=item_ids)
-    # Somebody may have changed an item since the batch was published.
-    waiting = items.filter(status=ItemStatus.NEW, available_at=NO_DEADLINE)
-    waiting.filter(Q(not_before=None) | Q(not_before__lte=now)).update(batch=None, available_at=now, is_available=True)
-    waiting.update(batch=None, available_at=F("not_before"))
-    items.exclude(batch=None).update(batch=None)
+    # Somebody may have changed an item since the batch was published. As a filter, this would make SQLite use the
+    # index of the status, and read the whole batch each time.
+    is_waiting = Q(status=ItemStatus.NEW, available_at=NO_DEADLINE)
+    is_due = is_waiting & (Q(not_before=None) | Q(not_before__lte=now))
+    Item.stored.filter(pk__in=item_ids).update(
+        batch=None,
+        is_available=Case(When(is_due, then=True), default=F("is_available")),
+        available_at=Case(
+            When(is_due, then=now),
+            When(is_waiting, then=F("not_before")),
+            default=F("available_at"),
+            output_field=DateTimeField(),
+        ),
+    )
     items_added.send(Item, queue_id=batch.queue_id)
 
 
@@ -152,5 +169,5 @@ def _continue_abandoned(batch: Batch, idle_limit_to_discard: timedelta) -> bool:
         elif is_published:
             _release(batch, item_ids)
         else:
-            Item.stored.filter(pk__in=item_ids, batch=batch).only("pk").delete()
+            Item.stored.filter(pk__in=item_ids).only("pk").delete()
     return True

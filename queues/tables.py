@@ -8,9 +8,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
 
 from django.core.exceptions import ValidationError
 
+from orchestrator.access.caller import Caller
 from orchestrator.tables.cells import Cell, Row, column_key
 from orchestrator.tables.dates import DateReader
 from orchestrator.tables.numbers import check_digits_kept, parse_number
@@ -23,6 +25,7 @@ from queues.models import Item, Queue
 
 EXPORTED_FIELDS = ("id", "status", *adding.FIELDS, "created_at", "finished_at", "error", "output")
 
+_ITEM_FIELDS = (*adding.FIELDS, "data")
 # Excel shortens an account number to this. A measurement such as 6.02E+23 has fewer digits.
 _SHORTENED_NUMBER = re.compile(r"\d[.,]\d{4,5}E\+[12]\d")
 # A reference such as 12E45 is a code. Excel always writes the sign of an exponent.
@@ -31,17 +34,37 @@ _SHORTENED_REFERENCE = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
 
 @dataclass
 class Upload:
-    """The items of a file. They are not saved yet."""
+    """The checked rows of a file. An `Item` needs over 2 kB, so items are built only when they are needed."""
 
+    queue: Queue
     header_row: int
-    items: list[Item]
-    row_numbers: list[int]  # The row of each item.
+    row_numbers: list[int]
+    values: list[tuple[object, ...]]  # Each row's values of `_ITEM_FIELDS`.
 
-    def describe_duplicates(self, result: adding.AddResult) -> list[str]:
-        """Returns a line for each item that was left out."""
-        added = {item.uid for item in result.items}
-        rows = zip(self.row_numbers, self.items, strict=True)
-        return [f"row {number}: {item.reference}" for number, item in rows if item.uid not in added]
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def items(self) -> Iterator[Item]:
+        for values in self.values:
+            yield Item(queue=self.queue, **dict(zip(_ITEM_FIELDS, values, strict=True)))
+
+    def find_duplicates(self) -> adding.Duplicates:
+        position = _ITEM_FIELDS.index("reference")
+        return adding.find_duplicates(self.queue, [str(values[position]) for values in self.values])
+
+    def save(self, caller: Caller, batch_key: str | None = None, progress: Progress = NO_PROGRESS) -> adding.Duplicates:
+        progress.start_step("Saving the items", len(self))
+        duplicates = adding.add_in_steps(self.queue, self.items(), caller.name, batch_key, progress)
+        if duplicates is None:
+            raise ValidationError("This upload has been confirmed before, and its items are in the queue.")
+        adding.audit_added(caller, self.queue, len(self) - len(duplicates))
+        return duplicates
+
+    def summarize(self, duplicates: adding.Duplicates) -> str:
+        return adding.summarize(len(self) - len(duplicates), list(duplicates.values()))
+
+    def list_duplicates(self, duplicates: adding.Duplicates) -> list[str]:
+        return [f"row {self.row_numbers[position]}: {reference}" for position, reference in duplicates.items()]
 
 
 def known_columns(queue: Queue) -> list[str]:
@@ -74,8 +97,9 @@ def read_upload(
         needs_reference=queue.unique_references,
     )
     labeled_rows = [(f"row {row.number}", row) for row in table.rows]
-    items = adding.ItemReader(queue).read_all(labeled_rows, converter.to_entry, progress)
-    return Upload(table.header.number, items, [row.number for row in table.rows])
+    items = adding.ItemReader(queue).read_each(labeled_rows, converter.to_entry, progress)
+    values = [attrgetter(*_ITEM_FIELDS)(item) for item in items]
+    return Upload(queue, table.header.number, [row.number for row in table.rows], values)
 
 
 def _find_reference_column(queue: Queue, table: Table, wanted: str) -> str | None:

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
@@ -100,7 +100,8 @@ def _read_values(workbook: CalamineWorkbook, layout: Layout) -> dict[int, Row]:
     first_column = sheet.start[1]
     formats = [layout.formats.get(column, {}) for column in range(first_column, first_column + sheet.width)]
     rows = {}
-    for row, values in enumerate(sheet.iter_rows(preserve_errors=True)):
+    all_values: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
+    for row, values in enumerate(all_values):
         cells = [_show(value, by_row.get(row, "")) for value, by_row in zip(values, formats, strict=True)]
         if any(cells):
             rows[row] = Row(row + 1, [""] * first_column + cells)

@@ -113,7 +113,7 @@ class QueueAdmin(ConfigAdmin[Queue]):
         caller = caller_of(request)
         item = adding.ItemReader(queue).read(values)
         added = adding.add(queue, [item], caller.name)
-        adding.audit_added(caller, queue, added)
+        adding.audit_added(caller, queue, len(added.items))
         return str(added)
 
     @Action(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from itertools import islice
 
 from django.core import signing
 from django.core.exceptions import ValidationError
@@ -40,16 +41,17 @@ def preview_or_add(request: HttpRequest, queue: Queue, values: Mapping[str, obje
     context: dict[str, object]
     try:
         upload = tables.read_upload(queue, content, options, reference_column)
-        # If the user has changed a choice, they have not seen these items yet.
-        if "add" in request.POST and previewed.choices == choices:
-            return _add(request, queue, upload, previewed)
-        context = _describe_items(queue, upload)
     except ValidationError as error:
         context = {"problems": error_messages(error)}
         with suppress(ValidationError):
             # The numbered rows help the user to choose the header.
             rows = read_rows(content, tables.known_columns(queue), options)
             context["rows"] = [(row.number, row.cells) for row in rows[:PREVIEW_ROWS]]
+    else:
+        # If the user has changed a choice, they have not seen these items yet.
+        if "add" in request.POST and previewed.choices == choices:
+            return _add(request, upload, previewed)
+        context = _describe_items(upload)
 
     data = request.POST.copy()
     data["previewed"] = signing.dumps(asdict(replace(previewed, choices=choices)), salt=salt)
@@ -73,26 +75,30 @@ def _load_file(values: Mapping[str, object], salt: str) -> tuple[Previewed, byte
         ) from None
 
 
-def _describe_items(queue: Queue, upload: tables.Upload) -> dict[str, object]:
-    planned = adding.find_duplicates(queue, upload.items)
-    headings, *cells = tables.preview_rows(upload.items[:PREVIEW_ROWS])
+def _describe_items(upload: tables.Upload) -> dict[str, object]:
+    duplicates = upload.find_duplicates()
+    headings, *cells = tables.preview_rows(list(islice(upload.items(), PREVIEW_ROWS)))
     return {
         "header_row": upload.header_row,
         "headings": headings,
         "rows": list(zip(upload.row_numbers, cells, strict=False)),
-        "row_count": len(upload.items),
-        "new_count": len(planned.items),
-        "duplicates": upload.describe_duplicates(planned),
+        "row_count": len(upload),
+        "new_count": len(upload) - len(duplicates),
+        "duplicates": upload.list_duplicates(duplicates),
     }
 
 
-def _add(request: HttpRequest, queue: Queue, upload: tables.Upload, previewed: Previewed) -> HttpResponse | str:
-    caller = caller_of(request)
+def _add(request: HttpRequest, upload: tables.Upload, previewed: Previewed) -> HttpResponse | str:
     # With the key, a double click adds the items once.
-    added = adding.add(queue, upload.items, caller.name, digest(f"upload:{request.POST['previewed']}"))
-    adding.audit_added(caller, queue, added)
+    duplicates = upload.save(caller_of(request), digest(f"upload:{upload.queue.pk}:{request.POST['previewed']}"))
     Blob.objects.filter(pk=previewed.blob_id).delete()
-    if len(added.duplicates) <= adding.MAX_LISTED_DUPLICATES:
-        return str(added)
-    title = f"Uploaded {previewed.name} to {queue}"
-    return display.page(request, "queues/uploaded.html", title, queue=queue, added=added)
+    if len(duplicates) <= adding.MAX_LISTED_DUPLICATES:
+        return upload.summarize(duplicates)
+    return display.page(
+        request,
+        "queues/uploaded.html",
+        f"Uploaded {previewed.name} to {upload.queue}",
+        queue=upload.queue,
+        new_count=len(upload) - len(duplicates),
+        duplicates=upload.list_duplicates(duplicates),
+    )

@@ -37,9 +37,9 @@ def queue(robot, monkeypatch):
     return Queue.objects.get()
 
 
-def add_many(queue, references, meanwhile=lambda: None, key=None):
+def add_many(queue, references, meanwhile=lambda: None):
     items = [Item(queue=queue, reference=reference) for reference in references]
-    return adding.add(queue, items, "test", key, BetweenSteps(meanwhile))
+    return adding.add_in_steps(queue, items, "test", progress=BetweenSteps(meanwhile))
 
 
 def references(items):
@@ -57,7 +57,7 @@ def test_no_item_is_seen_or_taken_until_all_are_stored(queue, api):
         assert api.get("/queues/q")["counts"]["new"] == 0
         assert api.post("/queues/q/take", {}) == {"item": None}
 
-    assert add_many(queue, "abcade", look).duplicates == ["a"]
+    assert add_many(queue, "abcade", look) == {3: "a"}
     assert references(Item.objects.filter(is_available=True, batch=None)) == "abcde"
     assert not Batch.objects.exists()
 
@@ -86,8 +86,7 @@ def test_urgent_items_become_available_first_and_deferred_ones_wait(queue):
 
 
 def test_a_reference_that_is_added_meanwhile_is_kept_and_counts_as_a_duplicate_of_the_upload(queue, add):
-    added = add_many(queue, "abcde", lambda: add("a", "d"))
-    assert added.duplicates == ["a", "d"]
+    assert add_many(queue, "abcde", lambda: add("a", "d")) == {0: "a", 3: "d"}
     assert references(Item.objects) == "badce"
 
 
@@ -105,7 +104,7 @@ def test_the_file_of_a_killed_upload_can_be_uploaded_again(queue):
     with pytest.raises(KeyboardInterrupt):
         add_many(queue, "abcde", interrupt)
     Batch.objects.update(status=BatchStatus.STORING, active_at=timezone.now() - batches.IDLE_LIMIT)
-    assert len(add_many(queue, "abcde").items) == 5
+    assert add_many(queue, "abcde") == {}
     assert references(Item.stored) == "abcde"
 
 
@@ -131,9 +130,12 @@ def test_the_periodic_task_finishes_an_upload_that_was_killed_after_publishing(q
     assert not Batch.objects.exists()
 
 
-def test_a_repeated_key_adds_nothing(queue):
-    first = add_many(queue, ["", "", ""], key="k")
-    assert add_many(queue, ["", "", ""], key="k").items == first.items
+def test_a_repeated_key_adds_nothing_and_gives_the_same_result(queue):
+    def send():
+        return adding.add(queue, [Item(queue=queue, reference=reference) for reference in ("a", "", "a", "")], "t", "k")
+
+    first = send()
+    assert (send(), first.duplicates) == (first, ["a"])
     assert Item.stored.count() == 3
 
 

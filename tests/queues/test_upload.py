@@ -8,8 +8,9 @@ from django.core.exceptions import ValidationError
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import call_command
 
+from orchestrator.access.caller import Caller
 from orchestrator.tables.options import TableOptions
-from queues import adding, tables
+from queues import tables
 from queues.models import Item, Queue
 from tests.support.spreadsheets import workbook
 from tests.support.world import apply, utc
@@ -22,9 +23,8 @@ def upload(robot):
     apply("queues: [{name: q, schema: {properties: {amount: {type: number}}}}]")
 
     def upload(content, reference_column="", **options):
-        queue = Queue.objects.get()
-        items = tables.read_upload(queue, content, TableOptions(**options), reference_column).items
-        return adding.add(queue, items, "test")
+        rows = tables.read_upload(Queue.objects.get(), content, TableOptions(**options), reference_column)
+        rows.save(Caller.command_line())
 
     return upload
 
@@ -197,5 +197,5 @@ def test_the_console_lists_every_duplicate(console):
     Queue.objects.update(unique_references=True)
     preview = console(b"reference\n" + b"".join(b"A%d\nA%d\n" % (number, number) for number in range(12)))
     assert "row 25: A11" in preview.text
-    assert "A10\nA11" in console(preview=preview, add="").text
+    assert "row 23: A10\nrow 25: A11" in console(preview=preview, add="").text
     assert Item.objects.count() == 12

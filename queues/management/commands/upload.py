@@ -38,16 +38,14 @@ class Command(ProductCommand):
         table_options = TableOptions.from_values(options)
         with show_progress() as progress:
             upload = tables.read_upload(target_queue, content, table_options, reference_column, progress)
-            if dry_run:
-                added = adding.find_duplicates(target_queue, upload.items)
-            else:
-                added = adding.add(target_queue, upload.items, caller.name, progress=progress)
-                adding.audit_added(caller, target_queue, added)
+            duplicates = upload.find_duplicates() if dry_run else upload.save(caller, progress=progress)
         if dry_run:
-            self.stdout.write(documents.dump([_serialize(item) for item in added.items]))
-        self.stdout.write(str(added))
-        if len(added.duplicates) > adding.MAX_LISTED_DUPLICATES:
-            self.stdout.write("\n".join(["All duplicates:", *upload.describe_duplicates(added)]))
+            new_items = (item for position, item in enumerate(upload.items()) if position not in duplicates)
+            for item in new_items:
+                self.stdout.write(documents.dump([_serialize(item)]))
+        self.stdout.write(upload.summarize(duplicates))
+        if len(duplicates) > adding.MAX_LISTED_DUPLICATES:
+            self.stdout.write("\n".join(["All duplicates:", *upload.list_duplicates(duplicates)]))
         if dry_run:
             self.stdout.write("Dry run: nothing was saved.")
 
