@@ -10,7 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatch
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from django.conf import settings
 from django.core.exceptions import PermissionDenied, ValidationError
@@ -24,6 +24,7 @@ from orchestrator.db.blobs import Blob
 from orchestrator.db.locks import exclusive
 from orchestrator.editing.saving import Edit
 from robots.models import Package, PackageVersion
+from worker.protocol.archives import BadArchive, list_members
 
 # These are never packed. Tools generate most of them, and `.env` files often contain secrets.
 EXCLUDED_NAMES = (
@@ -66,10 +67,14 @@ def pack_directory(directory: Path) -> bytes:
     unpacked_size = 0
     with zipfile.ZipFile(content, "w") as archive:
         for file_count, path in enumerate(_files_to_pack(directory)):
+            name = path.relative_to(directory).as_posix()
+            if path.is_dir():
+                archive.writestr(zipfile.ZipInfo(f"{name}/"), b"")
+                continue
             file_stat = path.stat()
             unpacked_size += file_stat.st_size
             _check_size(packed=content.tell(), unpacked=unpacked_size, file_count=file_count)
-            entry = zipfile.ZipInfo(path.relative_to(directory).as_posix())
+            entry = zipfile.ZipInfo(name)
             is_executable = file_stat.st_mode & stat.S_IXUSR
             # The upper 16 bits are the Unix permissions.
             entry.external_attr = (0o755 if is_executable else 0o644) << 16
@@ -78,8 +83,11 @@ def pack_directory(directory: Path) -> bytes:
 
 
 def _files_to_pack(directory: Path) -> Iterator[Path]:
+    """Also yields the empty directories, since a script may expect to find them."""
     root = directory.resolve()
-    for parent, directory_names, file_names in os.walk(directory):
+    for parent, directory_names, file_names in os.walk(directory, onerror=_refuse_unreadable):
+        if not directory_names and not file_names and Path(parent) != directory:
+            yield Path(parent)
         # `os.walk` enters only the directories that stay in this list.
         directory_names[:] = _included_names(directory_names)
         for name in [*directory_names, *_included_names(file_names)]:
@@ -88,8 +96,15 @@ def _files_to_pack(directory: Path) -> Iterator[Path]:
                 raise ValidationError(
                     f"{path} is a link to a directory, or to a file outside the project. Replace it with a copy."
                 )
+            if not path.exists():
+                raise ValidationError(f"{path} is a link to a file that does not exist. Remove it, or add that file.")
             if path.is_file():
                 yield path
+
+
+def _refuse_unreadable(error: OSError) -> None:
+    """Without this, `os.walk` leaves out a directory that it cannot read."""
+    raise ValidationError(f"{error.filename} cannot be read: {error.strerror}.")
 
 
 def _included_names(names: Iterable[str]) -> list[str]:
@@ -117,16 +132,15 @@ def _check_archive(content: bytes) -> None:
             unpacked_size = sum(entry.file_size for entry in entries)
             _check_size(packed=len(content), unpacked=unpacked_size, file_count=len(entries))
             damaged_name = archive.testzip()
+            if damaged_name:
+                raise ValidationError(f"{damaged_name} is damaged in the archive.")
+            names = list_members(archive)
+    except BadArchive as error:
+        raise ValidationError(str(error)) from None
     except (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError, EOFError):
         raise ValidationError("This is not a ZIP archive that can be read.") from None
-    if damaged_name:
-        raise ValidationError(f"{damaged_name} is damaged in the archive.")
-    if not entries:
+    if all(name.endswith("/") for name in names):
         raise ValidationError("The package has no files.")
-    for entry in entries:
-        path = PureWindowsPath(entry.filename)
-        if path.anchor or ".." in path.parts:
-            raise ValidationError(f"{entry.filename} would be unpacked outside the job's directory.")
 
 
 def publish(caller: Caller, name: str, version: str, content: bytes, folder: Folder | None = None) -> PackageVersion:

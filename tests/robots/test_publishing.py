@@ -30,7 +30,17 @@ def test_a_version_never_changes(api):
 
 @pytest.mark.parametrize(
     ("content", "error"),
-    [(b"junk", "not a ZIP"), (archive(**{"../x": ""}), "outside"), (archive(), "no files")],
+    [
+        (b"junk", "not a ZIP"),
+        (archive(**{"../x": ""}), "outside"),
+        (archive(**{"a\\..\\..\\x": ""}), "outside"),
+        (archive(), "no files"),
+        (archive(**{"lib/a": "1", "lib\\a": "2"}), "two different files named lib/a"),
+        (archive(**{"lib": "1", "lib/a": "2"}), "both a file and a directory"),
+        (archive(**{".gitmodules": '[submodule "x"]\n\tpath = lib\n', "lib/": ""}), "submodule lib has no files"),
+        (archive(**{"kXb.py": ""}).replace(b"kXb", "køb".encode("cp850")), "which encoding"),
+    ],
+    ids=lambda value: "archive" if isinstance(value, bytes) else None,
 )
 def test_a_bad_archive_is_refused(api, content, error):
     assert error in api.refusal("POST", "/packages/pay", content)[1]
@@ -62,3 +72,15 @@ def test_a_link_to_a_file_outside_the_directory_is_refused(tmp_path):
 def test_the_next_whole_number_follows_a_dotted_version(api):
     api.post("/packages/pay?version=1.4", archive(a="1"))
     assert api.post("/packages/pay", archive(a="2"))["version"] == "2"
+
+
+def test_an_empty_directory_is_packed(tmp_path):
+    (tmp_path / "output").mkdir()
+    (tmp_path / "main.py").touch()
+    assert zipfile.ZipFile(io.BytesIO(publishing.pack_directory(tmp_path))).namelist() == ["main.py", "output/"]
+
+
+def test_a_link_to_a_missing_file_is_refused(tmp_path):
+    (tmp_path / "rates.csv").symlink_to("gone.csv")
+    with pytest.raises(ValidationError, match="does not exist"):
+        publishing.pack_directory(tmp_path)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from worker.errors import CannotStart
 from worker.paths import venv_python
-from worker.projects import git, openorchestrator, package, requirements
+from worker.projects import files, git, openorchestrator, package, requirements
 from worker.workspace import Workspace
 
 POWERSHELL_OPTIONS = ["-NoProfile", "-NonInteractive", "-ExecutionPolicy", "Bypass", "-File"]
@@ -24,10 +24,11 @@ def prepare_command(workspace: Workspace) -> tuple[list[str], str]:
         command = _prepare_script(workspace, process["script"])
     elif "git" in process:
         version = git.check_out(workspace, process["git"])
-        command = _prepare_entry(workspace, process["git"]["entry"], version)
+        command = _prepare_entry(workspace, process["git"]["entry"], version, content_id=version)
     else:
         version = package.unpack(workspace, process["package"])
-        command = _prepare_entry(workspace, process["package"]["entry"], version)
+        spec = process["package"]
+        command = _prepare_entry(workspace, spec["entry"], version, content_id=spec["sha256"])
 
     if openorchestrator.applies_to(process):
         openorchestrator.add_compatibility_package(workspace)
@@ -40,15 +41,17 @@ def _prepare_script(workspace: Workspace, path: str) -> list[str]:
     script = Path(path).expanduser().absolute()
     if not script.is_file():
         raise CannotStart(f"The script {script} does not exist on the robot.")
+    files.check_script(script)
     own_python = venv_python(script.parent / ".venv")
     if own_python.exists() and not openorchestrator.applies_to(workspace.process_spec):
         return _build_file_command(script, own_python)
     return _build_file_command(script, workspace.robot_directory.default_python)
 
 
-def _prepare_entry(workspace: Workspace, entry: str, version: str) -> list[str]:
+def _prepare_entry(workspace: Workspace, entry: str, version: str, *, content_id: str) -> list[str]:
     """Returns the command for a file or module of the project in the working directory."""
     project = workspace.working_directory
+    files.prepare_project(project, workspace.runner.log)
     python = workspace.robot_directory.default_python
     is_openorchestrator = openorchestrator.applies_to(workspace.process_spec)
     if not entry:
@@ -63,7 +66,7 @@ def _prepare_entry(workspace: Workspace, entry: str, version: str) -> list[str]:
         # The main.py of an OpenOrchestrator robot builds its own virtual environment.
         return _build_file_command(script, python)
 
-    venv = requirements.prepare_venv(workspace, script, version)
+    venv = requirements.prepare_venv(workspace, script, content_id)
     if venv:
         python = venv_python(venv)
         workspace.prepend_to_path("PATH", python.parent)

@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from worker.errors import CannotStart
+from worker.errors import CannotStart, Interrupted
+from worker.projects.submodules import Submodule, list_submodules
 from worker.protocol.jobs import GitSpec
 from worker.workspace import Workspace, inherited_environment
 
@@ -13,37 +14,51 @@ BRANCHES_AND_TAGS = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
 # The cache stores the repository's default branch under this name.
 DEFAULT_BRANCH = "refs/default"
 COMMIT_HASH = re.compile("[0-9a-f]{40}")
+# In the index, the mode 160000 marks a submodule.
+SUBMODULE_ENTRY = re.compile(r"\b160000 ([0-9a-f]{40}) 0\t([^\0]+)")
 # This helper reads the password from the environment, so that it appears on no command line.
 CREDENTIAL_HELPER = '!f() { printf "username=%s\\npassword=%s\\n" "$GIT_LOGIN" "$GIT_SECRET"; }; f'
 
 
 def check_out(workspace: Workspace, spec: GitSpec) -> str:
-    """Writes the files of the spec's commit to the working directory. Returns the commit hash."""
-    url_digest = hashlib.sha256(spec["url"].encode()).hexdigest()[:24]
+    """Writes the files of the spec's commit and of its submodules to the working directory. Returns the commit hash."""
+    return _check_out(workspace, _build_environment(spec), spec["url"], spec["ref"], workspace.working_directory)
+
+
+def _check_out(workspace: Workspace, environment: dict[str, str], url: str, ref: str, directory: Path) -> str:
+    url_digest = hashlib.sha256(url.encode()).hexdigest()[:24]
     cache = workspace.robot_directory.cache / "git" / url_digest
     cache.mkdir(parents=True, exist_ok=True)
-    repository = CachedRepository(workspace, spec, cache)
+    repository = CachedRepository(workspace, environment, url, ref, cache)
     with workspace.runner.lock_cache(cache):
         repository.remove_stale_locks()
         repository.create_if_missing()
         if not repository.has_pinned_commit():
             repository.fetch()
         commit = repository.resolve_ref()
-        repository.write_files(commit)
+        repository.write_files(commit, directory)
+        submodules = repository.list_submodules(directory)
+    # The lock is released first, because a submodule may be in the same repository.
+    for submodule in submodules:
+        # The variable makes git allow only the protocols that it allows for its own submodules.
+        submodule_environment = environment if submodule.is_local else environment | {"GIT_PROTOCOL_FROM_USER": "0"}
+        try:
+            _check_out(workspace, submodule_environment, submodule.url, submodule.commit, directory / submodule.path)
+        except CannotStart as error:
+            raise CannotStart(f"The submodule {submodule.path} is missing. {error}") from error
     return commit
 
 
 class CachedRepository:
     """A bare repository in the robot's cache. Lock the cache before calling its methods."""
 
-    def __init__(self, workspace: Workspace, spec: GitSpec, cache: Path) -> None:
+    def __init__(self, workspace: Workspace, environment: dict[str, str], url: str, ref: str, cache: Path) -> None:
         self._workspace = workspace
         self._cache = cache
-        self._url = spec["url"]
-        self._ref = spec["ref"]
-        self._environment = _build_environment(spec)
-        self._environment["GIT_DIR"] = str(cache)
-        self._environment["GIT_INDEX_FILE"] = str(workspace.root / "index")
+        self._url = url
+        self._ref = ref
+        self._index = workspace.root / "index"
+        self._environment = environment | {"GIT_DIR": str(cache), "GIT_INDEX_FILE": str(self._index)}
 
     def remove_stale_locks(self) -> None:
         """Removes the lock files that git leaves behind when a job is interrupted."""
@@ -71,6 +86,12 @@ class CachedRepository:
             ["fetch", "--quiet", "--prune", "--", self._url, *refspecs],
             f"The repository {self._url} cannot be fetched",
         )
+        # A commit may be on no branch any more, as after a rebase. Most servers still send it when asked for it.
+        if COMMIT_HASH.fullmatch(self._ref) and not self.has_pinned_commit():
+            self._run_git(
+                ["fetch", "--quiet", "--", self._url, f"{self._ref}:refs/pinned/{self._ref}"],
+                f"The repository {self._url} has no branch, tag or commit {self._ref!r}",
+            )
 
     def resolve_ref(self) -> str:
         revision = (self._ref or DEFAULT_BRANCH) + "^{commit}"
@@ -81,12 +102,36 @@ class CachedRepository:
         # Git may print warnings before the hash.
         return output.split()[-1]
 
-    def write_files(self, commit: str) -> None:
-        work_tree = f"--work-tree={self._workspace.working_directory}"
+    def write_files(self, commit: str, directory: Path) -> None:
+        # The index may be that of the repository whose submodule this is.
+        self._index.unlink(missing_ok=True)
+        # Git LFS, if the robot has it, downloads its files from this remote.
+        remote = ["-c", f"remote.origin.url={self._url}"]
         self._run_git(
-            [work_tree, "read-tree", "--reset", "-u", commit],
+            [*remote, f"--work-tree={directory}", "read-tree", "--reset", "-u", commit],
             f"Commit {commit} cannot be checked out",
         )
+
+    def list_submodules(self, directory: Path) -> list[Submodule]:
+        """Call this after `write_files`."""
+        index = self._read_git(["ls-files", "--stage", "-z"])
+        commits = {path: commit for commit, path in SUBMODULE_ENTRY.findall(index)}
+        settings = ""
+        if commits and (directory / ".gitmodules").is_file():
+            settings = self._read_git(["config", "--file", str(directory / ".gitmodules"), "--list", "-z"])
+        return list_submodules(commits, settings, self._url)
+
+    def _read_git(self, arguments: list[str]) -> str:
+        """Returns the whole output, of which `_run_git` keeps only the end."""
+        output = bytearray()
+        runner = self._workspace.runner
+        exit_code = runner.run(["git", *arguments], self._workspace.working_directory, self._environment, output.extend)
+        if runner.interrupted.is_set():
+            raise Interrupted
+        text = output.decode(errors="replace")
+        if exit_code:
+            raise CannotStart(f"The submodules of {self._url} cannot be listed: {text[-1000:].strip()}")
+        return text
 
     def _run_git(self, arguments: list[str], error_message: str) -> str:
         return self._workspace.runner.run_tool(
@@ -105,6 +150,8 @@ def _build_environment(spec: GitSpec) -> dict[str, str]:
     settings = [
         # A garbage collection in the background would be killed when the git command ends.
         ("gc.autoDetach", "false"),
+        # Where git cannot create a link, it must fail. Otherwise it writes a file that has the target's name in it.
+        ("core.symlinks", "true"),
         # Give up on a transfer that has stalled for two minutes.
         ("http.lowSpeedLimit", "1"),
         ("http.lowSpeedTime", "120"),

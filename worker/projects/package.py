@@ -1,12 +1,15 @@
 """Downloads a published package into the robot's cache, and unpacks it for each job."""
 
 import hashlib
+import shutil
 import stat
+import sys
 import zipfile
 import zlib
 from pathlib import Path
 
 from worker.errors import CannotStart
+from worker.protocol.archives import BadArchive, list_members
 from worker.protocol.jobs import PackageSpec, RemoteFile
 from worker.workspace import Workspace
 
@@ -25,6 +28,8 @@ def unpack(workspace: Workspace, package: PackageSpec) -> str:
         _extract(archive, workspace.working_directory)
     except (zipfile.BadZipFile, zlib.error) as error:
         raise CannotStart(f"{label} is corrupt: {error}.") from error
+    except (BadArchive, OSError) as error:
+        raise CannotStart(f"{label} cannot be unpacked. {error}") from error
     return package["version"]
 
 
@@ -37,9 +42,19 @@ def _matches_hash(archive: Path, sha256: str) -> bool:
 
 def _extract(archive: Path, directory: Path) -> None:
     with zipfile.ZipFile(archive) as zip_file:
-        for member in zip_file.infolist():
-            path = Path(zip_file.extract(member, directory))
-            # zipfile does not restore the permission to execute.
+        for name, member in list_members(zip_file).items():
+            path = directory / name
+            if name.endswith("/"):
+                path.mkdir(parents=True, exist_ok=True)
+                continue
+            # Windows would write to a hidden stream of another file.
+            if sys.platform == "win32" and ":" in name:
+                raise BadArchive(f"Windows does not allow the name {name}.")
+            if path.exists():
+                raise BadArchive(f"This robot cannot tell {name} from another name in it. Rename one of them.")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with zip_file.open(member) as source, path.open("wb") as target:
+                shutil.copyfileobj(source, target)
             unix_mode = member.external_attr >> 16
             if unix_mode & stat.S_IXUSR:
                 path.chmod(stat.S_IRWXU)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import sys
 import tomllib
@@ -12,26 +13,46 @@ from uv import find_uv_bin
 
 from worker.errors import CannotStart
 from worker.paths import remove_directory, venv_python
+from worker.projects.files import to_utf8
 from worker.workspace import Workspace, inherited_environment
 
-# This matches requirements that refer to other files of the project, such as `-r base.txt`.
-LOCAL_REFERENCE = re.compile(rb'^\s*(-[erc]|--(edit|req|con)|\.|[\w-]+/)|file:|"(path|workspace)":', re.MULTILINE)
+# A line of requirements.txt that matches this means the same whatever other files the project has.
+# Any other line may refer to a file, as `-r base.txt`, `./lib` and `--find-links wheels` do.
+SELF_CONTAINED_LINE = re.compile(
+    r"""
+    (?!\S*\.(whl|zip|gz|tgz|bz2|xz|zst|tar)\b)\w[\w.-]*\s*(\[[\w\s,.-]*\])?\s*([<>=!~;(][^/$]*|\\)?
+    | (\w[\w.\[\],-]*\s*@\s*|(-i|--index-url|--extra-index-url)[\s=]*)?(git\+)?(https?|ssh)://[^$]*
+    | --hash[^/$]*
+    """,
+    re.VERBOSE,
+)
+COMMENT = re.compile(r"(^|\s)#.*")
+# This matches settings, written as JSON, that refer to other files of the project.
+LOCAL_SETTING = re.compile(
+    r'file:|"[\w.\[\], -]+@ *+(?![\w+]+://)|"(path|workspace|find-links|dynamic)":'
+    r'|"[\w-]*url": \[?"(?!https?:)'
+)
+# uv reads these in the directory of the requirements, and in those above it.
+PIN_FILES = ("uv.lock", ".python-version")
 
 
 @dataclass
 class Requirements:
     # The directory that contains the pyproject.toml or requirements.txt.
     directory: Path
-    content: bytes
+    content: str
     is_from_pyproject: bool
 
 
-def prepare_venv(workspace: Workspace, script: Path, version: str) -> Path | None:
-    """Returns the virtual environment for the script, or None if it has no requirements."""
+def prepare_venv(workspace: Workspace, script: Path, content_id: str) -> Path | None:
+    """Returns the virtual environment for the script, or None if it has no requirements.
+
+    `content_id` changes whenever a file of the project does. It is the commit, or the package's hash.
+    """
     requirements = _find_nearest_requirements(script, workspace.working_directory)
     if requirements is None:
         return None
-    key = _make_cache_key(requirements, workspace.spec["process"], version)
+    key = _make_cache_key(workspace, requirements, content_id)
     venv = workspace.robot_directory.cache / "environments" / key
     venv.parent.mkdir(parents=True, exist_ok=True)
     # The marker is written last, so that an interrupted build is not taken for a complete one.
@@ -45,53 +66,85 @@ def prepare_venv(workspace: Workspace, script: Path, version: str) -> Path | Non
     return venv
 
 
+def _directories_up_to(project: Path, start: Path) -> list[Path]:
+    return [directory for directory in (start, *start.parents) if directory.is_relative_to(project)]
+
+
 def _find_nearest_requirements(script: Path, project: Path) -> Requirements | None:
-    for directory in script.parents:
-        if not directory.is_relative_to(project):
-            break
+    for directory in _directories_up_to(project, script.parent):
         dependencies = _read_dependencies(directory / "pyproject.toml")
         if dependencies:
             return Requirements(directory, dependencies, is_from_pyproject=True)
         requirements_file = directory / "requirements.txt"
         if requirements_file.is_file():
-            return Requirements(directory, requirements_file.read_bytes(), is_from_pyproject=False)
+            content = to_utf8(requirements_file.read_bytes()).decode("utf-8", "backslashreplace")
+            return Requirements(directory, content, is_from_pyproject=False)
     return None
 
 
-def _read_dependencies(pyproject: Path) -> bytes | None:
+def _read_toml(path: Path, *table_names: str) -> dict[str, object]:
+    """Returns the table that the names lead to. It is empty if the file or the table does not exist."""
+    if not path.is_file():
+        return {}
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise CannotStart(f"{path.name} cannot be read: {error}.") from error
+    for name in table_names:
+        table = table.get(name, {})
+    return table
+
+
+def _read_dependencies(pyproject: Path) -> str | None:
     """Returns only the settings that affect the virtual environment.
 
     A change elsewhere in the file, such as a new version number, then causes no new build.
     """
-    if not pyproject.is_file():
-        return None
-    try:
-        content = tomllib.loads(pyproject.read_text("utf-8-sig"))
-    except ValueError as error:
-        raise CannotStart(f"pyproject.toml cannot be read: {error}.") from error
-    project = content.get("project", {})
+    project = _read_toml(pyproject, "project")
     if not project:
         return None
     if "dependencies" not in project and pyproject.with_name("requirements.txt").exists():
         return None
-    uv_settings = content.get("tool", {}).get("uv")
-    settings = [project.get("dependencies"), project.get("requires-python"), uv_settings]
-    return json.dumps(settings, default=str).encode()
+    settings = {name: project.get(name) for name in ("dependencies", "optional-dependencies", "requires-python")}
+    settings["groups"] = _read_toml(pyproject, "dependency-groups")
+    # The build backend reads dynamic dependencies from other files.
+    if "dependencies" in str(project.get("dynamic")):
+        settings["dynamic"] = True
+    return json.dumps(settings, default=str)
 
 
-def _make_cache_key(requirements: Requirements, process_name: str, version: str) -> str:
+def _make_cache_key(workspace: Workspace, requirements: Requirements, content_id: str) -> str:
+    project = workspace.working_directory
     pins = []
-    for name in ("uv.lock", ".python-version"):
-        path = requirements.directory / name
-        if path.is_file():
-            pins.append(path.read_bytes())
-    # Files that the requirements refer to can change while the requirements stay the same.
-    # In that case each version of the process gets its own virtual environment.
-    process_version = ""
-    if LOCAL_REFERENCE.search(requirements.content):
-        process_version = json.dumps([process_name, version])
-    inputs = [requirements.content, pins, process_version, sys.version]
+    uv_settings = []
+    for directory in _directories_up_to(project, requirements.directory):
+        pins += [(directory / name).read_bytes() for name in PIN_FILES if (directory / name).is_file()]
+        uv_settings += [_read_toml(directory / "uv.toml"), _read_toml(directory / "pyproject.toml", "tool", "uv")]
+    settings = json.dumps(uv_settings, default=str)
+    variables = workspace.process_spec["environment"]
+    uv_variables = {name: value for name, value in variables.items() if name.upper().startswith("UV_")}
+    inputs: list[object] = [requirements.content, pins, settings, sorted(uv_variables.items()), sys.version]
+
+    # Files and variables that the requirements refer to can change while the requirements stay the same.
+    # In that case each version of the project gets its own virtual environment.
+    has_relative_path = any(_is_in_project(value, requirements.directory) for value in uv_variables.values())
+    if has_relative_path or LOCAL_SETTING.search(settings) or not _is_self_contained(requirements):
+        inputs += [content_id, requirements.directory.relative_to(project).as_posix(), sorted(variables.items())]
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:24]
+
+
+def _is_in_project(value: str, directory: Path) -> bool:
+    """Whether a variable names a file of the project, as UV_CONSTRAINT=pins.txt does."""
+    paths = [path for path in re.split(r"[\s,]", value) if path and not Path(path).is_absolute()]
+    # Unlike Path.exists, this raises no error for a value that is too long for a file name.
+    return any(os.path.exists(directory / path) for path in paths)  # noqa: PTH110
+
+
+def _is_self_contained(requirements: Requirements) -> bool:
+    if requirements.is_from_pyproject:
+        return not LOCAL_SETTING.search(requirements.content)
+    lines = [COMMENT.sub("", line).strip() for line in requirements.content.splitlines()]
+    return all(SELF_CONTAINED_LINE.fullmatch(line) for line in lines if line)
 
 
 def _build_venv(workspace: Workspace, requirements: Requirements, venv: Path) -> None:

@@ -1,0 +1,76 @@
+"""Runs the robot's side of a job against a mock server."""
+
+import hashlib
+import io
+import json
+import zipfile
+
+from worker.client import Client
+from worker.job import Job
+from worker.robot_directory import RobotDirectory
+from worker.spool import Spool
+
+JOB_ID = 7
+
+
+class JobHarness:
+    """Runs jobs, and records the log and the result that the mock server receives."""
+
+    def __init__(self, server, path):
+        self.server = server
+        self.client = Client(server.url, "rob_x")
+        self.directory = RobotDirectory(path)
+        self.directory.open()
+        # The mock server sends these responses first, one for each request.
+        self.error_responses = []
+        self.served_file = b""
+        self.log = b""
+        self.result = None
+        server.answer = self.answer
+
+    def answer(self, request):
+        if self.error_responses:
+            return self.error_responses.pop(0)
+        if "/files/" in request.path:
+            return self.served_file
+        if request.path.endswith("/log"):
+            self.log = self.log[: int(request.query["offset"])] + request.body
+        elif request.path.endswith("/result"):
+            self.result = json.loads(request.body)
+        return {"offset": len(self.log)}
+
+    def make_job(self, events=(), **process_spec):
+        spec = {
+            "id": JOB_ID,
+            "token": "t",
+            "process": "p",
+            "arguments": "",
+            "launch": {"environment": {}, **process_spec},
+            "trigger": None,
+            "events": list(events),
+            "stop_in": None,
+            "interrupt_in": None,
+        }
+        self.log = b""
+        self.result = None
+        spool = Spool.create(self.directory.jobs, JOB_ID, "nonce")
+        return Job(spec, spool, self.directory, self.client)
+
+    def run(self, **job_fields):
+        """Returns what the job printed, or the reason why it could not start."""
+        self.make_job(**job_fields).run()
+        return self.result.get("cannot_start") or self.log.decode().strip()
+
+    def serve_file(self, content):
+        self.served_file = content
+        return {"blob": 1, "sha256": hashlib.sha256(content).hexdigest()}
+
+    def serve_package(self, entry, files):
+        content = io.BytesIO()
+        with zipfile.ZipFile(content, "w") as archive:
+            for name, text in files.items():
+                member = zipfile.ZipInfo(name)
+                mode = 0o755 if text[:2] == "#!" else 0o644
+                member.external_attr = mode << 16
+                archive.writestr(member, text)
+        return {"name": "p", "version": "1", "entry": entry, **self.serve_file(content.getvalue())}
