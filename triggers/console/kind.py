@@ -25,6 +25,7 @@ from triggers.console.actions import BaseTriggerAdmin, T
 from triggers.console.events import event_panel
 from triggers.console.overview import TriggerOverview, load_overviews, time_zone_if_different
 from triggers.engine import sources
+from triggers.engine.conditions import WithConditions
 from triggers.engine.events import Event
 from triggers.engine.explain import explain
 from triggers.engine.models import AfterSuccess, Trigger
@@ -134,9 +135,10 @@ class KindAdmin(BaseTriggerAdmin[T]):
 
     def notices(self, request: HttpRequest, subject: T) -> list[tuple[str, str]]:
         error = self.row_data[subject].summary["last_error"]
-        if not error:
-            return []
-        return [("bad", error)]
+        notices = [("bad", error)] if error else []
+        if isinstance(subject, WithConditions):
+            notices += [("warn", warning) for warning in subject.condition_warnings()]
+        return notices
 
     def panels(self, request: HttpRequest, subject: T) -> list[Panel]:
         return [

@@ -5,37 +5,37 @@ import operator
 import re
 from collections.abc import Callable, Iterable
 from decimal import Decimal
-from typing import Any, NotRequired, TypedDict
+from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import models
 
 from orchestrator.config import documents
 from orchestrator.config.fields import NotationField, scalar_as_text
-from orchestrator.config.json import parse_json
+from triggers.engine.condition_notation import (
+    NUMBER,
+    OPERATORS,
+    OPERATORS_WITHOUT_VALUE,
+    Condition,
+    ParsedConditions,
+    clean_condition,
+    format_condition,
+    parse_conditions,
+)
 
-ORDER_OPERATORS: dict[str, Callable[[int, int], bool]] = {
+COMPARISONS: dict[str, Callable[[int, int], bool]] = {
     "<=": operator.le,
     ">=": operator.ge,
     "<": operator.lt,
     ">": operator.gt,
 }
-OPERATORS_WITHOUT_VALUE = ("empty", "not_empty")
-OPERATORS = ("=", "!=", *ORDER_OPERATORS, "contains", "starts_with", "in", *OPERATORS_WITHOUT_VALUE)
+JOINERS = {"all": "and", "any": "or"}
 
-# An operator that is a word needs spaces around it. One that is a symbol does not.
-_LINE = re.compile(
-    r"(?P<field>.+?)"
-    r"(?:\s*(?P<symbol>!=|<=|>=|=|<|>)\s*|\s+(?P<word>contains|starts_with|in|empty|not_empty)(?:\s+|$))"
-    r"(?P<value>.*)"
-)
-_NUMBER = re.compile(r"[-+]?\d{1,100}(\.\d+)?([eE][-+]?\d{1,3})?")
-
-
-class Condition(TypedDict):
-    field: str
-    op: str
-    value: NotRequired[object]
+# As text, amounts such as "100,50" and dates such as "15.03.2027" are in the wrong order.
+_AMOUNT = re.compile(r"(?![\d.]+$)[-+]?[$€£]?\s?\d[\d.,'\s]{0,40}(%|[$€£]|\s[A-Za-z]{2,3}\.?)?")
+_DATE_WITH_YEAR_LAST = re.compile(r"\d\d?[./-]\d\d?[./-]\d{4}")
+# This matches a value that begins with the rest of an operator, or has another condition in it.
+_MISREAD_VALUE = re.compile(r"^[=<>]+\s|\s(and|or)\s+[\w.]+\s*(!=|[=<>])", re.IGNORECASE)
 
 
 # Matching a record.
@@ -78,7 +78,7 @@ def condition_matches(condition: Condition, actual: object) -> bool:
     if op == "starts_with":
         return _to_text(actual).startswith(_to_text(expected))
     order = _compare(actual, expected)
-    return order is not None and ORDER_OPERATORS[op](order, 0)
+    return order is not None and COMPARISONS[op](order, 0)
 
 
 def _are_equal(actual: object, expected: object) -> bool:
@@ -107,14 +107,14 @@ def _compare(actual: object, expected: object) -> int | None:
 
 
 def _is_number(text: str) -> bool:
-    return _NUMBER.fullmatch(text.strip()) is not None
+    return NUMBER.fullmatch(text.strip()) is not None
 
 
 def _to_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
-def _first_value(records: Iterable[object], path: str) -> object:
+def first_value(records: Iterable[object], path: str) -> object:
     for record in records:
         value = get_by_path(record, path)
         if value is not None:
@@ -122,53 +122,17 @@ def _first_value(records: Iterable[object], path: str) -> object:
     return None
 
 
-# Reading and writing conditions.
+# The fields of a trigger.
 
 
-def format_condition(condition: Condition) -> str:
-    line = f"{condition['field']} {condition['op']}"
-    if "value" in condition:
-        line += f" {json.dumps(condition['value'], ensure_ascii=False)}"
-    return line
-
-
-def _parse_line(line: str) -> Condition:
-    parts = _LINE.fullmatch(line)
-    if not parts:
-        raise ValidationError(f"{line!r} is not a condition. Write it like this: total > 100")
-    op = parts["symbol"] or parts["word"]
-    value = parts["value"]
-    entry: dict[str, object] = {"field": parts["field"], "op": op}
-    if op == "in" and value and not value.startswith("["):
-        entry["value"] = [_parse_value(choice.strip()) for choice in value.split(",")]
-    elif value:
-        entry["value"] = _parse_value(value)
-    return _clean_condition(entry)
-
-
-def _parse_value(text: str) -> object:
-    """Reads the text as JSON if it is valid JSON. Anything else, such as `#12`, `+45` or `Re: x`, is a string."""
-    try:
-        return parse_json(text)
-    except ValueError:
-        is_quoted = len(text) > 1 and text.startswith("'") and text.endswith("'")
-        return text[1:-1] if is_quoted else text
-
-
-def _clean_condition(entry: object) -> Condition:
-    if not isinstance(entry, dict) or not entry.get("field") or not set(entry) <= {"field", "op", "value"}:
-        raise ValidationError('Each condition has field, op and value: {field: total, op: ">", value: 100}.')
-    field = str(entry["field"]).strip()
-    op = str(entry.get("op", "=")).strip()
-    if op not in OPERATORS:
-        raise ValidationError(f"{op!r} is not one of {', '.join(OPERATORS)}.")
-    if op in OPERATORS_WITHOUT_VALUE:
-        return {"field": field, "op": op}
-    needs_list = op == "in"
-    if "value" not in entry or isinstance(entry["value"], list) != needs_list:
-        needed = "a list of values" if needs_list else "one value"
-        raise ValidationError(f"The operator {op} needs {needed}.")
-    return {"field": field, "op": op, "value": documents.as_json(entry["value"])}
+def _why_unordered(condition: Condition) -> str:
+    """Empty unless the condition would compare an amount or a date as text."""
+    value = condition.get("value")
+    if condition["op"] not in COMPARISONS or not isinstance(value, str) or _is_number(value):
+        return ""
+    if not _AMOUNT.fullmatch(value) and not _DATE_WITH_YEAR_LAST.fullmatch(value):
+        return ""
+    return f"{format_condition(condition)} compares text. Write a number like 1000.50, or a date like 2027-03-15."
 
 
 class ConditionsField(NotationField, models.JSONField[Any, Any]):
@@ -178,13 +142,28 @@ class ConditionsField(NotationField, models.JSONField[Any, Any]):
 
     def read(self, raw: object) -> list[Condition]:
         if isinstance(raw, list):
-            return [_clean_condition(entry) for entry in raw]
+            return [clean_condition(entry) for entry in raw]
         return self.parse(scalar_as_text(raw))
 
     def parse(self, text: str) -> list[Condition]:
         if text.lstrip().startswith("["):
             return self.read(documents.parse(text))
-        return [_parse_line(line.strip()) for line in text.splitlines() if line.strip()]
+        return parse_conditions(text)
+
+    def validate(self, value: list[Condition], model_instance: models.Model | None) -> None:
+        super().validate(value, model_instance)
+        assert isinstance(model_instance, WithConditions)
+        if isinstance(value, ParsedConditions) and value.joiner not in ("", JOINERS.get(model_instance.match)):
+            needed = "any" if value.joiner == "or" else "all"
+            raise ValidationError(f"The conditions are joined with {value.joiner!r}, so set match to {needed}.")
+        unordered = [condition for condition in value if _why_unordered(condition)]
+        if not unordered:
+            return
+        # A condition that is stored already must not block other changes, such as pausing the trigger.
+        stored = self.model._base_manager.filter(pk=model_instance.pk).values_list(self.name, flat=True).first()
+        for condition in unordered:
+            if condition not in (stored or []):
+                raise ValidationError(_why_unordered(condition))
 
     def as_text(self, value: list[Condition] | None) -> str:
         return "\n".join(format_condition(condition) for condition in value or [])
@@ -212,12 +191,26 @@ class WithConditions(models.Model):
         """If several records are given, each field is read from the first record that has it."""
         if not self.where:
             return True
-        results = (condition_matches(condition, _first_value(records, condition["field"])) for condition in self.where)
+        results = (condition_matches(condition, first_value(records, condition["field"])) for condition in self.where)
         return all(results) if self.match == "all" else any(results)
 
     def describe_conditions(self) -> str:
         """The end of a sentence, such as " where total > 100". Empty if there are no conditions."""
         if not self.where:
             return ""
-        separator = " and " if self.match == "all" else " or "
+        separator = f" {JOINERS[self.match]} "
         return " where " + separator.join(format_condition(condition) for condition in self.where)
+
+    def condition_warnings(self) -> list[str]:
+        """Names the stored conditions that probably mean something else than their author wanted."""
+        warnings = []
+        for condition in self.where:
+            value = condition.get("value")
+            if _why_unordered(condition):
+                warnings.append(f"The condition {_why_unordered(condition)}")
+            elif condition["op"] in ("=", "!=", *COMPARISONS) and _MISREAD_VALUE.search(_to_text(value)):
+                warnings.append(
+                    f"The condition {format_condition(condition)} takes all that is in the quotes as one text. "
+                    "If that is not what you mean, write the condition again."
+                )
+        return warnings
