@@ -150,9 +150,9 @@ class ConditionsField(NotationField, models.JSONField[Any, Any]):
             return self.read(documents.parse(text))
         return parse_conditions(text)
 
-    def validate(self, value: list[Condition], model_instance: models.Model | None) -> None:
+    def validate(self, value: object, model_instance: models.Model | None) -> None:
         super().validate(value, model_instance)
-        assert isinstance(model_instance, WithConditions)
+        assert isinstance(value, list) and isinstance(model_instance, WithConditions)
         if isinstance(value, ParsedConditions) and value.joiner not in ("", JOINERS.get(model_instance.match)):
             needed = "any" if value.joiner == "or" else "all"
             raise ValidationError(f"The conditions are joined with {value.joiner!r}, so set match to {needed}.")

@@ -6,8 +6,9 @@ import secrets
 from django.core.exceptions import ValidationError
 from django.db import models
 
+from orchestrator.text.json_value import JsonValue
 from orchestrator.vault.fields import SecretField
-from triggers.engine.conditions import WithConditions
+from triggers.engine.conditions import WithConditions, first_value
 from triggers.engine.models import Trigger
 from triggers.webhook.signatures import STANDARD_PREFIX, is_standard_secret
 
@@ -16,13 +17,28 @@ class Scheme(models.TextChoices):
     BEARER = "bearer", "Bearer token"
     STANDARD = "standard", "Standard Webhooks signature"
     GITHUB = "github", "GitHub signature"
+    STRIPE = "stripe", "Stripe signature"
+    SLACK = "slack", "Slack signature"
 
 
 class WebhookTrigger(Trigger, WithConditions):
     scheme = models.CharField("authentication", max_length=10, choices=Scheme, default=Scheme.BEARER)
-    secret = SecretField(blank=True, help_text="If you leave it empty, a secret is generated and shown once.")
+    secret = SecretField(
+        blank=True,
+        help_text="If you leave it empty, a secret is generated and shown once. Stripe and Slack give you theirs.",
+    )
+    key = models.CharField(
+        max_length=200,
+        blank=True,
+        help_text="A field of the body, such as event.id. A request with the same value as an earlier one is a repeat.",
+    )
+    reference = models.CharField(
+        max_length=200,
+        blank=True,
+        help_text="A field of the body, such as order.id. Its value is the event's title and the item's reference.",
+    )
 
-    sections = {"webhook": ("scheme", "secret", "where", "match")}
+    sections = {"webhook": ("scheme", "secret", "where", "match", "key", "reference")}
     can_fill_queue = True
 
     class Meta:
@@ -34,8 +50,20 @@ class WebhookTrigger(Trigger, WithConditions):
 
     def clean(self) -> None:
         super().clean()
+        self.key = self.key.strip()
+        self.reference = self.reference.strip()
         if not self.secret:
             self.generate_secret()
         if self.scheme == Scheme.STANDARD and not is_standard_secret(self.secret):
             message = f"A Standard Webhooks secret must be {STANDARD_PREFIX} followed by base64."
             raise ValidationError({"secret": message})
+
+
+def read_id(data: dict[str, JsonValue], path: str) -> str:
+    """Returns the text or number in the field that `key` or `reference` names. Empty if there is none."""
+    if not path:
+        return ""
+    value = first_value([data.get("body"), data], path)
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        return ""
+    return str(value).strip()

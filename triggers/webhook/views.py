@@ -2,65 +2,79 @@
 
 import uuid
 
-from django.core.exceptions import ValidationError
-from django.http import HttpRequest, JsonResponse
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
-from orchestrator.config.documents import check_data
 from orchestrator.config.fields import clean_name
-from orchestrator.config.json import parse_json
+from orchestrator.db.blobs import Blob
 from orchestrator.text.json_value import JsonValue
-from orchestrator.text.strings import make_storable
 from triggers.engine import intake
-from triggers.webhook.models import Scheme, WebhookTrigger
-from triggers.webhook.signatures import is_authentic
-
-MAX_BODY_SIZE = 2**20
-# A sender that retries a delivery sends the same id again, in one of these headers.
-DELIVERY_ID_HEADERS = ("webhook-id", "X-GitHub-Delivery", "Idempotency-Key")
+from triggers.webhook import senders, signatures
+from triggers.webhook.bodies import File, read_body
+from triggers.webhook.decoding import MAX_BODY_SIZE, Refusal
+from triggers.webhook.models import WebhookTrigger, read_id
 
 
 @csrf_exempt
 @require_POST
-def receive(request: HttpRequest, name: str) -> JsonResponse:
-    body = request.read(MAX_BODY_SIZE + 1)
-    if len(body) > MAX_BODY_SIZE:
+def receive(request: HttpRequest, name: str) -> HttpResponse:
+    content = request.read(MAX_BODY_SIZE + 1)
+    if len(content) > MAX_BODY_SIZE:
         return JsonResponse({"detail": "The body is over 1 MB."}, status=413)
     trigger = WebhookTrigger.objects.select_related("totals", "health").filter(name=clean_name(name)).first()
     if trigger is None:
         return JsonResponse({"detail": "There is no such webhook."}, status=404)
-    if not is_authentic(trigger.scheme, trigger.secret, request.headers, body):
-        detail = f"The secret or signature is wrong. The scheme is {trigger.scheme}."
-        return JsonResponse({"detail": detail}, status=401)
+    if not signatures.is_authentic(trigger.scheme, trigger.secret, request.headers, content):
+        return JsonResponse({"detail": signatures.explain_refusal(trigger.scheme, request.headers)}, status=401)
 
-    delivery_id = _delivery_id(request)
-    key = f"delivery:{delivery_id or uuid.uuid4().hex}"
-    data = {"body": _parse_body(body)}
-    if trigger.scheme == Scheme.GITHUB:
-        data["event"] = request.headers.get("X-GitHub-Event")
-
-    # A condition may name a field of the body, such as `total`, or of the event's data, such as `event`.
-    if trigger.matches(data["body"], data):
-        event = intake.record(trigger, key, data, title=delivery_id)
-    else:
-        reason = f"The trigger runs only{trigger.describe_conditions()}."
-        event = intake.skip(trigger, key, data, reason, title=delivery_id)
-    return JsonResponse({"key": key, "duplicate": event is None}, status=202)
-
-
-def _delivery_id(request: HttpRequest) -> str:
-    for header in DELIVERY_ID_HEADERS:
-        if request.headers.get(header):
-            return request.headers[header]
-    return ""
-
-
-def _parse_body(body: bytes) -> JsonValue:
-    """A body that is not JSON, or whose JSON is too deep or too large to store, is kept as text."""
     try:
-        content: JsonValue = make_storable(parse_json(body))
-        check_data(content)
-    except (ValueError, RecursionError, ValidationError):
-        return body.decode(errors="replace")
-    return content
+        body = read_body(content, request.headers)
+        data = senders.build_data(trigger.scheme, request.headers, body)
+    except Refusal as refusal:
+        return JsonResponse({"detail": str(refusal)}, status=refusal.status)
+    handshake = senders.answer_handshake(trigger.scheme, body)
+    if handshake is not None:
+        return JsonResponse(handshake)
+
+    delivery_id = senders.find_delivery_id(trigger.scheme, request.headers, body)
+    key, is_duplicate = _record(trigger, delivery_id, data, body.files)
+    if senders.needs_empty_answer(trigger.scheme, body):
+        return HttpResponse()
+    return JsonResponse({"key": key, "duplicate": is_duplicate}, status=202)
+
+
+@transaction.atomic
+def _record(
+    trigger: WebhookTrigger, delivery_id: str, data: dict[str, JsonValue], files: list[File]
+) -> tuple[str, bool]:
+    """Returns the event's key, and whether the trigger has seen it before."""
+    reason = _why_skipped(trigger, data)
+    id_in_body = read_id(data, trigger.key)
+    # With `key: order.id`, an order that is skipped while it is unpaid must still run once it is paid.
+    prefix = "skipped" if reason and id_in_body else "delivery"
+    key = f"{prefix}:{id_in_body or delivery_id or uuid.uuid4().hex}"
+    title = read_id(data, trigger.reference) or id_in_body or delivery_id
+    stored_files = [intake.StoredFile(file.name, Blob.store(file.content)) for file in files]
+
+    if reason:
+        event = intake.skip(trigger, key, data, reason, title=title, files=stored_files)
+    else:
+        note = ""
+        if trigger.key and not id_in_body:
+            note = f"Its body has no text or number in {trigger.key}, so that field cannot tell a repeat."
+        event = intake.record(trigger, key, data, title=title, files=stored_files, note=note)
+    if event is None:
+        # This discards the files of the repeat.
+        transaction.set_rollback(True)
+    return key, event is None
+
+
+def _why_skipped(trigger: WebhookTrigger, data: dict[str, JsonValue]) -> str:
+    if senders.is_ping(trigger.scheme, data):
+        return "It is GitHub's ping, which only checks the address."
+    # A condition may name a field of the body, such as `total`, or of the event's data, such as `event`.
+    if not trigger.matches(data["body"], data):
+        return f"The trigger runs only{trigger.describe_conditions()}."
+    return ""

@@ -43,9 +43,9 @@ def test_a_webhook_sent_twice_makes_one_job(given, send):
 def test_a_webhook_sent_twice_makes_one_item(world, send):
     apply("queues: [{name: q}]\ntriggers: [{name: t, to_queue: q, webhook: {secret: s3cret}}]")
     for key in "aab":
-        send(b"plain \x00 text", idempotency_key=key)
+        send(b"plain text", idempotency_key=key)
     assert outcomes() == ["queued", "queued"]
-    assert [event.item.data for event in events()] == [{"body": "plain \ufffd text"}] * 2
+    assert [event.item.data for event in events()] == [{"body": "plain text"}] * 2
     assert Item.objects.count() == 2
     assert jobs() == []
 
