@@ -57,7 +57,7 @@ triggers:
   - {name: $file, process: $process, enabled: false, file: {path: /nowhere, when: [created, exists], include: ["*.pdf"]}}
   - {name: $record, process: $process, enabled: false, connector: {connection: $connection, event: created, where: [{field: a.b, op: in, value: [1, "2"]}]}}
   - {name: $hook, process: $process, max_concurrent: 0, webhook: {secret: hunter2}}
-  - {name: $feeder, to_queue: $queue, webhook: {secret: hunter2, where: [{field: a, op: empty}], match: any}}
+  - {name: $feeder, to_queue: $queue, webhook: {secret: hunter2, where: [{field: a, op: empty}], match: any, key: event.id, reference: order.id}}
 """
 
 

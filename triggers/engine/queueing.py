@@ -12,6 +12,7 @@ from queues.models import Item, ItemFile, Queue
 from triggers.engine import failures, incidents, job_incidents
 from triggers.engine.events import Event, EventFile, Outcome
 from triggers.engine.models import Trigger
+from triggers.engine.sources import source_of
 
 
 def enqueue(trigger: Trigger, events: list[Event]) -> None:
@@ -23,10 +24,10 @@ def enqueue(trigger: Trigger, events: list[Event]) -> None:
         files[file.event_id].append(file)
 
     items = {}
-    for event in _check_schema(trigger, queue, events):
+    for event, reference in _check_events(trigger, queue, events).items():
         items[event] = Item(
             queue=queue,
-            reference=_reference(trigger, queue, event),
+            reference=reference,
             data=event.data,
             priority=trigger.priority,
             has_files=bool(files[event.pk]),
@@ -54,23 +55,25 @@ def enqueue(trigger: Trigger, events: list[Event]) -> None:
             trigger.health.clear_failed_events()
 
 
-def _check_schema(trigger: Trigger, queue: Queue, events: list[Event]) -> list[Event]:
-    """Fails the events whose data does not fit the queue's schema, and returns the others."""
+def _check_events(trigger: Trigger, queue: Queue, events: list[Event]) -> dict[Event, str]:
+    """Fails the events that do not fit the queue, and returns the others with the references of their items."""
     reader = adding.ItemReader(queue)
-    fitting = []
+    references = {}
     for event in events:
         try:
             reader.check_schema(event.data)
+            references[event] = _reference(trigger, queue, event)
         except ValidationError as error:
             event.move_to(Outcome.FAILED, f"It does not fit the queue {queue}. {' '.join(error_messages(error))}")
             incidents.report_failed_event(trigger, event)
             failures.count_failed_event(trigger, event.reason)
-        else:
-            fitting.append(event)
-    return fitting
+    return references
 
 
 def _reference(trigger: Trigger, queue: Queue, event: Event) -> str:
+    exact_reference = source_of(trigger).item_reference(trigger, event)
+    if exact_reference:
+        return exact_reference
     if not queue.unique_references:
         return event.title or event.key
     # Two mails can have the same subject, so the title is not enough. The digest uses the event's key and not its

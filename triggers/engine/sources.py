@@ -153,6 +153,10 @@ class Source(Generic[T]):
         """An admission check of the source's own. Empty lets the event through."""
         return ""
 
+    def item_reference(self, trigger: T, event: Event) -> str:
+        """The exact reference of the event's item. Empty gives the usual one, and ValidationError fails the event."""
+        return ""
+
     def prepare_job(self, trigger: T, job: Job) -> None:
         """Changes a job before it is saved."""
 

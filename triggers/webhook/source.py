@@ -1,9 +1,13 @@
 """The source of webhook triggers. Their events are recorded in `triggers.webhook.views`."""
 
+from django.core.exceptions import ValidationError
+
 from orchestrator.text.json_value import JsonValue
+from queues.models import Item
 from triggers.engine import sources
+from triggers.engine.events import Event
 from triggers.engine.shapes import PushedSource
-from triggers.webhook.models import WebhookTrigger
+from triggers.webhook.models import WebhookTrigger, read_id
 
 
 @sources.register
@@ -19,3 +23,15 @@ class WebhookSource(PushedSource[WebhookTrigger]):
 
     def test_data(self, trigger: WebhookTrigger) -> dict[str, JsonValue]:
         return {"body": {}}
+
+    def item_reference(self, trigger: WebhookTrigger, event: Event) -> str:
+        assert trigger.to_queue
+        reference = read_id(event.data, trigger.reference)
+        # With any other reference, the queue could not tell that it has the same order already.
+        if trigger.reference and not reference and trigger.to_queue.unique_references:
+            raise ValidationError(f"Its body has no text or number in {trigger.reference}, which is the reference.")
+        try:
+            Item._meta.get_field("reference").run_validators(reference)
+        except ValidationError as error:
+            raise ValidationError({trigger.reference: error}) from None
+        return reference
