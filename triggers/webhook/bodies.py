@@ -222,7 +222,10 @@ def _find_file_name(disposition: str) -> str:
     # The library does not read `filename*`, in which .NET and others send a name that is not ASCII.
     message = Message()
     message["Content-Disposition"] = disposition
-    for key, value in message.get_params([], "Content-Disposition"):
-        if key == "filename" and isinstance(value, tuple):
-            name = collapse_rfc2231_value(value)
+    try:
+        for key, value in message.get_params([], "Content-Disposition"):
+            if key == "filename" and isinstance(value, tuple):
+                name = collapse_rfc2231_value(value, errors="strict")
+    except (TypeError, ValueError):
+        raise Refusal(f"The file name in {disposition!r} cannot be read. Write it in UTF-8.") from None
     return PureWindowsPath(name).name

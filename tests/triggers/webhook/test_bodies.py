@@ -94,6 +94,7 @@ def test_a_compressed_body_is_unpacked(post, body, encoding):
         (b"a=%00", FORM, "", 415, "NUL"),
         (form_of(b'name="a"\r\n\r\n\xe5'), MULTIPART, "", 415, "The field 'a'"),
         (form_of(b'name="a"; filename="a"\r\n\r\nabcdef')[:-12], MULTIPART, "", 415, "Unexpected end"),
+        (form_of(b"name=a; filename*=utf-8''%E5\r\n\r\na"), MULTIPART, "", 415, "The file name"),
         (b"a", "multipart/form-data", "", 415, "boundary"),
         (form_of(*[b'name="a"\r\n\r\n'] * 1001), MULTIPART, "", 413, "1,000 parts"),
         (b"{}", "application/json", "br", 415, "'br' is not supported"),
