@@ -158,7 +158,7 @@ def _check_incidents() -> Iterator[Finding]:
     groups, unlisted = open_groups(Caller.command_line())
     for group in groups:
         amount = f" ({group.amount})" if group.amount else ""
-        text = f"{group.latest.title}{amount}. {group.summary}".strip()
+        text = f"{group.latest.title}{amount}. {group.latest.summary}".strip()
         yield Finding(text, ADVICE_BY_KIND.get(group.latest.kind, DEFAULT_ADVICE))
     if unlisted:
         yield Finding(f"{pluralize(unlisted, 'more open incident')}.", "See Incidents in the console.")

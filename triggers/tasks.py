@@ -52,6 +52,7 @@ def watch() -> None:
             reaper.fail_impossible_jobs,
             stalled.report_silent_jobs,
             stalled.report_jobs_without_robot,
+            stalled.report_events_left,
             expectations.report_missing_successes,
         ]
     )

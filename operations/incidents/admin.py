@@ -4,6 +4,7 @@ from django import forms
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import HttpRequest
+from django.utils.text import Truncator
 
 from operations.incidents import actions
 from operations.incidents.groups import COUNTED_NOUNS
@@ -54,10 +55,9 @@ def _retry_warning(incident: Incident) -> str:
 class IncidentAdmin(ScopedAdmin[Incident]):
     menu = Menu("Watch", 0, "report")
     is_live = True
-    list_display = ["title", "status_badge", "kind", "short_detail", "opened"]
+    list_display = ["title", "status_badge", "short_detail", "opened"]
     list_filter = ["status", "kind", ("folder", ScopedFilter)]
     search_fields = ["title", "detail", "note"]
-    # Retry must come to a schedule's newest failure first, since that repeat makes up for the older ones.
     ordering = ["-pk"]
     empty_hint = "An incident is something that needs a person, such as a job that has failed."
 
@@ -67,7 +67,7 @@ class IncidentAdmin(ScopedAdmin[Incident]):
 
     @admin.display(description="Detail")
     def short_detail(self, incident: Incident) -> str:
-        return incident.detail[:MAX_DETAIL_LENGTH_IN_LIST]
+        return Truncator(incident.summary).chars(MAX_DETAIL_LENGTH_IN_LIST)
 
     def opened(self, incident: Incident) -> str:
         return display.local_time(incident.opened_at)
@@ -75,7 +75,7 @@ class IncidentAdmin(ScopedAdmin[Incident]):
     def facts(self, request: HttpRequest, subject: Incident) -> Facts:
         facts: Facts = [
             ("Status", self.status_badge(subject)),
-            ("Kind", subject.get_kind_display()),
+            ("Kind", subject.kind),
             ("Folder", subject.folder or "The whole server"),
             ("Trigger", subject.trigger_name),
             ("Queue", subject.queue_name),

@@ -38,12 +38,6 @@ class Group:
             return ""
         return f"{self.size:,} times"
 
-    @property
-    def summary(self) -> str:
-        """The first line of the detail and the last, which for a script's log is its error."""
-        lines = self.latest.detail.strip().splitlines()
-        return " ".join(lines[:1] + lines[1:][-1:])
-
 
 def open_groups(caller: Caller) -> tuple[list[Group], int]:
     """Returns the groups, the one that began last first, and the number of incidents that are in none of them."""

@@ -175,7 +175,8 @@ class ScopedAdmin(internals.NoAdminLogMixin, ConsoleAdmin, Generic[M]):  # type:
         action = self.declared_actions()[name]
         subjects = []
         if self.has_view_permission(request):
-            for row in self.restrict(request, rows, action.role):
+            # The oldest comes first, so that work is done again in the order in which it came.
+            for row in self.restrict(request, rows, action.role).order_by("pk"):
                 # A row of the trigger list is a plain Trigger, but an action needs the model of its kind.
                 subjects.append(row.specific() if hasattr(row, "specific") else row)
         runner = ActionRunner(request, action, getattr(self, name), self.url("do", name), url_of_list)

@@ -55,6 +55,7 @@ class Kind(models.TextChoices):
     SOURCE_FAILING = "source_failing"
     OVERDUE = "overdue"
     JOB_SILENT = "job_silent"
+    EVENTS_LEFT = "events_left"
     NO_ROBOT = "no_robot"
     ROBOT_OFFLINE = "robot_offline"
     ROBOT_UNABLE = "robot_unable"
@@ -141,6 +142,12 @@ class Incident(models.Model):
     @property
     def is_open(self) -> bool:
         return self.status == IncidentStatus.OPEN
+
+    @property
+    def summary(self) -> str:
+        """The first line of the detail and the last, which for a script's log is its error."""
+        lines = self.detail.strip().splitlines()
+        return " ".join(lines[:1] + lines[1:][-1:])
 
 
 class Alert(models.Model):

@@ -31,6 +31,7 @@ class Migration(migrations.Migration):
                             ("source_failing", "Source Failing"),
                             ("overdue", "Overdue"),
                             ("job_silent", "Job Silent"),
+                            ("events_left", "Events Left"),
                             ("no_robot", "No Robot"),
                             ("robot_offline", "Robot Offline"),
                             ("robot_unable", "Robot Unable"),

@@ -89,7 +89,7 @@ def _is_idle(site):
     items = site.get("/queues/q")["counts"]
     if items["new"] or items["in_progress"]:
         return False
-    if any(_count(site, "/events", trigger=kind, outcome="waiting") for kind in {*KINDS, "schedule"}):
+    if any(_count(site, "/events", trigger=kind, outcome="waiting") for kind in {*KINDS, "schedule", "deadline"}):
         return False
     if any(_count(site, "/jobs", status=status) for status in ("pending", "running")):
         return False

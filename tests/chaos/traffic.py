@@ -1,4 +1,4 @@
-"""Creates five kinds of trigger, and sends events to them. Like a real sender, it retries until it succeeds."""
+"""Creates triggers of five kinds, and sends events to them. Like a real sender, it retries until it succeeds."""
 
 from itertools import cycle
 
@@ -7,10 +7,13 @@ import httpx
 from tests.support.waiting import wait_for
 
 SECRET = "only-for-this-run"
+# Enough items fail in a row here to pause the queue. Only a long run gets this far.
+OUTAGE = range(1000, 1022)
 # Every job runs this script. It writes what it does to a log, which the verdict reads.
+# It fails, raises or hangs for the events whose names say so.
 SCRIPT = """
-    import time
-    from robot_orchestrator_sdk import job
+    import sys, time
+    from robot_orchestrator_sdk import BusinessError, job
 
     def log(action, name):
         with open(job.arguments, "a") as file:
@@ -21,10 +24,19 @@ SCRIPT = """
     if event.kind == "queue":
         for item in job.items():
             with item:
+                if item.reference.endswith("-fails"):
+                    raise ConnectionError("The target system does not answer.")
+                if item.reference.endswith("-refused"):
+                    raise BusinessError("It needs approval.")
                 log("processed", item.reference)
     else:
         file_name = event.files[0].name if event.files else None
-        log("processed", event.data.get("subject") or event.data.get("body") or file_name or event.key)
+        name = event.data.get("subject") or event.data.get("body") or file_name or event.key
+        if name.endswith("-fails"):
+            sys.exit(3)
+        if name.endswith("-hangs"):
+            time.sleep(3600)
+        log("processed", name)
         time.sleep(0.2)
     log("ended", "-")
 """
@@ -63,14 +75,17 @@ class Traffic:
             triggers=[
                 {"name": kind, "process": "log", "max_concurrent": 2 if kind == "queue" else 0, kind: settings}
                 for kind, settings in settings_by_kind.items()
-            ],
+            ]
+            + [{"name": "deadline", "process": "log", "interrupt_after": "8s", "webhook": {"secret": SECRET}}],
         )
         # The token is created now, because the command that creates it could fail during a fault.
         self._token = site.token
 
     def send(self, kind):
-        name = f"{kind}-{len(self.sent)}"
-        if kind == "mail":
+        name = self._name(kind)
+        if name.endswith("-hangs"):
+            self._post_until_accepted("/hooks/deadline", name, key=name, token=SECRET)
+        elif kind == "mail":
             self.cluster.account.deliver(name)
         elif kind == "file":
             (self.inbox / name).write_text(name)
@@ -79,6 +94,17 @@ class Traffic:
         else:
             self._post_until_accepted("/api/v1/queues/q/items", {"reference": name}, key=name, token=self._token)
         self.sent.append(name)
+
+    def _name(self, kind):
+        number = len(self.sent)
+        name = f"{kind}-{number}"
+        if number % 13 == 0 or (kind == "queue" and number in OUTAGE):
+            return f"{name}-fails"
+        if kind == "queue" and number % 17 == 0:
+            return f"{name}-refused"
+        if kind == "webhook" and number % 500 in {21, 22}:
+            return f"{name}-hangs"
+        return name
 
     def _post_until_accepted(self, path, body, *, key, token):
         headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": key}

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 # A claim that was on its way when the robot was killed is stored up to this much later.
 MAX_CLAIM_DELAY_SECONDS = 5
+BUSINESS_ERROR = "It needs approval."
 
 
 def _get_all_pages(site, path):
@@ -21,17 +22,23 @@ def _timestamp(text):
     return datetime.fromisoformat(text).timestamp()
 
 
+def _is_meant_to_fail(name):
+    return name.endswith(("-fails", "-refused", "-hangs"))
+
+
 class Verdict:
     def __init__(self, cluster, traffic):
         self.jobs = {job["id"]: job for job in _get_all_pages(cluster.site, "/jobs")}
         self.events = _get_all_pages(cluster.site, "/events")
         self.items = _get_all_pages(cluster.site, "/queues/q/items")
+        self.incidents = [row for row in _get_all_pages(cluster.site, "/incidents") if row["status"] != "resolved"]
         self.kill_times = cluster.kill_times
         firings = [event for event in self.events if event["trigger"] == "schedule"]
         self.firings = sorted(firings, key=lambda event: event["at"])
         self.expected = traffic.sent + [event["key"] for event in self.firings]
         self.reported_lost = self._find_reported_lost()
         self._read_script_log(traffic.script_log)
+        self._job_events = {event["job"]: event for event in self.events}
 
     def _read_script_log(self, path):
         self.starts = Counter()  # By job id.
@@ -63,7 +70,8 @@ class Verdict:
         return (
             f"{len(self.expected)} events, {len(self.jobs)} jobs. "
             f"{len(lost_jobs)} jobs were killed with their robot and are shown as lost. "
-            f"In {len(unprocessed)} cases the script had not yet processed its event or item."
+            f"In {len(unprocessed)} cases the script had not yet processed its event or item. "
+            f"{sum(map(_is_meant_to_fail, self.expected))} events and items were meant to fail or hang."
         )
 
     def problems(self):
@@ -71,6 +79,7 @@ class Verdict:
         yield from self._check_firings()
         yield from self._check_jobs()
         yield from self._check_items()
+        yield from self._check_incidents()
 
     def _check_each_event_ran_once(self):
         reasons = {}
@@ -78,7 +87,7 @@ class Verdict:
             reasons[event["key"]] = event["reason"]
             reasons[event["title"]] = event["reason"]
         for name in self.expected:
-            if not self.processed[name] and name not in self.reported_lost:
+            if not self.processed[name] and name not in self.reported_lost and not _is_meant_to_fail(name):
                 yield f"{name} was never processed. {reasons.get(name, 'It has no event.')}"
         expected = set(self.expected)
         for name, count in self.processed.items():
@@ -100,14 +109,34 @@ class Verdict:
                 yield f"Job {job_id} started {count} times."
         for job_id, job in self.jobs.items():
             has_succeeded = job["status"] == "succeeded" and self.ends[job_id] > 0
-            if not has_succeeded and not self._was_killed_with_its_robot(job):
+            if not has_succeeded and not self._was_killed_with_its_robot(job) and not self._failed_as_meant(job):
                 yield f"Job {job_id} has the wrong status, {job['status']}. {job['reason']}"
 
     def _check_items(self):
         for item in self.items:
             is_done = item["status"] == "done" and self.processed[item["reference"]] > 0
-            if not is_done and item["status"] != "abandoned":
+            has_failed = item["status"] == "failed" and _is_meant_to_fail(item["reference"])
+            if not is_done and not has_failed and item["status"] != "abandoned":
                 yield f"Item {item['reference']} has the wrong status, {item['status']}."
+
+    def _check_incidents(self):
+        """Exactly the work that is left undone, and not for a business reason, is under an incident."""
+        reported_jobs = {row["job"] for row in self.incidents if row["kind"] in {"job_failed", "job_lost"}}
+        undone_jobs = {job_id for job_id in self._job_events if job_id and self.jobs[job_id]["status"] != "succeeded"}
+        for job_id in undone_jobs - reported_jobs:
+            yield f"Job {job_id} is {self.jobs[job_id]['status']}, and has no incident."
+        for job_id in reported_jobs - undone_jobs:
+            yield f"Job {job_id} has an incident, but has left nothing undone."
+        undone_items = [item for item in self.items if item["status"] != "done" and item["error"] != BUSINESS_ERROR]
+        reported_items = sum(row["count"] for row in self.incidents if row["kind"] == "items_failed")
+        if reported_items != len(undone_items):
+            yield f"{len(undone_items)} items are left undone, but the incidents count {reported_items}."
+
+    def _failed_as_meant(self, job):
+        if job["trigger"] == "deadline":
+            return job["status"] in {"interrupted", "expired"}
+        event = self._job_events.get(job["id"])
+        return job["exit_code"] == 3 and event["title"].endswith("-fails")
 
     def _was_killed_with_its_robot(self, job):
         if job["status"] != "lost":

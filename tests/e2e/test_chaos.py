@@ -9,4 +9,5 @@ from tests.chaos.run import run
 def test_no_event_is_lost_or_run_twice_after_one_fault_of_each_kind(tmp_path, embedded, faults):
     verdict = run(tmp_path, events=120, faults=faults, seed=1, embedded=embedded)
     assert list(verdict.problems()) == []
-    assert len(verdict.processed) > 120
+    assert len(verdict.processed) > 100
+    assert {"job_failed", "items_failed"} <= {incident["kind"] for incident in verdict.incidents}

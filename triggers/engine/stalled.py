@@ -1,20 +1,26 @@
-"""Opens incidents about active jobs that are getting nowhere."""
+"""Opens incidents about active jobs and waiting events that are getting nowhere."""
 
 from datetime import timedelta
 
-from django.db.models import F, Min
+from django.db.models import Count, F, Min
 from django.utils import timezone
 
 from orchestrator.incidents import tracking
 from orchestrator.incidents.models import Kind
 from orchestrator.incidents.tracking import Problem
+from orchestrator.text.words import pluralize
 from orchestrator.times.notation import format_duration
 from robots.fleet import Fleet
 from robots.models import Job, Status
+from triggers.engine.events import Event
 from triggers.engine.job_incidents import subject_of
+from triggers.engine.models import Trigger, is_over_condition
+from triggers.engine.sources import source_of
+from triggers.engine.status import load_by_kind
 
 SILENT_PREFIX = "silent:"
 NO_ROBOT_PREFIX = "no-robot:"
+EVENTS_LEFT_PREFIX = "events-left:"
 # This leaves time to set up a robot for the first job.
 MAX_WAIT_WITHOUT_ROBOT = timedelta(minutes=10)
 
@@ -50,3 +56,21 @@ def report_jobs_without_robot() -> None:
             title = f"No robot can run the jobs of {job.origin_name or job.process_name}"
             problems[key] = Problem(key, Kind.NO_ROBOT, subject, title, fleet.why_no_robot(job), job_id=job.pk)
     tracking.sync(NO_ROBOT_PREFIX, problems.values())
+
+
+def report_events_left() -> None:
+    """A trigger has used up its runs or passed its end, so its waiting events would wait for ever."""
+    waiting = Event.objects.open().filter(is_durable=True)
+    over = Trigger.objects.filter(is_over_condition(), enabled=True, pk__in=waiting.values("trigger"))
+    triggers = load_by_kind(over.only("kind"))
+    counts = dict(waiting.filter(trigger__in=triggers).values_list("trigger").annotate(Count("pk")))
+    problems = []
+    for trigger in triggers:
+        if trigger.runs_left != 0 and source_of(trigger).runs_backlog_after_end:
+            continue
+        reason = trigger.why_inactive() or trigger.why_outside_period(timezone.now())
+        title = f"{trigger.name} is over, and has {pluralize(counts.get(trigger.pk, 0), 'event')} left"
+        detail = f"{reason} To run them, raise its limit or move its end."
+        key = f"{EVENTS_LEFT_PREFIX}{trigger.pk}"
+        problems.append(Problem(key, Kind.EVENTS_LEFT, trigger.incident_subject, title, detail))
+    tracking.sync(EVENTS_LEFT_PREFIX, problems)

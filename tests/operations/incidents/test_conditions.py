@@ -198,3 +198,14 @@ def test_a_firing_that_was_missed_on_friday_waits_until_the_calendar_is_open(wor
     assert ([event.outcome for event in events()], jobs()) == (["waiting"], [])
     world.tick("2027-02-01 00:00")
     assert len(robot.work()) == 1
+
+
+def test_data_that_comes_after_the_last_run_is_an_incident(world, given, call):
+    robot = given(f"max_runs: 1, {HOOK}")
+    call("one")
+    robot.work()
+    call("two")
+    assert [incident.title for incident in incidents()] == ["t is over, and has 1 event left"]
+    given("max_runs: 2")
+    world.tick()
+    assert (len(robot.work()), open_kinds()) == (1, [])
