@@ -23,6 +23,7 @@ from queues.signals import items_added
 
 ITEMS_PER_TRANSACTION = 2000
 WAIT_SECONDS = 0.2
+MAX_PAUSE_SECONDS = 0.11  # A writer that waits for SQLite tries at least every 0.1 s.
 # A process that has not touched its batch for this long is taken as dead by another one that waits for the queue.
 # If it is alive after all, it notices that and adds nothing.
 IDLE_LIMIT = timedelta(seconds=15)
@@ -41,7 +42,7 @@ def _then_pause(short_transaction: AbstractContextManager[object]) -> Iterator[N
     with short_transaction:
         started = time.monotonic()
         yield
-    time.sleep((time.monotonic() - started) / 2)
+    time.sleep(min((time.monotonic() - started) / 2, MAX_PAUSE_SECONDS))
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 from django.core.exceptions import ValidationError
-from django.db import connection, transaction
+from django.db import connection
 from django.utils import timezone
 
 from orchestrator.db.locks import exclusive
@@ -151,8 +151,8 @@ def test_evaluation_does_not_wait_for_a_queue_while_it_holds_the_fleets_lock(tra
 
     def receive():
         try:
-            with transaction.atomic():
-                intake.record(trigger(), "k", {})
+            intake.record(trigger(), "k", {})
+            evaluation.evaluate([trigger().pk])
         finally:
             connection.close()
 
