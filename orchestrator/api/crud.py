@@ -42,6 +42,12 @@ def serialize(rows: Sequence[ConfigModel]) -> list[Json]:
     return entries
 
 
+def _with_warnings(entry: Json, subject: ConfigModel) -> Json:
+    """Call it after the transaction that has saved the object."""
+    warnings = subject.warnings()
+    return entry | {"warnings": warnings} if warnings else entry
+
+
 def _fetch_subject(request: HttpRequest, config_list: ConfigList, role: Role, name: str, folder: str) -> ConfigModel:
     """Finds the object that the URL names. It is locked if the request is going to edit it."""
     if not config_list.named_per_folder:
@@ -53,7 +59,7 @@ def _fetch_subject(request: HttpRequest, config_list: ConfigList, role: Role, na
 
 def _read_entry(request: HttpRequest, config_list: ConfigList) -> Entry:
     """Reads the body without the run-time fields, so that a client can send back what GET gave."""
-    ignored = rules_for(config_list.model).run_time_fields
+    ignored = ("warnings", *rules_for(config_list.model).run_time_fields)
     return {key: value for key, value in read_object(request).items() if key not in ignored}
 
 
@@ -74,15 +80,16 @@ def router_for(config_list: ConfigList) -> Router:
         return page(rows, paging, serialize)
 
     @router.post(list_path, response={201: Json}, openapi_extra=body_schema, **route_names("create"))
-    @transaction.atomic
     def create(request: HttpRequest, folder: str = "") -> Status[Json]:
         entry = _read_entry(request, config_list)
         if folder:
             entry.setdefault("folder", folder)
-        if config_list.rows().filter(**lookup_for(config_list, entry)).exists():
-            raise ValidationError("name: This name is taken.", code="conflict")
-        subject = Applier(caller_of(request)).save_entry(config_list, entry, None).subject
-        return Status(201, serialize([subject])[0])
+        with transaction.atomic():
+            if config_list.rows().filter(**lookup_for(config_list, entry)).exists():
+                raise ValidationError("name: This name is taken.", code="conflict")
+            subject = Applier(caller_of(request)).save_entry(config_list, entry, None).subject
+            [saved] = serialize([subject])
+        return Status(201, _with_warnings(saved, subject))
 
     @router.get(object_path, **route_names("read"))
     def read(request: HttpRequest, name: str, folder: str = "") -> Json:
@@ -90,12 +97,13 @@ def router_for(config_list: ConfigList) -> Router:
         return serialize([subject])[0]
 
     @router.patch(object_path, openapi_extra=body_schema, **route_names("change"))
-    @transaction.atomic
     def change(request: HttpRequest, name: str, folder: str = "") -> Json:
-        existing = _fetch_subject(request, config_list, Role.EDITOR, name, folder)
-        entry = _read_entry(request, config_list)
-        subject = Applier(caller_of(request)).save_entry(config_list, entry, existing).subject
-        return serialize([subject])[0]
+        with transaction.atomic():
+            existing = _fetch_subject(request, config_list, Role.EDITOR, name, folder)
+            entry = _read_entry(request, config_list)
+            subject = Applier(caller_of(request)).save_entry(config_list, entry, existing).subject
+            [saved] = serialize([subject])
+        return _with_warnings(saved, subject)
 
     @router.delete(object_path, response={204: None}, **route_names("delete"))
     @transaction.atomic

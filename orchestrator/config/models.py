@@ -147,6 +147,13 @@ class ConfigModel(models.Model):
         """Whether the server created this object itself. `apply --prune` does not delete it."""
         return False
 
+    def warnings(self) -> list[str]:
+        """Says what is probably a mistake, but does not prevent saving.
+
+        It may wait for a disk or the network, so call it after the transaction that saves the object.
+        """
+        return []
+
     def active_work(self) -> str:
         """Describes the work that would go on after deleting this, such as "2 active jobs"."""
         return ""

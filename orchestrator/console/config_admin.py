@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from django import forms
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.text import capfirst
@@ -22,6 +23,7 @@ from orchestrator.console.forms import Chooser, ConfigForm
 from orchestrator.console.scoped import Facts, Panel, ScopedAdmin
 from orchestrator.console.typevars import C
 from orchestrator.console.widgets import CheckboxesInput, form_field_options
+from orchestrator.db.commits import after_commit
 from orchestrator.editing import saving
 from orchestrator.editing.entries import flat_entry
 from orchestrator.times.notation import format_datetime
@@ -41,6 +43,11 @@ def _deletion_warning(subject: ConfigModel) -> str:
     if active_work:
         sentences.append(f"It has {active_work}.")
     return " ".join(sentences)
+
+
+def _show_warnings(request: HttpRequest, subject: ConfigModel) -> None:
+    for warning in subject.warnings():
+        messages.warning(request, warning)
 
 
 class ConfigAdmin(ScopedAdmin[C]):
@@ -118,6 +125,7 @@ class ConfigAdmin(ScopedAdmin[C]):
         assert isinstance(form, ConfigForm)
         # An administrator approves an editor's process by pressing Save, even without a change.
         form.edit.save(even_if_unchanged=True)
+        after_commit(_show_warnings, request, form.edit.subject)
 
     def response_add(self, request: HttpRequest, obj: C, post_url_continue: str | None = None) -> HttpResponse:
         """After Save, opens the new object's page. It has the next steps, such as Test, Run or New token."""

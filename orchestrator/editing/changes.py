@@ -32,6 +32,13 @@ class Change:
             )
         return "\n  ".join(lines)
 
+    def warnings(self) -> list[str]:
+        """The warnings of the saved object, each with its name. Call it outside a transaction."""
+        if self.verb == "deleted":
+            return []
+        subject = self.subject
+        return [f"{subject._meta.verbose_name} {subject.name!r}: {warning}" for warning in subject.warnings()]
+
 
 def _format_value(value: object) -> str:
     if value in EMPTY:

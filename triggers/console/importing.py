@@ -6,6 +6,7 @@ from django.contrib import messages
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils.text import capfirst
 
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
@@ -20,6 +21,7 @@ from orchestrator.vault.keys import vault
 from triggers.engine.models import Trigger
 
 MAX_LISTED_CHANGES = 500
+MAX_SHOWN_WARNINGS = 20
 SESSION_KEY = "import"
 
 
@@ -95,6 +97,9 @@ def _describe_planned_change(change: Change) -> str:
 def _apply_previewed_file(request: HttpRequest) -> HttpResponse:
     changes = Applier(caller_of(request)).apply(_pop_previewed_document(request))
     messages.success(request, f"{pluralize(len(changes), 'change')} made.")
+    warnings = [warning for change in changes for warning in change.warnings()]
+    for warning in warnings[:MAX_SHOWN_WARNINGS]:
+        messages.warning(request, capfirst(warning))
     return redirect(display.list_url(Trigger))
 
 

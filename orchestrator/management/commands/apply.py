@@ -31,6 +31,8 @@ class Command(ProductCommand):
             changes = applier.apply(document, dry_run=dry_run, prune=prune)
         for change in changes:
             self.stdout.write(str(change))
+            for warning in change.warnings():
+                self.stderr.write(f"Warning: {warning}", self.style.WARNING)
         if not changes:
             self.stdout.write("No changes.")
         elif dry_run:
