@@ -1,132 +1,135 @@
-"""Starts to watch a directory, and decides which of its files are old: the baseline and the backlog."""
+"""Starts to watch a directory, and starts again after an edit. It decides which of the files there are old.
+
+That needs listings, which are made right after the save. If one fails, a later poll makes it, and is then "late":
+only the files' own timestamps can tell which of them were there at the save.
+"""
 
 import math
+import uuid
 from contextlib import suppress
-from datetime import datetime
+from dataclasses import asdict
+from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.utils import timezone
 
 from orchestrator.db.commits import after_commit
 from orchestrator.outbound.errors import PollError
-from triggers.file.listing import FileInfo, Listing, list_directory
-from triggers.file.models import FileTrigger, WatchedDirectory, WatchedFile
-from triggers.file.scan import BATCH_SIZE, event_type_for
+from triggers.file import edits, mounts
+from triggers.file.arrival import Arrivals
+from triggers.file.listing import list_directory
+from triggers.file.models import FileTrigger, WatchedDirectory
+from triggers.file.selection import Selection
+
+# After an edit, a running poll gets this long to notice that it has lost its lease.
+TIME_TO_STOP = timedelta(seconds=2)
 
 
 def on_saved(trigger: FileTrigger) -> None:
-    """Asks for a baseline when the trigger is first enabled, and when `path` or `recursive` changes."""
-    directory = WatchedDirectory.objects.filter(pk=trigger.pk).first()
-    if directory and directory.path != trigger.path:
-        directory.delete()
-        directory = None
+    """Asks for a baseline when the trigger is first enabled, and when its selection changes."""
     now = timezone.now()
-    if directory is None:
-        if trigger.enabled:
-            _start_watching(trigger, now)
-    elif directory.is_recursive != trigger.recursive:
-        directory.is_recursive = trigger.recursive
-        directory.baseline_is_for_subdirectories = directory.baseline_from is None
-        directory.baseline_from = directory.baseline_from or now
-        directory.save()
+    # This locks the poll's row, which a poll also does before it locks the directory's.
     trigger.poll_soon()
+    directory = WatchedDirectory.objects.select_for_update(no_key=True).filter(pk=trigger.pk).first()
+    if directory is None:
+        if not trigger.enabled:
+            return
+        start_watching(trigger, now)
+    elif directory.latest_selection != trigger.selection:
+        directory.edits.append({"at": now.isoformat(), "settings": asdict(trigger.selection)})
+        directory.save(update_fields=["edits"])
+        # A poll that is running has the old settings. Without its lease, it can store nothing more.
+        trigger.polls.exclude(leased_until=None).update(lease=uuid.uuid4().hex, leased_until=now + TIME_TO_STOP)
+    else:
+        return
     # Listing a share can be slow, so it is done after the transaction.
-    after_commit(_try_baseline, trigger.pk, now)
+    after_commit(_try_baseline, trigger, now)
 
 
-def _start_watching(trigger: FileTrigger, now: datetime) -> WatchedDirectory:
+def start_watching(trigger: FileTrigger, now: datetime) -> WatchedDirectory:
     return WatchedDirectory.objects.create(
-        trigger=trigger, path=trigger.path, is_recursive=trigger.recursive, baseline_from=now, last_data_at=now
+        trigger=trigger, settings=asdict(trigger.selection), watched_since=now, baseline_from=now, last_data_at=now
     )
 
 
-def _try_baseline(trigger_id: int, saved_at: datetime) -> None:
-    """Takes the baseline if this save has asked for one. If the listing fails, a later poll takes it."""
-    directory = WatchedDirectory.objects.filter(pk=trigger_id, baseline_from=saved_at).first()
-    if directory is None:
-        return
+def _try_baseline(trigger: FileTrigger, saved_at: datetime) -> None:
+    directory = WatchedDirectory.objects.filter(pk=trigger.pk).first()
+    if directory:
+        with suppress(PollError):
+            bring_up_to_date(trigger, directory, saved_at)
+
+
+def bring_up_to_date(trigger: FileTrigger, directory: WatchedDirectory, saved_at: datetime | None = None) -> None:
+    """Applies the stored edits, and takes the baseline that is due. Raises PollError if that must wait."""
+    while directory.edits or directory.baseline_from:
+        if directory.edits:
+            _apply_first_edit(trigger, directory, saved_at)
+        else:
+            arrivals = Arrivals(mounts.list_watched(directory))
+            with transaction.atomic():
+                if _lock_if_unchanged(directory):
+                    _take_baseline(directory, arrivals, is_late=directory.baseline_from != saved_at)
+        directory.refresh_from_db()
+
+
+def _lock_if_unchanged(directory: WatchedDirectory) -> bool:
+    """Returns False if a poll or a save has done the same step, or has added an edit, during the listing."""
+    rows = WatchedDirectory.objects.select_for_update(no_key=True).filter(pk=directory.pk)
+    stored = rows.values_list("settings", "edits", "baseline_from").first()
+    return stored == (directory.settings, directory.edits, directory.baseline_from)
+
+
+def _apply_first_edit(trigger: FileTrigger, directory: WatchedDirectory, saved_at: datetime | None) -> None:
+    edited_at = datetime.fromisoformat(directory.edits[0]["at"])
+    is_only_edit = len(directory.edits) == 1
+    is_late = edited_at != saved_at or not is_only_edit
+
+    # The new selection is listed first, so that a file that arrives in between does not count as found only by it.
+    latest = _list_latest_selection(directory)
+    old = None
     with suppress(PollError):
-        listing = list_directory(directory.path, recursive=directory.is_recursive)
-        take_baseline(directory, listing, is_late=False)
+        old = Arrivals(mounts.list_watched(directory))
+
+    with transaction.atomic():
+        if not _lock_if_unchanged(directory):
+            return
+        if old is None:
+            edits.keep_known_files(trigger, directory, latest.listing if latest else None, edited_at)
+        else:
+            directory.real_path = old.listing.root_as_text
+            if directory.baseline_from:
+                _take_baseline(directory, old, is_late=True)
+            edits.keep_listed_files(directory, old, _present_until(edited_at, is_late))
+        edits.switch(directory, Selection(**directory.edits.pop(0)["settings"]), edited_at)
+        if latest and is_only_edit:
+            _take_baseline(directory, latest, is_late=is_late)
 
 
-@transaction.atomic
-def take_baseline(directory: WatchedDirectory, listing: Listing, *, is_late: bool) -> None:
-    """Stores the listed files as old, so that they do not count as created.
+def _list_latest_selection(directory: WatchedDirectory) -> Arrivals | None:
+    """If the path is the same and cannot be listed, it raises PollError. The edit then waits for the directory."""
+    latest = directory.latest_selection
+    if latest.path == directory.selection.path:
+        return Arrivals(mounts.list_watched(directory, recursive=latest.recursive))
+    try:
+        return Arrivals(list_directory(latest.path, recursive=latest.recursive))
+    except PollError:
+        return None
 
-    A baseline is late if the directory could not be listed when the trigger was saved.
-    Then only the files' own timestamps can tell the old ones from those that have arrived since.
-    """
+
+def _present_until(saved_at: datetime, is_late: bool) -> float:
+    """A file whose timestamp is up to this Unix time was there at the save."""
+    return saved_at.timestamp() if is_late else math.inf
+
+
+def _take_baseline(directory: WatchedDirectory, arrivals: Arrivals, *, is_late: bool) -> None:
     baseline_from = directory.baseline_from
     assert baseline_from
-    # This matches no row if a poll or a save has just taken the same baseline.
-    is_first = WatchedDirectory.objects.filter(pk=directory.pk, baseline_from=baseline_from).update(
-        baseline_from=None,
-        mount_point=listing.mount_point,
-        root_inode=listing.root_inode,
-        pending_baselines=dict.fromkeys(listing.errors, baseline_from.timestamp()),
-    )
-    if is_first:
-        old_until_ns = baseline_from.timestamp() * 1e9 if is_late else math.inf
-        known_paths = set(directory.files.values_list("path", flat=True))
-        rows = []
-        for path, file in listing.files.items():
-            if directory.baseline_is_for_subdirectories and "/" not in path:
-                continue
-            if path not in known_paths and file.changed_ns <= old_until_ns:
-                rows.append(_baseline_row(directory, path, file, baseline_from))
-        WatchedFile.objects.bulk_create(rows, BATCH_SIZE)
-    directory.refresh_from_db()
-
-
-def take_pending_baselines(directory: WatchedDirectory, listing: Listing, prefixes: list[str]) -> None:
-    """Takes the late baseline of subdirectories that could not be listed before. Call it in a transaction."""
-    old_until_ns = {prefix: directory.pending_baselines[prefix] * 1e9 for prefix in prefixes}
-    now = timezone.now()
-    rows = []
-    for path, file in listing.files.items():
-        if any(path.startswith(prefix) and file.changed_ns <= limit for prefix, limit in old_until_ns.items()):
-            rows.append(_baseline_row(directory, path, file, now))
-    WatchedFile.objects.bulk_create(rows)
-
-
-def _baseline_row(directory: WatchedDirectory, path: str, file: FileInfo, seen_since: datetime) -> WatchedFile:
-    return WatchedFile(
-        directory=directory, path=path, seen_version=file.version, seen_since=seen_since, stable_version=file.version
-    )
-
-
-def backlog_size(trigger: FileTrigger) -> int:
-    """Counts the files that would get an event if the trigger were enabled now."""
-    files = list_directory(trigger.path, recursive=trigger.recursive).files
-    rows = {row.path: row for row in WatchedFile.objects.filter(directory=trigger.pk)}
-    is_watched = WatchedDirectory.objects.filter(pk=trigger.pk).exists()
-    if not is_watched and "exists" not in trigger.when:
-        # All the files will be in the baseline.
-        return 0
-    count = 0
-    for path, file in files.items():
-        row = rows.get(path) or WatchedFile(path=path)
-        if event_type_for(trigger, row, file.version):
-            count += 1
-    return count
-
-
-def skip_backlog(trigger: FileTrigger) -> None:
-    """Marks the files that are there now as handled, so that they get no event."""
-    listing = list_directory(trigger.path, recursive=trigger.recursive)
-    now = timezone.now()
-    with transaction.atomic():
-        directory = WatchedDirectory.objects.filter(pk=trigger.pk).first()
-        if directory is None:
-            directory = _start_watching(trigger, now)
-            take_baseline(directory, listing, is_late=False)
-        rows = {row.path: row for row in directory.files.all()}
-        for path, file in listing.files.items():
-            row = rows.get(path) or WatchedFile(directory=directory, path=path, seen_since=now)
-            if event_type_for(trigger, row, file.version):
-                row.seen_version = file.version
-                row.stable_version = file.version
-                row.handled_version = file.version
-                row.event = None
-                row.save()
+    listing = arrivals.listing
+    edits.add_to_baseline(directory, arrivals, "", _present_until(baseline_from, is_late))
+    directory.baseline_from = None
+    directory.pending_baselines = dict.fromkeys(listing.errors, baseline_from.timestamp())
+    directory.real_path = listing.root_as_text
+    if not directory.root_inode:
+        directory.mount_point = listing.mount_point
+        directory.root_inode = listing.root_inode
+    directory.save(update_fields=["baseline_from", "pending_baselines", "real_path", "mount_point", "root_inode"])

@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.outbound.errors import PollError
-from orchestrator.text.strings import fold, matches_pattern
+from triggers.file.patterns import is_ignored_directory
 
-# Lock files, unfinished downloads and the like. They are ignored unless `include` has the same pattern.
-IGNORED_BY_DEFAULT = ("~$*", ".~lock.*#", "*.tmp", "*.part", "*.crdownload", "Thumbs.db", ".DS_Store")
 MAX_FILES = 1_000_000
 
 
@@ -21,10 +19,15 @@ class FileInfo(NamedTuple):
     modified_ns: int
     # This is `st_ctime`. Unlike the modification time, it is not carried over when a file is copied in.
     changed_ns: int
+    inode: int
 
     @classmethod
     def from_stat(cls, os_path: str, status: os.stat_result) -> "FileInfo":
-        return cls(os_path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return cls(os_path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+
+    def is_same_as(self, open_file: os.stat_result) -> bool:
+        """`st_ctime` is left out, because `stat` and `fstat` give different ones on Windows."""
+        return (self.size, self.modified_ns, self.inode) == (open_file.st_size, open_file.st_mtime_ns, open_file.st_ino)
 
     @property
     def version(self) -> str:
@@ -47,6 +50,10 @@ class Listing:
     errors: dict[str, str] = field(default_factory=dict)
     # The subdirectories that are mount points.
     submounts: list[str] = field(default_factory=list)
+
+    @property
+    def root_as_text(self) -> str:
+        return path_to_text(str(self.root))
 
     def stat_regular_file(self, os_path: str) -> FileInfo | None:
         """Returns None unless the path is a regular file, or a link to one inside the root."""
@@ -83,7 +90,7 @@ def list_directory(path: str, *, recursive: bool) -> Listing:
                         file = listing.stat_regular_file(entry.path)
                         if file:
                             listing.files[name] = file
-                    elif recursive:
+                    elif recursive and not is_ignored_directory(entry.name):
                         to_list.append((entry.path, f"{name}/"))
                         if os.path.ismount(entry.path):
                             listing.submounts.append(f"{name}/")
@@ -94,6 +101,17 @@ def list_directory(path: str, *, recursive: bool) -> Listing:
     if "" in listing.errors:
         raise PollError(listing.errors[""])
     return listing
+
+
+def why_not_listable(path: str) -> str:
+    """Returns "" if the directory can be listed. It reads none of the entries."""
+    try:
+        os.scandir(path).close()
+    except FileNotFoundError:
+        return f"The directory {path} does not exist on the server."
+    except OSError as error:
+        return f"The directory {path} cannot be listed: {error.strerror}."
+    return ""
 
 
 def _empty_listing(path: str) -> Listing:
@@ -110,20 +128,5 @@ def path_to_text(os_path: str) -> str:
     return os.fsencode(os_path).decode(errors="backslashreplace")
 
 
-def file_name(relative_path: str) -> str:
-    return relative_path.rpartition("/")[2]
-
-
-def is_included(relative_path: str, include: list[str], exclude: list[str]) -> bool:
-    """An empty `include` matches every file."""
-    if include and not _matches_any(relative_path, include):
-        return False
-    include_patterns = {fold(pattern) for pattern in include}
-    ignored = [pattern for pattern in IGNORED_BY_DEFAULT if fold(pattern) not in include_patterns]
-    return not _matches_any(relative_path, [*exclude, *ignored])
-
-
-def _matches_any(relative_path: str, patterns: list[str]) -> bool:
-    """A pattern that contains `/` is matched against the relative path. Any other is matched against the name."""
-    name = file_name(relative_path)
-    return any(matches_pattern(relative_path if "/" in pattern else name, pattern) for pattern in patterns)
+def size_of(version: str) -> int:
+    return int(version.partition(":")[0])

@@ -1,18 +1,24 @@
 """The settings of a file trigger, and what it remembers about its directory between scans."""
 
-from datetime import timedelta
+from collections.abc import Iterator
+from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Self
 
 from django.core.exceptions import ValidationError
 from django.db import models
+from django.utils import timezone
 
 from orchestrator.config.fields import DurationField, ListField
 from triggers.engine.events import Event
 from triggers.engine.models import AfterSuccess, Trigger
-from triggers.file.listing import path_to_text
+from triggers.file import patterns
+from triggers.file.listing import path_to_text, why_not_listable
+from triggers.file.selection import Selection
 from triggers.polling.models import Polled
 
 EVENT_TYPES = ("created", "modified", "exists")
+BATCH_SIZE = 500
 
 
 def parse_event_type(text: str) -> str:
@@ -113,13 +119,24 @@ class FileTrigger(Trigger, Polled):
         """Whether it moves or deletes a file after success."""
         return self.after != AfterSuccess.LEAVE
 
-    def absolute_path(self, relative_path: str) -> str:
+    @property
+    def removal_verb(self) -> str:
+        return "deleted" if self.after == AfterSuccess.DELETE else "moved"
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(
+            self.path, self.recursive, self.include, self.exclude, self.when, self.allow_empty, self.removes_files
+        )
+
+    def absolute_path(self, row: "WatchedFile") -> str:
         """The `path` in the data of a file's event."""
-        return path_to_text(str(Path(self.path, relative_path)))
+        return path_to_text(str(Path(row.former_root or self.path, row.path)))
 
     def clean(self) -> None:
         super().clean()
         self.path = str(Path(self.path))
+        self._refuse_new_pattern_mistakes()
         if self.after == AfterSuccess.MOVE and not self.move_to:
             raise ValidationError({"move_to": "Give the directory to move the files to."})
         if self.move_to:
@@ -131,6 +148,30 @@ class FileTrigger(Trigger, Polled):
             message = "Turn this on. Otherwise the file would be moved or deleted before its item is processed."
             raise ValidationError({"copy": message})
 
+    def _pattern_mistakes(self) -> Iterator[tuple[str, str, str]]:
+        """Yields the field, the pattern and the message."""
+        for pattern in self.include:
+            mistake = patterns.mistake_in_include(pattern, recursive=self.recursive)
+            if mistake:
+                yield "include", pattern, mistake
+        for pattern in self.exclude:
+            mistake = patterns.mistake_in_pattern(pattern)
+            if mistake:
+                yield "exclude", pattern, mistake
+
+    def _refuse_new_pattern_mistakes(self) -> None:
+        """A pattern that is stored already only gives a warning, so that it does not block other edits."""
+        for field_name, pattern, mistake in self._pattern_mistakes():
+            if pattern not in getattr(self.stored(), field_name, []):
+                raise ValidationError({field_name: mistake})
+
+    def warnings(self) -> list[str]:
+        warnings = [mistake for _, _, mistake in self._pattern_mistakes()]
+        problem = why_not_listable(self.path)
+        if problem:
+            warnings.append(f"{problem} No file is picked up until that is fixed.")
+        return warnings
+
 
 class WatchedDirectory(models.Model):
     """The state of a file trigger's directory. The row is created when the trigger is first enabled.
@@ -139,13 +180,17 @@ class WatchedDirectory(models.Model):
     """
 
     trigger = models.OneToOneField(FileTrigger, models.CASCADE, primary_key=True, related_name="watched")
-    # These two copy the trigger's settings, so that an edit of them can be noticed.
-    path = models.CharField(max_length=1000)
-    is_recursive = models.BooleanField()
+    watched_since = models.DateTimeField()
+    # The `Selection` that the rows of the files are for.
+    settings = models.JSONField()
+    # The later selections, until they are applied to the rows. Each has the keys "at" and "settings".
+    edits = models.JSONField(default=list)
     # The time that the baseline is for. It is None once the baseline has been taken.
     baseline_from = models.DateTimeField(null=True)
-    # True if the baseline is needed only because `recursive` has changed.
-    baseline_is_for_subdirectories = models.BooleanField(default=False)
+    # False for the first baseline. A later one sets aside the files that only the new selection finds.
+    baseline_follows_edit = models.BooleanField(default=False)
+    # The path with its links resolved, once it has been listed.
+    real_path = models.TextField(default="")
     mount_point = models.TextField(default="")
     submounts = models.JSONField(default=list)
     # The subdirectories that could not be listed for the baseline, each with the baseline's Unix time.
@@ -154,13 +199,32 @@ class WatchedDirectory(models.Model):
     last_data_at = models.DateTimeField()
 
     def __str__(self) -> str:
-        return self.path
+        return self.selection.path
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(**self.settings)
+
+    @property
+    def latest_selection(self) -> Selection:
+        return Selection(**self.edits[-1]["settings"]) if self.edits else self.selection
+
+    @property
+    def root(self) -> str:
+        return self.real_path or self.selection.path
+
+    @property
+    def current_files(self) -> "models.QuerySet[WatchedFile]":
+        return self.files.filter(former_root="")
 
 
 class WatchedFile(models.Model):
     """What a trigger knows about one file. A version is the file's size and modification time."""
 
     directory = models.ForeignKey(WatchedDirectory, models.CASCADE, related_name="files")
+    # If an edit has put the file out of the trigger's reach, this is the directory that was watched before.
+    # The row is kept, so that the file does not count as new if another edit brings it back.
+    former_root = models.TextField(default="")
     path = models.TextField()  # It is relative to the directory.
     # The version at the last scan, and when a scan first saw that version.
     seen_version = models.CharField(max_length=50)
@@ -170,6 +234,18 @@ class WatchedFile(models.Model):
     # The last version that got an event, or that was skipped as backlog.
     handled_version = models.CharField(max_length=50, default="")
     event_count = models.PositiveIntegerField(default=0)
+    # Whether the file was created, or was changed, without an event. Other settings may want one.
+    missed_creation = models.BooleanField(default=False)
+    missed_change = models.BooleanField(default=False)
+    # An edit sets this to the type of the event that the file is to get, whatever the settings are by then.
+    pending_type = models.CharField(max_length=10, default="")
+    # True if only the settings after that edit find the file. Its event is then set aside.
+    is_unseen = models.BooleanField(default=False)
+    # True while the file would get its event, or be moved or deleted, if no program had it open for writing.
+    is_open = models.BooleanField(default=False)
+    # The size of the file at its last event, and `growth.tail_digest` at that size.
+    taken_size = models.BigIntegerField(null=True)
+    taken_tail = models.CharField(max_length=64, default="")
     # True if the file disappeared when the directory itself was replaced. An unmounted share can look
     # like that, so the row is kept, and the file does not fire again when the share comes back.
     is_unreachable = models.BooleanField(default=False)
@@ -178,6 +254,47 @@ class WatchedFile(models.Model):
 
     def __str__(self) -> str:
         return self.path
+
+    @classmethod
+    def in_batches(cls, ids: list[int]) -> Iterator[models.QuerySet[Self]]:
+        for start in range(0, len(ids), BATCH_SIZE):
+            yield cls.objects.filter(pk__in=ids[start : start + BATCH_SIZE])
+
+    def see(self, version: str, now: datetime) -> None:
+        """Notes in memory that a listing has this version of the file."""
+        if self.seen_version != version:
+            self.seen_version = version
+            self.seen_since = now
+            if self.is_unreachable:
+                # The file that has come back is not the one that disappeared, so it counts as created.
+                self.stable_version = ""
+        self.is_unreachable = False
+
+    def mark_handled(self, version: str) -> None:
+        """Notes in memory that this version needs no more events."""
+        self.seen_version = version
+        self.stable_version = version
+        self.handled_version = version
+        self.missed_creation = False
+        self.missed_change = False
+        self.pending_type = ""
+        self.is_unseen = False
+        self.is_open = False
+        self.taken_size = None
+        self.event = None
+
+
+class MovedFile(models.Model):
+    """A file that was moved a short time ago. Each scan checks that it has not grown."""
+
+    directory = models.ForeignKey(WatchedDirectory, models.CASCADE, related_name="moved_files")
+    os_path = models.BinaryField()
+    size = models.BigIntegerField()
+    tail = models.CharField(max_length=64)
+    moved_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return bytes(self.os_path).decode(errors="backslashreplace")
 
 
 class SeenContent(models.Model):

@@ -1,15 +1,14 @@
 """One poll of a directory: it lists the files, records the new ones, and moves or deletes the finished ones."""
 
-from pathlib import Path
-
 from django.utils import timezone
 
 from orchestrator.incidents.models import Kind
 from orchestrator.outbound.errors import PollError
 from orchestrator.times.notation import format_duration
 from triggers.engine import incidents
-from triggers.file import baseline, removing
-from triggers.file.listing import Listing, list_directory
+from triggers.file import baseline, edits, former, growth, mounts, removing
+from triggers.file.arrival import Arrivals
+from triggers.file.listing import Listing
 from triggers.file.models import FileTrigger, WatchedDirectory
 from triggers.file.scan import Scan
 from triggers.polling.runner import Poll
@@ -18,26 +17,35 @@ MAX_REPORTED_ERRORS = 3
 
 
 def poll_directory(trigger: FileTrigger, poll: Poll) -> None:
-    directory = WatchedDirectory.objects.filter(pk=trigger.pk, path=trigger.path).first()
+    directory = WatchedDirectory.objects.filter(pk=trigger.pk).first()
     should_scan = poll.should_scan and trigger.is_listening
     if directory is None or not (should_scan or removing.files_to_move_or_delete(trigger).exists()):
         poll.was_idle = not trigger.is_listening
         return
     if should_scan:
         _alert_if_no_files_arrive(trigger, directory)
+        growth.check_moved_files(trigger, poll)
 
-    listing = list_directory(trigger.path, recursive=trigger.recursive)
-    if directory.baseline_from:
-        baseline.take_baseline(directory, listing, is_late=True)
-    _check_mount_point(directory, listing)
-    if directory.is_recursive:
-        _exclude_unmounted_subdirectories(directory, listing)
-    _update_subdirectories(directory, listing, poll)
-
-    errors = list(listing.errors.values())
-    if should_scan:
-        errors += Scan(trigger, directory, listing, poll).run()
-    errors += removing.move_or_delete(trigger, listing, poll)
+    errors = []
+    listing = None
+    try:
+        baseline.bring_up_to_date(trigger, directory)
+        listing = mounts.list_watched(directory)
+    except PollError as error:
+        errors.append(str(error))
+    # The files of a former path do not depend on the present one, which may be mistyped.
+    for root, rows in former.rows_with_work(trigger, directory, should_scan=should_scan).items():
+        if listing or root != directory.root:
+            errors += former.finish_files(trigger, directory, root, rows, poll)
+    if listing:
+        if directory.real_path != listing.root_as_text:
+            with poll.storing():
+                WatchedDirectory.objects.filter(pk=directory.pk).update(real_path=listing.root_as_text)
+        _update_subdirectories(directory, listing, poll)
+        errors += listing.errors.values()
+        if should_scan:
+            errors += Scan(trigger, directory, listing, poll).run()
+        errors += removing.move_or_delete(trigger, listing, poll)
     if errors:
         raise PollError(" ".join(errors[:MAX_REPORTED_ERRORS]))
 
@@ -55,33 +63,18 @@ def _alert_if_no_files_arrive(trigger: FileTrigger, directory: WatchedDirectory)
         incidents.resolve(trigger, "no-data")
 
 
-def _check_mount_point(directory: WatchedDirectory, listing: Listing) -> None:
-    """A share that is not mounted looks like an empty directory. Its files must not count as deleted."""
-    if directory.mount_point and directory.mount_point != listing.mount_point:
-        raise PollError(
-            f"{directory.path} is now on the mount {listing.mount_point}, not on {directory.mount_point}. "
-            "If that is intended, press Reset."
-        )
-
-
-def _exclude_unmounted_subdirectories(directory: WatchedDirectory, listing: Listing) -> None:
-    """Treats a share that was mounted below the root, and no longer is, as a subdirectory that cannot be listed."""
-    for prefix in set(directory.submounts) - set(listing.submounts):
-        share = Path(directory.path, prefix)
-        listing.errors[prefix] = f"Nothing is mounted at {share} any more. If that is intended, press Reset."
-        listing.files = {path: file for path, file in listing.files.items() if not path.startswith(prefix)}
-
-
 def _update_subdirectories(directory: WatchedDirectory, listing: Listing, poll: Poll) -> None:
     """Remembers new mounts below the root, and takes the baselines that have become possible."""
     pending = directory.pending_baselines
-    now_listed = [prefix for prefix in pending if prefix not in listing.errors]
+    now_listed = [prefix for prefix in pending if listing.covers(prefix.removesuffix("/"))]
     new_mounts = set(listing.submounts) - set(directory.submounts)
     if not now_listed and not new_mounts:
         return
+    arrivals = Arrivals(listing)
     with poll.storing():
-        baseline.take_pending_baselines(directory, listing, now_listed)
+        for prefix in now_listed:
+            edits.add_to_baseline(directory, arrivals, prefix, pending[prefix])
         WatchedDirectory.objects.filter(pk=directory.pk).update(
-            pending_baselines={prefix: at for prefix, at in pending.items() if prefix in listing.errors},
+            pending_baselines={prefix: at for prefix, at in pending.items() if prefix not in now_listed},
             submounts=sorted({*directory.submounts, *new_mounts}),
         )

@@ -1,108 +1,84 @@
-"""Reads one file and records it as an event."""
+"""Records one file as an event."""
 
-import hashlib
-import os
 import tempfile
-from pathlib import Path
 from typing import IO
 
-from django.conf import settings
 from django.utils import timezone
 
 from orchestrator.db.blobs import PART_SIZE, Blob
 from orchestrator.incidents.models import Kind
 from triggers.engine import incidents, intake
-from triggers.engine.events import Event
-from triggers.file.listing import FileInfo, Listing, file_name
+from triggers.engine.events import Event, StoredFile
+from triggers.file import growth, open_files, reading
+from triggers.file.listing import FileInfo, Listing
 from triggers.file.models import FileTrigger, SeenContent, WatchedDirectory, WatchedFile
+from triggers.file.patterns import file_name
 from triggers.polling.runner import Poll
 
-
-class FileChanged(Exception):
-    """The file is no longer the one that was listed."""
+UNSEEN_REASON = "The file was there before the trigger was edited, and only the new settings find it."
 
 
 def record_file(trigger: FileTrigger, row: WatchedFile, listing: Listing, event_type: str, poll: Poll) -> str:
     """Returns an error message if the file cannot be read. The next scan then tries it again."""
     file = listing.files[row.path]
-    is_too_large = trigger.copy and file.size > settings.MAX_FILE_SIZE
+    if open_files.check(row, file, poll):
+        return open_files.error_if_open_for_long(trigger, row)
+    too_large = reading.why_too_large(trigger, file)
     needs_content = trigger.copy or trigger.duplicates == "skip" or trigger.alert_duplicates
 
     # The content goes to a local file first, so that no transaction is open while a slow share is read.
     with tempfile.SpooledTemporaryFile(PART_SIZE) as content:
         sha256 = ""
         try:
-            if needs_content and not is_too_large:
-                sha256 = _read(file, copy_to=content if trigger.copy else None)
+            if needs_content and not too_large:
+                sha256 = reading.read(file, copy_to=content if trigger.copy else None)
+            tail = growth.tail_digest(file.os_path, file.size)
             if listing.stat_regular_file(file.os_path) != file:
-                raise FileChanged
-        except (FileChanged, FileNotFoundError):
+                raise reading.FileChanged
+        except (reading.FileChanged, FileNotFoundError):
             # This is not an error. The next scan sees the file as it is then.
             return ""
         except OSError as error:
             return f"{row.path} cannot be read: {error.strerror}."
 
         with poll.storing():
-            event = None
-            if is_too_large:
-                _record_too_large(trigger, row, file)
+            if too_large:
+                record_unread(trigger, row, event_type, too_large, is_failure=True)
             else:
                 event = _record_event(trigger, row, file, event_type, sha256, content)
-            _mark_handled(trigger, row, file, event)
+                _mark_handled(trigger, row, event, taken_size=file.size, taken_tail=tail)
     return ""
 
 
-def _read(file: FileInfo, copy_to: IO[bytes] | None) -> str:
-    """Returns the SHA-256 of the file's content."""
-    digest = hashlib.sha256()
-    with Path(file.os_path).open("rb") as source:
-        # Since the listing, the file may have been replaced by a link to one outside the directory.
-        if FileInfo.from_stat(file.os_path, os.fstat(source.fileno())) != file:
-            raise FileChanged
-        # The size limit ends the loop if the file keeps growing.
-        while source.tell() <= file.size:
-            chunk = source.read(PART_SIZE)
-            if not chunk:
-                break
-            digest.update(chunk)
-            if copy_to:
-                copy_to.write(chunk)
-    return digest.hexdigest()
-
-
-def _event_key(row: WatchedFile, file: FileInfo) -> str:
-    # The row's id gives a new key to a file that is removed and comes again.
-    # The count gives a new key to a file that changes back to an earlier version.
-    return f"{row.path}:{file.version}:{row.pk}.{row.event_count}"
-
-
-def _record_too_large(trigger: FileTrigger, row: WatchedFile, file: FileInfo) -> None:
-    limit = settings.MAX_FILE_SIZE // 2**20
-    reason = f"The file is larger than {limit} MB. Turn off the trigger's copy setting to process such files."
-    intake.fail(trigger, _event_key(row, file), reason, title=file_name(row.path))
+def record_unread(trigger: FileTrigger, row: WatchedFile, event_type: str, reason: str, *, is_failure: bool) -> None:
+    """Records an event without the file. A replay reads the file again. Call it in a transaction."""
+    key = reading.event_key(row, row.seen_version, row.event_count)
+    name = file_name(row.path)
+    data = {"path": trigger.absolute_path(row), "name": name, "event": event_type}
+    if is_failure:
+        intake.fail(trigger, key, reason, title=name, data=data)
+    else:
+        intake.skip(trigger, key, data, reason, title=name, is_incomplete=True)
+    _mark_handled(trigger, row, None)
 
 
 def _record_event(
     trigger: FileTrigger, row: WatchedFile, file: FileInfo, event_type: str, sha256: str, content: IO[bytes]
 ) -> Event | None:
     """Returns None if the file is skipped as a duplicate, or its key has been recorded before."""
-    key = _event_key(row, file)
+    key = reading.event_key(row, file.version, row.event_count)
     name = file_name(row.path)
-    data = {
-        "path": trigger.absolute_path(row.path),
-        "name": name,
-        "size": file.size,
-        "modified": file.modified.isoformat(timespec="microseconds"),
-        "event": event_type,
-    }
+    data = reading.event_data(trigger, row, file, event_type)
     duplicate_note = _check_duplicate(trigger, name, sha256) if sha256 else ""
     if duplicate_note and trigger.duplicates == "skip":
-        intake.skip(trigger, key, data, duplicate_note, title=name)
+        intake.skip(trigger, key, data, duplicate_note, title=name, is_incomplete=trigger.copy)
         return None
     files = []
     if trigger.copy:
         content.seek(0)
-        files.append(intake.StoredFile(name, Blob.store(content)))
+        files.append(StoredFile(name, Blob.store(content)))
+    if row.is_unseen:
+        return intake.set_aside(trigger, key, data, UNSEEN_REASON, title=name, files=files)
     return intake.record(trigger, key, data, title=name, files=files, note=duplicate_note)
 
 
@@ -115,17 +91,19 @@ def _check_duplicate(trigger: FileTrigger, name: str, sha256: str) -> str:
         return ""
     note = f"The file has the same content as {first.name}, which arrived earlier."
     if trigger.alert_duplicates:
-        incidents.report(
-            trigger, Kind.DUPLICATE_FILE, "duplicate", f"{trigger.name} got a duplicate file", f"{name}: {note}"
-        )
+        title = f"{trigger.name} got a duplicate file"
+        incidents.report(trigger, Kind.DUPLICATE_FILE, "duplicate", title, f"{name}: {note}")
     return note
 
 
-def _mark_handled(trigger: FileTrigger, row: WatchedFile, file: FileInfo, event: Event | None) -> None:
-    row.stable_version = file.version
-    row.handled_version = file.version
+def _mark_handled(
+    trigger: FileTrigger, row: WatchedFile, event: Event | None, *, taken_size: int | None = None, taken_tail: str = ""
+) -> None:
+    row.mark_handled(row.seen_version)
     row.event_count += 1
     row.event = event if trigger.removes_files else None
+    row.taken_size = taken_size
+    row.taken_tail = taken_tail
     row.save()
     WatchedDirectory.objects.filter(pk=trigger.pk).update(last_data_at=timezone.now())
     if trigger.alert_no_data_after:

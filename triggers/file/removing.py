@@ -6,12 +6,12 @@ from pathlib import Path
 
 from django.db.models import QuerySet
 
-from robots.models import Status
 from triggers.engine.events import finished_its_data
 from triggers.engine.models import AfterSuccess
-from triggers.engine.state import with_state
-from triggers.file.listing import FileInfo, Listing, is_included
+from triggers.file import growth, open_files
+from triggers.file.listing import FileInfo, Listing
 from triggers.file.models import FileTrigger, WatchedFile
+from triggers.file.sharing import OtherTriggers
 from triggers.polling.runner import Poll
 
 
@@ -21,84 +21,69 @@ def files_to_move_or_delete(trigger: FileTrigger) -> QuerySet[WatchedFile]:
     return WatchedFile.objects.filter(finished_its_data("event"), directory=trigger.pk)
 
 
-def move_or_delete(trigger: FileTrigger, listing: Listing, poll: Poll) -> list[str]:
+def move_or_delete(trigger: FileTrigger, listing: Listing, poll: Poll, *, former_root: str = "") -> list[str]:
     """Returns an error message for each file that could not be moved or deleted."""
+    rows = list(files_to_move_or_delete(trigger).filter(former_root=former_root))
+    if not rows:
+        return []
+    others = OtherTriggers(trigger)
     errors = []
-    for row in files_to_move_or_delete(trigger):
+    for row in rows:
         file = listing.files.get(row.path)
-        if file is None or _is_needed_by_another_trigger(trigger, row):
+        if file is None or others.needing(row):
+            continue
+        if open_files.check(row, file, poll):
+            errors.append(open_files.error_if_open_for_long(trigger, row))
             continue
         try:
-            was_removed = _remove_if_unchanged(trigger, row, file, listing)
+            _remove_if_unchanged(trigger, row, file, listing, poll)
         except OSError as error:
-            action = "deleted" if trigger.after == AfterSuccess.DELETE else "moved"
-            errors.append(f"{row.path} cannot be {action}: {error.strerror}.")
-            continue
-        with poll.storing():
-            if was_removed:
-                # The row goes now, so that a file with the same name is new even if it comes before the next scan.
-                WatchedFile.objects.filter(pk=row.pk).delete()
-            else:
-                WatchedFile.objects.filter(pk=row.pk).update(event=None)
-    return errors
+            errors.append(f"{row.path} cannot be {trigger.removal_verb}: {error.strerror}.")
+    return [error for error in errors if error]
 
 
-def _remove_if_unchanged(trigger: FileTrigger, row: WatchedFile, file: FileInfo, listing: Listing) -> bool:
+def _remove_if_unchanged(trigger: FileTrigger, row: WatchedFile, file: FileInfo, listing: Listing, poll: Poll) -> None:
     """A file that has changed since its event is left in place, because no job has seen its new content."""
+    stored = WatchedFile.objects.filter(pk=row.pk)
     current = listing.stat_regular_file(file.os_path)
-    if current is None or current.version != row.handled_version:
-        return False
+    # After an edit, the files may be moved to the very directory that was watched before.
+    is_in_place = trigger.after == AfterSuccess.MOVE and Path(trigger.move_to) == listing.root
+    if current is None or current.version != row.handled_version or is_in_place:
+        with poll.storing():
+            stored.update(event=None)
+        return
     path = Path(file.os_path)
+    destination = None
     if trigger.after == AfterSuccess.DELETE:
         path.unlink()
     else:
-        _move_without_overwriting(path, Path(trigger.move_to, path.relative_to(listing.root)))
-    return True
+        destination = _move_without_overwriting(path, Path(trigger.move_to, path.relative_to(listing.root)))
+    with poll.storing():
+        # The row goes now, so that a file with the same name is new even if it comes before the next scan.
+        stored.delete()
+        if destination:
+            growth.remember_moved_file(row, destination)
 
 
-def _move_without_overwriting(source: Path, destination: Path) -> None:
-    """If `a.csv` exists already, the file becomes `a (1).csv`."""
+def _move_without_overwriting(source: Path, destination: Path) -> Path:
+    """If `a.csv` exists already, the file becomes `a (1).csv`. Returns its new path."""
     destination.parent.mkdir(parents=True, exist_ok=True)
-    for number in itertools.count():
-        target = destination.with_stem(f"{destination.stem} ({number})") if number else destination
+    target = _reserve_name(destination)
+    try:
+        shutil.move(source, target)
+    except OSError:
+        target.unlink(missing_ok=True)
+        raise
+    return target
+
+
+def _reserve_name(destination: Path) -> Path:
+    """Creates an empty file, so that the move cannot replace a file that appears meanwhile."""
+    target = destination
+    for number in itertools.count(1):
         try:
-            # An empty file reserves the name, so that the move cannot replace a file that appears meanwhile.
             target.touch(exist_ok=False)
+            break
         except FileExistsError:
-            continue
-        try:
-            shutil.move(source, target)
-        except OSError:
-            target.unlink(missing_ok=True)
-            raise
-        return
-
-
-def _is_needed_by_another_trigger(trigger: FileTrigger, row: WatchedFile) -> bool:
-    others = FileTrigger.objects.filter(path=trigger.path, watched__isnull=False).exclude(pk=trigger.pk)
-    return any(_watches(other, row.path) and not _has_finished_with(other, row) for other in with_state(others))
-
-
-def _watches(trigger: FileTrigger, relative_path: str) -> bool:
-    if trigger.is_over:
-        return False
-    if "/" in relative_path and not trigger.recursive:
-        return False
-    return is_included(relative_path, trigger.include, trigger.exclude)
-
-
-def _has_finished_with(other: FileTrigger, row: WatchedFile) -> bool:
-    # A trigger that is slower or paused may not have seen this version yet.
-    same_version = WatchedFile.objects.filter(directory=other.pk, path=row.path, stable_version=row.handled_version)
-    if not same_version.exists():
-        return False
-    if other.copy:
-        return True
-    # Without a copy, the other trigger's job reads the file itself. The file must stay until that job succeeds.
-    events = other.events.filter(data__path=other.absolute_path(row.path)).order_by("-at", "-pk")
-    event = events.defer("data").select_related("job").first()
-    if event is None:
-        return True
-    if event.due_at:  # The event is still waiting for a job.
-        return False
-    return event.job is None or event.job.status == Status.SUCCEEDED
+            target = destination.with_stem(f"{destination.stem} ({number})")
+    return target

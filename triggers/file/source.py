@@ -7,9 +7,9 @@ from django.utils import timezone
 
 from orchestrator.text.json_value import JsonValue
 from triggers.engine import sources
-from triggers.engine.events import Event, Outcome
+from triggers.engine.events import Content, Event, Outcome
 from triggers.engine.shapes import PolledSource
-from triggers.file import baseline
+from triggers.file import backlog, baseline, notices, replaying
 from triggers.file.models import FileTrigger, WatchedDirectory, WatchedFile
 
 EVENT_VERBS = {"created": "is created", "modified": "is modified", "exists": "is there"}
@@ -31,6 +31,9 @@ class FileSource(PolledSource[FileTrigger]):
     def polled(self, trigger: FileTrigger) -> FileTrigger:
         return trigger
 
+    def why_idle(self, trigger: FileTrigger) -> str:
+        return " ".join(notices.why_files_wait(trigger)) or super().why_idle(trigger)
+
     def on_saved(self, trigger: FileTrigger, now: datetime) -> None:
         baseline.on_saved(trigger)
 
@@ -40,10 +43,10 @@ class FileSource(PolledSource[FileTrigger]):
         trigger.poll_soon()
 
     def backlog_size(self, trigger: FileTrigger) -> int:
-        return baseline.backlog_size(trigger)
+        return backlog.backlog_size(trigger)
 
     def skip_backlog(self, trigger: FileTrigger) -> None:
-        baseline.skip_backlog(trigger)
+        backlog.skip_backlog(trigger)
 
     def event_order(self, trigger: FileTrigger) -> tuple[str, ...]:
         return ("data__modified", "pk") if trigger.sequential else super().event_order(trigger)
@@ -61,8 +64,13 @@ class FileSource(PolledSource[FileTrigger]):
         if trigger.removes_files:
             trigger.follow_up_soon()
 
+    def read_again(self, trigger: FileTrigger, event: Event) -> Content:
+        return replaying.read_again(trigger, event)
+
     def on_replay(self, original: Event, replay: Event) -> None:
         WatchedFile.objects.filter(event=original).update(event=replay)
+        if original.is_incomplete:
+            replaying.link_file(original, replay)
 
     def test_data(self, trigger: FileTrigger) -> dict[str, JsonValue]:
         return {

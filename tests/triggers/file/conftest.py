@@ -14,6 +14,12 @@ def inbox(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def settable_timestamps(monkeypatch):
+    """Lets the modification time stand for the time of arrival, which a test cannot set."""
+    monkeypatch.setattr("triggers.file.arrival.changed_at", lambda file: file.modified_ns / 1e9)
+
+
+@pytest.fixture
 def watch(given, inbox):
     """Creates or edits the file trigger `t` on the inbox, and returns its robot."""
 

@@ -4,7 +4,7 @@ import pytest
 from django.core.exceptions import ValidationError
 
 from queues.models import Item
-from tests.support.world import apply, events, outcomes
+from tests.support.world import apply, events, outcomes, trigger
 from tests.triggers.file.helpers import write, write_oldest_first
 
 
@@ -78,6 +78,39 @@ def test_a_file_is_not_removed_before_a_paused_trigger_has_seen_it(given, watch,
     api.post("/triggers/paused/enable")
     scan(3)
     assert [event.title for event in events("paused")] == ["a"]
+    assert list(inbox.iterdir()) == []
+
+
+def test_both_pages_say_that_a_paused_trigger_keeps_files_from_being_removed(
+    given, watch, scan, inbox, api, admin_client
+):
+    robot = watch("after: delete")
+    given(f"file: {{path: {inbox.parent}, recursive: true}}", name="audit")
+    api.post("/triggers/audit/disable")
+    write(inbox / "a")
+    scan()
+    robot.work()
+    scan()
+    notice = "1 finished file cannot be deleted yet, because the trigger audit watches the same directory and is paused"
+    assert notice in admin_client.get(trigger().get_absolute_url()).text
+    assert notice in api.get("/triggers/t/explain")["reason"]
+    assert "files of the trigger t cannot be deleted" in admin_client.get(trigger("audit").get_absolute_url()).text
+
+    api.ok("DELETE", "/triggers/audit")
+    scan(1)
+    assert not (inbox / "a").exists()
+    assert "cannot be deleted yet" not in admin_client.get(trigger().get_absolute_url()).text
+
+
+def test_a_file_is_not_removed_before_a_trigger_that_was_edited_meanwhile_has_run_it(given, watch, scan, inbox):
+    robot = watch("after: delete")
+    given(f"file: {{path: {inbox}, stable_for: 30s}}", name="slow")
+    write(inbox / "a")
+    scan()
+    given(f"file: {{path: {inbox}/elsewhere}}", name="slow")
+    robot.work()
+    scan(8)
+    assert outcomes("slow") == ["started"]
     assert list(inbox.iterdir()) == []
 
 

@@ -69,9 +69,10 @@ def test_patterns_ignore_case_and_unicode_form_and_leave_out_unfinished_files(wa
     assert scan() == ["A.XLSX", "releve\u0301.txt", "b.part", "c.xlsx"]
 
 
+@pytest.mark.usefixtures("settable_timestamps")
 def test_watching_more_files_does_not_make_the_old_ones_new(watch, scan, inbox):
-    write(inbox / "old.txt")
-    write(inbox / "sub" / "old.csv")
+    write(inbox / "old.txt", modified=1000)
+    write(inbox / "sub" / "old.csv", modified=1000)
     watch("include: ['*.csv']")
     scan()
     watch("include: [], recursive: true")
@@ -107,7 +108,7 @@ def test_a_file_that_cannot_be_read_is_tried_again_at_the_next_scan(watch, scan,
     watch()
     write(inbox / "a")
     with monkeypatch.context() as patch:
-        patch.setattr("triggers.file.recording._read", fail_as_busy)
+        patch.setattr("triggers.file.reading.read", fail_as_busy)
         assert scan() == []
     assert api.get("/triggers/t")["last_error"].startswith("a cannot be read")
     assert scan(1) == ["a"]

@@ -1,0 +1,31 @@
+"""Lists a watched directory, and notices a share that is no longer mounted. Such a share looks empty."""
+
+from pathlib import Path
+
+from orchestrator.outbound.errors import PollError
+from triggers.file.listing import Listing, list_directory
+from triggers.file.models import WatchedDirectory
+
+
+def list_watched(directory: WatchedDirectory, *, recursive: bool | None = None) -> Listing:
+    """Raises PollError if the directory cannot be listed, or is on another mount than before."""
+    path = directory.selection.path
+    if recursive is None:
+        recursive = directory.selection.recursive
+    listing = list_directory(path, recursive=recursive)
+    if directory.mount_point and directory.mount_point != listing.mount_point:
+        raise PollError(
+            f"{path} is now on the mount {listing.mount_point}, not on {directory.mount_point}. "
+            "If that is intended, press Reset."
+        )
+    if recursive:
+        _exclude_unmounted_subdirectories(directory, listing)
+    return listing
+
+
+def _exclude_unmounted_subdirectories(directory: WatchedDirectory, listing: Listing) -> None:
+    """Treats a share that was mounted below the root, and no longer is, as a subdirectory that cannot be listed."""
+    for prefix in set(directory.submounts) - set(listing.submounts):
+        share = Path(directory.selection.path, prefix)
+        listing.errors[prefix] = f"Nothing is mounted at {share} any more. If that is intended, press Reset."
+        listing.files = {path: file for path, file in listing.files.items() if not path.startswith(prefix)}

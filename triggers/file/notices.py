@@ -1,0 +1,62 @@
+"""Says why files are waiting, for the trigger's page and for Explain."""
+
+from collections import Counter
+
+from orchestrator.text.words import pluralize
+from triggers.file.models import FileTrigger, WatchedFile
+from triggers.file.removing import files_to_move_or_delete
+from triggers.file.sharing import OtherTriggers
+
+MAX_LISTED = 3
+# Each file takes a query, and a page must stay quick however many have piled up.
+MAX_CHECKED = 20
+
+
+def why_files_wait(trigger: FileTrigger) -> list[str]:
+    return [*_describe_open_files(trigger), *_describe_kept_files(trigger)]
+
+
+def _describe_open_files(trigger: FileTrigger) -> list[str]:
+    rows = WatchedFile.objects.filter(directory=trigger.pk, is_open=True, is_unreachable=False)
+    paths = rows.order_by("path").values_list("path", flat=True)[:MAX_LISTED]
+    return [f"{path} is open for writing. It is left alone until it is closed." for path in paths]
+
+
+def _describe_kept_files(trigger: FileTrigger) -> list[str]:
+    rows = files_to_move_or_delete(trigger)
+    sample = list(rows.order_by("pk")[:MAX_CHECKED])
+    if not sample:
+        return []
+    others = OtherTriggers(trigger)
+    counts = Counter(other for row in sample for other in others.needing(row))
+    sentences = []
+    for other, count in counts.items():
+        # The people who see this page may have no access to the other trigger's folder.
+        name = f"the trigger {other.name}" if other.folder_id == trigger.folder_id else "a trigger of another folder"
+        files = pluralize(count, "finished file")
+        if len(sample) == MAX_CHECKED:
+            files = f"At least {files}"
+        start = f"{files} cannot be {trigger.removal_verb} yet, because {name} watches the same directory"
+        if other.why_inactive():
+            state = "has failed" if other.enabled else "is paused"
+            sentences.append(f"{start} and {state}. Enable or delete that trigger.")
+        else:
+            sentences.append(f"{start} and is not done yet.")
+    return sentences
+
+
+def whom_it_blocks(trigger: FileTrigger) -> list[str]:
+    """For a trigger that is paused or has failed: says which triggers cannot move or delete their files."""
+    if not trigger.why_inactive():
+        return []
+    sentences = []
+    waiting = WatchedFile.objects.filter(event__isnull=False).values("directory")
+    for other in FileTrigger.objects.filter(pk__in=waiting, folder=trigger.folder_id).exclude(pk=trigger.pk):
+        sample = files_to_move_or_delete(other).order_by("pk")[:MAX_CHECKED]
+        others = OtherTriggers(other)
+        if any(trigger in others.needing(row) for row in sample):
+            sentences.append(
+                f"The finished files of the trigger {other.name} cannot be {other.removal_verb} "
+                "until this trigger has picked them up. Enable or delete this trigger."
+            )
+    return sentences

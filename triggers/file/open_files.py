@@ -1,0 +1,34 @@
+"""Keeps track of the files that must wait because a program has them open for writing."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from orchestrator.times.notation import format_duration
+from triggers.file import writers
+from triggers.file.listing import FileInfo
+from triggers.file.models import FileTrigger, WatchedFile
+from triggers.polling.runner import Poll
+
+# A program that hangs never closes its file, and somebody must be told.
+MAX_IDLE_TIME = timedelta(hours=1)
+
+
+def check(row: WatchedFile, file: FileInfo, poll: Poll) -> bool:
+    """Returns whether the file is open for writing, and stores that for the trigger's page."""
+    is_open = writers.is_open_for_writing(file.os_path)
+    if is_open != row.is_open:
+        row.is_open = is_open
+        with poll.storing():
+            WatchedFile.objects.filter(pk=row.pk).update(is_open=is_open)
+    return is_open
+
+
+def error_if_open_for_long(trigger: FileTrigger, row: WatchedFile) -> str:
+    limit = trigger.stable_for + MAX_IDLE_TIME
+    if timezone.now() - row.seen_since < limit:
+        return ""
+    return (
+        f"{row.path} has not changed for over {format_duration(MAX_IDLE_TIME)}, but is still open for writing. "
+        "Close the program that has it open."
+    )
