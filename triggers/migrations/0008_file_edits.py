@@ -39,7 +39,7 @@ def fill_directories(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> Non
 
 
 class Migration(migrations.Migration):
-    dependencies = [("triggers", "0006_incidents")]
+    dependencies = [("triggers", "0007_webhook_key_and_reference")]
 
     operations = [
         migrations.RemoveField("watcheddirectory", "path"),
