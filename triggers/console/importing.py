@@ -37,9 +37,8 @@ class PendingImport(TypedDict):
 
 class ImportForm(SpreadsheetForm[Trigger]):
     def prepare(self) -> None:
-        self.fields["file"].help_text = (
-            "A spreadsheet with triggers, or a YAML file with any configuration. Nothing changes until you confirm."
-        )
+        kinds = "A spreadsheet with triggers, or a YAML file with any configuration."
+        self.fields["file"].help_text = f"{kinds} Nothing changes until you confirm."
 
 
 def import_page(request: HttpRequest) -> HttpResponse:
