@@ -7,7 +7,6 @@ from django.db.models import Count
 
 from orchestrator.access.caller import Caller
 from orchestrator.editing.rules import EditRules
-from orchestrator.incidents import tracking
 from orchestrator.incidents.models import Incident
 from queues import pausing
 from queues.models import Item, ItemStatus, Queue, QueueState
@@ -35,11 +34,8 @@ class QueueRules(EditRules[Queue]):
         if not subject.pause_after_failures:
             pausing.resume(subject)
         incidents = Incident.objects.filter(subject=subject.incident_subject.key)
-        incidents.update(queue_name=subject.name, folder=subject.folder_id)
-
-    def before_delete(self, subject: Queue, caller: Caller) -> None:
-        incidents = Incident.objects.filter(subject=subject.incident_subject.key)
-        tracking.withdraw_all(incidents, f"{caller.name} deleted the queue.")
+        outdated = incidents.exclude(queue_name=subject.name, folder=subject.folder_id)
+        outdated.update(queue_name=subject.name, folder=subject.folder_id)
 
     def run_time_state(self, subjects: Sequence[Queue]) -> Sequence[Mapping[str, object]]:
         trials = next_trials(subjects)

@@ -15,6 +15,8 @@ from django.utils import timezone
 from orchestrator.config.fields import DateTimeField, DurationField, ListField, PriorityField
 from orchestrator.config.models import NamedPerFolder
 from orchestrator.db.blobs import Blob
+from orchestrator.incidents import tracking
+from orchestrator.incidents.models import Incident
 from orchestrator.incidents.tracking import Subject
 from orchestrator.text.words import pluralize
 from robots.models import Job
@@ -106,12 +108,15 @@ class Queue(NamedPerFolder):
         return pluralize(count, "unsettled item") if count else ""
 
     def delete(self, using: object = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
+        incidents = Incident.objects.filter(subject=self.incident_subject.key)
         # Django loads all the rows that it deletes into memory, so delete the items in batches.
-        while True:
+        while self.items.exists():
             item_ids = list(self.items.values_list("pk", flat=True)[:DELETE_BATCH_SIZE])
-            if not item_ids:
-                return super().delete(using, keep_parents)
             Item.objects.filter(pk__in=item_ids).only("pk").delete()
+        deleted = super().delete(using, keep_parents)
+        # The incidents come last, because an item that fails just now locks its own row before them.
+        tracking.withdraw_all(incidents, "The queue was deleted.")
+        return deleted
 
 
 class TagSet(models.Model):

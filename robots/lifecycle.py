@@ -26,6 +26,7 @@ def move(job: Job, status: Status, *, only_if: Mapping[str, object] | None = Non
         return False
     fields["status"] = status
     fields.setdefault("is_unreported", False)
+    fields["is_replayed"] = False
     unchanged_job = Job.objects.filter(pk=job.pk, status=job.status, **(only_if or {}))
     if not unchanged_job.update(**fields):
         return False

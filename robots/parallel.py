@@ -14,7 +14,7 @@ def unfinished_jobs(now: datetime) -> list[Job]:
     """The pending and running jobs, and the lost ones that may still be running.
 
     A lost job counts until its robot reports, its interrupt deadline passes, its incident is closed, or a repeat
-    takes its place.
+    or a replay takes its place.
     """
     repeats = Job.objects.filter(previous=OuterRef("pk"), is_withdrawn=False)
     lost = Job.objects.filter(
@@ -22,6 +22,7 @@ def unfinished_jobs(now: datetime) -> list[Job]:
         ~Exists(repeats),
         status=Status.LOST,
         is_unreported=True,
+        is_replayed=False,
         incident__status=IncidentStatus.OPEN,
     )
     return [*Job.objects.filter(status__in=ACTIVE).only(*FIELDS), *lost.only(*FIELDS)]

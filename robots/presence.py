@@ -57,7 +57,10 @@ def report_offline_robots() -> None:
                 detail = f"It was last heard from at {timezone.localtime(last_heard):%Y-%m-%d %H:%M:%S %Z}."
                 problems.append(Problem(key, Kind.ROBOT_OFFLINE, subject, f"Robot {robot.name} is offline", detail))
 
-    current = tracking.current_incidents().filter(key__startswith=OFFLINE_PREFIX)
+    current = tracking.current_conditions(OFFLINE_PREFIX)
     unused = current.exclude(subject__in=[f"robot:{robot.pk}" for robot in robots])
     tracking.withdraw_all(unused, "The robot was disabled or deleted.")
+    # The incident of a folder that may no longer use a robot which is still offline is not resolved either.
+    unshared = current.filter(subject__in=[f"robot:{robot.pk}" for robot in offline]).exclude(key__in=offline_keys)
+    tracking.withdraw_all(unshared, "The folder may no longer use the robot.")
     tracking.sync(OFFLINE_PREFIX, problems, keep=offline_keys)

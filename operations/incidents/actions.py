@@ -36,9 +36,13 @@ class Retry(NamedTuple):
 
 
 def count_abandoned_items(incident: Incident) -> int:
-    if incident.kind != Kind.ITEMS_FAILED:
-        return 0
-    return Item.objects.filter(incident=incident, status=ItemStatus.ABANDONED).count()
+    abandoned = Item.objects.filter(status=ItemStatus.ABANDONED)
+    if incident.kind == Kind.ITEMS_FAILED:
+        return abandoned.filter(incident=incident).count()
+    if incident.kind in {Kind.JOB_FAILED, Kind.JOB_LOST} and incident.job_id:
+        # If the server took an item for the job, the job's repeat gets that item.
+        return abandoned.filter(job=incident.job_id, settles_by_exit_code=True).count()
+    return 0
 
 
 def retry(incident: Incident, caller: Caller, *, include_abandoned: bool = False) -> Retry:
@@ -68,6 +72,8 @@ def dismiss(incident: Incident, caller: Caller, note: str = "") -> bool:
 def _retry_kind(incident: Incident, caller: Caller, *, include_abandoned: bool) -> Retry:
     match incident.kind:
         case Kind.JOB_FAILED | Kind.JOB_LOST:
+            if not include_abandoned and count_abandoned_items(incident):
+                return Retry(False, "The job's item is abandoned. It is left out, because its work may have been done.")
             repeat = retrying.retry_job(incident, caller)
             if repeat:
                 return Retry(True, f"Job {repeat.pk} does the work again. The incident closes when it succeeds.")

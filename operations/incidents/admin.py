@@ -100,7 +100,7 @@ class IncidentAdmin(ScopedAdmin[Incident]):
         panels = []
         jobs = caller.restrict(Job.objects.filter(incident=subject)).defer(*LARGE_JOB_FIELDS)
         if jobs.exists():
-            panels.append(job_panel("Attempts", list(jobs.order_by("-pk")[:MAX_LISTED_ROWS])))
+            panels.append(job_panel("Jobs", list(jobs.order_by("-pk")[:MAX_LISTED_ROWS])))
         events = caller.restrict(Event.objects.filter(incident=subject))
         if events.exists():
             more_url = display.list_url(Event, incident=subject.pk)

@@ -5,7 +5,7 @@ import re
 from datetime import timedelta
 
 from django.db import migrations
-from django.db.models import OuterRef, Subquery, TextField, Value
+from django.db.models import F, OuterRef, Subquery, TextField, Value
 from django.db.models.functions import Concat
 from django.utils import timezone
 
@@ -27,7 +27,9 @@ def fill_new_columns(apps, schema_editor):
     )
 
     jobs = apps.get_model("robots.Job").objects
-    jobs.filter(status="lost", reason__endswith="It may still be running.").update(is_unreported=True)
+    lost = jobs.filter(status="lost", reason__endswith="It may still be running.")
+    # A robot that has been back since would have reported the job if it were still running.
+    lost.filter(robot__state__last_heartbeat__lte=F("finished_at")).update(is_unreported=True)
     jobs.filter(status="cancelled", reason__endswith="was not lost after all.").update(is_withdrawn=True)
 
     events = apps.get_model("triggers.Event").objects
@@ -97,7 +99,23 @@ class Upgrade:
             trigger_name=job.origin_name,
             **fields,
         )
-        self.rows("robots.Job").filter(pk=job.pk).update(incident=incident)
+        self.link_later_work(job.pk, incident)
+
+    def link_later_work(self, job_id, incident):
+        """A repeat or a replay that is under way resolves the incident when it succeeds."""
+        jobs = self.rows("robots.Job")
+        events = self.rows("triggers.Event")
+        job_ids = [job_id]
+        while job_ids:
+            jobs.filter(pk__in=job_ids).update(incident=incident)
+            self.link_replays(events.filter(job__in=job_ids), incident)
+            job_ids = list(jobs.filter(previous__in=job_ids).values_list("pk", flat=True))
+
+    def link_replays(self, originals, incident):
+        events = self.rows("triggers.Event")
+        while originals:
+            originals = list(events.filter(replay_of__in=originals))
+            events.filter(pk__in=[replay.pk for replay in originals]).update(incident=incident)
 
     def open_for_trigger(self, trigger, kind, topic, **fields):
         origin = f"trigger:{trigger.pk}"
@@ -143,6 +161,7 @@ class Upgrade:
             key = f"event:{event.pk}"
             incident = self.open_for_trigger(trigger, "event_failed", "event", key=key, title=title, detail=error)
             events.filter(pk=event.pk).update(incident=incident)
+            self.link_replays([event], incident)
         elif job:
             self.open_for_job(job, ends_with_later_success=not events.filter(job=job, is_durable=True).exists())
         else:

@@ -23,7 +23,7 @@ from orchestrator.access.models import Role
 from orchestrator.api.auth import Bearer, TokenSuspended
 from orchestrator.api.requests import Body, Json, fetch
 from orchestrator.db.locks import exclusive
-from queues import adding, incidents, settling, taking
+from queues import adding, incidents, pausing, settling, taking
 from queues.api import calling_job_id, idempotency_digest, role_to_process_items
 from queues.models import AttemptResult, Item, ItemStatus, Queue
 from robots import logs
@@ -161,8 +161,11 @@ def next_element(request: HttpRequest, body: Next) -> Json:
         return {"element": None}
     reference = None if body.reference is None else str(body.reference)
     ready_items = taking.ReadyItems(queue.pk, reference=reference)
+    pause = None if body.take else pausing.pause_of(queue.pk)
     if body.take:
         item = ready_items.take(calling_job_id(request), idempotency_digest(request, queue))
+    elif pause and not pausing.is_trial_due(pause, timezone.now()):
+        item = None
     else:
         item = ready_items.first()
     return {"element": _serialize_element(item) if item else None}
@@ -204,7 +207,9 @@ def set_status(request: HttpRequest, body: SetStatus) -> Json:
         incidents.remove_item(item)
         taking.mark_taken(item, job_id)
     elif body.status == ItemStatus.NEW:
-        settling.reopen(item)
+        incidents.remove_item(item)
+        item.make_new()
+        adding.notify_new_items(item.queue, [item])
     else:
         finished_at = timezone.now()
         item.job_id = job_id

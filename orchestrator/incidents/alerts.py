@@ -29,8 +29,9 @@ URGENT_KINDS = (Kind.TRIGGER_FAILED, Kind.OVERDUE, Kind.JOB_RAN_TWICE, Kind.UNSE
 class Routing(NamedTuple):
     """The channels of a subject whose triggers name their own."""
 
+    folder_id: int
     channel_ids: set[int]
-    includes_defaults: bool = False
+    includes_defaults: bool
 
 
 def announce() -> None:
@@ -111,10 +112,14 @@ def _route(alerts: list[Alert]) -> dict[int, set[int]]:
     routings: dict[str, Routing] = import_string(settings.ALERT_ROUTING_READER)({alert.subject for alert in alerts})
     channels_by_alert = {}
     for alert in alerts:
-        routing = routings.get(alert.subject, Routing(set(), includes_defaults=True))
-        channels_by_alert[alert.pk] = set(routing.channel_ids)
-        if routing.includes_defaults:
-            channels_by_alert[alert.pk] |= defaults[alert.folder_id]
+        routing = routings.get(alert.subject)
+        # A trigger that has moved must not tell its new folder about the jobs that stayed in the old one.
+        if routing is None or routing.folder_id != alert.folder_id:
+            channels_by_alert[alert.pk] = defaults[alert.folder_id]
+        elif routing.includes_defaults:
+            channels_by_alert[alert.pk] = routing.channel_ids | defaults[alert.folder_id]
+        else:
+            channels_by_alert[alert.pk] = routing.channel_ids
     return channels_by_alert
 
 

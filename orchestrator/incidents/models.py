@@ -121,6 +121,7 @@ class Incident(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["status", "subject"], name="incidents_by_status"),
+            models.Index(fields=["kind"], condition=Q(is_current=True), name="current_incidents"),
             models.Index(fields=["subject", "-id"], name="incidents_by_subject"),
             models.Index(fields=["id"], condition=Q(needs_alert=True), name="incidents_to_announce"),
         ]

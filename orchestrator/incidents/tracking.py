@@ -65,6 +65,12 @@ def current_incidents() -> QuerySet[Incident]:
     return Incident.objects.filter(is_current=True)
 
 
+def current_conditions(prefix: str) -> QuerySet[Incident]:
+    """The kinds are named so that an index can be used, however many jobs have failed."""
+    condition_kinds = [kind for kind in Kind if kind not in WORK_KINDS]
+    return current_incidents().filter(kind__in=condition_kinds, key__startswith=prefix)
+
+
 @transaction.atomic
 def report(problem: Problem, *, count: int = 0) -> Incident:
     """Opens the problem's incident, or brings its text up to date. `count` is added to the incident's count."""
@@ -130,11 +136,11 @@ def dismiss(incident: Incident, by: str, note: str) -> bool:
 
 
 def sync(prefix: str, problems: Iterable[Problem], *, keep: Collection[str] = ()) -> None:
-    """Makes these problems the only current ones whose keys start with `prefix`. It writes only what has changed.
+    """Makes these problems the only current conditions whose keys start with `prefix`. It writes only what has changed.
 
     An incident whose key is in `keep` is left as it is. Use that while it is not known whether its cause is gone.
     """
-    current = {incident.key: incident for incident in current_incidents().filter(key__startswith=prefix)}
+    current = {incident.key: incident for incident in current_conditions(prefix)}
     for problem in problems:
         incident = current.pop(problem.key, None)
         if incident is None or _differs(incident, problem):

@@ -82,6 +82,7 @@ class Migration(migrations.Migration):
             options={
                 "indexes": [
                     models.Index(fields=["status", "subject"], name="incidents_by_status"),
+                    models.Index(condition=models.Q(("is_current", True)), fields=["kind"], name="current_incidents"),
                     models.Index(fields=["subject", "-id"], name="incidents_by_subject"),
                     models.Index(
                         condition=models.Q(("needs_alert", True)), fields=["id"], name="incidents_to_announce"

@@ -47,6 +47,7 @@ class Migration(migrations.Migration):
             name="no_parallel",
             field=models.BooleanField(default=False),
         ),
+        migrations.AddField(model_name="job", name="is_replayed", field=models.BooleanField(default=False)),
         migrations.AddIndex(
             model_name="job",
             index=models.Index(

@@ -157,6 +157,7 @@ class Job(JobSettings):
     exit_code = models.BigIntegerField(null=True)
     could_not_start = models.BooleanField(default=False)
     is_unreported = models.BooleanField(default=False)  # It is lost, and its robot has said nothing about it since.
+    is_replayed = models.BooleanField(default=False)  # It is lost, and a replay of its event has taken its place.
     last_lines = models.TextField(default="")
     output = models.JSONField(null=True)
 

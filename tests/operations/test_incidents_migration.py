@@ -6,9 +6,12 @@ from django.utils import timezone
 from orchestrator.db import schema
 from orchestrator.models import Delivery
 from orchestrator.services.setup import prepare_database
+from robots.dispatch import fleet_lock
+from robots.models import Job
 from tests.support import formats
 from tests.support.formats import run_command
 from tests.support.world import Api, incidents
+from triggers.engine.job_end import end_job
 
 
 @pytest.fixture
@@ -63,3 +66,18 @@ def test_the_old_dashboard_becomes_incidents(world):
     world.tick()
     assert len(incidents(status="open", kind__in=["overdue", "robot_offline", "trigger_failed"])) == 3
     assert [title for title in world.recorded_alerts if "old-cron" in title] == []
+
+
+@pytest.mark.parametrize("is_replay", [True, False])
+def test_work_that_is_under_way_at_the_upgrade_resolves_its_incident(world, is_replay):
+    """In the stored database, job 1 has failed and job 2 is running."""
+    old = schema.applied_models()
+    if is_replay:
+        event = old.get_model("triggers.Event").objects.filter(job=2)
+        event.update(key="replay:ab:key-2", note="It is a replay of event 1 (key-2) by admin.")
+    else:
+        old.get_model("robots.Job").objects.filter(pk=2).update(previous=1)
+    prepare_database()
+    with fleet_lock():
+        end_job(Job.objects.get(pk=2), "succeeded", exit_code=0)
+    assert [incident.status for incident in incidents(job_id=1)] == ["resolved"]

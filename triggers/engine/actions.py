@@ -16,7 +16,7 @@ from orchestrator.editing.entries import entry_of
 from orchestrator.incidents import tracking
 from orchestrator.incidents.models import Kind
 from robots.dispatch import Dispatcher, fleet_lock
-from robots.models import Job
+from robots.models import Job, Status
 from triggers.engine import evaluation, planning, reaper, sources, state
 from triggers.engine.events import JOB_CREATED, Content, Event, Outcome, replay_key
 from triggers.engine.models import Trigger
@@ -87,7 +87,7 @@ def replay_once(event: Event, caller: Caller) -> bool:
     trigger = _trigger_to_replay(event, caller)
     content = source_of(trigger).read_again(trigger, event) if event.is_incomplete else None
     with exclusive(f"replay:{event.pk}"):
-        if event.replays.exists():
+        if event.replays.exclude(outcome=Outcome.SKIPPED).exists():
             return False
         _store_replay(trigger, event, content, caller)
         evaluation.evaluate_on_commit(trigger.pk)
@@ -99,12 +99,16 @@ def _trigger_to_replay(event: Event, caller: Caller) -> Trigger:
         raise ValidationError("The event's trigger has been deleted.", code="conflict")
     if event.due_at:
         raise ValidationError("This event is still waiting for a job.", code="conflict")
+    if event.job and event.job.is_active and event.job.incident and event.job.incident.is_open:
+        raise ValidationError(f"Job {event.job_id} is doing this event's work again already.", code="conflict")
     trigger = event.trigger.specific()
     caller.require(Role.OPERATOR, trigger.folder_id)
     return trigger
 
 
 def _store_replay(trigger: Trigger, event: Event, content: Content | None, caller: Caller) -> Event:
+    if event.job_id:
+        Job.objects.filter(pk=event.job_id, status=Status.LOST).update(is_replayed=True)
     replayed = trigger.build_event(
         replay_key(event.key),
         timezone.now(),

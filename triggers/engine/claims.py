@@ -15,7 +15,7 @@ from robots.fleet import Fleet
 from robots.models import MAY_BE_RUNNING, Job, Status
 from robots.queries import CallingRobot, job_with_id
 from robots.tokens import job_token
-from triggers.engine import repeats
+from triggers.engine import lost_jobs
 from triggers.engine.evaluation import end_job_and_evaluate
 from triggers.engine.jobs import serialize_events
 from worker.protocol.jobs import JobSpec
@@ -46,7 +46,7 @@ def claim(robot: CallingRobot, job_id: int, nonce: str) -> JobSpec | None:
         _claim_from_group(job, robot, nonce)
     elif job.status == Status.LOST and is_claimed_by(job, robot, nonce):
         with fleet_lock(), lock_timeout():
-            repeats.revive_unstarted(job)
+            lost_jobs.revive_unstarted(job)
     if job.status == Status.RUNNING and is_claimed_by(job, robot, nonce):
         return _build_spec(job, nonce)
     return None

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import NamedTuple, Self
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.db.models.expressions import Combinable
 from django.urls import reverse
 
@@ -40,8 +40,8 @@ TRANSITIONS: dict[str, set[Outcome]] = {
     Outcome.WAITING: {Outcome.WAITING, Outcome.STARTED, Outcome.QUEUED, Outcome.SKIPPED, Outcome.FAILED},
     # A failed event that has a due time is tried again, like a waiting one.
     Outcome.FAILED: {Outcome.WAITING, Outcome.STARTED, Outcome.QUEUED, Outcome.SKIPPED, Outcome.FAILED},
-    # Its job expired, or could not start.
-    Outcome.STARTED: {Outcome.WAITING, Outcome.FAILED},
+    # Its job expired or could not start. A replay is skipped if the job that it was to repeat was not lost after all.
+    Outcome.STARTED: {Outcome.WAITING, Outcome.FAILED, Outcome.SKIPPED},
     # A backfill runs a firing that was skipped, and Retry runs an event that was set aside.
     Outcome.SKIPPED: {Outcome.WAITING},
     Outcome.QUEUED: set(),
@@ -63,6 +63,11 @@ class EventQuerySet(models.QuerySet["Event"]):
     def due(self, now: datetime) -> Self:
         """The open events that may get a job now."""
         return self.open().filter(is_due(now))
+
+    def not_replayed(self) -> Self:
+        """The events whose work no replay has taken over. A replay that was skipped has not."""
+        replays = Event.objects.filter(replay_of=OuterRef("pk")).exclude(outcome=Outcome.SKIPPED)
+        return self.filter(~Exists(replays))
 
     def move_to(self, outcome: Outcome, reason: str | Combinable, **fields: object) -> int:
         """Changes those events for which the transition is allowed, and returns their number."""

@@ -42,7 +42,7 @@ class Miss(NamedTuple):
 
 
 def report_missing_successes() -> None:
-    current = tracking.current_incidents().filter(key__startswith=PREFIX)
+    current = tracking.current_conditions(PREFIX)
     incidents_by_trigger = defaultdict(list)
     for incident in current:
         incidents_by_trigger[incident.trigger_id].append(incident)

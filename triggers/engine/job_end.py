@@ -9,7 +9,7 @@ from django.utils import timezone
 from queues.job_items import count_items, settle_items_of
 from robots import lifecycle
 from robots.models import Job, Status
-from triggers.engine import failures, job_incidents, planning, repeats, state
+from triggers.engine import failures, job_incidents, lost_jobs, planning, repeats, state
 from triggers.engine.events import Event, Outcome
 from triggers.engine.jobs import trigger_of
 from triggers.engine.models import Trigger
@@ -42,8 +42,8 @@ def end_job(
 
     # 2. Find out whether another job carries on. That repeat takes over this job's events.
     # Only a job that has been lost can have a repeat already. If it has come back since, it still has its incident.
-    repeat = repeats.repeat_after_true_result(job) if was_lost or job.incident_id else None
-    repeat = repeat or repeats.create_repeat(job)
+    is_replaced = (was_lost or job.incident_id is not None) and lost_jobs.is_replaced_after_result(job)
+    is_repeated = is_replaced or repeats.create_repeat(job) is not None
 
     # 3. Settle the queue items that the job has taken and not settled itself.
     settle_items_of(job)
@@ -54,11 +54,11 @@ def end_job(
     if job.is_test:
         if job.could_not_start:
             job.events.move_to(Outcome.FAILED, job.reason)
-    elif trigger and _update_events_and_trigger(trigger, job, is_repeated=repeat is not None):
+    elif trigger and _update_events_and_trigger(trigger, job, is_repeated=is_repeated):
         trigger_to_evaluate = trigger.pk
 
     # 5. Open an incident if work is left undone, or resolve those that the job has made up for.
-    job_incidents.report_result(job, trigger, is_repeated=repeat is not None, was_lost=was_lost)
+    job_incidents.report_result(job, trigger, is_repeated=is_repeated, was_lost=was_lost)
 
     return JobEnd(has_ended=True, trigger_to_evaluate=trigger_to_evaluate)
 

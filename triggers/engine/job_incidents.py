@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from django.db.models import QuerySet
+
 from orchestrator.incidents import tracking
 from orchestrator.incidents.models import Incident, Kind
 from orchestrator.incidents.tracking import Problem, Subject
@@ -49,7 +51,7 @@ def report_result(job: Job, trigger: Trigger | None, *, is_repeated: bool, was_l
         _resolve_done_work(job, trigger)
     elif job.status == Status.LOST and not was_lost:
         _report_undone(job, trigger)
-    elif job.status == Status.LOST or (was_lost and is_repeated):
+    elif job.status == Status.LOST or (is_repeated and job.incident_id):
         # The robot's report only corrects the text, unless the incident is closed or has gone on to a repeat.
         if tracking.open_incidents().filter(job_id=job.pk, kind=Kind.JOB_LOST).exists():
             _report_undone(job, trigger)
@@ -83,10 +85,18 @@ def resolve_for_events(events: Iterable[Event]) -> None:
     """These events have finished their data. A replay has inherited the incident of its original."""
     incident_ids = {event.incident_id for event in events if event.incident_id}
     for incident in tracking.open_incidents().filter(pk__in=incident_ids).exclude(kind=Kind.UNSEEN_WORK):
-        # One job can have many events, and then each of them needs its own replay.
-        events_of_job = Event.objects.filter(job__in=[incident.job_id]).defer("data")
-        if len(events_of_job) <= 1 or all(_is_finished(event) for event in events_of_job):
+        if not _is_about_a_batch(incident) or all(_is_finished(event) for event in _events_of(incident)):
             tracking.resolve(incident.key)
+
+
+def _events_of(incident: Incident) -> QuerySet[Event]:
+    """The events of the incident's jobs, without the replays that were made since it opened."""
+    return Event.objects.filter(job__incident=incident).exclude(incident=incident).defer("data")
+
+
+def _is_about_a_batch(incident: Incident) -> bool:
+    """One job can have many events. The replay of one of them then makes up for only that one."""
+    return _events_of(incident)[:2].count() > 1
 
 
 def _is_finished(event: Event) -> bool:
@@ -103,19 +113,19 @@ def _resolve_done_work(job: Job, trigger: Trigger | None) -> None:
         return
     resolve_for_events(job.events.defer("data"))
     replaceable = of_trigger.filter(ends_with_later_success=True, job_id__lt=job.pk)
-    if trigger and _stands_for_itself(job, trigger):
-        # Such a job makes up for no other, except for a test.
+    if trigger and _has_own_data_or_date(job, trigger):
+        # This job has done only its own data or date. But it shows that a failed test would now work.
         replaceable = replaceable.filter(job_id__in=trigger.jobs.filter(is_test=True).values("pk"))
     tracking.resolve_all(replaceable)
 
 
-def _stands_for_itself(job: Job, trigger: Trigger) -> bool:
-    return not job.is_test and source_of(trigger).stands_for_itself(trigger, job)
+def _has_own_data_or_date(job: Job, trigger: Trigger) -> bool:
+    return not job.is_test and source_of(trigger).has_own_data_or_date(trigger, job)
 
 
 def _report_undone(job: Job, trigger: Trigger | None) -> Incident:
     problem = _describe(job)
-    if trigger and job.status != Status.LOST and not _stands_for_itself(job, trigger):
+    if trigger and job.status != Status.LOST and not _has_own_data_or_date(job, trigger):
         problem = replace(problem, ends_with_later_success=True)
     for incident_id in (job.incident_id, _incident_of_replayed_event(job)):
         if incident_id and tracking.update(incident_id, problem):
@@ -134,7 +144,7 @@ def _incident_of_replayed_event(job: Job) -> int | None:
     incident = events[0].incident if len(events) == 1 else None
     if incident is None or incident.kind == Kind.UNSEEN_WORK:
         return None
-    return incident.pk if Event.objects.filter(job__in=[incident.job_id]).count() <= 1 else None
+    return None if _is_about_a_batch(incident) else incident.pk
 
 
 def _describe(job: Job) -> Problem:

@@ -1,5 +1,6 @@
 """Run again: a person repeats a job that has ended."""
 
+from contextlib import nullcontext
 from datetime import datetime
 
 from django.core.exceptions import ValidationError
@@ -12,7 +13,7 @@ from orchestrator.db.locks import lock_timeout
 from robots.dispatch import Dispatcher, fleet_lock
 from robots.fleet import Fleet
 from robots.models import Job
-from triggers.engine import repeats, sources
+from triggers.engine import repeats, sources, state
 from triggers.engine.events import Event
 from triggers.engine.jobs import trigger_of
 from triggers.engine.models import Trigger
@@ -38,14 +39,16 @@ def why_not_again(job: Job) -> str:
     if job.is_active:
         return f"Job {job.pk} is {job.status}."
     if job.is_withdrawn:
-        return f"Job {job.pk} was withdrawn. {job.reason}"
+        return f"Job {job.pk} was to repeat a job that was not lost after all."
     repeat = job.next_attempt()
     if repeat:
         return f"Job {job.pk} has been run again already, as job {repeat.pk}."
     if job.process_id is None:
         return "The job's process has been deleted."
-    if job.events.exists() and not job.events.filter(replays=None).exists():
-        return f"The event of job {job.pk} has been replayed, and the replay has its data now."
+    if not job.events.not_replayed().exists():
+        replay = Event.objects.filter(replay_of__job=job).only("pk").order_by("pk").last()
+        if replay:
+            return f"The event of job {job.pk} has been replayed, as event {replay.pk}. Run that event's job again."
     return ""
 
 
@@ -57,26 +60,28 @@ def run_again(job: Job, caller: Caller) -> Job:
         if refusal:
             raise ValidationError(refusal, code="conflict")
         dispatcher = Dispatcher()
-        repeat = _build_repeat(job, caller, dispatcher.fleet)
+        trigger = trigger_of(job.origin)
+        repeat = _build_repeat(job, trigger, caller, dispatcher.fleet)
         # The repeat is saved before it is offered, because it takes a lost job's place for `no_parallel`.
         repeat.save()
 
-        events = list(job.events.filter(replays=None))
-        repeats.move_events(Event.objects.filter(pk__in=[event.pk for event in events]), repeat)
+        events = list(job.events.not_replayed())
         source = sources.by_kind().get(events[0].kind) if events else None
         if source:
             source.on_run_again(job, repeat, events)
+        # Under this lock, a backfill cannot ask for another job for the same firing.
+        with state.locked(trigger) if trigger else nullcontext():
+            repeats.move_events(Event.objects.filter(pk__in=[event.pk for event in events]), repeat)
         dispatcher.offer_pending()
         audit.record(caller, "ran again", job, {"next": (None, repeat.pk)})
     repeat.refresh_from_db()
     return repeat
 
 
-def _build_repeat(job: Job, caller: Caller, fleet: Fleet) -> Job:
+def _build_repeat(job: Job, trigger: Trigger | None, caller: Caller, fleet: Fleet) -> Job:
     assert job.process
     caller.require(Role.OPERATOR, job.process.folder_id)
     now = timezone.now()
-    trigger = trigger_of(job.origin)
     fields = {name: getattr(job, name) for name in KEPT_FIELDS}
     fields |= trigger.job_deadlines(now) if trigger else _same_time_limits(job, now)
     repeat = job.process.build_job(

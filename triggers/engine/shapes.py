@@ -124,7 +124,7 @@ class LevelSource(Source[T]):
             trigger.timer.schedule_after_job(now, made_progress=not self.made_no_progress(trigger, job))
         return True
 
-    def stands_for_itself(self, trigger: T, job: Job) -> bool:
+    def has_own_data_or_date(self, trigger: T, job: Job) -> bool:
         return False
 
     def is_retry_under_way(self, trigger: T) -> bool:

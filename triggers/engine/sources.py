@@ -173,7 +173,7 @@ class Source(Generic[T]):
     def on_success(self, trigger: T) -> None:
         """Called when a job has ended cleanly, or an item has been stored."""
 
-    def stands_for_itself(self, trigger: T, job: Job) -> bool:
+    def has_own_data_or_date(self, trigger: T, job: Job) -> bool:
         """Whether the job has its own data or date, so that no later job makes up for its failure."""
         return job.events.filter(is_durable=True).exists()
 

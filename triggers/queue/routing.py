@@ -14,12 +14,15 @@ def route_alerts(subject_keys: Collection[str]) -> dict[str, Routing]:
     triggers = Trigger.objects.filter(pk__in=_ids(subject_keys, ORIGIN_PREFIX))
     watchers = QueueTrigger.objects.filter(queue__in=_ids(subject_keys, QUEUE_PREFIX))
     # The id is None for a trigger that names no channel.
-    channel_ids: dict[str, set[int | None]] = defaultdict(set)
-    for trigger_id, channel_id in triggers.values_list("pk", "notify"):
-        channel_ids[f"{ORIGIN_PREFIX}{trigger_id}"].add(channel_id)
-    for queue_id, channel_id in watchers.values_list("queue", "notify"):
-        channel_ids[f"{QUEUE_PREFIX}{queue_id}"].add(channel_id)
-    return {key: Routing(set(filter(None, ids)), includes_defaults=None in ids) for key, ids in channel_ids.items()}
+    channel_ids: dict[tuple[str, int], set[int | None]] = defaultdict(set)
+    for trigger_id, folder_id, channel_id in triggers.values_list("pk", "folder", "notify"):
+        channel_ids[f"{ORIGIN_PREFIX}{trigger_id}", folder_id].add(channel_id)
+    for queue_id, folder_id, channel_id in watchers.values_list("queue", "folder", "notify"):
+        channel_ids[f"{QUEUE_PREFIX}{queue_id}", folder_id].add(channel_id)
+    return {
+        key: Routing(folder_id, set(filter(None, ids)), includes_defaults=None in ids)
+        for (key, folder_id), ids in channel_ids.items()
+    }
 
 
 def _ids(subject_keys: Collection[str], prefix: str) -> list[int]:

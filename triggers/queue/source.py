@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from django.dispatch import receiver
+from django.utils import timezone
 
 from orchestrator.config.json import as_plain_json
 from orchestrator.text.words import pluralize
@@ -94,8 +95,11 @@ class QueueSource(LevelSource[QueueTrigger]):
         )
 
     def made_no_progress(self, trigger: QueueTrigger, job: Job) -> bool:
-        if job.attempts.exists() or job.items.exists() or pausing.pause_of(trigger.queue_id):
+        if job.attempts.exists() or job.items.exists():
             return False
+        pause = pausing.pause_of(trigger.queue_id)
+        if pause and not pausing.is_trial_due(pause, timezone.now()):
+            return False  # The queue had nothing to give it.
         # If the queue is empty, a job that took no item is not a sign of a broken script.
         return _ready_items(trigger).count(up_to=1) > 0
 

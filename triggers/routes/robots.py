@@ -24,7 +24,7 @@ from robots import broker_logins, logs
 from robots.dispatch import dispatch, fleet_lock, group_queue, robot_queue
 from robots.models import MAY_BE_RUNNING, Job, Robot, RobotState, RobotToken, Status
 from robots.queries import CallingRobot, job_with_id, robot_with_token
-from triggers.engine import claims, repeats
+from triggers.engine import claims, lost_jobs
 from triggers.engine.evaluation import end_job_and_evaluate
 from triggers.engine.jobs import may_download
 from worker.protocol.jobs import JobSpec, LogAnswer
@@ -195,7 +195,7 @@ def _record_jobs_alive(robot: CallingRobot, job_ids: list[int], now: datetime) -
     for job in jobs:
         if job.status == Status.LOST:
             with fleet_lock(), lock_timeout():
-                repeats.revive(job)
+                lost_jobs.revive(job)
     return jobs
 
 

@@ -79,8 +79,8 @@ class ScheduleSource(AnySchedule, ClockSource[ScheduleTrigger]):
     def next_run(self, trigger: ScheduleTrigger) -> datetime | None:
         return planning.next_run(trigger)
 
-    def stands_for_itself(self, trigger: ScheduleTrigger, job: Job) -> bool:
-        return trigger.missed == Missed.RUN_ALL or super().stands_for_itself(trigger, job)
+    def has_own_data_or_date(self, trigger: ScheduleTrigger, job: Job) -> bool:
+        return trigger.missed == Missed.RUN_ALL or super().has_own_data_or_date(trigger, job)
 
     def after_reset(self, trigger: ScheduleTrigger, now: datetime) -> None:
         """A one-time schedule that is past fires again now, unless its firing is still waiting."""

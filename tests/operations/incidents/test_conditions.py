@@ -209,3 +209,14 @@ def test_data_that_comes_after_the_last_run_is_an_incident(world, given, call):
     given("max_runs: 2")
     world.tick()
     assert (len(robot.work()), open_kinds()) == (1, [])
+
+
+def test_a_trigger_that_has_moved_does_not_tell_its_new_folder_about_old_jobs(world, given, call):
+    robot = given(HOOK)
+    call("one")
+    robot.work(exit_code=1)
+    apply("folders: [{name: B}]\nprocesses: [{name: b, folder: B, command: [x]}]")
+    add_channel("in-B", "folder: B")
+    apply("triggers: [{name: t, folder: B, process: b, notify: [in-B]}]")
+    world.tick()
+    assert (open_kinds(), messages("in-B")) == (["job_failed"], [])

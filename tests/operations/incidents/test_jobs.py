@@ -78,13 +78,21 @@ def test_a_replay_takes_over_the_incident_and_is_not_doubled_by_retry(given, cal
     assert open_kinds() == []
 
 
-def test_a_job_for_many_events_is_made_up_for_only_when_each_is_done(world, given, call, api, monkeypatch):
-    robot = given(f"enabled: false, {HOOK}")
+@pytest.fixture
+def failed_batch(given, call, api, monkeypatch):
+    """The robot, and the two events of one job that has failed, as with a batch of mail."""
+    robot = given(f"enabled: false, max_concurrent: 0, {HOOK}")
+    apply("robots: [{name: r, slots: 2}]")
     first, second = call("one"), call("two")
     with monkeypatch.context() as patch:
         patch.setattr("triggers.webhook.source.WebhookSource.batches", lambda _self, _trigger, batch: [batch])
         api.post("/triggers/t/enable")
     robot.work(exit_code=1)
+    return robot, first, second
+
+
+def test_a_job_for_many_events_is_made_up_for_only_when_each_is_done(failed_batch, api):
+    robot, first, second = failed_batch
     api.post(f"/events/{first.pk}/replay")
     robot.work()
     assert open_kinds() == ["job_failed"]
@@ -271,3 +279,32 @@ def test_retry_and_dismiss_need_the_operator_role_and_are_audited(robot, run, ap
 @pytest.mark.parametrize("query", ["status=closed", "kind=failed"])
 def test_an_unknown_filter_value_is_refused(api, query):
     assert "is not one of" in api.refusal("GET", f"/incidents?{query}")[1]
+
+
+def test_the_rest_of_a_batch_does_not_resolve_the_failure_of_one_replay(failed_batch, api):
+    robot, first, _ = failed_batch
+    api.post(f"/events/{first.pk}/replay")
+    api.post(f"/jobs/{jobs()[0].pk}/run-again")
+    replay_job, repeat = robot.take()
+    robot.finish(replay_job, exit_code=1)
+    robot.finish(repeat)
+    assert [incident.job_id for incident in incidents(status="open")] == [replay_job]
+
+
+def test_replay_is_refused_while_a_repeat_is_under_way(given, call, api):
+    robot = given(HOOK)
+    event = call("one")
+    robot.work(exit_code=1)
+    retry(api, incidents()[0])
+    assert api.refusal("POST", f"/events/{event.pk}/replay")[0] == 409
+
+
+def test_a_replay_that_was_skipped_does_not_keep_the_job_from_running_again(given, call, api):
+    robot = given(HOOK)
+    event = call("one")
+    robot.work(exit_code=1)
+    api.post("/triggers/t/disable")
+    api.post(f"/events/{event.pk}/replay")
+    api.ok("DELETE", "/triggers/t?force=true")
+    retry(api, incidents()[0])
+    assert (len(robot.work()), open_kinds()) == (1, [])

@@ -152,3 +152,46 @@ def test_repeats_do_not_run_beside_each_other_under_no_parallel(given, call, api
     assert "none may run beside it" in api.get(f"/jobs/{first + 1}")["reason"]
     robot.finish(first)
     assert robot.take() == [first + 1]
+
+
+def test_a_repeat_that_could_not_start_is_not_tried_again_when_the_job_succeeds(world, lost, other, api):
+    robot, job_id = lost
+    api.post(f"/jobs/{job_id}/run-again")
+    other.work(cannot_start="No such file.")
+    robot.finish(job_id)
+    world.tick(minutes=3)
+    assert (statuses(), job_kinds()) == (["succeeded", "failed"], [])
+
+
+def test_a_second_repeat_is_withdrawn_although_the_first_has_run(lost, other, api):
+    robot, job_id = lost
+    first = api.post(f"/jobs/{job_id}/run-again")["id"]
+    other.work(exit_code=1)
+    api.post(f"/jobs/{first}/run-again")
+    robot.finish(job_id)
+    assert (statuses(), job_kinds()) == (["succeeded", "failed", "cancelled"], ["job_ran_twice"])
+
+
+@pytest.mark.parametrize("is_paused", [True, False])
+def test_a_replay_that_has_not_started_is_withdrawn(world, lost, api, is_paused):
+    robot, job_id = lost
+    apply(f"triggers: [{{name: t, enabled: {not is_paused}}}]")
+    api.post(f"/events/{events()[0].pk}/replay")
+    robot.finish(job_id)
+    api.post("/triggers/t/enable")
+    assert [event.outcome for event in events()] == ["started", "skipped"]
+    assert (jobs(status="pending"), job_kinds()) == ([], [])
+
+
+@pytest.mark.parametrize(("exit_code", "kinds"), [(0, ["job_ran_twice"]), (1, [])])
+def test_a_replay_takes_the_place_of_the_lost_job(world, given, call, lose, api, exit_code, kinds):
+    robot = given("no_parallel: true, webhook: {}")
+    apply("processes: [{name: p, retries: 1}]\nrobots: [{name: s}]")
+    event = call("one")
+    [job_id] = robot.take()
+    lose(robot)
+    other = world.robot("s")
+    api.post(f"/events/{event.pk}/replay")
+    assert len(other.work()) == 1
+    robot.finish(job_id, exit_code=exit_code, ended_ago=30)
+    assert (len(jobs()), job_kinds()) == (2, kinds)

@@ -216,3 +216,35 @@ def test_no_job_can_change_another_jobs_item_through_the_openorchestrator_routes
     body = body | {"id": str(Item.objects.get().uid)}
     assert robot.as_job(intruder).refusal("POST", f"/openorchestrator/{path}", body)[0] == (409 if style else 403)
     assert (Item.objects.get().job_id, counts(api)) == (owner, {"in_progress": 1})
+
+
+@pytest.mark.parametrize("exit_code", [0, 1])
+def test_a_script_that_ends_before_its_trial_does_not_run_in_a_tight_loop(world, fill, work, exit_code):
+    robot = fill(5, "pause_after_failures: 1")
+    work(robot, fail)
+    world.tick(minutes=1)
+    for _ in range(5):
+        for job_id in robot.take():
+            robot.finish(job_id, exit_code=exit_code)
+        world.run_tasks()
+    assert len(jobs()) == 2
+
+
+def test_retry_of_a_job_takes_its_abandoned_item_only_on_request(world, fill, api):
+    robot = fill(1, watch_fields="item_status: in_progress")
+    world.tick()
+    robot.work(exit_code=-9, was_interrupted=True)
+    path = f"/incidents/{incidents(kind='job_failed')[0].pk}/retry"
+    assert ("is abandoned" in api.post(path)["message"], counts(api)) == (True, {"abandoned": 1})
+    api.post(path, {"include_abandoned": True})
+    robot.work()
+    assert (counts(api), open_kinds()) == ({"done": 1}, [])
+
+
+def test_an_openorchestrator_robot_sees_no_next_item_in_a_paused_queue(world, fill, work, run):
+    robot = fill(3, "pause_after_failures: 1")
+    work(robot, fail)
+    job_id = run()
+    robot.take()
+    body = {"queue": "q", "reference": None, "take": False}
+    assert robot.as_job(job_id).post("/openorchestrator/next", body) == {"element": None}
