@@ -9,7 +9,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from mailwatch.models import MailTrigger, SeenMail
-from mailwatch.protocols.session import BATCH_SIZE, PROTOCOL_ERRORS, Session
+from mailwatch.protocols.session import BATCH_SIZE, PROTOCOL_ERRORS, Session, is_temporary
 from orchestrator.outbound.errors import PollError
 from triggers.engine.events import Outcome, finished_its_data
 from triggers.engine.models import AfterSuccess
@@ -26,6 +26,8 @@ def run(session: Session, triggers: list[MailTrigger], epoch: str, poll: Poll) -
         _mark_read(session, triggers, epoch, poll)
         _move_or_delete(session, triggers, epoch, poll)
     except PROTOCOL_ERRORS as error:
+        if is_temporary(error):
+            raise
         reason = session.describe_error(error)
         raise PollError(f"Mail folder: mail cannot be marked, moved or deleted: {reason}.") from None
 

@@ -1,4 +1,6 @@
-"""Tests the fixture that depends on undocumented parts of Django."""
+"""Tests the fixtures that depend on undocumented parts of Django."""
+
+import socket
 
 import pytest
 from django.db import transaction
@@ -25,3 +27,12 @@ def test_an_on_commit_hook_does_not_run_after_a_rollback(committing_db):
         transaction.on_commit(lambda: calls.append("hook"))
         raise ZeroDivisionError
     assert calls == []
+
+
+def test_the_network_guard_sees_only_calls_inside_a_transaction(committing_db, network_calls_in_transactions):
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()) as client:
+        client.sendall(b"outside")
+        assert network_calls_in_transactions == []
+        with transaction.atomic():
+            client.sendall(b"inside")
+    assert "inside" in network_calls_in_transactions.pop()

@@ -1,4 +1,4 @@
 """Turns the bytes of a mail into text and files. It uses no network and no database.
 
-`message.parse` is the entry point. It calls `headers` and `body`.
+`message.parse` is the entry point. It calls `headers` and `body`, and `body` calls `containers`.
 """

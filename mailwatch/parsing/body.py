@@ -7,11 +7,13 @@ import mimetypes
 import quopri
 import re
 import unicodedata
+from collections.abc import Callable
 from contextlib import suppress
 from email.generator import BytesGenerator
 from email.message import Message
 from typing import NamedTuple
 
+from mailwatch.parsing import containers
 from mailwatch.parsing.charsets import decode_text
 from mailwatch.parsing.headers import header_parameter, raw_header
 from mailwatch.parsing.html_text import visible_text
@@ -22,6 +24,7 @@ IGNORED_TYPES = {"application/applefile", "text/x-amp-html", "text/watch-html"}
 FORWARDED_TYPES = {"message/rfc822", "message/global"}
 # A multipart whose boundary is missing has no parts, so it is read as text.
 TEXT_TYPES = ("text/plain", "text/html", "multipart/")
+MAX_CONTAINERS = 50
 
 
 class Attachment(NamedTuple):
@@ -32,12 +35,20 @@ class Attachment(NamedTuple):
 class BodyReader:
     """Visits every part, since `iter_attachments` misses inline, signed and forwarded files."""
 
-    def __init__(self, root: Message) -> None:
+    def __init__(self, parse_mime: Callable[[bytes], Message]) -> None:
         self.texts: list[str] = []
         self.attachments: list[Attachment] = []
+        self.has_encrypted_attachment = False
+        self._parse_mime = parse_mime
+        self._container_count = 0
+        self._ids_used_in_html: set[str] = set()
+
+    def read_root(self, root: Message) -> str:
+        """Reads a whole mail, or all that a container holds."""
         html_parts = [part for part in root.walk() if part.get_content_type() == "text/html"]
         html = " ".join(_decode_text_part(part) for part in html_parts)
-        self._ids_used_in_html = set(re.findall(r"cid:([^\s\"'<>)]+)", html))
+        self._ids_used_in_html.update(re.findall(r"cid:([^\s\"'<>)]+)", html))
+        return self.read(root)
 
     def read(self, part: Message) -> str:
         """Returns the text of a part and its children, and adds to `texts` and `attachments`."""
@@ -48,8 +59,14 @@ class BodyReader:
             return self._read_forwarded(part, children[0], file_name)
         if content_type in IGNORED_TYPES:
             return ""
+        if content_type in containers.ENCRYPTED_TYPES:
+            raise containers.EncryptedError
         if part.is_multipart():
             return self._read_multipart(content_type, children)
+        if containers.is_tnef(content_type, file_name):
+            return self._read_container(containers.open_tnef, part)
+        if containers.is_smime(content_type, file_name, header_parameter(part, "content-type", "smime-type")):
+            return self._read_container(containers.open_smime, part)
 
         is_attachment = raw_header(part, "content-disposition").lower().startswith("attachment")
         if content_type.startswith(TEXT_TYPES) and not file_name and not is_attachment:
@@ -64,15 +81,25 @@ class BodyReader:
             children = children[:1]  # The second part is the signature.
         texts = [self.read(child) for child in children]
         texts = [text for text in texts if text]
-        if content_type == "multipart/alternative":
+        # Outlook sends the same text both inside winmail.dat and beside it.
+        has_tnef = any(containers.is_tnef(child.get_content_type(), _file_name(child)) for child in children)
+        if content_type == "multipart/alternative" or has_tnef:
             texts = _distinct_alternatives(texts)
         return "\n\n".join(texts)
+
+    def _read_container(self, open_container: Callable[[bytes], bytes], part: Message) -> str:
+        self._container_count += 1
+        if self._container_count > MAX_CONTAINERS:
+            raise containers.ContainerError(f"It has more than {MAX_CONTAINERS} winmail.dat or S/MIME parts.")
+        return self.read_root(self._parse_mime(open_container(_decode_payload(part))))
 
     def _read_text(self, part: Message) -> str:
         if part.get_content_type() == "text/html":
             text = visible_text(_decode_text_part(part))
         else:
             text = _decode_plain_text(part)
+        if text.lstrip().startswith(containers.PGP_FIRST_LINE):
+            raise containers.EncryptedError
         self.texts.append(text)
         return text.strip()
 
@@ -92,7 +119,12 @@ class BodyReader:
         if file_name:
             file_name = file_name.removesuffix(".eml") + ".eml"
         self._add_attachment(file_name, ".eml", content)
-        return self.read(forwarded)
+        try:
+            return self.read(forwarded)
+        except containers.EncryptedError:
+            # The script gets the forwarded mail as a file, and the rest of this mail can still be read.
+            self.has_encrypted_attachment = True
+            return ""
 
     def _is_embedded_image(self, part: Message) -> bool:
         """An image that the HTML shows, such as a logo in a signature, is not an attachment."""

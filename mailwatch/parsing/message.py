@@ -37,9 +37,15 @@ class Mail:
     # Every text part, including the alternatives that `body` leaves out. Filters search them all.
     texts: list[str] = field(default_factory=list)
     attachments: list[Attachment] = field(default_factory=list)
+    # A forwarded mail in it is encrypted, so the filters cannot see everything.
+    has_encrypted_attachment: bool = False
 
     @property
     def event_data(self) -> dict[str, JsonValue]:
+        return {**self.header_data, "body": self.body[:MAX_BODY_LENGTH]}
+
+    @property
+    def header_data(self) -> dict[str, JsonValue]:
         return {
             "subject": self.subject,
             "sender": self.sender,
@@ -48,20 +54,21 @@ class Mail:
             "date": self.date.isoformat() if self.date else None,
             "message_id": self.message_id,
             "automatic": self.is_automatic,
-            "body": self.body[:MAX_BODY_LENGTH],
         }
 
 
 def parse(content: bytes, *, headers_only: bool = False) -> Mail:
     if headers_only:
         content = content[:MAX_HEADER_BYTES]
-    root = _parse_mime(repair_headers(content), headers_only=headers_only)
+    parser = _MimeParser()
+    root = parser.parse(content, headers_only=headers_only)
     mail = _read_headers(root)
     if not headers_only:
-        reader = BodyReader(root)
-        mail.body = unicodedata.normalize("NFC", reader.read(root))
+        reader = BodyReader(parser.parse)
+        mail.body = unicodedata.normalize("NFC", reader.read_root(root))
         mail.texts = reader.texts
         mail.attachments = reader.attachments
+        mail.has_encrypted_attachment = reader.has_encrypted_attachment
     return mail
 
 
@@ -71,18 +78,20 @@ def parse_received_at(headers: bytes) -> datetime | None:
     return parse_date(raw_header(root, "received")) or parse_date(raw_header(root, "date"))
 
 
-def _parse_mime(content: bytes, *, headers_only: bool) -> Message:
-    part_count = 0
+class _MimeParser:
+    """Counts the parts of one mail and its containers while it parses, since millions would fill the memory."""
 
-    def create_part(policy: "Policy[Message]" = compat32) -> Message:
-        # Parts are counted while they are parsed, since millions of them would fill the memory.
-        nonlocal part_count
-        if part_count > MAX_PARTS:
+    def __init__(self) -> None:
+        self._part_count = 0
+
+    def parse(self, content: bytes, *, headers_only: bool = False) -> Message:
+        return BytesParser(self._create_part).parsebytes(repair_headers(content), headersonly=headers_only)
+
+    def _create_part(self, policy: "Policy[Message]" = compat32) -> Message:
+        if self._part_count > MAX_PARTS:
             raise ValueError(f"it has more than {MAX_PARTS:,} parts")
-        part_count += 1
+        self._part_count += 1
         return Message(policy)
-
-    return BytesParser(create_part).parsebytes(content, headersonly=headers_only)
 
 
 def _read_headers(root: Message) -> Mail:

@@ -1,19 +1,17 @@
 """Opens a session to a mailbox, and turns each failure into a message that names the failed step."""
 
-import imaplib
 import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from mailwatch.models import Mailbox
+from mailwatch.protocols import refusals
 from mailwatch.protocols.pop3 import Pop3Session
 from mailwatch.protocols.session import PROTOCOL_ERRORS, Session
 from orchestrator.outbound.errors import PollError
 
 TIMEOUT = 30.0  # seconds
-# An error with one of these texts means a dropped connection or a busy server.
-TEMPORARY_ERROR_TEXTS = ("EOF", "socket error", "UNAVAILABLE", "IN-USE", "SYS/TEMP")
 
 
 @contextmanager
@@ -26,7 +24,9 @@ def open_session(mailbox: Mailbox, timeout: float | None = None) -> Iterator[Ses
     host, port = mailbox.address
     try:
         session.connect()
-        _log_in(session)
+        if not mailbox.password and not mailbox.has_value("oauth"):
+            raise PollError("Login: the mailbox has no password.")
+        session.log_in()
         yield session
     except (socket.gaierror, UnicodeError):
         raise PollError(f"Name: the host name {host} is not known.") from None
@@ -43,6 +43,8 @@ def open_session(mailbox: Mailbox, timeout: float | None = None) -> Iterator[Ses
     except TimeoutError:
         raise PollError(f"Connection: {host}:{port} does not answer in time.") from None
     except (OSError, *PROTOCOL_ERRORS) as error:
+        if refusals.is_busy(error):
+            raise _busy_error(session, error) from None
         reason = session.describe_error(error)
         raise PollError(f"Connection: the connection to {host}:{port} failed: {reason}.") from None
     finally:
@@ -52,16 +54,9 @@ def open_session(mailbox: Mailbox, timeout: float | None = None) -> Iterator[Ses
                 session.close()
 
 
-def _log_in(session: Session) -> None:
-    mailbox = session.mailbox
-    if not mailbox.password and not mailbox.has_value("oauth"):
-        raise PollError("Login: the mailbox has no password.")
-    try:
-        session.log_in()
-    except PROTOCOL_ERRORS as error:
-        reason = session.describe_error(error)
-        # A refused login backs off for a long time, so a temporary error must not count as one.
-        if isinstance(error, imaplib.IMAP4.abort) or any(text in reason for text in TEMPORARY_ERROR_TEXTS):
-            raise
-        mailbox.forget_access_token()
-        raise PollError(f"Login: {mailbox.login} was refused: {reason}.", is_login=True) from None
+def _busy_error(session: Session, error: Exception) -> PollError:
+    reason = session.describe_error(error)
+    message = f"Server: {session.mailbox.host} is busy, and a later poll tries again: {reason}."
+    if "not connected" in reason.lower():  # Exchange Online says this for both causes.
+        message += " If this lasts, check that the login has permission for the mailbox, and that IMAP or POP is on."
+    return PollError(message, retry_after=refusals.requested_wait(error))

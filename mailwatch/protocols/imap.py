@@ -5,11 +5,11 @@ import unicodedata
 from typing import Any, NamedTuple
 
 from imapclient import DELETED, SEEN, IMAPClient
-from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
+from imapclient.exceptions import IMAPClientError
 
 from mailwatch.models import split_mail_folder
 from mailwatch.parsing.fingerprints import IDENTIFYING_HEADERS
-from mailwatch.protocols.session import MailSummary, Session
+from mailwatch.protocols.session import MailSummary, Session, is_temporary
 from orchestrator.outbound.errors import PollError
 
 # imaplib refuses a line over a megabyte. The answer to a search is one line, so a large mail
@@ -48,7 +48,8 @@ class ImapSession(Session):
     def log_in(self) -> None:
         mailbox = self.mailbox
         if mailbox.has_value("oauth"):
-            self.client.oauth2_login(mailbox.shared_mailbox or mailbox.login, mailbox.access_token())
+            with self.sending_credentials():
+                self.client.oauth2_login(mailbox.shared_mailbox or mailbox.login, mailbox.access_token())
         else:
             self._log_in_with_password(mailbox.login)
         namespaces = self._fetch_namespaces()
@@ -68,10 +69,11 @@ class ImapSession(Session):
 
     def _log_in_with_password(self, login: str) -> None:
         password = self.mailbox.password
-        if login.isascii() and password.isascii():
-            self.client.login(login, password)
-        else:
-            self.client.plain_login(login, password)  # The LOGIN command allows only ASCII.
+        with self.sending_credentials():
+            if login.isascii() and password.isascii():
+                self.client.login(login, password)
+            else:
+                self.client.plain_login(login, password)  # The LOGIN command allows only ASCII.
 
     def _fetch_namespaces(self) -> Namespaces:
         # NetEase opens no mail folder until the client has sent its name.
@@ -128,9 +130,9 @@ class ImapSession(Session):
         try:
             # It is opened read-only, so that a scan cannot change any mail.
             self._folder_status = self.client.select_folder(name, readonly=True)
-        except IMAPClientAbortError:
-            raise  # The connection has failed, not this mail folder.
         except IMAPClientError as error:
+            if is_temporary(error):
+                raise
             raise PollError(f"Mail folder: {name} cannot be opened: {self.describe_error(error)}.") from None
         self._folder_name = name
         return str(self._folder_status[b"UIDVALIDITY"])
@@ -146,13 +148,23 @@ class ImapSession(Session):
 
     def _create_folder(self, mail_folder: str) -> str:
         _, separator, _ = self.client.list_folders()[0]
-        parts = [part.strip() for part in re.split(r"[/\\|.]", mail_folder)]
+        # A dot stays in the name, so it nests mail folders only where it is the server's separator.
+        parts = [part.strip() for part in re.split(r"[/\\|]", mail_folder)]
         name = (separator or b"/").decode().join(parts)
         prefix = self._prefixes[-1]
         if not name.startswith(prefix):
             name = prefix + name
         self.client.create_folder(name)
         return name
+
+    def _find_gmail_trash(self) -> str | None:
+        """Gmail only archives a mail that is expunged, except in its trash. Returns None if expunging deletes."""
+        if not self.client.has_capability("X-GM-EXT-1"):
+            return None
+        for flags, _separator, name in self.client.list_folders():
+            if b"\\trash" in [flag.lower() for flag in flags]:
+                return None if name == self._folder_name else str(name)
+        raise PollError("Mail folder: mail cannot be deleted. In Gmail's settings, turn on Show in IMAP for Trash.")
 
     # Reading mail.
 
@@ -162,6 +174,9 @@ class ImapSession(Session):
         if not self._folder_status[b"EXISTS"]:
             return 0
         return max(self.client.search(["UID", "*"]), default=0)
+
+    def has_issued(self, uid: int) -> bool:
+        return b"UIDNEXT" not in self._folder_status or uid <= self.highest_uid()
 
     def list_uids(self, after: int = 0) -> list[str]:
         highest = self.highest_uid()
@@ -216,9 +231,10 @@ class ImapSession(Session):
             raise PollError(f"Mail folder: the server does not keep mail in {self._folder_name} marked as read.")
 
     def move_or_delete(self, uids: list[str], move_to: str) -> list[str]:
-        target = None
         if move_to:
-            target = self.find_folder(move_to) or self._create_folder(move_to)
+            target: str | None = self.find_folder(move_to) or self._create_folder(move_to)
+        else:
+            target = self._find_gmail_trash()
         if target == self._folder_name:
             raise PollError(f"Mail folder: mail cannot be moved to {move_to}, since the trigger watches it.")
         self._reopen_for_writing(DELETED)

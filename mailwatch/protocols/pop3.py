@@ -16,6 +16,7 @@ poplib_internals.set_max_line_length(MAX_MAIL_BYTES)
 class Pop3Session(Session):
     has_ordered_uids = False
     client: poplib.POP3
+    _has_downloaded = False
 
     def connect(self) -> None:
         host, port = self.mailbox.address
@@ -29,10 +30,14 @@ class Pop3Session(Session):
             self.client.stls(self.create_tls_context())
 
     def log_in(self) -> None:
+        with self.sending_credentials():
+            if self.mailbox.has_value("oauth"):
+                self._log_in_with_oauth()
+            else:
+                self._log_in_with_password()
+
+    def _log_in_with_password(self) -> None:
         mailbox = self.mailbox
-        if mailbox.has_value("oauth"):
-            self._log_in_with_oauth()
-            return
         if mailbox.shared_mailbox:
             self.client.user(f"{mailbox.login}\\{mailbox.shared_mailbox}")
         else:
@@ -49,9 +54,11 @@ class Pop3Session(Session):
             poplib_internals.send_line(self.client, "")
 
     def close(self) -> None:
+        """After QUIT, Gmail never lists a downloaded mail again. So QUIT is not sent unless that mail is stored."""
         try:
-            self.client.sock.settimeout(QUIT_TIMEOUT)
-            self.client.quit()
+            if self.is_mail_stored or not self._has_downloaded:
+                self.client.sock.settimeout(QUIT_TIMEOUT)
+                self.client.quit()
         finally:
             self.client.close()
 
@@ -70,6 +77,8 @@ class Pop3Session(Session):
     def fetch_summaries(self, uids: list[str]) -> list[MailSummary]:
         summaries = []
         for uid in uids:
+            if uid not in self._number_by_uid:
+                continue
             # For one mail the answer is "+OK <number> <size>". The type stubs know only the list of all.
             answer: object = self.client.list(self._number_by_uid[uid])
             assert isinstance(answer, bytes)
@@ -84,6 +93,7 @@ class Pop3Session(Session):
         return headers
 
     def fetch_content(self, uid: str) -> bytes:
+        self._has_downloaded = True
         _, lines, _ = self.client.retr(self._number_by_uid[uid])
         return _join_lines(lines)
 

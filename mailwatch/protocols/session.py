@@ -4,11 +4,14 @@ import imaplib
 import poplib
 import ssl
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import ClassVar
 
 from mailwatch.models import Mailbox
+from mailwatch.protocols import refusals
 from orchestrator.outbound.errors import PollError
 from orchestrator.vault.masking import mask
 
@@ -18,6 +21,11 @@ BATCH_SIZE = 200
 MAX_ERROR_LENGTH = 300
 # The libraries raise these when the server refuses a command or ends the connection.
 PROTOCOL_ERRORS = (imaplib.IMAP4.error, poplib.error_proto)
+
+
+def is_temporary(error: Exception) -> bool:
+    """Whether the server is busy or the connection has ended. Then no login, mail folder or mail is at fault."""
+    return isinstance(error, imaplib.IMAP4.abort) or refusals.is_busy(error) or refusals.is_disconnected(error)
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,8 @@ class Session(ABC):
         self.mailbox = mailbox
         self.timeout = timeout
         self.has_connected = False
+        # A poll sets this once every mail that it has downloaded is stored. See `Pop3Session.close`.
+        self.is_mail_stored = False
 
     @abstractmethod
     def connect(self) -> None: ...
@@ -61,6 +71,10 @@ class Session(ABC):
     def highest_uid(self) -> int:
         """Returns 0 if the UIDs have no order."""
         return 0
+
+    def has_issued(self, uid: int) -> bool:
+        """Returns False only if the server says that it has yet to give this UID to a mail."""
+        return True
 
     @abstractmethod
     def list_uids(self, after: int = 0) -> list[str]:
@@ -85,6 +99,18 @@ class Session(ABC):
     @abstractmethod
     def move_or_delete(self, uids: list[str], move_to: str) -> list[str]:
         """Deletes the mail if `move_to` is empty. Returns the UIDs that are known to be gone."""
+
+    @contextmanager
+    def sending_credentials(self) -> Iterator[None]:
+        """A refused login backs off for a long time, so only a refusal inside this block counts as one."""
+        try:
+            yield
+        except PROTOCOL_ERRORS as error:
+            if is_temporary(error):
+                raise
+            self.mailbox.forget_access_token()
+            message = f"Login: {self.mailbox.login} was refused: {self.describe_error(error)}."
+            raise PollError(message, is_login=True) from None
 
     def create_tls_context(self) -> ssl.SSLContext:
         context = ssl.create_default_context()
