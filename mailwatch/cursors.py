@@ -1,43 +1,49 @@
-"""Sets up a trigger's cursor, and tells new mail from old mail.
+"""Sets up a trigger's cursor, and keeps it in line with edits of the trigger and its mailbox.
 
-Mail is old if it was there before the trigger was first enabled. Right after that save, the server
-is asked which mail it has. The answer is the "baseline". If the server does not answer, the time of
-the save is compared with the time at which each mail arrived.
+An edit loses nothing and floods nothing. The settings that it replaces are kept as `EarlierSettings`,
+and a mail folder that it leaves as a `PreviousFolder`. `recording` then runs the mail that those
+settings would have found, and sets aside the earlier mail that only the new settings find.
 """
 
-from contextlib import suppress
 from datetime import datetime, timedelta
+from typing import TypedDict
 
-from django.db import transaction
 from django.utils import timezone
 
-from mailwatch.models import Cursor, Mailbox, MailTrigger, SeenMail, build_epoch, is_same_account_and_folder
-from mailwatch.parsing.message import parse_received_at
-from mailwatch.protocols.connecting import open_session
-from mailwatch.protocols.session import MailSummary, Session
+from mailwatch import baselines
+from mailwatch.models import (
+    FILTER_FIELDS,
+    Cursor,
+    Mailbox,
+    MailTrigger,
+    PreviousFolder,
+    is_same_account_and_folder,
+)
 from orchestrator.db.commits import after_commit
-from orchestrator.outbound.errors import PollError
 
-# A user is waiting for the save to finish, so the server gets only a few seconds.
-BASELINE_TIMEOUT = 3.0
-# Polls do not scan for a trigger until its baseline is stored, or until this time has passed.
-MAX_BASELINE_WAIT = timedelta(seconds=10)
-# A poll may miss mail that arrives while it runs, so "since the last good poll" starts this much
-# earlier. Mail that the poll did record is recognized by its fingerprint.
-LAST_POLL_OVERLAP = timedelta(minutes=10)
+# The mail server's clock may differ from ours, so "since the last scan" starts this much earlier.
+# Mail that the scan did record is recognized by its fingerprint.
+LAST_SCAN_OVERLAP = timedelta(minutes=10)
+
+
+class Settings(TypedDict):
+    """What decides, besides the location, which mail a trigger finds. It is stored under these keys."""
+
+    mailbox: int
+    port: int | None
+    mail_folder: str
+    filters: dict[str, object]
 
 
 def on_saved(trigger: MailTrigger) -> None:
-    """Gives an enabled trigger a cursor for its current location, and asks for a poll."""
-    cursor = Cursor.objects.filter(pk=trigger.pk).first()
-    if trigger.enabled:
-        if cursor is None:
+    """Gives a trigger a cursor when it is first enabled, records an edit, and asks for a poll."""
+    cursor = _lock_cursor(trigger)
+    if cursor is None:
+        if trigger.enabled:
             reset(trigger, include_existing=trigger.include_existing)
-        elif cursor.location != trigger.location:
-            _change_location(cursor, trigger)
-    # A failing mailbox keeps backing off, since an edit of a trigger cannot fix a refused login.
-    if not _is_failing(trigger.mailbox):
-        trigger.mailbox.poll_soon()
+    elif cursor.location != trigger.location or cursor.settings != _settings_of(trigger):
+        _record_edit(cursor, trigger)
+    _poll_soon(trigger.mailbox)
 
 
 def reset(trigger: MailTrigger, *, include_existing: bool) -> None:
@@ -46,104 +52,109 @@ def reset(trigger: MailTrigger, *, include_existing: bool) -> None:
     The `SeenMail` rows stay, so that the same mailbox under another name starts no job twice.
     """
     now = timezone.now()
-    baseline_at = None if include_existing else now
-    Cursor.objects.update_or_create(
+    stored = _lock_cursor(trigger)
+    cursor = Cursor(
         trigger_id=trigger.pk,
-        defaults={
-            "location": trigger.location,
-            "began_at": now,
-            "epoch": "",
-            "last_uid": 0,
-            "old_before": baseline_at,
-            "last_old_uid": None,
-            "baseline_requested_at": baseline_at,
-        },
-    )
-    after_commit(_store_baselines, trigger.mailbox_id)
-
-
-def is_waiting_for_baseline(cursor: Cursor) -> bool:
-    requested_at = cursor.baseline_requested_at
-    return requested_at is not None and requested_at > timezone.now() - MAX_BASELINE_WAIT
-
-
-def is_old(cursor: Cursor, summary: MailSummary, session: Session) -> bool:
-    if cursor.old_before is None:
-        return False
-    if cursor.last_old_uid is not None:
-        return int(summary.uid) <= cursor.last_old_uid
-
-    # There is no baseline, so the time of arrival decides.
-    received_at = summary.received_at
-    if received_at is None:
-        headers = session.fetch_headers([summary.uid]).get(summary.uid, b"")
-        received_at = parse_received_at(headers)
-    # The server's times are in whole seconds. When in doubt, the mail counts as new.
-    return received_at is not None and received_at < cursor.old_before.replace(microsecond=0)
-
-
-def _is_failing(mailbox: Mailbox) -> bool:
-    return mailbox.polls.filter(failures__gt=0).exists()
-
-
-def _change_location(cursor: Cursor, trigger: MailTrigger) -> None:
-    new_since = _new_since_if_same_mail(cursor, trigger)
-    if new_since is None:
-        reset(trigger, include_existing=trigger.include_existing)
-        return
-    Cursor.objects.filter(pk=cursor.pk).update(
         location=trigger.location,
-        epoch="",
-        last_uid=0,
-        old_before=None if trigger.include_existing else new_since,
-        last_old_uid=None,
-        baseline_requested_at=None,
+        began_at=now,
+        old_before=now,
+        takes_old_mail=include_existing,
+        settings=_settings_of(trigger),
+        revision=stored.revision + 1 if stored else 0,
+    )
+    baselines.request(cursor, trigger.mailbox)
+    cursor.earlier_settings.all().delete()
+    cursor.previous_folders.update(needs_scan=False)
+
+
+def _lock_cursor(trigger: MailTrigger) -> Cursor | None:
+    """Waits for a scan that is storing a mail. A new revision then ends that scan."""
+    # A poll locks its own row before a cursor, so this takes the two in the same order.
+    list(trigger.mailbox.polls.select_for_update().values_list("pk"))
+    return Cursor.objects.select_for_update(no_key=True).filter(pk=trigger.pk).first()
+
+
+def _settings_of(trigger: MailTrigger) -> Settings:
+    return Settings(
+        mailbox=trigger.mailbox_id,
+        port=trigger.mailbox.port,
+        mail_folder=trigger.mail_folder,
+        filters={name: getattr(trigger, name) for name in FILTER_FIELDS},
     )
 
 
-def _new_since_if_same_mail(cursor: Cursor, trigger: MailTrigger) -> datetime | None:
-    """Returns from when mail counts as new, or None if the edit points the trigger at other mail.
+def _poll_soon(mailbox: Mailbox) -> None:
+    # A failing mailbox keeps backing off, since an edit of a trigger cannot fix a refused login.
+    if not mailbox.is_failing:
+        mailbox.poll_soon()
 
-    An edit may only fix the way to the same mail. What arrived before the fix must then stay new.
-    """
+
+def _record_edit(cursor: Cursor, trigger: MailTrigger) -> None:
+    now = timezone.now()
+    earlier: Settings = cursor.settings
+    current = _settings_of(trigger)
+    cursor.earlier_settings.create(
+        revision=cursor.revision, filters=earlier["filters"], locations=[cursor.location], ended_at=now
+    )
+    if cursor.location != trigger.location:
+        _change_location(cursor, trigger, now)
+    elif (earlier["port"], earlier["mail_folder"]) != (current["port"], current["mail_folder"]):
+        _allow_for_other_mail(cursor)
+    cursor.settings = current
+    cursor.revision += 1
+    baselines.request(cursor, trigger.mailbox)
+
+
+def _allow_for_other_mail(cursor: Cursor) -> None:
+    """Another port, or another spelling of the mail folder, has the same location but may have other mail."""
+    cursor.backlog_since = _backlog_start(cursor)
+    if cursor.old_before is None:
+        cursor.old_before = cursor.began_at
+        # If the epoch is the same, this makes all unseen mail new. In another epoch it is ignored.
+        cursor.last_old_uid = cursor.last_uid if cursor.trigger.mailbox.protocol == "imap" else None
+
+
+def _change_location(cursor: Cursor, trigger: MailTrigger, now: datetime) -> None:
+    old_mailbox = Mailbox.objects.filter(pk=cursor.settings["mailbox"]).first()
+    position = PreviousFolder(
+        location=trigger.location, old_before=cursor.began_at, takes_old_mail=trigger.include_existing
+    )
+    if _is_correction(cursor, trigger, old_mailbox):
+        position.backlog_since = _backlog_start(cursor)
+        for settings in cursor.earlier_settings.all():
+            if cursor.location in settings.locations:
+                settings.locations.append(trigger.location)
+                settings.save()
+
+    # An edit may lead back to a mail folder whose last scan has not happened. The cursor then goes on from there.
+    same_location = cursor.previous_folders.filter(location=trigger.location)
+    position = same_location.filter(needs_scan=True).first() or position
+    same_location.delete()
+    # An interrupted last scan may have passed over mail that came after the trigger had left.
+    position.last_uid = 0
+
+    if old_mailbox:
+        cursor.previous_folders.create(
+            mailbox=old_mailbox, mail_folder=cursor.settings["mail_folder"], left_at=now, **cursor.position_values()
+        )
+        after_commit(_poll_soon, old_mailbox)  # Its poll's row must not be locked after the cursor.
+    for name, value in position.position_values().items():
+        setattr(cursor, name, value)
+
+
+def _is_correction(cursor: Cursor, trigger: MailTrigger, old_mailbox: Mailbox | None) -> bool:
+    """Whether the edit only fixes the way to the same mail. The backlog then runs."""
     if not cursor.epoch:
         # The previous mail folder was never opened, for example because its name was mistyped.
-        return cursor.old_before or cursor.began_at
+        return True
     if is_same_account_and_folder(cursor.location, trigger.location):
         # The edit probably gives another name for the same server.
-        return cursor.began_at
-    last_good_at = trigger.mailbox.polls.filter(failures__gt=0).values_list("last_good_at", flat=True).first()
-    if last_good_at:
-        # The polls are failing, so the mail folder or the login was probably renamed on the server.
-        return max(cursor.began_at, last_good_at - LAST_POLL_OVERLAP)
-    return None
+        return True
+    # If the polls are failing, the mail folder or the login was probably renamed on the server.
+    return old_mailbox is not None and old_mailbox.is_failing
 
 
-def _store_baselines(mailbox_id: int) -> None:
-    """Stores the baseline of each of the mailbox's cursors that is waiting for one."""
-    waiting = Cursor.objects.filter(
-        trigger__mailbox=mailbox_id, baseline_requested_at__gt=timezone.now() - MAX_BASELINE_WAIT
-    )
-    cursors = list(waiting.select_related("trigger"))
-    mailbox = Mailbox.objects.get(pk=mailbox_id)
-    if cursors and not _is_failing(mailbox):
-        # Errors are ignored, since `is_old` works without a baseline and the poll will report them.
-        with suppress(PollError), open_session(mailbox, BASELINE_TIMEOUT) as session:
-            for cursor in cursors:
-                with suppress(PollError):
-                    _store_baseline(cursor, session)
-    Cursor.objects.filter(pk__in=[cursor.pk for cursor in cursors]).update(baseline_requested_at=None)
-
-
-def _store_baseline(cursor: Cursor, session: Session) -> None:
-    epoch = build_epoch(cursor.location, session.open_folder(cursor.trigger.mail_folder))
-    # This finds no row if a poll or another edit has changed the cursor in the meantime.
-    unchanged_cursor = Cursor.objects.filter(pk=cursor.pk, baseline_requested_at=cursor.baseline_requested_at, epoch="")
-    if session.has_ordered_uids:
-        unchanged_cursor.update(epoch=epoch, last_old_uid=session.highest_uid())
-        return
-    # These UIDs have no order, so each old mail needs a row.
-    seen_mails = [SeenMail(cursor=cursor, epoch=epoch, uid=uid) for uid in session.list_uids()]
-    with transaction.atomic():
-        if unchanged_cursor.update(epoch=epoch, old_before=None):
-            SeenMail.objects.bulk_create(seen_mails, batch_size=500, ignore_conflicts=True)
+def _backlog_start(cursor: Cursor) -> datetime | None:
+    if cursor.scanned_at is None:
+        return cursor.backlog_since
+    return cursor.scanned_at - LAST_SCAN_OVERLAP

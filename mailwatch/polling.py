@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from datetime import timedelta
+from functools import partial
 
-from mailwatch import follow_up
-from mailwatch.models import Mailbox, MailTrigger, build_epoch
-from mailwatch.progress import TriggerEditedError
+from mailwatch import baselines, epochs, follow_up
+from mailwatch.models import Mailbox, MailTrigger, PreviousFolder
+from mailwatch.progress import TriggerEditedError, TriggerProgress
 from mailwatch.protocols.connecting import open_session
 from mailwatch.protocols.session import Session
 from mailwatch.scanning import FolderScan
@@ -21,20 +23,33 @@ def poll_mailbox(mailbox: Mailbox, poll: Poll) -> None:
     triggers = _load_triggers(mailbox)
     poll.was_idle = not any(trigger.is_listening for trigger in triggers)
     groups = [group for group in _group_by_location(triggers) if _needs_connection(group, poll)]
+    if any(baselines.is_awaited(trigger.cursor) for trigger in triggers):
+        poll.poll_again_by(poll.started_at + timedelta(seconds=baselines.TIMEOUT))
+    previous_folders = _load_previous_folders(mailbox) if poll.should_scan else []
     try:
-        if groups:
-            _poll_folders(mailbox, groups, poll)
+        if groups or previous_folders:
+            _poll_folders(mailbox, groups, previous_folders, poll)
     finally:
         # Mail that was recorded before an error must not wait until the error is fixed.
-        for trigger in triggers:
+        for trigger in {*triggers, *(previous.cursor.trigger for previous in previous_folders)}:
             _end_batch_if_complete(trigger, poll)
 
 
 def _load_triggers(mailbox: Mailbox) -> list[MailTrigger]:
-    """Leaves out a trigger that was never enabled, or not since its location was changed."""
+    """Leaves out a trigger that was never enabled, or whose mailbox has been edited since it was loaded."""
     with_cursor = with_state(mailbox.triggers.filter(cursor__isnull=False))
     triggers = with_cursor.select_related("cursor").order_by("pk")
     return [trigger for trigger in triggers if trigger.cursor.location == trigger.location]
+
+
+def _load_previous_folders(mailbox: Mailbox) -> list[PreviousFolder]:
+    """They are scanned also during a pause, since another trigger may be about to move their mail."""
+    unscanned = PreviousFolder.objects.filter(mailbox=mailbox, needs_scan=True).select_related("cursor__trigger")
+    return [
+        previous
+        for previous in unscanned.order_by("pk")
+        if previous.location == mailbox.location_of(previous.mail_folder) and not baselines.is_awaited(previous.cursor)
+    ]
 
 
 def _group_by_location(triggers: list[MailTrigger]) -> list[list[MailTrigger]]:
@@ -60,30 +75,52 @@ def _needs_connection(triggers: list[MailTrigger], poll: Poll) -> bool:
     return follow_up.is_due(triggers)
 
 
-def _poll_folders(mailbox: Mailbox, location_groups: list[list[MailTrigger]], poll: Poll) -> None:
-    folder_groups = []
+def _poll_folders(
+    mailbox: Mailbox, location_groups: list[list[MailTrigger]], previous_folders: list[PreviousFolder], poll: Poll
+) -> None:
     error_messages = []
     with open_session(mailbox) as session:
+        # Previous mail folders come first, since their mail is the oldest.
+        steps = [partial(_scan_previous_folder, session, previous, poll) for previous in previous_folders]
         for triggers in location_groups:
-            folder_groups.extend(_group_by_server_folder(session, triggers))
-        for triggers in folder_groups:
+            steps += [
+                partial(_poll_folder, session, group, poll) for group in _group_by_server_folder(session, triggers)
+            ]
+        for step in steps:
             try:
-                _poll_folder(session, triggers, poll)
+                with suppress(TriggerEditedError):  # The edit has already asked for another poll.
+                    step()
             except PollError as error:
                 error_messages.append(str(error))
     if error_messages:
         # Back off only if every mail folder has failed, so that a broken one does not delay the others.
-        all_failed = len(error_messages) == len(folder_groups)
-        raise PollError(" ".join(error_messages), backs_off=all_failed)
+        raise PollError(" ".join(error_messages), backs_off=len(error_messages) == len(steps))
+
+
+def _scan_previous_folder(session: Session, previous: PreviousFolder, poll: Poll) -> None:
+    try:
+        epoch = epochs.open_folder(session, previous.mail_folder, [previous])
+    except PollError:
+        # The trigger has probably left the mail folder because it cannot be opened. Explain tells of it.
+        with poll.storing():
+            PreviousFolder.objects.filter(pk=previous.pk).update(needs_scan=False)
+        return
+    progress = TriggerProgress(previous.cursor.trigger, previous, epoch, has_ordered_uids=session.has_ordered_uids)
+    FolderScan(session, poll, [progress], []).run()
 
 
 def _poll_folder(session: Session, triggers: list[MailTrigger], poll: Poll) -> None:
     """Mail is stored in the database first, and changed on the server afterwards."""
-    uid_validity = session.open_folder(triggers[0].mail_folder)
+    epoch = epochs.open_folder(session, triggers[0].mail_folder, [trigger.cursor for trigger in triggers])
     if poll.should_scan:
-        with suppress(TriggerEditedError):  # The edit has already asked for another poll.
-            FolderScan(session, uid_validity, triggers, poll).run()
-    follow_up.run(session, triggers, build_epoch(triggers[0].location, uid_validity), poll)
+        active: list[TriggerProgress] = []
+        inactive: list[TriggerProgress] = []
+        for trigger in triggers:
+            progress = TriggerProgress(trigger, trigger.cursor, epoch, has_ordered_uids=session.has_ordered_uids)
+            is_active = trigger.is_listening and not baselines.is_awaited(trigger.cursor)
+            (active if is_active else inactive).append(progress)
+        FolderScan(session, poll, active, inactive).run()
+    follow_up.run(session, triggers, epoch, poll)
 
 
 def _end_batch_if_complete(trigger: MailTrigger, poll: Poll) -> None:

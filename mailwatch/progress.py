@@ -1,31 +1,38 @@
-"""Tracks how far one trigger has come in its mail folder during one scan."""
+"""Tracks how far one trigger has come in one mail folder during one scan."""
 
-from mailwatch.models import Cursor, MailTrigger, SeenMail, build_epoch
+from datetime import datetime
+
+from django.db.models import QuerySet
+
+from mailwatch.arrivals import Arrivals
+from mailwatch.models import Cursor, MailTrigger, Position, PreviousFolder, SeenMail
 
 
 class TriggerEditedError(Exception):
-    """An edit has reset a trigger's cursor during the scan, so the scan must not go on."""
+    """A trigger has been edited during the scan, so the scan must not go on."""
 
 
 class TriggerProgress:
-    """Wraps the trigger's `Cursor` and its `SeenMail` rows."""
+    """Wraps the trigger's position and its `SeenMail` rows. The position is its cursor, or a previous mail folder."""
 
-    def __init__(self, trigger: MailTrigger, uid_validity: str, *, has_ordered_uids: bool) -> None:
+    def __init__(self, trigger: MailTrigger, position: Position, epoch: str, *, has_ordered_uids: bool) -> None:
         self.trigger = trigger
         self.cursor = trigger.cursor
-        self.epoch = build_epoch(self.cursor.location, uid_validity)
+        self.position = position
+        self.epoch = epoch
+        self.is_previous_folder = isinstance(position, PreviousFolder)
         self._has_ordered_uids = has_ordered_uids
-        # An edit that resets the cursor changes one of these fields. This query then finds no row.
-        self._unedited_cursor = Cursor.objects.filter(
-            pk=trigger.pk, location=self.cursor.location, old_before=self.cursor.old_before
-        )
-        if self.cursor.epoch != self.epoch:
+        if position.epoch != epoch:
             # The UIDs of another epoch mean nothing here, so the scan starts from the first mail.
-            self.cursor.last_uid = 0
-            self.cursor.last_old_uid = None
+            position.epoch = epoch
+            position.last_uid = 0
+            position.last_old_uid = None
+            position.refused_uid = ""
 
-        self._seen_in_epoch = self.cursor.seen.filter(epoch=self.epoch)
-        self._seen_in_earlier_epochs = self.cursor.seen.exclude(epoch=self.epoch)
+        self._earlier_settings = list(self.cursor.earlier_settings.order_by("revision"))
+        self.arrivals = Arrivals(position, self._earlier_settings, epoch)
+        self._seen_in_epoch = self.cursor.seen.filter(epoch=epoch)
+        self._seen_in_earlier_epochs = self.cursor.seen.exclude(epoch=epoch)
         self.has_earlier_epochs = self._seen_in_earlier_epochs.exists()
         # With ordered UIDs, `last_uid` covers the finished batches, and this has only the current one.
         self.seen_uids: set[str] = set()
@@ -35,7 +42,7 @@ class TriggerProgress:
     def is_unseen(self, uid: str) -> bool:
         if uid in self.seen_uids:
             return False
-        return not self._has_ordered_uids or int(uid) > self.cursor.last_uid
+        return not self._has_ordered_uids or int(uid) > self.position.last_uid
 
     def load_seen_uids(self, uids: list[str]) -> None:
         """A mail above `last_uid` may have been seen, by an interrupted scan or during a pause."""
@@ -55,30 +62,47 @@ class TriggerProgress:
             return False
         return earlier.filter(pk=seen_mail.pk).update(epoch=self.epoch, uid=uid) > 0
 
-    def is_scan_saved(self, highest_uid: int) -> bool:
-        """Whether `finish_scan` would change nothing."""
-        cursor = self.cursor
-        return cursor.old_before is None and cursor.epoch == self.epoch and cursor.last_uid >= highest_uid
+    def filtered_before_edit(self) -> QuerySet[SeenMail]:
+        """The mail that failed an earlier filter, for as long as its event is kept."""
+        return self._seen_in_epoch.filter(filtered_in__lt=self.cursor.revision, event__isnull=False)
+
+    def refusals_of(self, uid: str) -> int:
+        return self.position.refusals if self.position.refused_uid == uid else 0
 
     # Call the methods below inside `Poll.storing()`. Their `TriggerEditedError` rolls that back.
 
+    def count_refusal(self, uid: str) -> None:
+        self.position.refusals = self.refusals_of(uid) + 1
+        self.position.refused_uid = uid
+        self.save_position()
+
     def finish_batch(self, last_uid: int) -> None:
-        self.cursor.last_uid = max(self.cursor.last_uid, last_uid)
+        self.position.last_uid = max(self.position.last_uid, last_uid)
         self.seen_uids.clear()
-        self.save_cursor()
+        self.save_position()
 
-    def finish_scan(self, highest_uid: int) -> None:
-        """All old mail has now been seen, so no later scan needs to check whether a mail is old."""
-        self.cursor.last_uid = max(self.cursor.last_uid, highest_uid)
-        self.cursor.old_before = None
-        self.save_cursor()
+    def finish_scan(self, highest_uid: int, started_at: datetime) -> None:
+        """All the mail that is old, or from before an edit, has now been seen. No later scan needs to check for it."""
+        position = self.position
+        position.last_uid = max(position.last_uid, highest_uid)
+        position.old_before = None
+        position.backlog_since = None
+        position.scanned_at = started_at
+        position.scanned_revision = self.cursor.revision
+        self.save_position()
+        if self.is_previous_folder:
+            PreviousFolder.objects.filter(pk=position.pk).update(needs_scan=False)
+        elif self._earlier_settings and not self.cursor.previous_folders.filter(needs_scan=True).exists():
+            self.cursor.earlier_settings.all().delete()
 
-    def save_cursor(self) -> None:
-        updated = self._unedited_cursor.update(
-            epoch=self.epoch,
-            last_uid=self.cursor.last_uid,
-            last_old_uid=self.cursor.last_old_uid,
-            old_before=self.cursor.old_before,
-        )
-        if not updated:
+    def save_position(self) -> None:
+        unedited_cursor = Cursor.objects.filter(pk=self.cursor.pk, revision=self.cursor.revision)
+        values = self.position.position_values()
+        if self.is_previous_folder:
+            # This update changes nothing. It locks the cursor, and finds no row after an edit.
+            is_unedited = unedited_cursor.update(revision=self.cursor.revision)
+            PreviousFolder.objects.filter(pk=self.position.pk).update(**values)
+        else:
+            is_unedited = unedited_cursor.update(**values)
+        if not is_unedited:
             raise TriggerEditedError

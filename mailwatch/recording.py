@@ -1,115 +1,124 @@
-"""Turns a downloaded mail into an event for each trigger whose filters it matches."""
+"""Records the event of a downloaded mail for one trigger: it is to run, is set aside, is skipped or has failed."""
 
-from contextlib import suppress
 from datetime import datetime
 
 from mailwatch import matching
+from mailwatch.downloads import DownloadedMail
+from mailwatch.matching import ALREADY_READ
 from mailwatch.models import MailTrigger, SeenMail
-from mailwatch.parsing import message
 from mailwatch.parsing.fingerprints import content_fingerprint, header_fingerprint
 from mailwatch.progress import TriggerProgress
 from mailwatch.protocols.session import MailSummary
-from orchestrator.db.blobs import Blob
 from triggers.engine import intake
 from triggers.engine.events import Event
-from triggers.engine.models import AfterSuccess
 
-ALREADY_READ = "Somebody had read the mail before the poll, and this trigger takes only unread mail."
+FOUND_BY_EDIT = "The mail came before the trigger or its mailbox was edited, and only the new settings find it."
+REPEAT = "The trigger has already had this mail: it has the same Message-ID and the same content."
 
 
-class DownloadedMail:
-    """One mail, which is parsed once and whose files are stored once, however many triggers record it.
+def counts_as_read(progress: TriggerProgress, summary: MailSummary, marked_at: datetime | None) -> bool:
+    """A mail is still unread for this trigger if another trigger marked it after this one began."""
+    if marked_at and marked_at >= progress.cursor.began_at:
+        return False
+    return summary.is_read
 
-    If `error_message` is given, `content` is only the headers, or is empty.
-    """
 
-    def __init__(self, summary: MailSummary, content: bytes, error_message: str = "") -> None:
-        self.summary = summary
-        self.content = content
-        self.error_message = error_message
-        self.parsed: message.Mail | None = None
-        self._files: list[intake.StoredFile] = []
-        if content:
-            self._parse()
+class Recorder:
+    """Use it inside `Poll.storing()`. `marked_at` is when another trigger marked the mail as read."""
 
-    def _parse(self) -> None:
-        try:
-            self.parsed = message.parse(self.content)
-        except Exception as error:  # A malformed mail must not block the mail after it.
-            if not self.error_message:
-                self.error_message = f"The mail cannot be read: {type(error).__name__}: {str(error)[:200]}"
-            # The fault may be in the headers themselves. The event then has no subject.
-            with suppress(Exception):
-                self.parsed = message.parse(self.content, headers_only=True)
+    def __init__(self, progress: TriggerProgress, mail: DownloadedMail, marked_at: datetime | None) -> None:
+        self.progress = progress
+        self.trigger = progress.trigger
+        self.mail = mail
+        self.key = f"{progress.epoch}:{mail.summary.uid}"
+        self.title = mail.parsed.subject if mail.parsed else ""
+        self.header_data = mail.parsed.header_data if mail.parsed else {}
+        self.is_read = counts_as_read(progress, mail.summary, marked_at)
 
-    def record_for(self, progress: TriggerProgress, marked_at: datetime | None) -> SeenMail | None:
-        """Saves that the trigger has seen the mail, and records its event if it gets one.
-
-        `marked_at` is when another trigger marked the mail as read.
-        Returns None if the trigger has already seen the mail under another UID.
-        """
-        trigger = progress.trigger
-        uid = self.summary.uid
-        fingerprint = content_fingerprint(self.content)
-        progress.save_cursor()  # This raises if the trigger has been edited since the scan began.
-        if progress.has_earlier_epochs and self.content:
-            fingerprints = [fingerprint, header_fingerprint(self.content)]
-            if progress.relink_seen_mail(uid, fingerprints):
+    def record_new(self) -> SeenMail | None:
+        """Saves that the trigger has seen the mail. Returns None if it had seen it in an earlier epoch."""
+        progress = self.progress
+        content = self.mail.content
+        summary = self.mail.summary
+        fingerprint = content_fingerprint(content)
+        progress.save_position()  # This raises if the trigger has been edited since the scan began.
+        if progress.has_earlier_epochs and content:
+            fingerprints = [fingerprint, header_fingerprint(content)]
+            if progress.relink_seen_mail(summary.uid, fingerprints):
                 return None
 
-        seen_mail = progress.build_seen_mail(uid, fingerprint)
-        key = f"{progress.epoch}:{uid}"
-        if trigger.unread_only and self._counts_as_read(progress, marked_at):
-            self._record_skipped_event(progress, key)
-        elif self.error_message:
-            self._record_failed_event(trigger, key)
+        seen_mail = progress.build_seen_mail(summary.uid, fingerprint)
+        revision = progress.arrivals.revision_at_arrival(summary)
+        if revision is None:
+            self._record(seen_mail, self.trigger)
+        elif not progress.arrivals.would_have_read(revision, summary):
+            self._record(seen_mail, self.trigger, is_found_by_edit=True)
+        elif progress.is_previous_folder or not self._why_skipped(revision.filters):
+            self._record(seen_mail, revision.filters)
         else:
-            seen_mail.event = self._record_event(trigger, key)
-            if seen_mail.event:
-                # `follow_up` does these two things later.
-                seen_mail.to_mark = trigger.mark_read and trigger.mailbox.protocol == "imap"
-                seen_mail.to_remove = trigger.after != AfterSuccess.LEAVE
+            self._record(seen_mail, self.trigger, is_found_by_edit=True)
         seen_mail.save()
         return seen_mail
 
-    def _counts_as_read(self, progress: TriggerProgress, marked_at: datetime | None) -> bool:
-        """A mail is still unread for this trigger if another trigger marked it after this one began."""
-        if marked_at and marked_at >= progress.cursor.began_at:
+    def record_again(self) -> None:
+        """If a mail that failed an earlier filter passes the present ones, its event is replaced."""
+        self.progress.save_position()
+        if self._why_skipped(self.trigger):
+            return
+        # The row is gone from this query if somebody has just replayed the mail.
+        filtered = self.progress.filtered_before_edit().filter(uid=self.mail.summary.uid)
+        seen_mail = filtered.select_for_update(of=["self"]).first()
+        if seen_mail is None or seen_mail.event is None:
+            return
+        first_seen_at = seen_mail.event.at
+        seen_mail.event.delete()
+        seen_mail.filtered_in = None
+        self._record(seen_mail, self.trigger, is_found_by_edit=True)
+        seen_mail.save()
+        # Explain looks for an event by its time.
+        Event.objects.filter(trigger=self.trigger, key=self.key).update(at=first_seen_at)
+
+    def _why_skipped(self, filters: MailTrigger) -> str:
+        reason = self.mail.why_filtered(filters)
+        if reason or not self.is_read:
+            return reason
+        is_old = self.progress.arrivals.is_old(self.mail.summary)
+        return "" if matching.takes_read_mail(filters, is_old=is_old) else ALREADY_READ
+
+    def _record(self, seen_mail: SeenMail, filters: MailTrigger, *, is_found_by_edit: bool = False) -> None:
+        """Records the event that these filters give, and sets it on `seen_mail`."""
+        why_skipped = self._why_skipped(filters)
+        why_unreadable = self.mail.why_unreadable(filters)
+        if why_skipped in ("", ALREADY_READ) and self._is_repeat(seen_mail):
+            seen_mail.event = self._skip(REPEAT)
+        elif why_skipped:
+            seen_mail.event = self._skip(why_skipped, keeps_content=why_skipped == ALREADY_READ and not why_unreadable)
+            seen_mail.filtered_in = self.progress.cursor.revision
+        elif why_unreadable:
+            seen_mail.event = intake.fail(
+                self.trigger, self.key, why_unreadable, title=self.title, data=self.header_data
+            )
+        else:
+            seen_mail.event = self._take(is_found_by_edit=is_found_by_edit)
+            if seen_mail.event:
+                seen_mail.take(self.trigger, seen_mail.event)
+
+    def _is_repeat(self, seen_mail: SeenMail) -> bool:
+        """Without a Message-ID, two equal mails may be two orders."""
+        if self.mail.error_message or not self.header_data.get("message_id"):
             return False
-        return self.summary.is_read
+        same_content = self.progress.cursor.seen.filter(fingerprint=seen_mail.fingerprint, filtered_in=None)
+        return same_content.exists()
 
-    def _record_event(self, trigger: MailTrigger, key: str) -> Event | None:
-        mail = self.parsed
-        if mail is None or not matching.matches(trigger, mail):
-            return None
-        files = self._store_files(mail)
-        return intake.record(
-            trigger, key, mail.event_data, title=mail.subject, files=files, is_batching=trigger.uses_batching
-        )
+    def _skip(self, reason: str, *, keeps_content: bool = False) -> Event | None:
+        if keeps_content:
+            data, title, files = self.mail.store_content()
+            return intake.skip(self.trigger, self.key, data, reason, title=title, files=files)
+        return intake.skip(self.trigger, self.key, self.header_data, reason, title=self.title, is_incomplete=True)
 
-    def _record_failed_event(self, trigger: MailTrigger, key: str) -> None:
-        """A mail that cannot be read may be one that the trigger wants, unless its headers rule that out."""
-        if self.parsed is None:
-            intake.fail(trigger, key, self.error_message)
-        elif matching.matches_headers(trigger, self.parsed):
-            intake.fail(trigger, key, self.error_message, title=self.parsed.subject)
-
-    def _record_skipped_event(self, progress: TriggerProgress, key: str) -> None:
-        """The event shows why a matching mail got no job, and it can be replayed."""
-        trigger = progress.trigger
-        mail = self.parsed
-        if mail is None or self.error_message:
-            return
-        # Record no skipped event for read mail that is older than the trigger.
-        received_at = self.summary.received_at
-        if trigger.include_existing and received_at and received_at < progress.cursor.began_at:
-            return
-        if matching.matches(trigger, mail):
-            files = self._store_files(mail)
-            intake.skip(trigger, key, mail.event_data, ALREADY_READ, title=mail.subject, files=files)
-
-    def _store_files(self, mail: message.Mail) -> list[intake.StoredFile]:
-        if not self._files:
-            self._files = [intake.StoredFile(name, Blob.store(content)) for name, content in mail.attachments]
-            self._files.append(intake.StoredFile("mail.eml", Blob.store(self.content), role="raw"))
-        return self._files
+    def _take(self, *, is_found_by_edit: bool) -> Event | None:
+        trigger = self.trigger
+        data, title, files = self.mail.store_content()
+        if is_found_by_edit:
+            return intake.set_aside(trigger, self.key, data, FOUND_BY_EDIT, title=title, files=files)
+        return intake.record(trigger, self.key, data, title=title, files=files, is_batching=trigger.uses_batching)

@@ -1,18 +1,20 @@
-"""Tests a mailbox's login, and previews which mail a trigger matches. It changes nothing."""
+"""Tests a mailbox's login, and previews which mail a trigger matches. It changes nothing on the server."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from mailwatch.matching import matches
-from mailwatch.models import Cursor, Mailbox, MailTrigger, build_epoch
-from mailwatch.parsing import message
+from mailwatch import downloads, epochs, matching
+from mailwatch.downloads import DownloadedMail
+from mailwatch.models import Cursor, Mailbox, MailTrigger
+from mailwatch.parsing.message import Mail
 from mailwatch.protocols.connecting import open_session
-from mailwatch.protocols.session import BATCH_SIZE, MAX_MAIL_BYTES, Session
+from mailwatch.protocols.session import BATCH_SIZE, Session
 from orchestrator.text.json_value import JsonValue
 from orchestrator.text.words import pluralize
 
 MAX_MAILS_CHECKED = 500
 MAX_MAILS_SHOWN = 5
+MAX_SKIPPED_SHOWN = 20
 MAX_BODY_SHOWN = 200  # characters
 
 
@@ -24,6 +26,7 @@ class Preview:
     looked_at: int  # Only the newest mails are checked.
     matching: int = 0
     first: list[dict[str, JsonValue]] = field(default_factory=list)
+    skipped: list[dict[str, str]] = field(default_factory=list)  # The newest mails that do not match, and why.
 
     def __str__(self) -> str:
         checked = pluralize(self.total, "mail")
@@ -41,48 +44,52 @@ def test_connection(mailbox: Mailbox) -> str:
 
 
 def preview(trigger: MailTrigger, *, only_unseen: bool = False) -> Preview:
+    cursor = Cursor.objects.filter(pk=trigger.pk).first()
     with open_session(trigger.mailbox) as session:
-        epoch = build_epoch(trigger.location, session.open_folder(trigger.mail_folder))
-        uids = _list_unseen_uids(trigger, session, epoch) if only_unseen else session.list_uids()
+        epoch = epochs.open_folder(session, trigger.mail_folder, [cursor] if cursor else [])
+        if only_unseen and cursor and cursor.epoch == epoch:
+            uids = _list_unseen_uids(cursor, session)
+        else:
+            uids = session.list_uids()
         newest_uids = uids[-MAX_MAILS_CHECKED:]
         result = Preview(total=len(uids), looked_at=len(newest_uids))
-        for mail in _download_matching_mail(trigger, session, newest_uids):
-            result.matching += 1
-            if len(result.first) < MAX_MAILS_SHOWN:
-                result.first.append(_serialize(mail))
+        for mail in _download_all(session, newest_uids):
+            _add(result, mail.parsed, _why_not_taken(trigger, cursor, mail))
     return result
 
 
-def _list_unseen_uids(trigger: MailTrigger, session: Session, epoch: str) -> list[str]:
-    cursor = Cursor.objects.filter(pk=trigger.pk, epoch=epoch).first()
-    if cursor is None:
-        return session.list_uids()
-    uids = session.list_uids(after=max(cursor.last_uid, cursor.last_old_uid or 0))
-    seen_uids = set(cursor.seen.filter(epoch=epoch).values_list("uid", flat=True))
+def _list_unseen_uids(cursor: Cursor, session: Session) -> list[str]:
+    last_old_uid = None if cursor.takes_old_mail else cursor.last_old_uid
+    uids = session.list_uids(after=max(cursor.last_uid, last_old_uid or 0))
+    seen_uids = set(cursor.seen.filter(epoch=cursor.epoch).values_list("uid", flat=True))
     return [uid for uid in uids if uid not in seen_uids]
 
 
-def _download_matching_mail(trigger: MailTrigger, session: Session, uids: list[str]) -> Iterator[message.Mail]:
+def _download_all(session: Session, uids: list[str]) -> Iterator[DownloadedMail]:
     for start in range(0, len(uids), BATCH_SIZE):
         for summary in session.fetch_summaries(uids[start : start + BATCH_SIZE]):
-            if summary.size > MAX_MAIL_BYTES or (summary.is_read and trigger.unread_only):
-                continue
-            mail = _download_if_readable(session, summary.uid)
-            if mail and matches(trigger, mail):
+            mail = downloads.download(session, summary)
+            if mail:
                 yield mail
 
 
-def _download_if_readable(session: Session, uid: str) -> message.Mail | None:
-    content = session.fetch_content(uid)
-    try:
-        return message.parse(content) if content else None
-    except Exception:  # Python's parser raises many kinds of error on a malformed mail.
-        return None
+def _why_not_taken(trigger: MailTrigger, cursor: Cursor | None, mail: DownloadedMail) -> str:
+    """Without `include_existing`, each mail is judged as if it had just arrived."""
+    reason = mail.why_filtered(trigger) or mail.why_unreadable(trigger)
+    if reason or not mail.summary.is_read:
+        return reason
+    received_at = mail.summary.received_at
+    is_old = cursor is None or (received_at is not None and received_at < cursor.began_at)
+    takes_it = matching.takes_read_mail(trigger, is_old=is_old and trigger.include_existing)
+    return "" if takes_it else matching.ALREADY_READ
 
 
-def _serialize(mail: message.Mail) -> dict[str, JsonValue]:
-    return {
-        **mail.event_data,
-        "body": mail.body[:MAX_BODY_SHOWN],
-        "attachments": [attachment.name for attachment in mail.attachments],
-    }
+def _add(result: Preview, mail: Mail | None, reason: str) -> None:
+    if mail and not reason:
+        result.matching += 1
+        if len(result.first) < MAX_MAILS_SHOWN:
+            names: list[JsonValue] = [attachment.name for attachment in mail.attachments]
+            result.first.append({**mail.header_data, "body": mail.body[:MAX_BODY_SHOWN], "attachments": names})
+        return
+    skipped = {"sender": mail.sender if mail else "", "subject": mail.subject if mail else "", "reason": reason}
+    result.skipped = [skipped, *result.skipped][:MAX_SKIPPED_SHOWN]

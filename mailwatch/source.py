@@ -5,12 +5,13 @@ from datetime import datetime
 
 from django.db import transaction
 
-from mailwatch import cursors, retrieval
-from mailwatch.models import Cursor, Mailbox, MailTrigger, SeenMail
+from mailwatch import cursors, replaying, retrieval
+from mailwatch.models import Cursor, Mailbox, MailTrigger, PreviousFolder
 from orchestrator.text.json_value import JsonValue
+from orchestrator.times.notation import format_datetime
 from robots.models import Job
 from triggers.engine import sources
-from triggers.engine.events import Event
+from triggers.engine.events import Content, Event
 from triggers.engine.models import AfterSuccess
 from triggers.engine.shapes import PolledSource
 
@@ -41,6 +42,18 @@ class MailSource(PolledSource[MailTrigger]):
 
     def polled(self, trigger: MailTrigger) -> Mailbox:
         return trigger.mailbox
+
+    def explain_no_event(self, trigger: MailTrigger, at: datetime) -> Iterator[str]:
+        left = PreviousFolder.objects.filter(cursor=trigger.pk, cursor__began_at__lte=at, left_at__gte=at)
+        unread = left.exclude(scanned_at__gt=at).order_by("left_at").first()
+        if unread is None:
+            yield from super().explain_no_event(trigger, at)
+            return
+        left_at = format_datetime(unread.left_at, trigger.zone)
+        yield (
+            f"Mail that came to {unread} at that time has not been read there. "
+            f"The trigger's mail folder, login or host was changed at {left_at}, before the next successful poll."
+        )
 
     def on_saved(self, trigger: MailTrigger, now: datetime) -> None:
         cursors.on_saved(trigger)
@@ -73,8 +86,11 @@ class MailSource(PolledSource[MailTrigger]):
         if trigger.to_queue_id or trigger.mailbox.triggers.exclude(after=AfterSuccess.LEAVE).exists():
             trigger.mailbox.follow_up_soon()
 
+    def read_again(self, trigger: MailTrigger, event: Event) -> Content:
+        return replaying.read_again(trigger, event)
+
     def on_replay(self, original: Event, replay: Event) -> None:
-        SeenMail.objects.filter(event=original).update(event=replay)
+        replaying.on_replay(MailTrigger.objects.get(pk=replay.trigger_id), original, replay)
 
     def test_data(self, trigger: MailTrigger) -> dict[str, JsonValue]:
         return {

@@ -16,7 +16,6 @@ poplib_internals.set_max_line_length(MAX_MAIL_BYTES)
 class Pop3Session(Session):
     has_ordered_uids = False
     client: poplib.POP3
-    _has_downloaded = False
 
     def connect(self) -> None:
         host, port = self.mailbox.address
@@ -56,7 +55,7 @@ class Pop3Session(Session):
     def close(self) -> None:
         """After QUIT, Gmail never lists a downloaded mail again. So QUIT is not sent unless that mail is stored."""
         try:
-            if self.is_mail_stored or not self._has_downloaded:
+            if not self.has_unstored_mail:
                 self.client.sock.settimeout(QUIT_TIMEOUT)
                 self.client.quit()
         finally:
@@ -93,7 +92,7 @@ class Pop3Session(Session):
         return headers
 
     def fetch_content(self, uid: str) -> bytes:
-        self._has_downloaded = True
+        self.has_unstored_mail = True
         _, lines, _ = self.client.retr(self._number_by_uid[uid])
         return _join_lines(lines)
 

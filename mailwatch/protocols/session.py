@@ -48,8 +48,8 @@ class Session(ABC):
         self.mailbox = mailbox
         self.timeout = timeout
         self.has_connected = False
-        # A poll sets this once every mail that it has downloaded is stored. See `Pop3Session.close`.
-        self.is_mail_stored = False
+        # `Pop3Session` sets this when it downloads a mail, and a complete scan clears it.
+        self.has_unstored_mail = False
 
     @abstractmethod
     def connect(self) -> None: ...

@@ -136,6 +136,8 @@ def test_retrieval_shows_what_matches_and_changes_nothing(scenario, account, api
     scenario.save_trigger("subject: [invoice], after: delete", "enabled: false")
     result = api.post("/triggers/t/test-mail")
     assert (result["total"], [mail["subject"] for mail in result["first"]]) == (3, ["invoice 1", "invoice 2"])
+    reason = "The mail does not match the subject filter (invoice)."
+    assert result["skipped"] == [{"sender": "billing@example.com", "subject": "other", "reason": reason}]
     assert account.contents() == ["invoice 1", "other", "invoice 2"]
 
 
@@ -146,7 +148,7 @@ def test_the_console_shows_the_mail_that_matches(scenario, account, admin_client
     page = admin_client.post(url, {"ids": [trigger().pk]}).text
     assert "Of 2 mails, 1 matches." in page
     assert "invoice 1" in page
-    assert "holiday" not in page
+    assert "does not match the subject filter (invoice)" in page.partition("holiday")[2]
 
 
 def test_changing_the_host_asks_for_the_password_again(scenario, account):

@@ -2,21 +2,21 @@
 
 import pytest
 
-from mailwatch.recording import ALREADY_READ
+from mailwatch.matching import ALREADY_READ
 from queues.models import Item
 from tests.support.mail import Account, compose, mail_server
 from tests.support.world import apply, events, jobs
 
 
 def test_mail_is_marked_as_read_once_its_job_exists_and_other_mail_is_unchanged(scenario, account):
-    scenario.save_trigger("subject: [invoice]", "only_between: 09:00-17:00")
+    scenario.save_trigger("subject: [invoice], unread_only: true", "only_between: 09:00-17:00")
     account.deliver("invoice 1", "holiday", "invoice 2", "invoice 3")
     account.deliver("invoice read", flags=["\\Seen"])
     account.deliver("invoice deleted", flags=["\\Deleted"])
     before = account.contents()
-    assert scenario.poll(2) == ["invoice 1", "invoice 2", "invoice 3", "invoice read"]
-    assert (events()[3].outcome, events()[3].reason) == ("skipped", ALREADY_READ)
-    assert [file.name for file in events()[3].files.all()] == ["mail.eml"]
+    assert scenario.poll(2) == ["invoice 1", "holiday", "invoice 2", "invoice 3", "invoice read"]
+    assert (events()[4].outcome, events()[4].reason) == ("skipped", ALREADY_READ)
+    assert [file.name for file in events()[4].files.all()] == ["mail.eml"]
     assert account.contents() == before
     scenario.poll(2, hours=1)
     assert account.contents()[:4] == ["invoice 1*", "holiday", "invoice 2", "invoice 3"]

@@ -130,7 +130,7 @@ def test_a_poll_with_nothing_new_fetches_nothing_and_every_connection_is_closed(
 
 
 def test_a_mail_that_is_too_large_or_unreadable_fails_and_does_not_block_others(scenario, account, monkeypatch):
-    monkeypatch.setattr("mailwatch.scanning.MAX_MAIL_BYTES", 200_000)
+    monkeypatch.setattr("mailwatch.downloads.MAX_MAIL_BYTES", 200_000)
     scenario.save_trigger()
     nested = b"Subject: deep\r\n" + b"Content-Type: message/rfc822\r\n\r\n" * 3000
     account.deliver(compose("large", a_bin=bytes(300_000)), nested, "fine")
@@ -141,7 +141,7 @@ def test_a_mail_that_is_too_large_or_unreadable_fails_and_does_not_block_others(
 
 def test_a_server_that_hangs_times_out(scenario, account, api, monkeypatch):
     monkeypatch.setattr(connecting, "TIMEOUT", 0.2)
-    monkeypatch.setattr("mailwatch.cursors.BASELINE_TIMEOUT", 0.2)
+    monkeypatch.setattr("mailwatch.baselines.TIMEOUT", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent_server:
         scenario.save_mailbox(account.entry(port=silent_server.getsockname()[1]))
         scenario.save_trigger()

@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from imapclient import DELETED, SEEN, IMAPClient
 
 from tests.support.dovecot import dovecot
+from tests.support.proxy import Proxy
 from tests.support.services import require
 from tests.support.waiting import free_port
 
@@ -33,6 +34,10 @@ def compose(subject, body="Text", sender="billing@example.com", **attachments):
     for name, content in attachments.items():
         mail.add_attachment(content, "application", "octet-stream", filename=name.replace("_", "."))
     return mail.as_bytes(policy=mail.policy.clone(linesep="\r\n"))
+
+
+def with_id(mail, name):
+    return f"Message-ID: <{name.replace(' ', '-')}@example.com>\r\n".encode() + mail
 
 
 class Account:
@@ -73,6 +78,10 @@ class Account:
                 content = compose(mail) if isinstance(mail, str) else mail
                 client.append(folder, content, flags, at)
 
+    def move_all(self, folder, to):
+        with self.client(folder) as client:
+            client.move(client.search(), to)
+
     def contents(self, folder="INBOX"):
         """Returns each mail's subject, followed by * if it is read and by - if it is flagged as deleted."""
         with self.client(folder) as client:
@@ -110,3 +119,20 @@ def create_certificate(directory):
     key_path = directory / "key.pem"
     key_path.write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
     return certificate_path, key_path
+
+
+class Refuser(Proxy):
+    """Stands in front of a server. It answers each IMAP command that has a key of `answers` in it by itself."""
+
+    def __init__(self, port):
+        super().__init__(port)
+        self.answers = {}
+        self.commands = []
+
+    def answer(self, data):
+        command = data.decode(errors="replace")
+        self.commands.append(command)
+        for text, answer in self.answers.items():
+            if text in command:
+                return f"{command.split()[0]} {answer}\r\n".encode()
+        return None

@@ -30,6 +30,10 @@ class Proxy:
         """A subclass can return False to close the connection instead of passing this data on."""
         return True
 
+    def answer(self, data):
+        """A subclass can return the bytes that the client gets for this data. The server then does not see it."""
+        return None
+
     def _accept(self):
         with suppress(OSError):
             while True:
@@ -44,5 +48,11 @@ class Proxy:
                     data = source.recv(65536)
                     if not data or self.is_cut or not self.passes(data, source is client):
                         return
-                    destination = target if source is client else client
-                    destination.sendall(data)
+                    if source is target:
+                        client.sendall(data)
+                        continue
+                    answer = self.answer(data)
+                    if answer:
+                        client.sendall(answer)
+                    else:
+                        target.sendall(data)

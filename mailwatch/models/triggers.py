@@ -1,0 +1,110 @@
+"""Defines the settings of a mail trigger."""
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MinValueValidator
+from django.db import models
+
+from mailwatch.models.mailboxes import POP3_HAS_NO_FOLDERS, Mailbox, split_mail_folder, validate_one_line
+from orchestrator.config.fields import ListField
+from triggers.engine.models import AfterSuccess, Trigger
+
+FILTER_FIELDS = ("sender", "subject", "body", "attachments", "unread_only")
+
+
+class MailTrigger(Trigger):
+    mailbox = models.ForeignKey(Mailbox, models.PROTECT, related_name="triggers")
+    mail_folder = models.CharField(
+        "mail folder",
+        max_length=500,
+        blank=True,
+        validators=[validate_one_line],
+        help_text="For example Invoices/2027. Leave it empty for the inbox.",
+    )
+    sender = ListField(
+        help_text="The sender must be one of these, such as billing@example.com, billing@, @example.com or a mask "
+        "with *. Separate them with commas. Leave it empty for any sender."
+    )
+    subject = ListField(help_text="The subject must contain one of these. Case does not matter.")
+    body = ListField(help_text="The text of the mail must contain one of these.")
+    attachments = ListField(help_text="An attachment's name must match one of these, such as *.pdf or invoice-??.xml.")
+    unread_only = models.BooleanField(
+        null=True,
+        blank=True,
+        choices=[(True, "Yes"), (False, "No")],
+        help_text="Skip mail that somebody has already read. If it is not set, only mail that is older than the "
+        "trigger must be unread. IMAP only.",
+    )
+    mark_read = models.BooleanField(
+        default=True, help_text="Mark a mail as read once its job or queue item exists. IMAP only."
+    )
+    include_existing = models.BooleanField(
+        default=False, help_text="Also take the mail that was there before the trigger was first enabled."
+    )
+    mail_jobs = models.CharField(
+        "jobs", max_length=5, choices=[("each", "One for each mail"), ("batch", "One for all new mail")], default="each"
+    )
+    min_mails = models.PositiveIntegerField(
+        default=1,
+        validators=[MinValueValidator(1)],
+        help_text="Matching mails wait, unread, until there are this many.",
+    )
+    after = models.CharField(
+        "afterwards",
+        max_length=6,
+        choices=AfterSuccess,
+        default=AfterSuccess.LEAVE,
+        help_text="What happens to a mail once its job has succeeded.",
+    )
+    move_to = models.CharField(
+        max_length=500, blank=True, validators=[validate_one_line], help_text="The mail folder to move the mail to."
+    )
+
+    sections = {
+        "mail": (
+            "mailbox",
+            "mail_folder",
+            "sender",
+            "subject",
+            "body",
+            "attachments",
+            "unread_only",
+            "mark_read",
+            "include_existing",
+            "mail_jobs",
+            "min_mails",
+            "after",
+            "move_to",
+        )
+    }
+    can_fill_queue = True
+
+    class Meta:
+        verbose_name = "trigger"
+
+    @property
+    def location(self) -> str:
+        return self.mailbox.location_of(self.mail_folder)
+
+    @property
+    def uses_batching(self) -> bool:
+        """Whether new events start as "batching", and wait for the poll to release them."""
+        return self.min_mails > 1 or self.mail_jobs == "batch"
+
+    def unsupported_fields(self, protocol: str) -> list[str]:
+        """Returns the names of the fields whose values do not work with this protocol."""
+        field_names = []
+        if protocol == "pop3" and split_mail_folder(self.mail_folder) != ["inbox"]:
+            field_names.append("mail_folder")
+        if protocol == "pop3" and self.after == AfterSuccess.MOVE:
+            field_names.append("after")
+        return field_names
+
+    def clean(self) -> None:
+        super().clean()
+        unsupported = self.unsupported_fields(self.mailbox.protocol)
+        if unsupported:
+            raise ValidationError(dict.fromkeys(unsupported, POP3_HAS_NO_FOLDERS))
+        if self.after == AfterSuccess.MOVE:
+            is_watched_folder = split_mail_folder(self.move_to) == split_mail_folder(self.mail_folder)
+            if not self.move_to or is_watched_folder:
+                raise ValidationError({"move_to": "Enter a mail folder other than the one that the trigger watches."})
