@@ -45,11 +45,12 @@ def _load_triggers(mailbox: Mailbox) -> list[MailTrigger]:
 def _load_previous_folders(mailbox: Mailbox) -> list[PreviousFolder]:
     """They are scanned also during a pause, since another trigger may be about to move their mail."""
     unscanned = PreviousFolder.objects.filter(mailbox=mailbox, needs_scan=True).select_related("cursor__trigger")
-    return [
-        previous
-        for previous in unscanned.order_by("pk")
-        if previous.location == mailbox.location_of(previous.mail_folder) and not baselines.is_awaited(previous.cursor)
-    ]
+    previous_folders = []
+    for previous in unscanned.order_by("pk"):
+        is_reachable = previous.location == mailbox.location_of(previous.mail_folder)
+        if is_reachable and not baselines.is_awaited(previous.cursor) and not previous.cursor.trigger.is_over:
+            previous_folders.append(previous)
+    return previous_folders
 
 
 def _group_by_location(triggers: list[MailTrigger]) -> list[list[MailTrigger]]:

@@ -43,14 +43,13 @@ class MailSource(PolledSource[MailTrigger]):
     def polled(self, trigger: MailTrigger) -> Mailbox:
         return trigger.mailbox
 
-    def explain_no_event(self, trigger: MailTrigger, at: datetime) -> Iterator[str]:
+    def why_unread(self, trigger: MailTrigger, at: datetime) -> str:
         left = PreviousFolder.objects.filter(cursor=trigger.pk, cursor__began_at__lte=at, left_at__gte=at)
         unread = left.exclude(scanned_at__gt=at).order_by("left_at").first()
         if unread is None:
-            yield from super().explain_no_event(trigger, at)
-            return
+            return ""
         left_at = format_datetime(unread.left_at, trigger.zone)
-        yield (
+        return (
             f"Mail that came to {unread} at that time has not been read there. "
             f"The trigger's mail folder, login or host was changed at {left_at}, before the next successful poll."
         )

@@ -8,7 +8,7 @@ MAX_WAIT = timedelta(hours=2)
 _BUSY = re.compile(
     r"throttl|unavailable|not connected|temporar|in-?use\]|sys/temp|login-delay|\[limit\]|bandwidth limit"
     # "Too many login failures" is about the password.
-    r"|too many (?!.*(fail|invalid|attempt))",
+    r"|too many (?![\w ]*(fail|invalid|attempt))",
     re.IGNORECASE,
 )
 # Exchange Online writes "Request is throttled. Suggested Backoff Time: 299961 milliseconds".

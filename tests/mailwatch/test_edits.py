@@ -142,7 +142,8 @@ def test_a_replaced_login_is_never_used_and_explain_tells_of_its_mail(scenario, 
 
 
 def test_another_server_on_another_port_does_not_flood(scenario, account, protocol):
-    with mail_server() as other_server:
+    # Two Dovecots would otherwise give the same POP3 UIDs to mailboxes that are made in the same second.
+    with mail_server(extra="pop3_uidl_format = %f") as other_server:
         other = Account(other_server, account.login)
         deliver(scenario, other, "old")
         scenario.save_mailbox(account.entry(protocol))

@@ -135,4 +135,4 @@ class Refuser(Proxy):
         for text, answer in self.answers.items():
             if text in command:
                 return f"{command.split()[0]} {answer}\r\n".encode()
-        return None
+        return b""

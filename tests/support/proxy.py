@@ -32,7 +32,7 @@ class Proxy:
 
     def answer(self, data):
         """A subclass can return the bytes that the client gets for this data. The server then does not see it."""
-        return None
+        return b""
 
     def _accept(self):
         with suppress(OSError):
