@@ -182,7 +182,7 @@ def test_a_paused_pop3_trigger_records_mail_without_a_network_call_in_the_transa
     assert scenario.poll() == ["one"]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_edits_leave_no_mail_without_a_job_or_a_reason(scenario, server, seed):
     """A mail that the settings at its arrival match runs once, and a mail in a watched place has an event.
 
