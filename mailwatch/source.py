@@ -89,6 +89,7 @@ class MailSource(PolledSource[MailTrigger]):
         return replaying.read_again(trigger, event)
 
     def on_replay(self, original: Event, replay: Event) -> None:
+        assert replay.trigger_id
         replaying.on_replay(MailTrigger.objects.get(pk=replay.trigger_id), original, replay)
 
     def test_data(self, trigger: MailTrigger) -> dict[str, JsonValue]:

@@ -25,7 +25,7 @@ from queues.models import Attempt, Item, ItemFile, ItemStatus
 from robots.models import Job, MaintenancePeriod
 from robots.models.jobs import Attachment, LogChunk
 from robots.models.packages import PackageVersion
-from triggers.engine.events import Event, EventFile, PrunedKey
+from triggers.engine.events import Event, EventFile, Outcome, PrunedKey
 from triggers.engine.models import Pause
 from triggers.file.models import WatchedFile
 
@@ -33,6 +33,8 @@ BATCH_SIZE = 200
 # A new file is not in use yet: it is stored before the row that refers to it, and an uploaded
 # import waits for the user's confirmation.
 MIN_AGE_OF_UNUSED_BLOB = timedelta(days=1)
+# Most mail in a mailbox may fail a filter, so its events are deleted sooner than others.
+KEEP_FILTERED_MAIL = timedelta(days=30)
 
 UNDER_OPEN_INCIDENT = Q(Exists(open_incidents().filter(pk=OuterRef("incident"))))
 ON_ITS_WAY = (ItemStatus.NEW, ItemStatus.IN_PROGRESS)
@@ -83,7 +85,9 @@ def _old_jobs(before: datetime) -> Iterator[OldRows]:
 
 def _old_events(before: datetime) -> Iterator[OldRows]:
     # The source still needs an event whose mail or file it has yet to mark, move or delete.
-    unfinished_mail = SeenMail.objects.filter(Q(to_mark=True) | Q(to_remove=True))
+    unfinished_mail = SeenMail.objects.filter(Q(to_mark=True) | Q(to_remove=True)).exclude(
+        event__outcome=Outcome.SKIPPED
+    )
     events = Event.objects.filter(
         Q(job=None) | _job_is_closed(before),
         ~_used_by(unfinished_mail, "event"),
@@ -96,6 +100,12 @@ def _old_events(before: datetime) -> Iterator[OldRows]:
     yield OldRows(events, _delete_events_but_keep_keys)
     yield OldRows(Pause.objects.filter(ended_at__lt=before))
     yield OldRows(MaintenancePeriod.objects.filter(ends_at__lt=before))
+
+
+def _filtered_mail_events(before: datetime) -> QuerySet[Event]:
+    """They need no pruned keys, since the `SeenMail` rows stay."""
+    filtered = SeenMail.objects.filter(filtered_in__isnull=False, event__isnull=False)
+    return Event.objects.filter(pk__in=filtered.values("event"), is_incomplete=True, at__lt=before)
 
 
 def _delete_events_but_keep_keys(event_ids: list[int]) -> None:
@@ -161,6 +171,7 @@ def _find_old_rows(now: datetime) -> Iterator[OldRows]:
         keep_for = settings.KEEP[name]
         if keep_for:
             yield from find(now - keep_for)
+    yield OldRows(_filtered_mail_events(now - KEEP_FILTERED_MAIL))
     yield OldRows(Session.objects.filter(expire_date__lt=now))
     yield OldRows(_unused_blobs(now - MIN_AGE_OF_UNUSED_BLOB))
 

@@ -8,7 +8,7 @@ import mimetypes
 import sys
 from email.message import EmailMessage
 
-from compressed_rtf import decompress
+from compressed_rtf.compressed_rtf import decompress
 from striprtf.striprtf import rtf_to_text
 from tnefparse import properties
 from tnefparse.mapi import IMESSAGE_SIG, decode_mapi
@@ -51,7 +51,7 @@ def _check_is_complete(tnef: TNEF, content: bytes) -> None:
 
 
 def _add_text(mail: EmailMessage, tnef: TNEF, codepage: str) -> None:
-    text = tnef.htmlbody or tnef.body or _read_rtf(tnef) or ""
+    text = tnef.htmlbody or tnef.body or _read_rtf(tnef, codepage) or ""
     if isinstance(text, bytes):
         text = text.decode(codepage, "replace")
     # RTF writes an emoji as two surrogates, which this joins.
@@ -60,10 +60,10 @@ def _add_text(mail: EmailMessage, tnef: TNEF, codepage: str) -> None:
     mail.add_attachment(text, subtype=subtype, disposition="inline", cte="base64")
 
 
-def _read_rtf(tnef: TNEF) -> str:
+def _read_rtf(tnef: TNEF, codepage: str) -> str:
     for attribute in tnef.objects:
         if attribute.name == TNEF.ATTMAPIPROPS:
-            compressed = _read_binary_property(attribute, properties.MAPI_RTF_COMPRESSED, tnef.codepage)
+            compressed = _read_binary_property(attribute, properties.MAPI_RTF_COMPRESSED, codepage)
             if compressed:
                 return str(rtf_to_text(decompress(compressed).decode("latin-1"), errors="replace"))
     return ""

@@ -122,8 +122,11 @@ def _explain_unrecorded(trigger: Trigger, at: datetime) -> Iterator[str]:
     pauses = trigger.pauses.filter(Q(ended_at=None) | Q(ended_at__gt=at), started_at__lte=at)
     pause = pauses.exclude(until__lte=at).first()
     why_closed = trigger.why_outside_period(at) or trigger.opening.why_closed(at)
+    why_unread = source.why_unread(trigger, at)
     if retention and at < now - retention:
         yield f"Nothing is recorded. Events are kept for {retention.days} days."
+    elif why_unread:
+        yield why_unread
     elif pause:
         yield pause.describe(trigger.zone)
     elif why_closed:

@@ -88,6 +88,10 @@ class Source(Generic[T]):
         """What becomes of something that is due while the trigger's hours or calendar are closed."""
         yield from ()
 
+    def why_unread(self, trigger: T, at: datetime) -> str:
+        """Why the source has not read what came at this time, if an edit is the cause."""
+        return ""
+
     def explain_no_event(self, trigger: T, at: datetime) -> Iterator[str]:
         """Why there is no event at a time when the trigger was active and open."""
         if at > timezone.now():
