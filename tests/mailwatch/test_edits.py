@@ -78,11 +78,11 @@ def test_retry_runs_what_was_set_aside_and_dismiss_leaves_it(scenario, account, 
     assert (len(events()), len(jobs()), account.contents()) == (1, job_count, left)
 
 
-def test_a_mail_that_was_replayed_is_not_set_aside_when_the_filter_is_corrected(scenario, account, api):
+def test_a_mail_that_was_replayed_is_not_set_aside_when_the_filter_is_corrected(scenario, account, admin_client):
     scenario.save_trigger("subject: [invoce]")
     deliver(scenario, account, "invoice")
     scenario.poll()
-    api.post(f"/events/{events()[0].pk}/replay")
+    admin_client.post("/admin/triggers/event/do/replay/", {"ids": [events()[0].pk], "confirmed": "1"})
     scenario.save_trigger("subject: [invoice]")
     scenario.poll()
     assert (len(jobs()), Incident.objects.filter(kind="unseen_work").count()) == (1, 0)

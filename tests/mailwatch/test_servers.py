@@ -37,7 +37,7 @@ def test_throttling_is_waited_out_and_fails_no_mail(scenario, account, proxy, co
     assert outcomes() == ["started", "started"]
 
 
-def test_refusals_are_counted_for_each_mail_and_a_replay_fetches_it_again(scenario, account, proxy, api):
+def test_refusals_are_counted_for_each_mail_and_retry_fetches_it_again(scenario, account, proxy, api):
     account.deliver("a", "b")
     proxy.is_cut = True
     scenario.poll(4, minutes=6)
@@ -47,7 +47,7 @@ def test_refusals_are_counted_for_each_mail_and_a_replay_fetches_it_again(scenar
     scenario.poll(2, minutes=6)
     assert outcomes() == ["failed"]
     proxy.answers.clear()
-    api.post(f"/events/{events()[0].pk}/replay")
+    api.post(f"/incidents/{events()[0].incident_id}/retry", {})
     assert (scenario.poll(minutes=6), len(jobs())) == (["", "a", "b"], 2)
 
 
