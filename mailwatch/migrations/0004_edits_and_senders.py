@@ -43,7 +43,7 @@ def upgrade_triggers(apps, schema_editor):
 class Migration(migrations.Migration):
     dependencies = [
         ("mailwatch", "0003_help_texts"),
-        ("triggers", "0006_incidents"),
+        ("triggers", "0008_file_edits"),
     ]
 
     operations = [
