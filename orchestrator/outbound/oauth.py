@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from http import HTTPStatus
-from urllib.parse import urlsplit
+from urllib.parse import quote_plus, urlsplit
 
 import httpx
 
@@ -11,6 +11,8 @@ from orchestrator.outbound.errors import PollError
 from orchestrator.vault.masking import mask
 
 MAX_CAUSE_LENGTH = 300
+# In seconds. It applies if the provider does not say how long a token lasts.
+DEFAULT_LIFETIME = 3600
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,17 @@ def request_tokens(url: str, client_id: str, client_secret: str, refresh_token: 
     host = urlsplit(url).hostname
     try:
         with http.client() as client:
-            response = client.post(url, data={name: value for name, value in form.items() if value})
+            response = client.post(url, data=_without_empty(form))
+            # RFC 6749 obliges a provider to accept only HTTP Basic, but the large ones document the form.
+            if client_secret and _refuses_client(response):
+                form |= {"client_id": "", "client_secret": ""}
+                basic = (quote_plus(client_id), quote_plus(client_secret))
+                second_response = client.post(url, data=_without_empty(form), auth=basic)
+                # If both are refused, the first answer is more likely to name the real cause.
+                if not _refuses_client(second_response):
+                    response = second_response
         answer = dict(response.json())
+        expires_in = float(answer.get("expires_in") or DEFAULT_LIFETIME)
     except (httpx.HTTPError, httpx.InvalidURL, ValueError, TypeError) as error:
         raise PollError(f"Login failed: {host} gave no token ({type(error).__name__}).") from None
     if "access_token" not in answer:
@@ -47,5 +58,15 @@ def request_tokens(url: str, client_id: str, client_secret: str, refresh_token: 
     return Tokens(
         access_token=answer["access_token"],
         refresh_token=answer.get("refresh_token") or "",
-        expires_in=float(answer.get("expires_in", 0)),
+        expires_in=expires_in,
     )
+
+
+def _without_empty(form: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in form.items() if value}
+
+
+def _refuses_client(response: httpx.Response) -> bool:
+    if response.status_code == HTTPStatus.UNAUTHORIZED:
+        return True
+    return response.is_client_error and "invalid_client" in response.text

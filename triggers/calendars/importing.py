@@ -2,23 +2,20 @@
 
 import re
 from collections.abc import Iterator
-from datetime import date, datetime, time, timedelta
+from datetime import date
 
 from django.core.exceptions import ValidationError
-from django.utils import timezone
 
 from orchestrator.access.caller import Caller
 from orchestrator.editing import saving
 from orchestrator.tables.dates import DateReader
-from orchestrator.tables.reading import MAX_BYTES, column_key, read_lines
-from orchestrator.text.strings import decode
+from orchestrator.tables.reading import column_key, read_lines
 from orchestrator.text.words import pluralize
 from orchestrator.times.notation import parse_date
+from triggers.calendars.ical_days import read_ical_days
 from triggers.calendars.models import Calendar
 
 MAX_DAYS = 10_000
-MAX_ICAL_EVENTS = 100_000
-MAX_YEARS_AHEAD = 10  # An iCalendar event that repeats without end is followed this far.
 DATE_HEADINGS = {"date", "day", "days_off", "day_off", "working_days", "dato", "datum", "fecha", "data"}
 DATE_PATTERN = re.compile(
     r"\d{1,4}([./-]\s?)\w{1,9}\1\d{1,4}"  # 2027-12-24, 24.12.2027 or 24-Dec-2027
@@ -46,7 +43,7 @@ def import_days(
 
 def _read_days(file_name: str, content: bytes, encoding: str) -> set[str]:
     is_ical = file_name.lower().endswith((".ics", ".ical"))
-    read = _read_ical if is_ical else _read_table
+    read = read_ical_days if is_ical else _read_table
     days: set[str] = set()
     for day in read(content, encoding):
         days.add(day.isoformat())
@@ -112,41 +109,3 @@ def _find_dates_by_content(rows: list[Row]) -> tuple[int, list[Row]] | None:
         if position < first_position and DATE_PATTERN.fullmatch(cells[columns[0]].strip()):
             first_position = position
     return date_columns[0], rows[first_position:]
-
-
-def _read_ical(content: bytes, encoding: str) -> Iterator[date]:
-    # These packages are slow to import, and most processes never need them.
-    import icalendar
-    import recurring_ical_events
-
-    if len(content) > MAX_BYTES:
-        raise ValidationError(f"The file is larger than {MAX_BYTES // 2**20} MB.")
-    last_year = timezone.now().year + MAX_YEARS_AHEAD
-    try:
-        feed = icalendar.Calendar.from_ical(decode(content, encoding))
-        # The events come in the order of their start.
-        for count, event in enumerate(recurring_ical_events.of(feed).all()):
-            start = event.decoded("DTSTART")
-            end = event.decoded("DTEND")
-            if start.year > last_year:
-                return
-            if count > MAX_ICAL_EVENTS:
-                raise ValidationError(f"The file has more than {MAX_ICAL_EVENTS:,} events.")
-            if event.get("STATUS") != "CANCELLED":
-                yield from _days_covered(start, end)
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ValidationError(f"The file cannot be read as iCalendar: {str(error)[:200]}") from None
-
-
-def _days_covered(start: date, end: date) -> Iterator[date]:
-    """Yields the days of an event. Its end is exclusive, so an event that ends at midnight does not cover that day."""
-    first_day = _date_of(start)
-    day_count = (_date_of(end) - first_day).days
-    if isinstance(end, datetime) and end.time() != time.min:
-        day_count += 1
-    for offset in range(max(1, day_count)):
-        yield first_day + timedelta(days=offset)
-
-
-def _date_of(value: date) -> date:
-    return value.date() if isinstance(value, datetime) else value

@@ -72,6 +72,7 @@ class Connector:
     """Reads records from one kind of system. The server compares them with the last poll and fires the triggers.
 
     An "object" is a type of record, such as "order". A method's `name` argument is the name of an object.
+    After an edit of an object's settings, one more instance reads it with the settings from before the edit.
     """
 
     label: ClassVar[str]
@@ -87,6 +88,8 @@ class Connector:
     object_keys: ClassVar[dict[str, Any]] = {}
     # The connector's own events, in addition to GENERIC_EVENTS.
     events: ClassVar[tuple[str, ...]] = ()
+    # If this is True, a record that has a new id and the same content is neither created nor deleted.
+    ids_may_change: ClassVar[bool] = False
 
     def __init__(self, connection: ConnectionSettings) -> None:
         self.connection = connection
@@ -100,6 +103,7 @@ class Connector:
         """Yields the id and the content of each record of one object.
 
         If it cannot read them all, it must raise PollError. Otherwise the rest would count as deleted.
+        It may yield a record twice, but two different records with one id fail the poll.
         `since` is a little before the last good poll began. Use it only if `reads_all` returns False.
         """
         raise NotImplementedError

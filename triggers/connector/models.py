@@ -1,5 +1,6 @@
 """Connections, their triggers, and the records that the last poll has seen."""
 
+import copy
 from datetime import timedelta
 from typing import Self
 from urllib.parse import urlsplit
@@ -7,14 +8,15 @@ from urllib.parse import urlsplit
 from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 from django.db import models
+from django.utils import timezone
 
-from orchestrator.config.fields import DurationField, MappingField
+from orchestrator.config.fields import DurationField, MappingField, NotationField, scalar_as_text
 from orchestrator.text.json_value import JsonValue
 from orchestrator.vault.fields import SecretField
 from triggers.connector import contract
 from triggers.engine.conditions import WithConditions
 from triggers.engine.models import Trigger
-from triggers.polling.oauth import OAUTH_FIELDS, WithOAuth
+from triggers.polling.oauth import OAUTH_FIELDS, Provider, WithOAuth
 
 MAX_RECORD_ID = 500
 
@@ -86,6 +88,14 @@ class Connection(WithOAuth):
             raise contract.PollError(f"The connector {self.connector} is not installed on this server.")
         return contract.installed()[self.connector](self)
 
+    def driver_with(self, object_settings: contract.Record) -> contract.Connector:
+        """An instance of the connector that has these settings for one of the objects."""
+        connection = copy.copy(self)
+        connection.object_list = [
+            object_settings if entry["name"] == object_settings["name"] else entry for entry in self.object_list
+        ]
+        return connection.driver
+
     @property
     def host(self) -> str:
         """The URL's scheme, host and port, without a login or password."""
@@ -118,13 +128,17 @@ class Connection(WithOAuth):
         self._clean_auth()
         connector.check()
         if stored:
-            self._check_used_objects_remain(connector.object_names)
+            self._check_used_objects_remain(connector)
 
-    def _check_used_objects_remain(self, object_names: list[str]) -> None:
-        trigger = self.triggers.exclude(object__in=object_names).first()
-        if trigger:
-            message = f"The object {trigger.object} cannot be removed, because the trigger {trigger.name!r} uses it."
-            raise ValidationError({"object_list": message})
+    def _check_used_objects_remain(self, connector: contract.Connector) -> None:
+        for trigger in self.triggers.all():
+            name = trigger.object
+            if name not in connector.object_names:
+                message = f"The object {name} cannot be removed, because the trigger {trigger.name!r} uses it."
+                raise ValidationError({"object_list": message})
+            if "deleted" in trigger.event_names and not connector.reads_all(name):
+                message = f"All records of {name} must be read, because the trigger {trigger.name!r} needs deletions."
+                raise ValidationError({"object_list": message})
 
     def _check_secrets_are_not_redirected(self, stored: Self) -> None:
         """An editor must not be able to read a stored secret by having it sent to another address."""
@@ -140,11 +154,37 @@ class Connection(WithOAuth):
             self.auth = Auth.OAUTH
         if self.auth == Auth.OAUTH:
             self.clean_oauth()
+            if self.oauth_provider == Provider.MICROSOFT and not (self.oauth_scope or self.oauth_refresh_token):
+                message = "Microsoft needs the API's scope, such as https://graph.microsoft.com/.default."
+                raise ValidationError({"oauth_scope": message})
         for name in REQUIRED_AUTH_FIELDS.get(self.auth, ()):
             if not getattr(self, name):
                 raise ValidationError({name: f"This field is required when auth is {self.auth}."})
         if self.auth == Auth.NONE and self.password and "auth" in self.driver.uses:
             raise ValidationError({"auth": "Choose how the password is sent: basic, bearer or header."})
+
+
+def _split_events(text: str) -> list[str]:
+    names = [name.strip().lower() for name in text.split(",")]
+    return list(dict.fromkeys(name for name in names if name))
+
+
+class EventsField(NotationField, models.CharField[str, str]):
+    """One event, or a list of them. It is stored as text, with commas between them."""
+
+    def read(self, raw: object) -> str:
+        names = raw if isinstance(raw, list) else [raw]
+        return self.parse(",".join(scalar_as_text(name) for name in names))
+
+    def parse(self, text: str) -> str:
+        return ", ".join(_split_events(text.strip("[] ").replace('"', "")))
+
+    def write(self, value: str) -> str | list[str]:
+        names = _split_events(value)
+        return names if len(names) > 1 else value
+
+    def as_text(self, value: str | None) -> str:
+        return value or ""
 
 
 class ConnectorTrigger(Trigger, WithConditions):
@@ -154,8 +194,9 @@ class ConnectorTrigger(Trigger, WithConditions):
         blank=True,
         help_text="The type of record. You can leave it empty if the connection has only one.",
     )
-    event = models.CharField(
-        max_length=100, help_text="created, updated, deleted, or one of the connector's own events."
+    event = EventsField(
+        max_length=500,
+        help_text="created, updated, deleted, or one of the connector's own events. Separate several with commas.",
     )
 
     sections = {"connector": ("connection", "object", "event", "where", "match")}
@@ -171,19 +212,23 @@ class ConnectorTrigger(Trigger, WithConditions):
         events = [*contract.GENERIC_EVENTS, *connector.events]
         if not self.object and len(object_names) == 1:
             self.object = object_names[0]
-        self.event = self.event.strip().lower()
         if self.object not in object_names:
             raise ValidationError({"object": f"Choose one of the connection's objects: {', '.join(object_names)}."})
-        if self.event not in events:
-            raise ValidationError({"event": f"{self.event!r} is not one of {', '.join(events)}."})
-        if self.event == "deleted" and not connector.reads_all(self.object):
+        for event in self.event_names:
+            if event not in events:
+                raise ValidationError({"event": f"{event!r} is not one of {', '.join(events)}."})
+        if "deleted" in self.event_names and not connector.reads_all(self.object):
             message = "The connection reads only the changed records of this object, so it cannot see deletions."
             raise ValidationError({"event": message})
 
-    def event_data(self, record_id: str, record: contract.Record) -> dict[str, JsonValue]:
+    @property
+    def event_names(self) -> list[str]:
+        return _split_events(self.event)
+
+    def event_data(self, event: str, record_id: str, record: contract.Record) -> dict[str, JsonValue]:
         return {
             "connector": self.connection.connector,
-            "event": self.event,
+            "event": event,
             "object": self.object,
             "id": record_id,
             "record": record,
@@ -195,19 +240,70 @@ class Snapshot(models.Model):
 
     connection = models.ForeignKey(Connection, models.CASCADE, related_name="snapshots", db_index=False)
     object = models.CharField(max_length=200)
-    # A digest of the settings that the records were read with.
-    signature = models.CharField(max_length=64, default="")
+    # The records were read with this address and login (see `account_digest`), and these settings of the object.
+    account = models.CharField(max_length=64, default="")
+    settings = models.JSONField(default=dict)
     polled_at = models.DateTimeField(null=True)
     # A few records, on which the form and the Test button try a trigger's conditions.
     sample = models.JSONField(default=list)
-    # A trigger's first poll is its baseline. It fires nothing, and adds the trigger here.
-    triggers_with_baseline = models.ManyToManyField(ConnectorTrigger, related_name="snapshots")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["connection", "object"], name="one_snapshot_per_object")]
 
     def __str__(self) -> str:
         return self.object
+
+
+class Stage(models.TextChoices):
+    NEW = "new"  # Its first poll only stores the records, and fires nothing.
+    LATE = "late"  # Records may have come before its first good poll, so what that finds is set aside.
+    ACTIVE = "active"
+
+
+class Subscription(models.Model):
+    """A trigger's share in a snapshot. A trigger that was moved has two, until the old object's next poll."""
+
+    trigger = models.ForeignKey(ConnectorTrigger, models.CASCADE, related_name="subscriptions", db_index=False)
+    snapshot = models.ForeignKey(Snapshot, models.CASCADE, related_name="subscriptions")
+    stage = models.CharField(max_length=10, choices=Stage)
+    # The records that were found up to this time came before the trigger watched this object.
+    since = models.DateTimeField()
+    # The object that the trigger watched before. It is set until the first good poll of this one.
+    moved_from = models.ForeignKey(Snapshot, models.SET_NULL, null=True, related_name="+")
+    # The trigger's `event`, `where` and `match` at the last poll. They decide what runs at the next.
+    event = models.CharField(max_length=500)
+    where = models.JSONField()
+    match = models.CharField(max_length=3)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["trigger", "snapshot"], name="trigger_subscribes_once")]
+
+    def __str__(self) -> str:
+        return f"subscription of trigger {self.trigger_id}"
+
+    @staticmethod
+    def filter_of(subject: "ConnectorTrigger | Subscription") -> dict[str, object]:
+        return {"event": subject.event, "where": subject.where, "match": subject.match}
+
+    @property
+    def is_leaving(self) -> bool:
+        """Whether the trigger now watches another connection or object."""
+        return (self.snapshot.connection_id, self.snapshot.object) != (self.trigger.connection_id, self.trigger.object)
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether the trigger's event or conditions have changed since the last poll."""
+        return not self.is_leaving and self.filter_of(self) != self.filter_of(self.trigger)
+
+    def as_trigger(self) -> ConnectorTrigger:
+        """Returns an unsaved trigger with the settings that it had at the last poll."""
+        snapshot = self.snapshot
+        return ConnectorTrigger(connection_id=snapshot.connection_id, object=snapshot.object, **self.filter_of(self))
+
+
+class Absence(models.TextChoices):
+    VANISHED = "vanished"  # It went missing together with others.
+    LEFT_OUT = "left_out"  # An edit of the connection has left it out.
 
 
 class KnownRecord(models.Model):
@@ -217,6 +313,10 @@ class KnownRecord(models.Model):
     record_id = models.CharField(max_length=MAX_RECORD_ID)
     digest = models.CharField(max_length=64)
     content = models.JSONField()
+    found_at = models.DateTimeField(default=timezone.now)
+    # A record that the last poll has not found is remembered for a while, in case it comes back.
+    absence = models.CharField(max_length=10, choices=Absence, default="")
+    absent_since = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["snapshot", "record_id"], name="record_is_known_once")]

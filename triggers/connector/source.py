@@ -4,9 +4,9 @@ from datetime import datetime
 
 from orchestrator.editing import registry
 from orchestrator.text.json_value import JsonValue
-from triggers.connector import polling
+from triggers.connector import polling, subscribing
 from triggers.connector.editing import ConnectionRules
-from triggers.connector.models import Connection, ConnectorTrigger, Snapshot
+from triggers.connector.models import Connection, ConnectorTrigger, Stage
 from triggers.engine import sources
 from triggers.engine.shapes import PolledSource
 
@@ -24,7 +24,7 @@ class ConnectorSource(PolledSource[ConnectorTrigger]):
     position = 40
 
     def describe(self, trigger: ConnectorTrigger) -> str:
-        event = trigger.event
+        event = " or ".join(trigger.event_names)
         # A connector's own event may name the object already, as in "ticket closed".
         if not event.startswith(trigger.object):
             event = f"{trigger.object} {event}"
@@ -34,26 +34,25 @@ class ConnectorSource(PolledSource[ConnectorTrigger]):
         return trigger.connection
 
     def on_saved(self, trigger: ConnectorTrigger, now: datetime) -> None:
-        # If the trigger now watches another connection or object, it needs a new baseline.
-        current = Snapshot.objects.filter(connection=trigger.connection_id, object=trigger.object)
-        trigger.snapshots.remove(*trigger.snapshots.exclude(pk__in=current))
-        if not trigger.enabled:
-            return
         # Editing a trigger does not fix a failing connection, so its back-off is kept.
-        # The exception is a trigger without a baseline, which should get one as early as possible.
-        if trigger.snapshots.exists() and trigger.connection.polls.filter(failures__gt=0).exists():
-            return
-        trigger.connection.poll_soon()
+        # The exception is a trigger that has had no poll of its object, and should get one as early as possible.
+        has_been_polled = trigger.subscriptions.filter(
+            stage=Stage.ACTIVE, snapshot__connection=trigger.connection_id, snapshot__object=trigger.object
+        ).exists()
+        if trigger.enabled and not (has_been_polled and trigger.connection.polls.filter(failures__gt=0).exists()):
+            trigger.connection.poll_soon()
+        subscribing.on_saved(trigger, now)
 
     def backlog_size(self, trigger: ConnectorTrigger) -> int:
         return polling.backlog_size(trigger)
 
     def skip_backlog(self, trigger: ConnectorTrigger) -> None:
-        # The next poll is then the trigger's baseline, and fires nothing.
-        trigger.snapshots.clear()
+        # The next poll is then the trigger's first, and fires nothing.
+        trigger.subscriptions.all().delete()
 
     def test_data(self, trigger: ConnectorTrigger) -> dict[str, JsonValue]:
+        event = trigger.event_names[0]
         for record in trigger.connection.sample_of(trigger.object):
             if trigger.matches(record):
-                return trigger.event_data("test", record)
-        return trigger.event_data("test", {})
+                return trigger.event_data(event, "test", record)
+        return trigger.event_data(event, "test", {})

@@ -1,6 +1,9 @@
 """Fixtures for the tests of connections and their triggers."""
 
 import json
+import sqlite3
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -25,7 +28,10 @@ def connect(given):
 
 @pytest.fixture
 def poll(world):
-    """Moves the clock on, and returns the new events of the triggers from `connect`, such as "created 3"."""
+    """Moves the clock on, and returns the new events of the triggers from `connect`, such as "created 3".
+
+    An event that is set aside is returned in brackets.
+    """
     reported_ids = set()
 
     def poll(minutes=1):
@@ -34,9 +40,34 @@ def poll(world):
         for trigger_name in (*contract.GENERIC_EVENTS, *contract.installed()["ical"].events):
             new_events += [event for event in events(trigger_name) if event.pk not in reported_ids]
         reported_ids.update(event.pk for event in new_events)
-        return [f"{event.data['event']} {event.data['id']}" for event in new_events]
+        return [describe(event) for event in new_events]
 
     return poll
+
+
+def describe(event):
+    text = f"{event.data['event']} {event.data['id']}"
+    return f"({text})" if event.outcome == "skipped" and event.incident_id else text
+
+
+@pytest.fixture
+def shop(tmp_path):
+    """A SQLite database with the orders 1 to 4. The first two are open."""
+    with closing(sqlite3.connect(tmp_path / "shop.db", isolation_level=None)) as database:
+        database.executescript("""
+            PRAGMA synchronous = OFF;
+            CREATE TABLE orders (id int, total int DEFAULT 10, state text DEFAULT 'open');
+            INSERT INTO orders (id, state) VALUES (1, 'open'), (2, 'open'), (3, 'paid'), (4, 'paid');
+        """)
+
+        def fields(query="select id, total from orders", **settings):
+            order = {"name": "order", "query": query, **settings}
+            return {"connector": "sql", "url": f"sqlite:///{tmp_path}/shop.db", "objects": [order]}
+
+        def add(*ids):
+            database.executemany("INSERT INTO orders (id) VALUES (?)", [[each] for each in ids])
+
+        yield SimpleNamespace(execute=database.executescript, fields=fields, add=add)
 
 
 @pytest.fixture

@@ -4,9 +4,12 @@ import re
 from pathlib import Path
 from unittest.mock import patch
 
+import pytest
+from django.core.exceptions import ValidationError
+
 from queues.models import Item
 from tests.support.web import web_server
-from tests.support.world import apply, outcomes
+from tests.support.world import apply, events, outcomes
 from triggers.connector import contract
 from triggers.connector.connectors.http import Http
 
@@ -96,3 +99,18 @@ def test_the_connector_in_the_manual_works_as_a_separate_package(connect, poll, 
         poll()
     assert outcomes("ticket closed") == ["started"]
     assert "Our help desk" in admin_client.get("/admin/triggers/connection/add/").text
+
+
+def test_a_trigger_can_have_several_events(connect, poll, shop, given, api):
+    connect([], **shop.fields())
+    given("connector: {connection: c, event: [Created, updated]}")
+    given("connector: {connection: c, event: created}", name="one")
+    poll()
+    shop.execute("UPDATE orders SET total = 11 WHERE id = 1; DELETE FROM orders WHERE id = 2")
+    shop.add(5)
+    poll()
+    assert [(event.data["event"], event.data["id"]) for event in events()] == [("updated", "1"), ("created", "5")]
+    assert api.get("/triggers/t")["connector"]["event"] == ["created", "updated"]
+    assert api.get("/triggers/one")["connector"]["event"] == "created"
+    with pytest.raises(ValidationError, match="'changed' is not one of"):
+        given("connector: {connection: c, event: [created, changed]}")

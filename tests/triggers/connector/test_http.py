@@ -1,6 +1,7 @@
 """The HTTP connector: paging, failed pages and credentials."""
 
 import pytest
+from django.core.exceptions import ValidationError
 
 from orchestrator.models import Alert
 from tests.support.web import web_server
@@ -102,3 +103,64 @@ def test_an_oauth_token_is_requested_once_and_sent_as_a_bearer_token(connect, po
     assert {request.headers["Authorization"] for request in paged_api.requests} == {"Bearer t0ken"}
     [token_request] = provider.requests
     assert token_request.body == b"grant_type=client_credentials&client_id=c&client_secret=s"
+
+
+def test_oauth_falls_back_to_basic_and_keeps_a_token_without_a_lifetime_until_it_is_refused(connect, poll):
+    tokens = []
+
+    def issue(request):
+        # The id and the secret are form-encoded first, so this is "c:s%2B".
+        if request.headers["Authorization"] != "Basic YzpzJTJC" or b"client_secret" in request.body:
+            return 400, {"error": "invalid_client"}, {}
+        tokens.append(f"Bearer t{len(tokens)}")
+        return {"access_token": tokens[-1].split()[1]}
+
+    def answer(request):
+        return [{"id": len(tokens)}] if request.headers["Authorization"] == tokens[-1] else (401, {}, {})
+
+    with web_server(issue) as provider, web_server(answer) as server:
+        oauth = {"token_url": provider.url, "client_id": "c", "client_secret": "s+"}
+        connect(["created"], connector="http", url=server.url, objects=[{"name": "o"}], oauth=oauth)
+        assert poll() + poll() == []
+        assert len(tokens) == 1
+        tokens.append("revoked")
+        assert poll() == ["created 3"]
+
+
+def test_microsoft_needs_a_scope(connect, paged_api):
+    oauth = {"provider": "microsoft", "tenant": "t", "client_id": "c", "client_secret": "s"}
+    with pytest.raises(ValidationError, match="Microsoft needs the API's scope"):
+        connect([], **paged_api.connection_fields(), oauth=oauth)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"records": ["data"]}, "records must be one piece of text"),
+        ({"records": 0}, "records must be one piece of text"),
+        ({"path": {"a": 1}}, "path must be one piece of text"),
+        ({"changed_since": True}, "changed_since must be one piece of text"),
+        ({"missing_is_empty": "no"}, "true or false"),
+        ({"headers": "X: 1"}, "headers must be a mapping"),
+        ({"headers": {"X": "a\nb"}}, "one line of ASCII text"),
+        ({"headers": {"Authorization": "Bearer x"}}, "Use auth and password"),
+    ],
+)
+def test_a_setting_of_the_wrong_type_is_refused_on_saving(connect, paged_api, settings, cause):
+    with pytest.raises(ValidationError, match=cause):
+        connect([], **paged_api.connection_fields(**settings))
+
+
+def test_changed_since_is_refused_while_a_trigger_needs_deletions(connect, paged_api):
+    connect(**paged_api.connection_fields())
+    with pytest.raises(ValidationError, match="'deleted' needs deletions"):
+        connect([], **paged_api.connection_fields(changed_since="since"))
+
+
+def test_it_asks_for_json_and_sends_its_headers_only_to_its_own_host(connect, poll, paged_api):
+    with web_server(lambda _: (302, {}, {"Location": f"{paged_api.url}/items"})) as own_host:
+        connect(**paged_api.connection_fields(headers={"X-Version": 2}) | {"url": own_host.url})
+        poll()
+    [request] = own_host.requests
+    assert (request.headers["Accept"], request.headers["X-Version"]) == ("application/json", "2")
+    assert {request.headers["X-Version"] for request in paged_api.requests} == {None}

@@ -66,7 +66,7 @@ def test_a_query_can_only_read_and_only_an_administrator_may_edit_the_connection
         apply("connections: [{name: c, connector: http}]", Caller.for_user(user_with(Role.EDITOR)))
 
 
-def test_fixing_a_query_fires_for_the_rows_that_were_added_while_it_failed(connect, poll, crm):
+def test_fixing_a_query_sets_aside_the_rows_that_were_added_while_it_failed(connect, poll, crm):
     url, execute = crm
     execute("CREATE TABLE orders (id int, a int); INSERT INTO orders VALUES (1, 1)")
     connect(connector="sql", url=url, objects=[{"name": "order", "query": "select id, a from orders"}])
@@ -74,7 +74,29 @@ def test_fixing_a_query_fires_for_the_rows_that_were_added_while_it_failed(conne
     execute("ALTER TABLE orders RENAME COLUMN a TO b; INSERT INTO orders VALUES (2, 2)")
     poll()
     connect([], objects=[{"name": "order", "query": "select id, b from orders"}])
-    assert poll() == ["created 2"]
+    assert poll() == ["(created 2)"]
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("select * from orders join customers on customers.id = customer", "more than one column named id"),
+        ("select * from orders join customers on 1 = 0", "more than one column named id"),
+        ("select o.id, o.name, c.name from orders o, customers c", "more than one column named name"),
+        ("select id, name from orders union select 1, 'other'", "Two different records of order have the id 1"),
+    ],
+)
+def test_a_value_that_would_replace_another_is_an_error(connect, crm, api, query, cause):
+    url, execute = crm
+    execute("CREATE TABLE orders (id int, name text, customer int); INSERT INTO orders VALUES (1, 'a', 7)")
+    execute("CREATE TABLE customers (id int, name text); INSERT INTO customers VALUES (7, 'b')")
+    connect([], connector="sql", url=url, objects=[{"name": "order", "query": query}])
+    assert cause in api.refusal("POST", "/connections/c/test")[1]
+
+
+def test_equal_rows_and_equal_columns_are_harmless(connect, shop, api):
+    connect([], **shop.fields("select a.id, a.total, b.total from orders a join orders b on a.total = b.total"))
+    assert api.post("/connections/c/test")["detail"] == "It works. Records found: 4 of order."
 
 
 def test_the_error_for_a_malformed_url_does_not_quote_the_password(connect, api, tmp_path):

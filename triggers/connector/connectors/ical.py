@@ -1,21 +1,13 @@
 """The connector for an iCalendar feed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import date, datetime, time
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.utils import timezone
 
 from orchestrator.times.notation import in_zone
 from triggers.connector.contract import Change, Connector, Happening, PollError, Record, require_web_address
-
-# Every process loads the connectors, but few read from them.
-# The libraries are slow to import, so the methods that need them import them.
-if TYPE_CHECKING:
-    import icalendar
-
-T = TypeVar("T")
 
 CREATED = "event created"
 CHANGED = "event changed"
@@ -23,8 +15,6 @@ CANCELLED = "event cancelled"
 STARTS = "event starts"
 
 MAX_OCCURRENCES = 10_000
-# The icalendar library raises these for a property that is missing or malformed.
-PARSE_ERRORS = (ValueError, KeyError, TypeError, AttributeError)
 
 
 class Ical(Connector):
@@ -33,6 +23,7 @@ class Ical(Connector):
     url_is_secret = True  # Most feeds can be read by anyone who knows the URL.
     fixed_objects = ("event",)
     events = (CREATED, CHANGED, CANCELLED, STARTS)
+    ids_may_change = True  # An event's id gets longer when another event with the same UID appears.
 
     @property
     def url(self) -> str:
@@ -44,25 +35,24 @@ class Ical(Connector):
             require_web_address(self.url)
 
     def read(self, name: str, since: datetime | None) -> Iterator[tuple[object, Record]]:
+        # Every process loads the connectors, but few read from them. These are slow to import.
         import httpx
-        import icalendar
 
+        from triggers.calendars import ical
+        from triggers.connector.connectors.ical_records import id_of, to_record
         from triggers.connector.connectors.web import web_client
 
         if not self.url:
             raise PollError("The connection has no URL.")
         with web_client(self.connection, self.url) as client:
-            content = client.get(httpx.URL(self.url)).content
-        not_a_calendar = "The response is not a calendar, or is incomplete."
-        # In a feed that was cut off, the missing events would count as cancelled.
-        if not content.rstrip().upper().endswith(b"END:VCALENDAR"):
-            raise PollError(not_a_calendar)
+            page = client.get(httpx.URL(self.url))
         try:
-            self._feed = icalendar.Calendar.from_ical(content)
-            records = [_to_record(event) for event in self._feed.walk() if isinstance(event, icalendar.Event)]
-        except PARSE_ERRORS:
-            raise PollError(not_a_calendar) from None
-        return ((_record_id(record), record) for record in records)
+            # A feed that was cut off is refused, because its missing events would count as cancelled.
+            self._feed = ical.parse(_decode(ical.join_split_characters(page.content), page.encoding))
+            records = [(event, to_record(event)) for event in self._feed.events]
+        except ical.PARSE_ERRORS:
+            raise PollError("The response is not a calendar, or is incomplete.") from None
+        return ((id_of(event, record), record) for event, record in records)
 
     def events_of(self, name: str, change: Change) -> list[str]:
         if change.event == "deleted":
@@ -75,11 +65,13 @@ class Ical(Connector):
         import icalendar
         import recurring_ical_events
 
+        from triggers.connector.connectors.ical_records import has_times, series_id, to_record
+
         # One event without a usable start and end would make the library fail on the whole feed.
         self._feed.subcomponents = [
             component
             for component in self._feed.subcomponents
-            if not isinstance(component, icalendar.Event) or _has_times(component)
+            if not isinstance(component, icalendar.Event) or has_times(component)
         ]
         calendar = recurring_ical_events.of(self._feed, skip_bad_series=True)
         occurrences = calendar.after(start.astimezone(timezone.get_default_timezone()))
@@ -88,9 +80,18 @@ class Ical(Connector):
             starts_at = _to_aware(occurrence.decoded("DTSTART"))
             if starts_at > end:
                 return
-            record = _to_record(occurrence)
+            record = to_record(occurrence)
             if not _is_cancelled(record):
-                yield Happening(STARTS, record["uid"], record, starts_at)
+                yield Happening(STARTS, series_id(occurrence, record), record, starts_at)
+
+
+def _decode(content: bytes, declared_encoding: str) -> str:
+    """UTF-8 comes first, because it is the standard's encoding and many web servers declare another by default."""
+    try:
+        text = content.decode()
+    except UnicodeDecodeError:
+        text = content.decode(declared_encoding, "replace")
+    return text.removeprefix("\ufeff")
 
 
 def _events_of_added(record: Record) -> list[str]:
@@ -120,66 +121,6 @@ def _is_over(record: Record) -> bool:
     if record["repeats"] or not record["end"]:
         return False
     return _to_aware(datetime.fromisoformat(record["end"])) < timezone.now()
-
-
-def _record_id(record: Record) -> str:
-    return f"{record['uid']} {record['recurrence_id'] or ''}".strip()
-
-
-def _to_record(event: "icalendar.Event") -> Record:
-    """The record leaves out DTSTAMP and similar properties, because they change with every download."""
-    summary = str(event.get("summary", ""))
-    start = _or_none(lambda: event.decoded("dtstart").isoformat())
-    return {
-        "uid": str(event.get("uid", "")) or f"{summary} at {start}",
-        "summary": summary,
-        "description": str(event.get("description", "")),
-        "location": str(event.get("location", "")),
-        "start": start,
-        "end": _or_none(lambda: event.end.isoformat()) or start,
-        "status": str(event.get("status", "")).upper(),
-        "organizer": _mail_address(event.get("organizer", "")),
-        "attendees": sorted(_mail_address(attendee) for attendee in _values_of(event, "attendee")),
-        "repeats": _or_none(lambda: _repeat_rules(event)),
-        "except": _or_none(lambda: _excluded_dates(event)) or [],
-        "recurrence_id": _or_none(lambda: event.decoded("recurrence-id").isoformat()),
-    }
-
-
-def _values_of(event: "icalendar.Event", name: str) -> list[Any]:
-    """The library returns a list only for a property that occurs more than once."""
-    value = event.get(name, [])
-    return value if isinstance(value, list) else [value]
-
-
-def _mail_address(value: object) -> str:
-    return str(value).removeprefix("mailto:")
-
-
-def _repeat_rules(event: "icalendar.Event") -> str:
-    return " ".join(rule.to_ical().decode() for rule in _values_of(event, "rrule"))
-
-
-def _excluded_dates(event: "icalendar.Event") -> list[str]:
-    dates = []
-    for line in _values_of(event, "exdate"):
-        dates += [value.dt.isoformat() for value in line.dts]
-    return sorted(dates)
-
-
-def _has_times(event: "icalendar.Event") -> bool:
-    try:
-        return bool(event.start and event.end)
-    except PARSE_ERRORS:
-        return False
-
-
-def _or_none(read_property: Callable[[], T]) -> T | None:
-    """Returns None for a property that is missing or malformed, so that one bad event does not stop the feed."""
-    try:
-        return read_property()
-    except PARSE_ERRORS:
-        return None
 
 
 def _to_aware(value: date) -> datetime:

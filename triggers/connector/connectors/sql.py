@@ -39,8 +39,13 @@ class Sql(Connector):
         if self.connection.url and not self.connection.url.startswith(URL_PREFIXES):
             raise ValidationError({"url": "The URL must start with postgresql:// or sqlite:///."})
         for name in self.object_names:
+            query = self.settings_of(name)["query"]
+            if not isinstance(query, str):
+                raise ValidationError(
+                    {"object_list": f"{name}: query must be one piece of text. Put quotes around it."}
+                )
             # A second statement could end the read-only transaction.
-            if len(sqlparse.split(str(self.settings_of(name)["query"]))) != 1:
+            if len(sqlparse.split(query)) != 1:
                 raise ValidationError({"object_list": f"{name}: the query must be one statement."})
 
     def read(self, name: str, since: datetime | None) -> Iterator[tuple[object, Record]]:
@@ -50,19 +55,17 @@ class Sql(Connector):
         settings = self.settings_of(name)
         query = str(settings["query"]).strip().rstrip(";")
         id_field = settings["id_field"]
-        seen_ids = set()
         open_cursor = _sqlite_cursor if url.startswith("sqlite") else _postgresql_cursor
         with open_cursor(url) as cursor:
             cursor.execute(query)
             for row in cursor:
                 # A named cursor of PostgreSQL has a description only after its first row has been fetched.
                 assert cursor.description is not None
-                record = _to_record(cursor.description, row)
-                record_id = record.get(id_field)
-                if record_id in seen_ids:
-                    raise PollError(f"Two rows of {name} have the same {id_field}: {record_id}.")
-                seen_ids.add(record_id)
-                yield record_id, record
+                record = _to_record(name, cursor.description, row, id_field)
+                yield record.get(id_field), record
+            # A query without rows is checked too, so that Test shows the mistake before the first row comes.
+            columns = cursor.description or ()
+            _to_record(name, columns, [None] * len(columns), id_field)
 
 
 @contextmanager
@@ -100,9 +103,19 @@ def _postgresql_cursor(url: str) -> Iterator["psycopg2.extensions.cursor"]:
         raise PollError(message, is_login="authentication failed" in message) from None
 
 
-def _to_record(columns: Sequence[Any], row: Sequence[object]) -> Record:
+def _to_record(name: str, columns: Sequence[Any], row: Sequence[object], id_field: str) -> Record:
     """`columns` is the description of a DB-API cursor, in which each column starts with its name."""
-    return {column[0]: _to_json(value) for column, value in zip(columns, row, strict=True)}
+    record: Record = {}
+    for (column_name, *_), raw_value in zip(columns, row, strict=True):
+        value = _to_json(raw_value)
+        # The column that two tables are joined on may come twice. That is harmless, since its values are equal.
+        if column_name in record and (column_name == id_field or record[column_name] != value):
+            raise PollError(
+                f"The query of {name} has more than one column named {column_name}. "
+                "List the columns, and rename all but one of them with AS."
+            )
+        record[column_name] = value
+    return record
 
 
 def _to_json(value: object) -> object:

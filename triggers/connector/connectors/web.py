@@ -2,7 +2,7 @@
 
 import base64
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from email.utils import parsedate_to_datetime
@@ -12,6 +12,7 @@ import httpx
 from django.utils import timezone
 
 from orchestrator.outbound import http
+from triggers.connector.connectors.links import next_link
 from triggers.connector.contract import ConnectionSettings, PollError
 
 MAX_PAGE_SIZE = 50 * 2**20
@@ -19,13 +20,21 @@ MAX_REDIRECTS = 5
 # This is in seconds, for a whole page. It stops a server that answers one byte at a time.
 PAGE_TIMEOUT = 120
 MAX_RETRY_AFTER = timedelta(days=1)
+# Some APIs answer 206 for each page of a list.
+GOOD_STATUSES = (httpx.codes.OK, httpx.codes.NO_CONTENT, httpx.codes.PARTIAL_CONTENT)
 
 
 class Page(NamedTuple):
     url: httpx.URL  # The address after any redirects.
     content: bytes
-    next_link: str  # It comes from the Link header, and may be empty.
+    headers: httpx.Headers
+    encoding: str  # The declared charset, or else UTF-8.
     is_empty: bool  # True if the status was 204 No Content.
+
+    @property
+    def next_link(self) -> str:
+        """The next page's address from the Link header. It may be empty."""
+        return next_link(self.headers.get("Link", ""))
 
 
 class WebClient:
@@ -34,21 +43,30 @@ class WebClient:
         self.client = client
         self.base_url = httpx.URL(base_url)
 
-    def get(self, url: httpx.URL) -> Page:
+    def get(self, url: httpx.URL, own_headers: Mapping[str, str] | None = None) -> Page:
+        """Like the credentials, `own_headers` are sent only to the connection's own host."""
+        may_renew_token = self.connection.auth == "oauth"
         # Redirects are followed here and not by httpx, so that each address is checked before it gets credentials.
         for _ in range(MAX_REDIRECTS):
             self.client.cookies.clear()
-            headers = self._auth_headers() if self._is_own_host(url) else {}
+            is_own_host = self._is_own_host(url)
+            headers = {**(own_headers or {}), **self._auth_headers()} if is_own_host else {}
             with self.client.stream("GET", url, headers=headers) as response:
-                if not response.has_redirect_location:
+                if response.has_redirect_location:
+                    url = url.join(response.headers["Location"])
+                elif response.status_code == httpx.codes.UNAUTHORIZED and is_own_host and may_renew_token:
+                    # A token can end early, and some providers do not say how long it lasts.
+                    self.connection.forget_access_token()
+                    may_renew_token = False
+                else:
                     self._check_status(response)
                     return Page(
                         url=url,
                         content=_read_content(response),
-                        next_link=response.links.get("next", {}).get("url", ""),
+                        headers=response.headers,
+                        encoding=response.encoding or "utf-8",
                         is_empty=response.status_code == httpx.codes.NO_CONTENT,
                     )
-                url = url.join(response.headers["Location"])
         raise PollError(f"{url.host} redirects more than {MAX_REDIRECTS} times.")
 
     def _is_own_host(self, url: httpx.URL) -> bool:
@@ -72,7 +90,7 @@ class WebClient:
         return {"Authorization": f"Bearer {token}"}
 
     def _check_status(self, response: httpx.Response) -> None:
-        if response.status_code in (httpx.codes.OK, httpx.codes.NO_CONTENT):
+        if response.status_code in GOOD_STATUSES:
             return
         is_unauthorized = response.status_code == httpx.codes.UNAUTHORIZED
         if is_unauthorized:
@@ -86,10 +104,11 @@ class WebClient:
 
 
 @contextmanager
-def web_client(connection: ConnectionSettings, base_url: str) -> Iterator[WebClient]:
+def web_client(connection: ConnectionSettings, base_url: str, *, accept: str = "*/*") -> Iterator[WebClient]:
     """Opens a client. An error of httpx inside the block becomes a PollError."""
     try:
         with http.client() as client:
+            client.headers["Accept"] = accept
             yield WebClient(connection, client, base_url)
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeEncodeError) as error:
         # The text of the other errors may quote a header or the URL, and either can be a secret.
