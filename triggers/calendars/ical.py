@@ -25,6 +25,10 @@ CONTENT_PROPERTIES = (
 _LINE_FLAGS = re.IGNORECASE | re.MULTILINE
 _FOLD_INSIDE_CHARACTER = re.compile(rb"\r?\n[ \t](?=[\x80-\xbf])")
 _FOLD = re.compile(r"\n[ \t]")
+# Spaces at the end of these lines mean nothing. In other lines they are part of a text.
+_LINE_WITHOUT_TEXT = re.compile(
+    r"^(?:BEGIN|END|DT|DURATION|RRULE|RDATE|EXDATE|RECURRENCE-ID|SEQUENCE|STATUS|TZ|X-WR-TIMEZONE).*", _LINE_FLAGS
+)
 _ZONE_NAME = re.compile(r"^TZID(?:;[^:\n]*)?:(.*)$", _LINE_FLAGS)
 _ZONE_RULE = re.compile(r"^(?:BEGIN|DTSTART|RRULE|RDATE|EXDATE|TZOFFSET).*$", _LINE_FLAGS)
 _ZONE_REFERENCE = re.compile(
@@ -40,8 +44,9 @@ def join_split_characters(content: bytes) -> bytes:
 def parse(text: str) -> icalendar.Calendar:
     """Returns a calendar in which no two events or series share a UID. Raises one of PARSE_ERRORS."""
     text = text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
+    text = _LINE_WITHOUT_TEXT.sub(lambda line: line[0].rstrip(), _FOLD.sub("", text))
     # A file may have several calendars, one after the other.
-    _, *parts = _split_before("BEGIN:VCALENDAR", _FOLD.sub("", text))
+    _, *parts = _split_before("BEGIN:VCALENDAR", text)
     if not parts:
         raise ValueError("It has no line BEGIN:VCALENDAR.")
     calendars = []

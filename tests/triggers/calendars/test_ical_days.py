@@ -42,6 +42,10 @@ def test_events_that_share_a_uid_all_count(content):
     assert days(content) == [24, 25, 26]
 
 
+def test_a_line_may_end_with_spaces():
+    assert days(calendar(holiday(24), holiday(25, "STATUS:CANCELLED")).replace("\r", " \r")) == [24]
+
+
 def test_a_line_may_be_folded_inside_a_character():
     # The second byte of "Ł" is no character in Windows-1252.
     content = calendar(holiday(24, "SUMMARY:Łódź")).encode().replace(b"\xc5\x81", b"\xc5\r\n \x81")
