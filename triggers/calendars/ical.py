@@ -129,7 +129,7 @@ def _separate_group(group: list[icalendar.Event]) -> list[icalendar.Event]:
         override, *others = _latest_revisions([event for event in revisions if _sequence(event) == latest_sequence])
         if len(series) > 1 and series_by_summary:
             first_series = next(iter(series_by_summary.values()))
-            _set_uid(override, series_by_summary.get(_text(override, "SUMMARY"), first_series)["UID"])
+            _set_uid(override, str(series_by_summary.get(_text(override, "SUMMARY"), first_series)["UID"]))
         overrides.append(override)
         competing_overrides += others
     for event in competing_overrides:

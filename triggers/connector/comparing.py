@@ -97,7 +97,8 @@ class Comparison:
         updated = Change("updated", record, row.content)
         if not row.absence:
             return Difference(record_id, [updated])
-        if row.digest == digest(self.records[record_id]):
+        # An edit may have changed its fields while it was absent.
+        if agree(record, row.content):
             return Difference(record_id, [created], CAME_BACK)
         # A record that has changed while it had vanished may be a new one, or an update during a reload.
         return Difference(record_id, [created, updated] if row.absence == Absence.VANISHED else [created])

@@ -211,16 +211,15 @@ class ObjectPoll:
         moved_from = subscription.moved_from
         if not moved_from and not subscription.is_edited:
             return
-        # A record that is the same where the trigger came from has been dealt with there.
         seen: dict[str, str] = {}
         if moved_from:
-            seen = dict(moved_from.records.filter(found_at__lte=subscription.since).values_list("record_id", "digest"))
-        known = comparing.present_digests(self.snapshot)
-        ids = [record_id for record_id, digest in known.items() if seen.get(record_id) != digest]
-        for batch in comparing.batches(ids):
+            rows = moved_from.records.filter(found_at__lte=subscription.moved_at)
+            seen = dict(rows.values_list("record_id", "digest"))
+        for batch in comparing.batches(list(comparing.present_digests(self.snapshot))):
             with poll.storing():
                 for row in self.snapshot.records.filter(record_id__in=batch).order_by("pk"):
-                    if moved_from:
+                    # A record that is the same where the trigger came from has been looked at there.
+                    if moved_from and seen.get(row.record_id) != row.digest:
                         recipient.set_aside_as_created(row, row.content)
                     else:
                         recipient.reconsider(row, row.content)

@@ -62,7 +62,7 @@ class Recipient:
 
         `record` is the row's content as the connection reads it now.
         """
-        if self.subscription.stage != Stage.ACTIVE or row.found_at <= self.subscription.since:
+        if row.found_at <= self.subscription.since:
             return
         if not self._event_for(self.old, Change("created", row.content)):
             self.set_aside_as_created(row, record)

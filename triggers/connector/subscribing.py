@@ -13,32 +13,35 @@ MAX_FIRST_POLL_DELAY = timedelta(minutes=15)
 
 def on_saved(trigger: ConnectorTrigger, now: datetime) -> None:
     """Called when a trigger is saved, enabled or disabled."""
-    moved_from = None
-    since = now
+    previous = None
     for left in trigger.subscriptions.select_related("snapshot").order_by("pk"):
         if not left.is_leaving:
             continue
         if left.stage != Stage.NEW:
-            moved_from = left.moved_from or left.snapshot
-            since = left.since if left.moved_from else now
+            previous = left
         connection = left.snapshot.connection
         # An active one gets a last poll, unless that would carry records into another folder.
         if left.stage == Stage.ACTIVE and connection.usable_from(trigger.folder_id):
             connection.poll_soon()
         else:
             left.delete()
-    if trigger.enabled or moved_from:
-        _subscribe(trigger, since, moved_from)
+    if trigger.enabled or previous:
+        _subscribe(trigger, now, previous)
     else:
         trigger.subscriptions.filter(stage=Stage.NEW).delete()
 
 
-def _subscribe(trigger: ConnectorTrigger, since: datetime, moved_from: Snapshot | None = None) -> None:
+def _subscribe(trigger: ConnectorTrigger, now: datetime, previous: Subscription | None = None) -> None:
+    fields = Subscription.filter_of(trigger) | {"stage": Stage.NEW, "since": now}
+    if previous:
+        fields = Subscription.filter_of(previous) | {
+            "stage": Stage.LATE,
+            "since": previous.since,
+            "moved_from": previous.moved_from or previous.snapshot,
+            "moved_at": previous.moved_at or now,
+        }
     snapshot, _ = Snapshot.objects.get_or_create(connection_id=trigger.connection_id, object=trigger.object)
-    fields = {"since": since, "stage": Stage.LATE if moved_from else Stage.NEW, "moved_from": moved_from}
-    Subscription.objects.get_or_create(
-        trigger=trigger, snapshot=snapshot, defaults=fields | Subscription.filter_of(trigger)
-    )
+    Subscription.objects.get_or_create(trigger=trigger, snapshot=snapshot, defaults=fields)
 
 
 def begin_poll(connection: Connection, now: datetime) -> list[list[Subscription]]:
@@ -76,6 +79,7 @@ def end_poll(subscriptions: list[Subscription], at: datetime) -> None:
                 stage=Stage.ACTIVE,
                 since=at if subscription.stage == Stage.NEW else subscription.since,
                 moved_from=None,
+                moved_at=None,
                 **Subscription.filter_of(subscription.trigger),
             )
 
@@ -94,5 +98,5 @@ def _leave(subscription: Subscription, at: datetime) -> None:
     trigger = subscription.trigger
     # The trigger's new subscription has waited for this.
     trigger.connection.poll_soon()
-    trigger.subscriptions.filter(moved_from=subscription.snapshot).update(since=at)
+    trigger.subscriptions.filter(moved_from=subscription.snapshot).update(moved_at=at)
     Subscription.objects.filter(pk=subscription.pk).delete()

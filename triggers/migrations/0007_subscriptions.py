@@ -137,6 +137,7 @@ class Migration(migrations.Migration):
                     models.CharField(choices=[("new", "New"), ("late", "Late"), ("active", "Active")], max_length=10),
                 ),
                 ("since", models.DateTimeField()),
+                ("moved_at", models.DateTimeField(null=True)),
                 ("event", models.CharField(max_length=500)),
                 ("where", models.JSONField()),
                 ("match", models.CharField(max_length=3)),

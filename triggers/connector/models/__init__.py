@@ -1,0 +1,20 @@
+"""Connections, their triggers, and the records that the last poll has seen."""
+
+from triggers.connector.models.connections import REQUIRED_AUTH_FIELDS, Auth, Connection, validate_objects
+from triggers.connector.models.snapshots import MAX_RECORD_ID, Absence, KnownRecord, Snapshot, Stage, Subscription
+from triggers.connector.models.triggers import ConnectorTrigger, EventsField
+
+__all__ = [
+    "MAX_RECORD_ID",
+    "REQUIRED_AUTH_FIELDS",
+    "Absence",
+    "Auth",
+    "Connection",
+    "ConnectorTrigger",
+    "EventsField",
+    "KnownRecord",
+    "Snapshot",
+    "Stage",
+    "Subscription",
+    "validate_objects",
+]

@@ -1,0 +1,82 @@
+"""The trigger that fires on a connection's records."""
+
+from django.core.exceptions import ValidationError
+from django.db import models
+
+from orchestrator.config.fields import NotationField, scalar_as_text
+from orchestrator.text.json_value import JsonValue
+from triggers.connector import contract
+from triggers.connector.models.connections import Connection
+from triggers.engine.conditions import WithConditions
+from triggers.engine.models import Trigger
+
+
+def _split_events(text: str) -> list[str]:
+    names = [name.strip().lower() for name in text.split(",")]
+    return list(dict.fromkeys(name for name in names if name))
+
+
+class EventsField(NotationField, models.CharField[str, str]):
+    """One event, or a list of them. It is stored as text, with commas between them."""
+
+    def read(self, raw: object) -> str:
+        names = raw if isinstance(raw, list) else [raw]
+        return self.parse(",".join(scalar_as_text(name) for name in names))
+
+    def parse(self, text: str) -> str:
+        return ", ".join(_split_events(text.strip("[] ").replace('"', "")))
+
+    def write(self, value: str) -> str | list[str]:
+        names = _split_events(value)
+        return names if len(names) > 1 else value
+
+    def as_text(self, value: str | None) -> str:
+        return value or ""
+
+
+class ConnectorTrigger(Trigger, WithConditions):
+    connection = models.ForeignKey(Connection, models.PROTECT, related_name="triggers")
+    object = models.CharField(
+        max_length=200,
+        blank=True,
+        help_text="The type of record. You can leave it empty if the connection has only one.",
+    )
+    event = EventsField(
+        max_length=500,
+        help_text="created, updated, deleted, or one of the connector's own events. Separate several with commas.",
+    )
+
+    sections = {"connector": ("connection", "object", "event", "where", "match")}
+    can_fill_queue = True
+
+    class Meta:
+        verbose_name = "trigger"
+
+    def clean(self) -> None:
+        super().clean()
+        connector = self.connection.driver
+        object_names = connector.object_names
+        events = [*contract.GENERIC_EVENTS, *connector.events]
+        if not self.object and len(object_names) == 1:
+            self.object = object_names[0]
+        if self.object not in object_names:
+            raise ValidationError({"object": f"Choose one of the connection's objects: {', '.join(object_names)}."})
+        for event in self.event_names:
+            if event not in events:
+                raise ValidationError({"event": f"{event!r} is not one of {', '.join(events)}."})
+        if "deleted" in self.event_names and not connector.reads_all(self.object):
+            message = "The connection reads only the changed records of this object, so it cannot see deletions."
+            raise ValidationError({"event": message})
+
+    @property
+    def event_names(self) -> list[str]:
+        return _split_events(self.event)
+
+    def event_data(self, event: str, record_id: str, record: contract.Record) -> dict[str, JsonValue]:
+        return {
+            "connector": self.connection.connector,
+            "event": event,
+            "object": self.object,
+            "id": record_id,
+            "record": record,
+        }
