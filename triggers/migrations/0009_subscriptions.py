@@ -89,7 +89,7 @@ def create_subscriptions(apps, schema_editor):
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("triggers", "0007_webhook_key_and_reference"),
+        ("triggers", "0008_file_edits"),
     ]
 
     operations = [
