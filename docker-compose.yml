@@ -13,11 +13,13 @@ x-server: &server
   depends_on:
     postgres: {condition: service_healthy}
     redis: {condition: service_healthy}
-  # The check passes only if the database, the broker, beat and a clock worker are all working.
-  healthcheck:
-    test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://web:8000/healthz')"]
-    interval: 15s
-    start_period: 60s
+
+x-check-times: &check-times
+  interval: 10s
+  start_period: 60s
+
+# A service touches its heartbeat file only while it works and reaches the database. This checks the file's age.
+x-is-recent: &is-recent "import os, sys, time; sys.exit(abs(time.time() - os.path.getmtime(sys.argv[1])) > 15)"
 
 services:
   postgres:
@@ -53,19 +55,32 @@ services:
   web:
     <<: *server
     command: [orchestrator, serve, web, --host, 0.0.0.0, --port, "8000"]
+    hostname: web # An incident about the disk belongs to a host name, which must outlast the container.
     ports: ["${WEB_ADDRESS:-127.0.0.1:8000}:8000"]
+    healthcheck:
+      <<: *check-times
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://web:8000/healthz?check=database')"]
 
   beat:
     <<: *server
-    command: [orchestrator, serve, beat]
+    command: [orchestrator, serve, beat, --heartbeat-file, /dev/shm/beat]
+    healthcheck:
+      <<: *check-times
+      test: [CMD, python, -c, *is-recent, /dev/shm/beat]
 
   clock:
     <<: *server
-    command: [orchestrator, serve, clock]
+    command: [orchestrator, serve, clock, --heartbeat-file, /dev/shm/clock]
+    healthcheck:
+      <<: *check-times
+      test: [CMD, python, -c, *is-recent, /dev/shm/clock]
 
   poll:
     <<: *server
-    command: [orchestrator, serve, poll]
+    command: [orchestrator, serve, poll, --heartbeat-file, /dev/shm/poll]
+    healthcheck:
+      <<: *check-times
+      test: [CMD, python, -c, *is-recent, /dev/shm/poll]
 
   # The robot gets its own token, and none of the server's passwords.
   robot:

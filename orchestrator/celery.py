@@ -28,7 +28,7 @@ app.conf.update(
     task_default_queue=POLL_QUEUE,
     task_routes={name: {"queue": CLOCK_QUEUE} for name in settings.TICKS},
     worker_timer_precision=0.1,
-    beat_scheduler="django_celery_beat.schedulers:DatabaseScheduler",
+    beat_scheduler="orchestrator.services.beat:Scheduler",
     beat_schedule={
         name: {"task": name, "schedule": seconds, "options": {"expire_seconds": 2 * seconds + 1}}
         for name, seconds in settings.TICKS.items()

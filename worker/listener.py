@@ -13,6 +13,7 @@ from worker.protocol.broker import (
     WORKER_OPTIONS,
     celery_settings,
     embedded_broker_directory,
+    is_consuming,
 )
 
 # The pool creates threads only when it needs them. It must allow more threads than the robot
@@ -71,10 +72,7 @@ class Listener:
 
     @property
     def is_connected(self) -> bool:
-        if self._worker is None:
-            return False
-        consumer = self._worker.consumer
-        return bool(consumer and consumer.connection and consumer.task_consumer)
+        return is_consuming(self._worker)
 
     def set_queues(self, queues: list[str]) -> None:
         """Changes the queues of the running worker, after the robot's groups have changed.

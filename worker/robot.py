@@ -11,13 +11,13 @@ from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
 
-from worker import process_tree
+from worker import disk, process_tree
 from worker.client import Client
 from worker.errors import Refused, Unreachable
 from worker.job import Job
 from worker.listener import Listener
 from worker.protocol.broker import embedded_broker_directory
-from worker.protocol.jobs import JobResult
+from worker.protocol.jobs import CANNOT_WRITE_TO_HOME, JobResult
 from worker.protocol.robots import BrokerLogin, Heartbeat, Hello, HelloAnswer
 from worker.protocol.version import VERSION
 from worker.robot_directory import RobotDirectory
@@ -55,6 +55,8 @@ class Robot:
         self._heartbeat_requested = threading.Event()
         self._draining = threading.Event()
         self._fatal_error: Refused | None = None
+        # This says why the robot cannot work, as of its last heartbeat.
+        self._problem = ""
 
     def run(self) -> None:
         """Runs until the robot is drained. Raises Refused if it cannot work for this server."""
@@ -124,6 +126,7 @@ class Robot:
         uploader = Uploader(self._client, spool)
         saved = spool.read_result()
         if saved:
+            spool.log.mark_lost_end(saved.log_size)
             uploader.finish(saved.result, saved.ended_at)
         else:
             # The job was still running when the robot died, and its script was killed then.
@@ -152,6 +155,9 @@ class Robot:
         jobs = dict(self._jobs)
         is_listening = self._listener.is_connected
         heartbeat = Heartbeat(jobs=list(jobs), listening=is_listening, leaving=self._draining.is_set())
+        self._check_disk()
+        if self._problem:
+            heartbeat["problem"] = self._problem
         timeout = max(2 * interval, MIN_HEARTBEAT_TIMEOUT)
         answer = self._client.send_heartbeat(heartbeat, timeout)
         self._client.mark_reachable()
@@ -162,8 +168,17 @@ class Robot:
                 job.interrupt()
         self._listener.set_queues(answer["queues"])
         if is_listening and self._ready_file:
-            self._ready_file.touch()
+            with suppress(OSError):
+                self._ready_file.touch()
         return float(answer["heartbeat_every"])
+
+    def _check_disk(self) -> None:
+        problem = disk.why_no_room_for_jobs(self._directory.path)
+        if problem and not self._problem:
+            logger.warning("The robot takes no jobs. %s", problem)
+        elif self._problem and not problem:
+            logger.warning("The robot takes jobs again.")
+        self._problem = problem
 
     def _fail(self, error: Refused) -> None:
         """Drains the robot. `run` then raises the first error that was passed here."""
@@ -173,6 +188,10 @@ class Robot:
 
     def _handle_offer(self, job_id: int) -> None:
         """An offer may be late or arrive twice. Only the claim decides who runs the job."""
+        if disk.why_no_room_for_jobs(self._directory.path):
+            # The heartbeat tells the server, which then offers the job to another robot.
+            self._heartbeat_requested.set()
+            return
         with self._lock:
             if job_id in self._active_job_ids or self._draining.is_set():
                 return
@@ -198,7 +217,7 @@ class Robot:
         try:
             spool = Spool.create(self._directory.jobs, job_id, nonce)
         except OSError as error:
-            result = JobResult(cannot_start=f"The robot cannot write to its home directory: {error}.")
+            result = JobResult(cannot_start=f"{CANNOT_WRITE_TO_HOME}: {error}.")
             self._client.retry(lambda: self._client.send_result(job_id, nonce, result))
             return
         job = Job(spec, spool, self._directory, self._client)

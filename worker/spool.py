@@ -5,7 +5,7 @@ older version left behind, so these files keep their names and formats:
 
     nonce.json     the nonce of the claim, which proves that this robot ran the job
     <offset>.log   one segment of the log, named after its position in the whole log
-    result.json    the result and `ended_at`, written when the job ends
+    result.json    the result, `ended_at` and `log_size`, written when the job ends
 """
 
 import json
@@ -39,14 +39,21 @@ class SavedResult(NamedTuple):
     result: JobResult
     # A Unix time on the robot's clock.
     ended_at: float | None
+    log_size: int
 
 
 class Log:
-    """A job's output in segment files. The segments in the middle of a long log are deleted."""
+    """A job's output in segment files. The segments in the middle of a long log are deleted.
+
+    A segment that cannot be written, as on a full disk, is kept in memory. So output is lost only if the robot
+    also ends before it has uploaded that segment. The server then marks the gap.
+    """
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
         self._lock = threading.Lock()
+        # This has the bytes that follow the end of a segment's file, by the start of the segment.
+        self._unwritten: dict[int, bytearray] = {}
         # The size includes the segments that have been deleted.
         self.size = 0
         for path in directory.glob("*.log"):
@@ -57,51 +64,67 @@ class Log:
         with self._lock:
             while content:
                 free_space = SEGMENT_SIZE - self.size % SEGMENT_SIZE
-                # Output is dropped if the disk is full. Otherwise the script would block,
-                # because it waits until its output has been read.
-                with suppress(OSError):
-                    self._append_to_segment(content[:free_space])
+                self._append_to_segment(content[:free_space])
                 content = content[free_space:]
 
     def append_robot_message(self, line: str) -> None:
         self.append(f"[robot] {line}\n".encode())
 
-    def read(self, offset: int) -> LogChunk:
-        """Returns the log from `offset` up to the deleted middle, or else up to the end.
+    def mark_lost_end(self, true_size: int) -> None:
+        """Ends the log with a gap, if it was longer before the robot's restart."""
+        if true_size > self.size:
+            # The message gets a new segment, because only a segment's end can be a gap.
+            self.size = _segment_start(true_size) + SEGMENT_SIZE
+            self.append_robot_message("The end of the log was lost, because the robot could not write it to its disk.")
 
-        If `offset` is in the deleted middle, the chunk starts at the tail.
+    def read(self, offset: int) -> LogChunk:
+        """Returns the log from `offset` up to the next gap, or else up to the end.
+
+        If `offset` is in a gap, such as the deleted middle, the chunk starts after that gap.
         """
         with self._lock:
             start = offset
-            end = self.size
-            tail_start = _segment_start(self.size) - LOG_TAIL_SIZE
-            is_middle_deleted = tail_start > LOG_HEAD_SIZE
-            if is_middle_deleted:
-                if offset < LOG_HEAD_SIZE:
-                    end = LOG_HEAD_SIZE
-                else:
-                    start = max(offset, tail_start)
-            return LogChunk(start, self._read_range(start, end), is_last=end == self.size)
+            content = bytearray()
+            for segment_start in self._kept_segments(offset):
+                piece_start = max(offset, segment_start)
+                if content and piece_start > start + len(content):
+                    return LogChunk(start, bytes(content), is_last=False)
+                if not content:
+                    start = piece_start
+                content += self._read_segment(segment_start)[piece_start - segment_start :]
+            return LogChunk(start, bytes(content), is_last=True)
 
     def _append_to_segment(self, content: bytes) -> None:
-        with self._segment_path(self.size).open("ab", buffering=0) as file:
-            self.size += file.write(content)
-            is_segment_full = self.size % SEGMENT_SIZE == 0
-            tail_start = self.size - LOG_TAIL_SIZE
-            if is_segment_full and tail_start > LOG_HEAD_SIZE:
-                self._segment_path(tail_start - 1).unlink()
+        segment_start = _segment_start(self.size)
+        written = 0
+        if segment_start not in self._unwritten:
+            with suppress(OSError), self._segment_path(segment_start).open("ab", buffering=0) as file:
+                written = file.write(content)
+        if written < len(content):
+            self._unwritten.setdefault(segment_start, bytearray()).extend(content[written:])
+        self.size += len(content)
 
-    def _read_range(self, start: int, end: int) -> bytes:
-        if start >= end:
-            return b""
-        content = bytearray()
-        for offset in range(_segment_start(start), end, SEGMENT_SIZE):
-            with suppress(FileNotFoundError):
-                content += self._segment_path(offset).read_bytes()
-        return bytes(content[start % SEGMENT_SIZE :])
+        tail_start = self.size - LOG_TAIL_SIZE
+        if self.size % SEGMENT_SIZE == 0 and tail_start > LOG_HEAD_SIZE:
+            self._unwritten.pop(tail_start - SEGMENT_SIZE, None)
+            with suppress(OSError):
+                self._segment_path(tail_start - SEGMENT_SIZE).unlink()
 
-    def _segment_path(self, offset: int) -> Path:
-        return self._directory / f"{_segment_start(offset)}.log"
+    def _kept_segments(self, offset: int) -> list[int]:
+        """Returns the starts of the segments of the head and the tail, from the one that has `offset`."""
+        tail_start = max(LOG_HEAD_SIZE, _segment_start(self.size) - LOG_TAIL_SIZE)
+        head = range(0, min(LOG_HEAD_SIZE, self.size), SEGMENT_SIZE)
+        tail = range(tail_start, self.size, SEGMENT_SIZE)
+        return [start for start in (*head, *tail) if start + SEGMENT_SIZE > offset]
+
+    def _read_segment(self, start: int) -> bytes:
+        content = b""
+        with suppress(OSError):
+            content = self._segment_path(start).read_bytes()
+        return content + self._unwritten.get(start, b"")
+
+    def _segment_path(self, start: int) -> Path:
+        return self._directory / f"{start}.log"
 
 
 def _segment_start(offset: int) -> int:
@@ -146,17 +169,19 @@ class Spool:
         if not fields:
             return None
         ended_at = fields.pop("ended_at", None)
-        return SavedResult(fields, ended_at)
+        log_size = fields.pop("log_size", 0)
+        return SavedResult(fields, ended_at, log_size)
 
     def save_result(self, result: JobResult, ended_at: float) -> None:
         try:
-            self._write_json(RESULT_FILE, {**result, "ended_at": ended_at})
+            self._write_json(RESULT_FILE, {**result, "ended_at": ended_at, "log_size": self.log.size})
         except OSError as error:
             logger.warning("The result of job %s is kept in memory only: %s", self.job_id, error)
 
     def remove(self) -> None:
         # The nonce goes first, so that a half-removed spool is not uploaded again.
-        (self.directory / NONCE_FILE).unlink(missing_ok=True)
+        with suppress(OSError):
+            (self.directory / NONCE_FILE).unlink()
         remove_directory(self.directory)
 
     def _write_json(self, name: str, value: object) -> None:

@@ -65,7 +65,7 @@ class Uploader:
                     return
                 # A chunk may end in the first half of a secret, which cannot be masked yet.
                 # The server leaves such an end for the next call, unless the chunk is final.
-                # The head of a long log is final too, because what followed it has been dropped.
+                # A chunk before a gap is final too, because what followed it is gone.
                 final = is_complete or not chunk.is_last
                 self._offset = self._client.send_log(
                     self._job_id, self._nonce, chunk.offset, chunk.content, final=final

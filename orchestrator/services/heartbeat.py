@@ -3,9 +3,11 @@
 import time
 from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.db import models
 from django.db.models import Case, F, Value, When
 from django.utils import timezone
+from django.utils.module_loading import import_string
 
 from orchestrator.db import schema
 
@@ -18,6 +20,10 @@ WATCH_INTERVAL = 0.2
 
 class ServiceHeartbeat(models.Model):
     WEB = "web"
+    BEAT = "beat"
+    CLOCK = "clock"
+    POLL = "poll"
+    # The tick stores this one. So it shows that beat, the broker and the clock service work together.
     SCHEDULER = "scheduler"
 
     service = models.CharField(max_length=20, primary_key=True)
@@ -30,7 +36,7 @@ class ServiceHeartbeat(models.Model):
     @classmethod
     def beat(cls, service: str, max_gap: timedelta = MAX_GAP) -> None:
         now = timezone.now()
-        since = Case(When(at__lt=now - max_gap, then=Value(now)), default=F("since"))
+        since = Case(When(at__range=(now - max_gap, now + MAX_GAP), then=F("since")), default=Value(now))
         if not cls.objects.filter(service=service).update(at=now, since=since):
             cls.objects.get_or_create(service=service, defaults={"since": now, "at": now})
 
@@ -40,7 +46,30 @@ class ServiceHeartbeat(models.Model):
 
     @classmethod
     def is_alive(cls, service: str) -> bool:
-        return cls.objects.filter(service=service, at__gte=timezone.now() - MAX_GAP).exists()
+        return service in cls.alive_services()
+
+    @classmethod
+    def alive_services(cls) -> set[str]:
+        """A heartbeat from the future proves nothing. It was stored before the clock was set back."""
+        now = timezone.now()
+        return set(cls.objects.filter(at__range=(now - MAX_GAP, now + MAX_GAP)).values_list("service", flat=True))
+
+
+def record_tick() -> None:
+    """Stores the scheduler's heartbeat. If the clock was set back since the last one, it first deals with that."""
+    if clock_set_back_by():
+        # This app must not import the apps whose times are corrected, so a setting names the function.
+        import_string(settings.CLOCK_CHANGE_HANDLER)()
+    ServiceHeartbeat.beat(ServiceHeartbeat.SCHEDULER)
+
+
+def clock_set_back_by() -> timedelta | None:
+    """How far the scheduler's last heartbeat lies in the future. A few seconds do not count."""
+    last_tick = ServiceHeartbeat.last(ServiceHeartbeat.SCHEDULER)
+    now = timezone.now()
+    if last_tick is None or last_tick <= now + MAX_GAP:
+        return None
+    return last_tick - now
 
 
 def is_any_service_beating() -> bool:

@@ -1,5 +1,6 @@
 """Keeps the server's processes running, and stops them together. To save memory, it does not import Django."""
 
+import json
 import logging
 import os
 import pickle
@@ -126,6 +127,8 @@ def supervise_inherited_plan() -> None:
 def supervise(plan: Plan) -> None:
     received_signals = _catch_stop_signals()
     logger.propagate = False
+    # On a full disk, each line that the log file cannot take would print a traceback.
+    logging.raiseExceptions = False
     logger.addHandler(logging.StreamHandler())
     logger.addHandler(RotatingFileHandler(plan.log, maxBytes=10 * 2**20, backupCount=3, encoding="utf-8"))
     threading.Thread(target=_announce_when_healthy, args=[plan], daemon=True).start()
@@ -165,8 +168,9 @@ def _is_healthy(address: str, port: int) -> bool:
     http = HTTPConnection(address, port, timeout=5)
     try:
         http.request("GET", "/healthz")
-        return http.getresponse().status == 200
-    except (OSError, HTTPException):
+        response = http.getresponse()
+        return response.status == 200 and all(json.load(response).values())
+    except (OSError, HTTPException, ValueError):
         return False
     finally:
         http.close()

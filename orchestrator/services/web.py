@@ -2,10 +2,10 @@
 
 import errno
 import gc
-import logging
 import socket
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 import waitress
@@ -13,14 +13,8 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.signals import request_finished, request_started
 from django.core.wsgi import get_wsgi_application
-from django.db import Error as DatabaseError
-from django.db import close_old_connections, connection
+from django.db import connection
 from django.urls import reverse
-
-from orchestrator.db.outages import outage_message
-from orchestrator.services.heartbeat import MAX_GAP, ServiceHeartbeat
-
-logger = logging.getLogger(__name__)
 
 THREADS = 8
 # A connection that worked this many seconds ago needs no check. No database restarts so quickly.
@@ -35,18 +29,6 @@ def listen(host: str, port: int) -> socket.socket:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise ValidationError(f"Port {port} is in use. Choose another with --port.") from None
         raise ValidationError(f"Cannot listen on {host}, port {port}: {error}") from None
-
-
-def _beat_forever() -> None:
-    """The reaper needs this heartbeat: a silent robot is lost only if the web service was there to hear it."""
-    max_gap = min(MAX_GAP, settings.LOST_AFTER / 2)
-    while True:
-        try:
-            close_old_connections()
-            ServiceHeartbeat.beat(ServiceHeartbeat.WEB, max_gap)
-        except DatabaseError as error:
-            logger.warning(outage_message(error))
-        time.sleep(max_gap.total_seconds() / 3)
 
 
 class ConnectionCheckSkipper(threading.local):
@@ -66,7 +48,7 @@ class ConnectionCheckSkipper(threading.local):
             connection.health_check_done = True
 
 
-def serve(host: str, port: int) -> None:
+def serve(host: str, port: int, on_listening: Callable[[], None]) -> None:
     application = get_wsgi_application()
     reverse(settings.LOGIN_URL)  # This loads every view now, so that the first request is not slow.
     # What has been loaded so far is never freed. Scanning it for garbage would stop all requests for 50 ms.
@@ -79,7 +61,7 @@ def serve(host: str, port: int) -> None:
         proxy_options["trusted_proxy"] = settings.TRUSTED_PROXY
         proxy_options["trusted_proxy_headers"] = "x-forwarded-for x-forwarded-proto"
     sockets = [listen(host, port)]
-    threading.Thread(target=_beat_forever, name="heartbeat", daemon=True).start()
+    on_listening()
     waitress.serve(
         application,
         sockets=sockets,

@@ -54,6 +54,12 @@ def celery_settings(url: str) -> dict[str, object]:
     }
 
 
+def is_consuming(worker: object) -> bool:
+    """Whether a Celery WorkController is connected to the broker. Celery's type stubs lack its `consumer`."""
+    consumer = getattr(worker, "consumer", None)
+    return bool(consumer and consumer.connection and consumer.task_consumer)
+
+
 def _transport_options(url: str) -> dict[str, object]:
     directory = embedded_broker_directory(url)
     if directory:

@@ -30,7 +30,12 @@ class Channel(virtual.Channel):
         directory.mkdir(parents=True, exist_ok=True)
         # The file is written under another name first, so that no reader sees half of it.
         draft = directory / f"{time.time_ns():020}-{uuid.uuid4().hex}.draft"
-        draft.write_text(json.dumps(message), "utf-8")
+        try:
+            draft.write_text(json.dumps(message), "utf-8")
+        except OSError:
+            # On a full disk, each attempt would leave an empty file behind.
+            draft.unlink(missing_ok=True)
+            raise
         draft.rename(draft.with_suffix(".json"))
 
     def _get(self, queue: str, timeout: float | None = None) -> object:

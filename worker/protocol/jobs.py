@@ -3,6 +3,21 @@
 from datetime import datetime
 from typing import Literal, NotRequired, TypedDict
 
+CANNOT_WRITE_TO_HOME = "The robot cannot write to its home directory"
+# The server recognizes a disk error by its text, because git, uv and older robots report nothing else.
+DISK_ERRORS = (
+    CANNOT_WRITE_TO_HOME,
+    "No space left on device",
+    "Disk quota exceeded",
+    "Read-only file system",
+    "There is not enough space on the disk",
+)
+
+
+def is_disk_error(cannot_start: str) -> bool:
+    """Whether the robot's disk kept the job from starting, so that another robot could run it."""
+    return any(text in cannot_start for text in DISK_ERRORS)
+
 
 class RemoteFile(TypedDict):
     """A file that the robot downloads from `GET /jobs/{id}/files/{blob}`."""

@@ -29,6 +29,8 @@ class Heartbeat(TypedDict):
     listening: bool
     # Whether the robot is shutting down and takes no more jobs.
     leaving: bool
+    # The reason why the robot cannot run jobs, such as a full disk. It is sent only if there is one.
+    problem: NotRequired[str]
 
 
 class ConnectionSettings(TypedDict):

@@ -1,0 +1,37 @@
+"""Finds out whether a directory can take more data. The server and the robot both use it."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+MB = 2**20
+# A robot takes no job with less free space than this. On a small disk it needs only this share.
+MIN_FREE_SPACE = 100 * MB
+MIN_FREE_SHARE = 0.02
+PROBE_SIZE = 4096
+
+
+def format_size(size: int) -> str:
+    return f"{size / MB:,.0f} MB"
+
+
+def why_unwritable(directory: Path) -> str:
+    """Writes a small file. Unlike the free space, that also finds a quota, a lack of inodes and a read-only disk."""
+    try:
+        with tempfile.TemporaryFile(dir=directory) as file:
+            file.write(bytes(PROBE_SIZE))
+    except OSError as error:
+        return f"Nothing can be written to {directory}: {error.strerror}."
+    return ""
+
+
+def why_no_room_for_jobs(directory: Path) -> str:
+    """Returns an empty string if a robot can work in the directory."""
+    problem = why_unwritable(directory)
+    if problem:
+        return problem
+    usage = shutil.disk_usage(directory)
+    needed = min(MIN_FREE_SPACE, int(usage.total * MIN_FREE_SHARE))
+    if usage.free < needed:
+        return f"The disk of {directory} is almost full. A job needs {format_size(max(needed, MB))} of free space."
+    return ""
