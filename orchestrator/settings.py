@@ -64,6 +64,7 @@ API_ROUTERS = [
 ]
 TOKEN_READERS = {"usr": "orchestrator.access.tokens.user_caller", "job": "robots.tokens.job_caller"}
 OPENING_HOURS_READER = "triggers.engine.jobs.why_closed"
+CLOCK_CHANGE_HANDLER = "operations.clock_change.follow_clock"
 HOME_PAGE = "operations.console.dashboard.dashboard"
 TASK_MODULES = ["orchestrator.incidents.tasks", "robots.tasks", "queues.tasks", "triggers.tasks", "operations.tasks"]
 # The tasks that beat sends to the clock service, each with its interval in seconds.
@@ -84,6 +85,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "orchestrator.services.middleware.refuse_nul",
+    "orchestrator.services.middleware.OutageMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

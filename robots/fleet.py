@@ -191,6 +191,8 @@ class Fleet:
             return "is shutting down"
         if not load.state.is_listening:
             return "is not connected to the broker"
+        if load.state.why_unable:
+            return f"cannot work ({load.state.why_unable.rstrip('.')})"
         if self._maintenance_on_robot(load, job):
             return "is in maintenance"
         return ""
@@ -255,6 +257,8 @@ class Fleet:
     def status_of(self, load: RobotLoad) -> str:
         if not load.state.is_online:
             return "offline"
+        if load.state.why_unable:
+            return "unable"
         if self._maintenance_on_robot(load):
             return "maintenance"
         return "busy" if load.used_slots else "online"

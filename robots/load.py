@@ -17,7 +17,8 @@ class RobotLoad:
     @property
     def accepts_jobs(self) -> bool:
         state = self.state
-        return self.robot.enabled and state.is_online and state.is_listening and not state.is_leaving
+        is_ready = state.is_online and state.is_listening and not state.is_leaving
+        return self.robot.enabled and is_ready and not state.why_unable
 
     @property
     def has_free_slot(self) -> bool:

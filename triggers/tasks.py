@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from orchestrator.celery import CLOCK_QUEUE, app, run_each, wake
-from orchestrator.services.heartbeat import ServiceHeartbeat
+from orchestrator.services.heartbeat import record_tick
 from queues.models import Item
 from robots.dispatch import dispatch, renew_offers
 from triggers.engine import evaluation, expectations, pauses, reaper
@@ -26,7 +26,7 @@ MAX_POLLS = 200
 
 @app.task(name="triggers.tick")
 def tick() -> None:
-    ServiceHeartbeat.beat(ServiceHeartbeat.SCHEDULER)
+    record_tick()
     # Maintenance comes first, so that it blocks a trigger that is due at the same instant.
     run_each(
         [periods.store_due_periods, pauses.end_expired_pauses, evaluate_due_timers, evaluate_due_events, look_ahead]

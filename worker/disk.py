@@ -15,13 +15,18 @@ def format_size(size: int) -> str:
     return f"{size / MB:,.0f} MB"
 
 
+def _printable(directory: Path) -> str:
+    """A path may have bytes that are not text, which could not be sent or stored."""
+    return str(directory).encode(errors="replace").decode()
+
+
 def why_unwritable(directory: Path) -> str:
     """Writes a small file. Unlike the free space, that also finds a quota, a lack of inodes and a read-only disk."""
     try:
         with tempfile.TemporaryFile(dir=directory) as file:
             file.write(bytes(PROBE_SIZE))
     except OSError as error:
-        return f"Nothing can be written to {directory}: {error.strerror}."
+        return f"Nothing can be written to {_printable(directory)}: {error.strerror}."
     return ""
 
 
@@ -33,5 +38,5 @@ def why_no_room_for_jobs(directory: Path) -> str:
     usage = shutil.disk_usage(directory)
     needed = min(MIN_FREE_SPACE, int(usage.total * MIN_FREE_SHARE))
     if usage.free < needed:
-        return f"The disk of {directory} is almost full. A job needs {format_size(max(needed, MB))} of free space."
+        return f"The disk of {_printable(directory)} is full or almost full."
     return ""

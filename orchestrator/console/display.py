@@ -20,7 +20,7 @@ STATUSES_BY_TONE = {
     "good": ("succeeded", "online", "done", "started", "queued", "valid", "working", "matches"),
     "active": ("running", "busy", "in_progress"),
     "warn": ("pending", "waiting", "batching", "maintenance", "expired", "interrupted", "overdue", "paused"),
-    "bad": ("failed", "lost", "offline", "abandoned", "failing", "system_failure", "business_failure"),
+    "bad": ("failed", "lost", "offline", "unable", "abandoned", "failing", "system_failure", "business_failure"),
 }
 TONE_BY_STATUS = {status: tone for tone, statuses in STATUSES_BY_TONE.items() for status in statuses}
 

@@ -107,6 +107,8 @@ class RobotAdmin(ConfigAdmin[Robot]):
         state = self.row_data[subject].state
         if state.last_heartbeat is None:
             return [("plain", "This robot has never connected. Press New token to see how to start it.")]
+        if state.is_online and state.why_unable:
+            return [("bad", f"This robot gets no jobs until it can work again. {state.why_unable}")]
         if state.is_online and not state.is_listening:
             return [("warn", "This robot reaches the server but not the broker, so it gets no jobs.")]
         return []

@@ -1,6 +1,7 @@
 """Robots, with their groups, their tokens and the state that they report."""
 
 import uuid
+from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
@@ -16,6 +17,8 @@ from orchestrator.text.words import pluralize
 from robots.models.jobs import ACTIVE, Job
 
 MAX_SLOTS = 200
+# A robot may have room again as soon as it has removed the job that filled its disk. The job must still go elsewhere.
+PAUSE_AFTER_DISK_ERROR = timedelta(minutes=1)
 
 
 def runtime_label(text: str) -> str:
@@ -105,6 +108,8 @@ class RobotState(models.Model):
     is_connected = models.BooleanField(default=False)
     is_listening = models.BooleanField(default=False)  # The robot is connected to the broker.
     is_leaving = models.BooleanField(default=False)  # The robot is shutting down.
+    problem = models.TextField(default="")  # The robot's own reason why it cannot run jobs.
+    disk_error_at = models.DateTimeField(null=True)  # Its disk kept a job from starting at this time.
     missed_offer_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
@@ -114,4 +119,14 @@ class RobotState(models.Model):
     def is_online(self) -> bool:
         if not self.is_connected or self.last_heartbeat is None:
             return False
-        return timezone.now() - self.last_heartbeat < settings.LOST_AFTER
+        # A heartbeat from the future was stored before the clock was set back.
+        return abs(timezone.now() - self.last_heartbeat) < settings.LOST_AFTER
+
+    @property
+    def why_unable(self) -> str:
+        """Says why the robot cannot run jobs, even if it is online. Returns an empty string if it can."""
+        if self.problem:
+            return self.problem
+        if self.disk_error_at and timezone.now() - self.disk_error_at < PAUSE_AFTER_DISK_ERROR:
+            return "Its disk had no room for its last job."
+        return ""

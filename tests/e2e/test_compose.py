@@ -1,5 +1,6 @@
 """Runs the services of docker-compose.yml as plain processes, without Docker."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -12,6 +13,7 @@ from tests.support.waiting import free_port, is_listening, wait_for
 
 COMPOSE = Path(__file__).parents[2] / "docker-compose.yml"
 SERVICES = YAML(typ="safe").load(COMPOSE)["services"]
+SERVER_SERVICES = ("web", "beat", "clock", "poll")
 
 
 def test_only_the_web_port_is_published_and_no_password_has_a_default():
@@ -53,8 +55,8 @@ def test_the_services_run_a_job_that_flower_shows_and_doctor_finds_no_problem(pr
         return subprocess.run(command, capture_output=True).returncode == 0
 
     site.environment |= environment_of("web")
-    servers = [start(name, site.environment) for name in ("web", "beat", "clock", "poll")]
-    wait_for(lambda: is_healthy("web"), 90, every=0.5)
+    servers = [start(name, site.environment) for name in SERVER_SERVICES]
+    wait_for(lambda: site.is_healthy() and all(map(is_healthy, SERVER_SERVICES)), 90, every=0.5)
     assert "PROBLEM  0 robots online." in site.command("doctor", check=False).stdout
     flower = start("flower", site.environment | {"ORCHESTRATOR_FLOWER_PASSWORD": "for-flower"})
     wait_for(lambda: is_listening(flower_port) and is_healthy("flower"))
@@ -78,3 +80,7 @@ def test_the_services_run_a_job_that_flower_shows_and_doctor_finds_no_problem(pr
     for service in [flower, *servers]:
         assert "for-flower" not in service.output
         assert "Password" not in service.output
+
+    servers[-1].end()
+    os.utime(site.folder / "poll", (0, 0))  # This saves waiting until the file is old.
+    assert [name for name in SERVER_SERVICES if not is_healthy(name)] == ["poll"]

@@ -12,6 +12,8 @@ from celery.signals import before_task_publish
 from django.utils import timezone
 
 from orchestrator.celery import app
+from orchestrator.incidents import sending
+from orchestrator.services.monitor import Watcher
 
 # A test that ticks without moving the clock means "a few seconds later". Entries with an interval
 # up to this are therefore sent at every tick.
@@ -64,6 +66,12 @@ def _parse_time(text):
     return datetime.fromisoformat(text) if text else None
 
 
+class InlineWatcher(Watcher):
+    def start_sending(self, channel_id):
+        """Another thread would not see the test's transaction."""
+        sending.drain(channel_id)
+
+
 class Beat:
     def __init__(self):
         self._started_at = timezone.now()
@@ -74,7 +82,7 @@ class Beat:
         for name, entry in app.conf.beat_schedule.items():
             interval = timedelta(seconds=entry["schedule"])
             last_sent = self._last_sent.get(name, self._started_at)
-            if interval <= MAX_SHORT_INTERVAL or now - last_sent >= interval:
+            if interval <= MAX_SHORT_INTERVAL or not timedelta() <= now - last_sent < interval:
                 self._last_sent[name] = now
                 send_entry(entry)
 

@@ -122,7 +122,8 @@ class Site:
 
     def is_healthy(self, port=None):
         with suppress(httpx.TransportError):
-            return httpx.get(f"http://127.0.0.1:{port or self.port}/healthz", verify=False).status_code == 200
+            response = httpx.get(f"http://127.0.0.1:{port or self.port}/healthz", verify=False)
+            return response.status_code == 200 and all(response.json().values())
         return False
 
     def robot(self, name, *, token=None, url=None, home=None, wait=True):

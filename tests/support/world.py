@@ -16,8 +16,9 @@ from orchestrator.editing.apply import Applier
 from orchestrator.incidents import sending
 from orchestrator.management.commands.serve import WORKERS
 from orchestrator.models import Folder, Membership, ServiceHeartbeat, UserToken
+from orchestrator.services.heartbeat import MAX_GAP
 from robots.models import Job, Robot, RobotToken
-from tests.support.celery_services import Beat, Worker
+from tests.support.celery_services import Beat, InlineWatcher, Worker
 from triggers.engine.events import Event
 from triggers.engine.models import Trigger
 
@@ -175,6 +176,8 @@ class World:
     def __init__(self, traveller):
         self._traveller = traveller
         self._services = {}
+        self._watchers = {}  # Each running service has one.
+        self._just_started = set()
         self.robots = []
         self.task_runs = []
         # The `world` fixture fails a test that logs an exception, unless the test sets this.
@@ -183,7 +186,7 @@ class World:
         # A test that has such a server sets `sends_alerts`.
         self.sends_alerts = False
         self.recorded_alerts = []
-        for service in ("beat", *WORKERS):
+        for service in ("web", "beat", *WORKERS):
             self.start(service)
 
     def robot(self, name="r"):
@@ -193,15 +196,18 @@ class World:
         return robot
 
     def start(self, service):
+        self._watchers[service] = InlineWatcher(service)
+        self._just_started.add(service)
         if service == "beat":
             self._services[service] = Beat()
-        else:
+        elif service in WORKERS:
             queue_name, _threads = WORKERS[service]
             self._services[service] = Worker(service, queue_name)
 
     def stop(self, service):
-        """Stops "beat", "clock" or "poll". Messages for a stopped service stay in the broker."""
-        del self._services[service]
+        """Messages for a stopped service stay in the broker. Stopping "web" stops only its heartbeat and watcher."""
+        del self._watchers[service]
+        self._services.pop(service, None)
 
     def jump(self, to):
         """Moves the time and runs nothing, as if the server had been down until then."""
@@ -210,19 +216,26 @@ class World:
     def tick(self, at=None, **later):
         """Moves the time to `at`, or by `timedelta(**later)`, and lets every service do what is due."""
         self.jump(at or timezone.now() + timedelta(**later))
-        # The web service counts as having been up all the time, however far the time has moved.
-        ServiceHeartbeat.beat(ServiceHeartbeat.WEB, FOREVER)
+        for service in self._watchers:
+            # A running service counts as having been up all the time, however far the time has moved.
+            ServiceHeartbeat.beat(service, MAX_GAP if service in self._just_started else FOREVER)
+        self._just_started.clear()
         for robot in self.robots:
             if not robot.is_silent:
                 robot.heartbeat()
         if "beat" in self._services:
             self._services["beat"].send_due_entries()
         self.run_tasks()
+        with self._delivering():
+            for watcher in self._watchers.values():
+                watcher.check()
+
+    def _delivering(self):
+        return mock.patch.object(sending, "send", sending.send if self.sends_alerts else self._record_alert)
 
     def run_tasks(self):
         """Runs the messages that are due, and those that they send in turn. Beat sends nothing."""
-        send = sending.send if self.sends_alerts else self._record_alert
-        with mock.patch.object(sending, "send", send):
+        with self._delivering():
             for _ in range(MAX_TASK_ROUNDS):
                 if not self._run_one_round():
                     return

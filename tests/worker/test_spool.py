@@ -2,6 +2,7 @@
 
 from robot_orchestrator_sdk.events import safe_file_name
 
+from tests.support.disks import file_size_limit
 from worker.protocol.logs import LOG_HEAD_SIZE, LOG_TAIL_SIZE
 from worker.spool import SEGMENT_SIZE, Log, Spool
 
@@ -23,14 +24,49 @@ def test_a_long_log_keeps_its_head_and_its_tail_across_a_restart(tmp_path):
     assert size_on_disk <= LOG_HEAD_SIZE + LOG_TAIL_SIZE + SEGMENT_SIZE
 
 
-def test_output_dropped_on_a_full_disk_leaves_no_gap_in_the_log(tmp_path):
+def test_output_that_the_disk_cannot_take_is_kept_in_memory(tmp_path):
     log = Log(tmp_path)
-    (tmp_path / "0.log").symlink_to("/dev/full")
-    log.append(b"lost")
-    (tmp_path / "0.log").unlink()
-    log.append(b"kept")
-    assert log.size == 4
-    assert log.read(0).content == b"kept"
+    log.append(b"before ")
+    with file_size_limit(10):
+        log.append(b"during ")
+        log.append(b"still ")
+    log.append(b"after")
+    assert log.read(0) == (0, b"before during still after", True)
+
+
+def test_a_long_log_in_memory_keeps_only_its_head_and_its_tail(tmp_path):
+    content = b"".join(b"%09d\n" % number for number in range(700_000))
+    log = Log(tmp_path / "missing")
+    log.append(content)
+    head = log.read(0)
+    tail = log.read(len(head.content))
+    assert head.content == content[:LOG_HEAD_SIZE]
+    assert tail.content == content[tail.offset :]
+    assert LOG_TAIL_SIZE <= len(tail.content) <= LOG_TAIL_SIZE + SEGMENT_SIZE
+
+
+def test_output_that_a_restart_has_lost_is_a_gap_that_the_server_can_mark(tmp_path):
+    log = Log(tmp_path)
+    with file_size_limit(6):
+        log.append(b"before".ljust(SEGMENT_SIZE, b"x"))
+    log.append(b"after")
+    log = Log(tmp_path)
+    assert log.read(0) == (0, b"before", False)
+    assert log.read(6) == (SEGMENT_SIZE, b"after", True)
+    assert log.read(100) == (SEGMENT_SIZE, b"after", True)
+
+
+def test_a_log_whose_end_a_restart_has_lost_says_so(tmp_path):
+    spool = Spool.create(tmp_path, 7, "nonce")
+    with file_size_limit(6):
+        spool.log.append(b"before and after")
+    spool.save_result({"exit_code": 0}, ended_at=0)
+    [leftover] = Spool.find_all(tmp_path)
+    saved = leftover.read_result()
+    leftover.log.mark_lost_end(saved.log_size)
+    assert saved.result == {"exit_code": 0}
+    assert leftover.log.read(0).content == b"before"
+    assert b"The end of the log was lost" in leftover.log.read(6).content
 
 
 def test_unrelated_files_and_directories_in_the_spool_are_ignored(tmp_path):

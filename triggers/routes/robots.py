@@ -18,6 +18,7 @@ from pydantic import Field
 from orchestrator.api.requests import Body, Id, Json
 from orchestrator.db.blobs import Blob
 from orchestrator.db.locks import lock_timeout
+from orchestrator.text.strings import make_storable
 from orchestrator.vault.hashing import digest
 from robots import broker_logins, logs
 from robots.dispatch import dispatch, fleet_lock, group_queue, robot_queue
@@ -62,6 +63,7 @@ class Heartbeat(Body):
     jobs: list[Id] = Field(max_length=10_000)
     listening: bool
     leaving: bool
+    problem: str = Field("", max_length=5000)
 
 
 def _calling_robot(request: HttpRequest) -> CallingRobot:
@@ -164,16 +166,21 @@ def heartbeat(request: HttpRequest, body: Heartbeat) -> HeartbeatAnswer:
     # Lost jobs must be revived before the robot counts as online again.
     # Otherwise the dispatcher would offer the slots that they still use.
     jobs = _record_jobs_alive(robot, body.jobs, now)
-    RobotState.objects.filter(robot=robot.id).update(
+    state = RobotState.objects.filter(robot=robot.id)
+    if body.problem:
+        # The robot sees the problem itself, so it will also say when that is over.
+        state.update(disk_error_at=None)
+    state.update(
         last_heartbeat=now,
         is_connected=True,
         is_listening=body.listening,
         is_leaving=body.leaving,
+        problem=make_storable(body.problem),
     )
     old_state = robot.state
     has_changed = old_state.is_listening != body.listening or old_state.is_leaving != body.leaving
-    if has_changed or not old_state.is_online:
-        if body.leaving:
+    if has_changed or old_state.problem != body.problem or not old_state.is_online:
+        if body.leaving or body.problem:
             Job.objects.withdraw_offers(offered_to=robot.id)
         dispatch()
     return HeartbeatAnswer(
