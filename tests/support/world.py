@@ -113,6 +113,7 @@ class FakeRobot(Api):
         self.nonces = {}  # The nonce of each claim, by job id.
         self.job_specs = {}  # The job spec of each running job, by job id.
         self.is_silent = False  # A silent robot sends no heartbeat when the world ticks.
+        self.problem = ""  # The reason why it cannot work. A robot that has none leaves it out of its heartbeats.
 
     def hello(self):
         body = {"host": "desk-7", "system": "Linux", "version": "1", "jobs": list(self.job_specs)}
@@ -124,6 +125,8 @@ class FakeRobot(Api):
         return self
 
     def heartbeat(self, **state):
+        if self.problem:
+            state["problem"] = self.problem
         return self.post("/heartbeat", {"jobs": list(self.job_specs), "listening": True, "leaving": False} | state)
 
     def claim(self, job_id):
