@@ -13,7 +13,7 @@ from django.utils import timezone
 from orchestrator.incidents.models import Alert, Delivery
 from orchestrator.services.heartbeat import MAX_GAP, ServiceHeartbeat, clock_set_back_by
 from orchestrator.times.notation import format_duration
-from queues.models import SYSTEM_RESULTS, UNSETTLED, Attempt, Item, ItemStatus, QueueHealth
+from queues.models import SYSTEM_RESULTS, UNSETTLED, Attempt, Item, ItemStatus, QueueState
 from robots.dispatch import fleet_lock
 from robots.models import MAY_BE_RUNNING, Job, MaintenancePeriod, RobotState, Status
 from triggers.connector.models import Snapshot
@@ -47,7 +47,9 @@ def follow_clock() -> None:
         change.move(Alert.objects.filter(ended_at=None), "last_message_at")
         change.move(Delivery.objects.filter(due_at__isnull=False), "due_at", "created_at")
     whole_seconds = timedelta(seconds=round(step.total_seconds()))
-    logger.warning("The clock was set back by %s. The server goes on from the new time.", format_duration(whole_seconds))
+    logger.warning(
+        "The clock was set back by %s. The server goes on from the new time.", format_duration(whole_seconds)
+    )
 
 
 class ClockChange:
@@ -84,7 +86,7 @@ class ClockChange:
         self.move(retried, "not_before")
         is_not_chosen = Q(is_available=True) | Q(pk__in=retried.values("pk"))
         self.move(Item.objects.filter(is_not_chosen, status=ItemStatus.NEW), "available_at")
-        self.move(QueueHealth.objects.all(), "next_trial_at")
+        self.move(QueueState.objects.all(), "next_trial_at")
 
     def correct_triggers(self) -> None:
         with_firings = ScheduleTrigger.objects.filter(continuous=False)

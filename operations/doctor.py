@@ -15,6 +15,8 @@ from orchestrator.access.caller import Caller
 from orchestrator.celery import broker_error
 from orchestrator.db import schema
 from orchestrator.incidents.models import Kind
+from orchestrator.services import disk
+from orchestrator.services.availability import WATCHED
 from orchestrator.services.heartbeat import ServiceHeartbeat
 from orchestrator.services.setup import check_vault_key, has_pending_migrations
 from orchestrator.text.words import pluralize
@@ -23,6 +25,7 @@ from robots.models import MaintenancePeriod, RobotState
 from triggers.engine.status import OVERDUE_AFTER
 from triggers.polling import runner
 from triggers.polling.models import PollState
+from worker.disk import format_size
 
 MAX_CLOCK_SKEW = timedelta(seconds=2)
 ADVICE_BY_KIND: dict[str, str] = {
@@ -31,6 +34,8 @@ ADVICE_BY_KIND: dict[str, str] = {
     Kind.OVERDUE: "Run `orchestrator explain` to find out why.",
     Kind.SOURCE_FAILING: "Fix the cause. Test on its page shows whether that has helped.",
     Kind.ROBOT_OFFLINE: "Start orchestrator-robot on its machine, or disable the robot.",
+    Kind.ROBOT_UNABLE: "Free some space on the robot's disk. It then takes jobs again by itself.",
+    Kind.DISK_LOW: "The incident ends by itself when there is enough space.",
     Kind.JOB_LOST: "Find out whether its work was done. Then dismiss or retry it on the dashboard.",
 }
 DEFAULT_ADVICE = "Fix the cause. Then retry or dismiss it on the dashboard."
@@ -45,6 +50,8 @@ class Finding(NamedTuple):
 
 def run_checks() -> Iterator[Finding]:
     private_home()
+    # The disk comes first, because the database may not even open on a full one.
+    yield from _check_disks()
     yield _check_broker()
     # Every later check needs these two, so a problem in either one ends the examination.
     for check in (_check_database, _check_vault):
@@ -52,17 +59,12 @@ def run_checks() -> Iterator[Finding]:
         yield finding
         if finding.advice:
             return
-    yield _check_service(ServiceHeartbeat.WEB, "The web service", "web")
-    yield _check_service(ServiceHeartbeat.SCHEDULER, "The scheduler", "beat and clock")
+    yield from _check_services()
     yield _check_clocks()
     yield from _check_robots()
     yield from _check_polling()
     yield from _check_maintenance()
     yield from _check_incidents()
-
-
-def _advice_to_start(services: str) -> str:
-    return f"Start `orchestrator up`, or `orchestrator serve` with {services}."
 
 
 def _check_broker() -> Finding:
@@ -98,10 +100,26 @@ def _check_vault() -> Finding:
     return Finding("The vault key opens the stored secrets.")
 
 
-def _check_service(heartbeat_name: str, label: str, services_to_start: str) -> Finding:
-    if ServiceHeartbeat.is_alive(heartbeat_name):
-        return Finding(f"{label} is running.")
-    return Finding(f"{label} is not running.", _advice_to_start(services_to_start))
+def _check_disks() -> Iterator[Finding]:
+    for server_disk in disk.server_disks():
+        problem = server_disk.problem()
+        if problem:
+            yield Finding(problem, disk.ADVICE)
+        else:
+            yield Finding(f"The disk of {server_disk.directory} has {format_size(server_disk.free)} free.")
+
+
+def _check_services() -> Iterator[Finding]:
+    alive = ServiceHeartbeat.alive_services()
+    database_disk = disk.database_disk()
+    for watched in WATCHED:
+        if watched.heartbeat in alive:
+            yield Finding(f"{watched.label} is running.")
+        elif database_disk and database_disk.is_full:
+            text = f"{watched.label} has stored no heartbeat. The full disk may be the cause."
+            yield Finding(text, "Free some space, and run `orchestrator doctor` again.")
+        else:
+            yield Finding(f"{watched.title}.", watched.advice(alive))
 
 
 def database_time() -> datetime:
@@ -145,7 +163,7 @@ def _check_polling() -> Iterator[Finding]:
     overdue = runner.due().filter(due_at__lt=timezone.now() - OVERDUE_AFTER, leased_until=None)
     if overdue.exists():
         text = "A mailbox, directory or connection is long overdue for its poll."
-        yield Finding(text, _advice_to_start("poll"))
+        yield Finding(text, "Check that the poll service is running, and read its log.")
 
 
 def _check_maintenance() -> Iterator[Finding]:
@@ -157,6 +175,8 @@ def _check_maintenance() -> Iterator[Finding]:
 def _check_incidents() -> Iterator[Finding]:
     groups, unlisted = open_groups(Caller.command_line())
     for group in groups:
+        if group.latest.kind == Kind.SERVICE_DOWN:  # `_check_services` has reported it.
+            continue
         amount = f" ({group.amount})" if group.amount else ""
         text = f"{group.latest.title}{amount}. {group.summary}".strip()
         yield Finding(text, ADVICE_BY_KIND.get(group.latest.kind, DEFAULT_ADVICE))

@@ -65,9 +65,9 @@ def pass_on_item(item_id: int, repeat: Job) -> None:
     taking.mark_taken(item, repeat.pk, settles_by_exit_code=True)
 
 
-def pass_back_items(repeats: Sequence[Job], job: Job) -> None:
-    """The repeats are withdrawn, so the job that is running after all has its item again."""
-    for item in settling.lock_items(job__in=repeats, status=ItemStatus.IN_PROGRESS):
+def move_items(unstarted: Sequence[Job], job: Job) -> None:
+    """Gives the job the items that were taken for these other jobs, whose scripts will never run."""
+    for item in settling.lock_items(job__in=unstarted, status=ItemStatus.IN_PROGRESS):
         taking.mark_taken(item, job.pk, settles_by_exit_code=True)
 
 

@@ -1,4 +1,4 @@
-"""Opens incidents about offline robots. `RobotState.is_online` defines what offline means."""
+"""Opens incidents about robots that are offline or cannot work. `RobotState.is_online` defines what offline means."""
 
 from datetime import datetime
 
@@ -13,6 +13,7 @@ from orchestrator.services.heartbeat import ServiceHeartbeat
 from robots.models import Robot
 
 OFFLINE_PREFIX = "offline:"
+UNABLE_PREFIX = "unable:"
 
 
 def silence_cutoff() -> datetime | None:
@@ -24,7 +25,8 @@ def silence_cutoff() -> datetime | None:
     web = ServiceHeartbeat.objects.filter(service=ServiceHeartbeat.WEB).first()
     if web is None:
         return None
-    cutoff = web.at - settings.LOST_AFTER
+    # The heartbeat lies in the future for a moment after the clock is set back.
+    cutoff = min(web.at, timezone.now()) - settings.LOST_AFTER
     return cutoff if web.since < cutoff else None
 
 
@@ -57,7 +59,31 @@ def report_offline_robots() -> None:
                 detail = f"It was last heard from at {timezone.localtime(last_heard):%Y-%m-%d %H:%M:%S %Z}."
                 problems.append(Problem(key, Kind.ROBOT_OFFLINE, subject, f"Robot {robot.name} is offline", detail))
 
-    current = tracking.current_incidents().filter(key__startswith=OFFLINE_PREFIX)
-    unused = current.exclude(subject__in=[f"robot:{robot.pk}" for robot in robots])
+    _sync(OFFLINE_PREFIX, robots, problems, keep=offline_keys)
+
+
+def report_unable_robots() -> None:
+    robots = list(Robot.objects.filter(enabled=True).select_related("state"))
+    # A robot that has just restarted, or is offline, has not said yet whether it can work.
+    undecided = [robot for robot in robots if not (robot.state.is_online and robot.state.is_listening)]
+    affected = [robot for robot in robots if robot.state.why_unable or robot in undecided]
+    prefetch_related_objects(affected, "shared_with", "groups__shared_with")
+
+    problems = []
+    keys = set()
+    for robot in affected:
+        why_unable = robot.state.why_unable
+        for subject in subjects_of(robot):
+            key = f"{UNABLE_PREFIX}{robot.pk}:{subject.folder_id}"
+            keys.add(key)
+            if why_unable:
+                detail = f"{why_unable} It gets no jobs until it can work again."
+                problems.append(Problem(key, Kind.ROBOT_UNABLE, subject, f"Robot {robot.name} cannot work", detail))
+    _sync(UNABLE_PREFIX, robots, problems, keep=keys)
+
+
+def _sync(prefix: str, enabled_robots: list[Robot], problems: list[Problem], keep: set[str]) -> None:
+    current = tracking.current_incidents().filter(key__startswith=prefix)
+    unused = current.exclude(subject__in=[f"robot:{robot.pk}" for robot in enabled_robots])
     tracking.withdraw_all(unused, "The robot was disabled or deleted.")
-    tracking.sync(OFFLINE_PREFIX, problems, keep=offline_keys)
+    tracking.sync(prefix, problems, keep=keep)

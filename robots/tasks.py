@@ -14,7 +14,14 @@ MAINTENANCE_PREFIX = "maintenance:"
 
 @app.task(name="robots.watch")
 def watch() -> None:
-    run_each([broker_logins.sync_logins, presence.report_offline_robots, report_endless_maintenance])
+    run_each(
+        [
+            broker_logins.sync_logins,
+            presence.report_offline_robots,
+            presence.report_unable_robots,
+            report_endless_maintenance,
+        ]
+    )
 
 
 def report_endless_maintenance() -> None:

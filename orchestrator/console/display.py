@@ -20,7 +20,17 @@ STATUSES_BY_TONE = {
     "good": ("succeeded", "online", "done", "started", "queued", "valid", "working", "matches", "resolved"),
     "active": ("running", "busy", "in_progress"),
     "warn": ("pending", "waiting", "batching", "maintenance", "expired", "interrupted", "overdue", "paused"),
-    "bad": ("failed", "lost", "offline", "unable", "abandoned", "failing", "system_failure", "business_failure", "open"),
+    "bad": (
+        "failed",
+        "lost",
+        "offline",
+        "unable",
+        "abandoned",
+        "failing",
+        "system_failure",
+        "business_failure",
+        "open",
+    ),
 }
 TONE_BY_STATUS = {status: tone for tone, statuses in STATUSES_BY_TONE.items() for status in statuses}
 

@@ -26,7 +26,9 @@ class Watched(NamedTuple):
     def advice(self, alive: set[str]) -> str:
         missing = [service for service in self.services if service not in alive]
         if not missing:
-            return "Its services are running, but no tick gets through. Check the broker, the disk and the server's log."
+            return (
+                "Its services are running, but no tick gets through. Check the broker, the disk and the server's log."
+            )
         return f"Start `orchestrator up`, or `orchestrator serve` with {' and '.join(missing)}. It needs the broker."
 
 

@@ -66,10 +66,11 @@ class Disk:
 
 
 def database_disk() -> Disk | None:
-    """Returns None for PostgreSQL, whose disk this server cannot see."""
+    """Returns None for PostgreSQL, whose disk this server cannot see, and for a directory that is missing."""
     if connection.vendor != "sqlite":
         return None
-    return Disk.of(Path(connection.settings_dict["NAME"]).parent)
+    directory = Path(connection.settings_dict["NAME"]).parent
+    return Disk.of(directory) if directory.is_dir() else None
 
 
 def server_disks() -> list[Disk]:

@@ -9,6 +9,7 @@ from django.db.models import Case, F, Value, When
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
+from orchestrator.celery import run_each
 from orchestrator.db import schema
 
 # A service that has not beaten for this long counts as down.
@@ -59,7 +60,7 @@ def record_tick() -> None:
     """Stores the scheduler's heartbeat. If the clock was set back since the last one, it first deals with that."""
     if clock_set_back_by():
         # This app must not import the apps whose times are corrected, so a setting names the function.
-        import_string(settings.CLOCK_CHANGE_HANDLER)()
+        run_each([import_string(settings.CLOCK_CHANGE_HANDLER)])
     ServiceHeartbeat.beat(ServiceHeartbeat.SCHEDULER)
 
 

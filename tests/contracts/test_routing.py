@@ -55,7 +55,7 @@ def test_an_offline_robot_is_noticed_without_the_poll_service(clock_only, robot)
     clock_only.tick()
     robot.is_silent = True
     clock_only.tick(seconds=61)
-    assert [incident.title for incident in Incident.objects.all()] == ["Robot r is offline"]
+    assert [incident.title for incident in Incident.objects.filter(kind="robot_offline")] == ["Robot r is offline"]
 
 
 def test_a_missing_success_is_noticed_without_the_poll_service(clock_only, given):
@@ -127,7 +127,8 @@ def test_the_clock_service_does_not_poll(clock_only, given, tmp_path):
     assert outcomes() == ["started"]
 
 
-def test_the_clock_service_does_not_deliver_alerts(clock_only, robot, run):
+def test_no_task_of_the_clock_service_delivers_alerts(clock_only, robot, run, monkeypatch):
+    monkeypatch.setattr("tests.support.celery_services.InlineWatcher.start_sending", lambda *_: None)
     apply(CHANNEL)
     run()
     robot.work(exit_code=1)

@@ -19,7 +19,6 @@ def set_clock_back(world):
     world.tick(hours=-1)
 
 
-
 def test_a_schedule_goes_on_and_leaves_out_the_firings_that_have_happened(world, given):
     robot = given("schedule: {interval: 10m}")
     for _ in range(3):
@@ -142,8 +141,8 @@ def test_an_item_keeps_its_retry_delay_and_a_chosen_time(world, robot, run, api)
     api.post("/queues/q/items", [{"reference": "retried"}, {"reference": "later", "not_before": "2027-01-04 08:30"}])
     run()
     script = robot.as_job(robot.take()[0])
-    item = script.post("/queues/q/take", {})
-    script.post(f"/items/{item['id']}/fail", {"error": "SAP is down"})
+    item = script.post("/queues/q/take", {})["item"]
+    script.post(f"/items/{item['id']}/settle", {"ending": "system_failure", "error": "SAP is down"})
     set_clock_back(world)
     world.tick(seconds=60)
     assert [item.reference for item in Item.objects.filter(is_available=True)] == ["retried"]

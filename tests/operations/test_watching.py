@@ -57,6 +57,7 @@ def test_doctor_names_each_problem_until_it_is_fixed(world):
     assert problems() == [
         "The web service is not running.",
         "The scheduler is not running.",
+        "The poll service is not running.",
         "0 robots online.",
     ]
     robot = world.robot()

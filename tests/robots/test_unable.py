@@ -28,7 +28,10 @@ def test_it_gets_no_jobs_under_an_incident_until_it_can_work_again(world, robot,
     assert f"r cannot work ({FULL[:-1]}); other is busy" in api.get(f"/jobs/{second}")["reason"]
     assert FULL in admin_client.get(robot.robot.get_absolute_url()).text
     incidents = open_incidents()
-    assert [(each.kind, each.folder.name) for each in incidents] == [("robot_unable", "Default"), ("robot_unable", "HR")]
+    assert [(each.kind, each.folder.name) for each in incidents] == [
+        ("robot_unable", "Default"),
+        ("robot_unable", "HR"),
+    ]
     assert FULL in incidents[0].detail
 
     robot.problem = ""
@@ -61,9 +64,8 @@ def test_a_manual_job_that_it_could_not_prepare_goes_to_the_other_robot(world, r
     assert not open_incidents()
 
 
-def test_an_event_goes_to_the_other_robot_at_once(world, given, other):
-    robot = world.robots[0]
-    given("webhook: {}, robots: [r, other], max_runs: 1")
+def test_an_event_goes_to_the_other_robot_at_once(world, robot, other):
+    apply("triggers: [{name: t, process: p, webhook: {}, max_runs: 1}]")
     intake.record(trigger(), "a", {"total": 7})
     world.run_tasks()
     assert robot.work(cannot_start=NO_SPACE)

@@ -53,6 +53,10 @@ def jobs(**filters):
     return list(Job.objects.filter(**filters).order_by("pk"))
 
 
+def open_incidents():
+    return incidents(status="open")
+
+
 def incidents(**filters):
     return list(Incident.objects.filter(**filters).order_by("pk"))
 

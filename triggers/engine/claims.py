@@ -12,13 +12,13 @@ from orchestrator.vault.hashing import digest
 from robots import lifecycle, logs
 from robots.dispatch import dispatch, fleet_lock, seconds_until, send_offer
 from robots.fleet import Fleet
-from robots.models import MAY_BE_RUNNING, Job, Status
+from robots.models import MAY_BE_RUNNING, Job, RobotState, Status
 from robots.queries import CallingRobot, job_with_id
 from robots.tokens import job_token
 from triggers.engine import repeats
 from triggers.engine.evaluation import end_job_and_evaluate
 from triggers.engine.jobs import serialize_events
-from worker.protocol.jobs import JobSpec
+from worker.protocol.jobs import JobSpec, is_disk_error
 
 
 class Result(Body):
@@ -60,6 +60,10 @@ def finish(job_id: int, result: Result) -> None:
             return
         if result.was_lost and job.status == Status.LOST and not job.is_unreported:
             return
+        if is_disk_error(result.cannot_start):
+            # This comes before the job's end, so that its repeat is not offered to the same robot.
+            RobotState.objects.filter(robot=job.robot_id).update(disk_error_at=timezone.now())
+            Job.objects.withdraw_offers(offered_to=job.robot_id)
         status, reason = _status_and_reason(job, result)
         script_failed = status in {Status.FAILED, Status.INTERRUPTED} and not result.cannot_start
         end_job_and_evaluate(

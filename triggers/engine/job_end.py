@@ -68,7 +68,8 @@ def _update_events_and_trigger(trigger: Trigger, job: Job, *, is_repeated: bool)
     with state.locked(trigger):
         now = timezone.now()
         if job.could_not_start:
-            _retry_events_later(trigger, job, now)
+            if not is_repeated:
+                _retry_events_later(trigger, job, now)
         elif job.is_expired_repeat and job.previous:
             _count_result(trigger, job.previous)
         elif job.status == Status.EXPIRED:

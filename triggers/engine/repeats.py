@@ -4,14 +4,17 @@ from collections.abc import Iterator
 
 from django.utils import timezone
 
-from queues.job_items import pass_back_items
+from queues.job_items import move_items
 from robots import lifecycle
 from robots.models import Job, Status
 from triggers.engine import job_incidents
 from triggers.engine.events import JOB_CREATED, Event, EventQuerySet, Outcome
+from worker.protocol.jobs import is_disk_error
 
 # Without a limit, a script that crashes its robot would be repeated for ever.
 MAX_REPEATS_WHEN_LOST = 3
+# The same holds for a job that is too large for every robot's disk.
+MAX_REPEATS_AFTER_DISK_ERROR = 3
 
 
 def create_repeat(job: Job) -> Job | None:
@@ -19,10 +22,18 @@ def create_repeat(job: Job) -> Job | None:
     now = timezone.now()
     is_past_deadline = any(deadline <= now for deadline in (job.stop_at, job.interrupt_at) if deadline)
     was_asked_to_end = job.stop_requested_at or job.interrupt_requested_at
-    if job.repeats >= _allowed_repeats(job) or is_past_deadline or was_asked_to_end:
+    needs_other_robot = 0 < _disk_errors_in_a_row(job) <= MAX_REPEATS_AFTER_DISK_ERROR
+    is_allowed = needs_other_robot or job.repeats < _allowed_repeats(job)
+    if not is_allowed or is_past_deadline or was_asked_to_end:
         return None
     repeat = job.build_repeat()
+    if needs_other_robot:
+        # The script has not run, so the repeat simply takes this job's place.
+        repeat.repeats = job.repeats
+        repeat.is_manual_repeat = job.is_manual_repeat
     repeat.save()
+    if needs_other_robot:
+        move_items([job], repeat)
     if job.origin:
         job.events.update(job=repeat)
     return repeat
@@ -86,7 +97,7 @@ def _withdraw_repeats(job: Job) -> Job | None:
             return attempt  # A robot has claimed it just now.
     if attempts:
         Job.objects.filter(pk__in=[attempt.pk for attempt in attempts]).update(is_withdrawn=True)
-        pass_back_items(attempts, job)
+        move_items(attempts, job)
         move_events(Event.objects.filter(job__in=attempts), job)
     return None
 
@@ -95,6 +106,14 @@ def move_events(events: EventQuerySet, job: Job) -> None:
     """An event that was waiting for another job, because its own had expired or could not start, now has one."""
     events.move_to(Outcome.STARTED, JOB_CREATED)
     events.update(job=job)
+
+
+def _disk_errors_in_a_row(job: Job | None) -> int:
+    count = 0
+    while job and job.could_not_start and is_disk_error(job.reason):
+        count += 1
+        job = job.previous
+    return count
 
 
 def _allowed_repeats(job: Job) -> int:

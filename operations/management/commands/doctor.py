@@ -5,7 +5,7 @@ from orchestrator.management.base import ProductCommand
 
 
 class Command(ProductCommand):
-    help = "Checks the database, broker, scheduler, clocks, robots and connections, and says what to do."
+    help = "Checks the disk, database, broker, services, clocks, robots and connections, and says what to do."
     example = "orchestrator doctor"
     needs_database = False
 
