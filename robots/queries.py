@@ -77,8 +77,9 @@ def has_job_without_offer() -> bool:
 
 
 def maintenance_in_force(at: datetime) -> list[MaintenancePeriod]:
+    """A period without an origin began when a person saved it, even if the clock has been set back since."""
     sql = """
         SELECT * FROM robots_maintenanceperiod
-        WHERE starts_at <= %s AND (ends_at IS NULL OR ends_at > %s) AND NOT is_ended_early
+        WHERE (starts_at <= %s OR origin = '') AND (ends_at IS NULL OR ends_at > %s) AND NOT is_ended_early
     """
     return list(MaintenancePeriod.objects.raw(sql, [at, at]).prefetch_related("robots"))

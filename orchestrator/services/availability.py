@@ -3,6 +3,8 @@
 from datetime import timedelta
 from typing import NamedTuple
 
+from django.utils import timezone
+
 from orchestrator.incidents import tracking
 from orchestrator.incidents.models import Kind
 from orchestrator.incidents.tracking import Problem, Subject
@@ -61,7 +63,8 @@ def report_down_services(observer: str) -> None:
     """
     heartbeats = ServiceHeartbeat.objects.in_bulk()
     own = heartbeats.get(observer)
-    if own is None:
+    # To an observer that was frozen or suspended, the others' heartbeats would seem to lie in the future.
+    if own is None or abs(timezone.now() - own.at) > MAX_GAP:
         return
     silences = {service: abs(own.at - heartbeat.at) for service, heartbeat in heartbeats.items()}
     alive = {service for service, silence in silences.items() if silence <= MAX_GAP}

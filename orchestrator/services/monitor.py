@@ -22,21 +22,37 @@ from orchestrator.services.heartbeat import MAX_GAP, ServiceHeartbeat
 logger = logging.getLogger(__name__)
 
 WATCH_INTERVAL = timedelta(seconds=2)
+# Each gap makes a service start to watch the others anew. On a busy machine, short gaps would keep it from noticing.
+MAX_GAP_WHILE_RUNNING = availability.DOWN_AFTER / 2
 
 
 def start(service: str, is_working: Callable[[], bool] = lambda: True, heartbeat_file: Path | None = None) -> None:
-    # A silent robot is lost only if the web service was there to hear it, so that must beat often enough.
-    max_gap = min(MAX_GAP, settings.LOST_AFTER / 2) if service == ServiceHeartbeat.WEB else MAX_GAP
+    _start_thread("heartbeat", partial(_beat_forever, service, is_working, heartbeat_file))
+    _start_thread("watch", partial(_repeat, Watcher(service).check, WATCH_INTERVAL))
+
+
+def _start_thread(name: str, target: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=target, name=name, daemon=True)
+    thread.start()
+    return thread
+
+
+def _beat_forever(service: str, is_working: Callable[[], bool], heartbeat_file: Path | None) -> None:
+    is_web = service == ServiceHeartbeat.WEB
+    # A silent robot is lost only if the web service was there to hear it, so that may have only short gaps.
+    max_gap = min(MAX_GAP, settings.LOST_AFTER / 2) if is_web else MAX_GAP
 
     def beat() -> None:
+        nonlocal max_gap
         if not is_working():
             return
         ServiceHeartbeat.beat(service, max_gap)
         if heartbeat_file:
             heartbeat_file.touch()
+        if not is_web:
+            max_gap = MAX_GAP_WHILE_RUNNING
 
-    for name, step, interval in [("heartbeat", beat, max_gap / 3), ("watch", Watcher(service).check, WATCH_INTERVAL)]:
-        threading.Thread(target=_repeat, args=[step, interval], name=name, daemon=True).start()
+    _repeat(beat, max_gap / 3)
 
 
 def _repeat(step: Callable[[], None], interval: timedelta) -> None:
@@ -74,8 +90,7 @@ class Watcher:
         earlier = self._senders.get(channel_id)
         if earlier and earlier.is_alive():
             return
-        self._senders[channel_id] = threading.Thread(target=_drain, args=[channel_id], name="alerts", daemon=True)
-        self._senders[channel_id].start()
+        self._senders[channel_id] = _start_thread("alerts", partial(_drain, channel_id))
 
 
 def _drain(channel_id: int) -> None:

@@ -67,6 +67,7 @@ def test_the_maintenance_in_force_is_that_of_the_orm(world):
     for starts_at in (now - SECOND, now, now + SECOND):
         for ends_at in (None, now, now + SECOND):
             for is_ended_early in (False, True):
-                MaintenancePeriod.objects.create(starts_at=starts_at, ends_at=ends_at, is_ended_early=is_ended_early)
+                times = {"starts_at": starts_at, "ends_at": ends_at, "is_ended_early": is_ended_early}
+                MaintenancePeriod.objects.create(origin=f"entry:{MaintenancePeriod.objects.count()}", **times)
     assert set(queries.maintenance_in_force(now)) == set(MaintenancePeriod.objects.in_force(now))
     assert len(queries.maintenance_in_force(now)) == 4

@@ -80,6 +80,15 @@ def test_a_database_that_was_locked_for_everybody_opens_no_incident(world):
     assert not open_incidents()
 
 
+def test_a_service_that_was_frozen_does_not_blame_the_others(world):
+    world.tick()
+    world.tick(minutes=5)
+    world.stop("web")
+    world.tick(minutes=1)
+    Watcher("web").check()
+    assert [incident.title for incident in open_incidents()] == ["The web service is not running"]
+
+
 def test_a_restart_of_the_other_services_does_not_resolve_the_incident(world):
     world.tick()
     world.stop("poll")
