@@ -64,9 +64,8 @@ def report_offline_robots() -> None:
 
 def report_unable_robots() -> None:
     robots = list(Robot.objects.filter(enabled=True).select_related("state"))
-    # A robot that has just restarted, or is offline, has not said yet whether it can work.
-    undecided = [robot for robot in robots if not (robot.state.is_online and robot.state.is_listening)]
-    affected = [robot for robot in robots if robot.state.why_unable or robot in undecided]
+    # A robot that has just restarted is not listening, and has not said yet whether it can work.
+    affected = [robot for robot in robots if robot.state.why_unable or not robot.state.is_listening]
     prefetch_related_objects(affected, "shared_with", "groups__shared_with")
 
     problems = []

@@ -13,7 +13,7 @@ MAX_TIME_BETWEEN_TICKS = 10.0
 
 class TickEntry(ModelEntry):
     def is_due(self) -> schedstate:
-        if self.last_run_at > timezone.now():
+        if self.last_run_at and self.last_run_at > timezone.now():
             return schedstate(is_due=True, next=MAX_SLEEP)
         state: schedstate = super().is_due()
         return state

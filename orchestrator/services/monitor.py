@@ -71,11 +71,10 @@ class Watcher:
         self._senders: dict[int, threading.Thread] = {}  # The latest thread for each channel, by the channel's id.
 
     def check(self) -> None:
-        steps = [partial(availability.report_down_services, self._service), self._deliver_if_nobody_else_does]
         # One service of each server is enough, and the reserve must be freed before anything is stored.
         if self._service == ServiceHeartbeat.WEB:
-            steps = [disk.manage_reserve, disk.report_low_disks, *steps]
-        run_each(steps)
+            run_each([disk.manage_reserve, disk.report_low_disks])
+        run_each([partial(availability.report_down_services, self._service), self._deliver_if_nobody_else_does])
 
     def _deliver_if_nobody_else_does(self) -> None:
         """Usually the scheduler announces alerts, and the poll service sends them."""
