@@ -15,7 +15,7 @@ class TickEntry(ModelEntry):
     def is_due(self) -> schedstate:
         if self.last_run_at and self.last_run_at > timezone.now():
             return schedstate(is_due=True, next=MAX_SLEEP)
-        state: schedstate = super().is_due()
+        state: schedstate = super().is_due()  # type: ignore[no-untyped-call]
         return state
 
 
@@ -25,7 +25,7 @@ class Scheduler(DatabaseScheduler):
     def __init__(self, *args: object, **kwargs: object) -> None:
         self._looked_at = timezone.now()
         self._ticked_at = time.monotonic()
-        super().__init__(*args, **kwargs)
+        super().__init__(*args, **kwargs)  # type: ignore[no-untyped-call]
 
     def is_ticking(self) -> bool:
         return time.monotonic() - self._ticked_at < MAX_TIME_BETWEEN_TICKS
