@@ -111,6 +111,6 @@ class ClockChange:
 
     def correct_sources(self) -> None:
         self.move(PollState.objects.all(), "due_at", "follow_up_at", "leased_until", "last_good_at")
-        self.move(WatchedDirectory.objects.all(), "last_data_at")
+        self.move(WatchedDirectory.objects.all(), "last_data_at", "watched_since")
         self.move(WatchedFile.objects.all(), "seen_since")
         self.move(Snapshot.objects.all(), "polled_at")
