@@ -115,7 +115,7 @@ class Queue(NamedPerFolder):
             Item.objects.filter(pk__in=item_ids).only("pk").delete()
         deleted = super().delete(using, keep_parents)
         # The incidents come last, because an item that fails just now locks its own row before them.
-        tracking.withdraw_all(incidents, "The queue was deleted.")
+        tracking.dismiss_silently(incidents, "The queue was deleted.")
         return deleted
 
 

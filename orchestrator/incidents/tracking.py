@@ -112,7 +112,7 @@ def resolve_all(incidents: QuerySet[Incident]) -> None:
     _end(incidents, IncidentStatus.RESOLVED, "")
 
 
-def withdraw_all(incidents: QuerySet[Incident], why: str) -> None:
+def dismiss_silently(incidents: QuerySet[Incident], why: str) -> None:
     """Dismisses them without a message. Use it when their subject is gone, not fixed."""
     _end(incidents, IncidentStatus.DISMISSED, why)
 

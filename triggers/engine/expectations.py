@@ -51,7 +51,7 @@ def report_missing_successes() -> None:
     run_each(partial(_update_incidents, trigger, incidents_by_trigger.pop(trigger.pk, [])) for trigger in triggers)
     if incidents_by_trigger:
         no_longer_expected = current.filter(trigger_id__in=incidents_by_trigger)
-        tracking.withdraw_all(no_longer_expected, "The trigger no longer expects this.")
+        tracking.dismiss_silently(no_longer_expected, "The trigger no longer expects this.")
 
 
 def _update_incidents(trigger: Trigger, incidents: list[Incident]) -> None:
@@ -70,9 +70,9 @@ def _update_incidents(trigger: Trigger, incidents: list[Incident]) -> None:
         if last_success and last_success >= old.since:
             tracking.resolve_all(rows)
         elif old.setting and old.setting not in _settings(trigger):
-            tracking.withdraw_all(rows, "The trigger no longer expects this.")
+            tracking.dismiss_silently(rows, "The trigger no longer expects this.")
         elif any(miss.key(trigger) != incident.key and old.setting in {miss.setting, ""} for miss in misses):
-            tracking.withdraw_all(rows, "A later deadline has passed too, and has its own incident.")
+            tracking.dismiss_silently(rows, "A later deadline has passed too, and has its own incident.")
 
 
 def _settings(trigger: Trigger) -> tuple[str, str]:

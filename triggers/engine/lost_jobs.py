@@ -2,7 +2,7 @@
 
 from django.utils import timezone
 
-from queues.job_items import pass_back_items
+from queues.job_items import move_items
 from robots import lifecycle
 from robots.models import Job, Status
 from triggers.engine import job_incidents, repeats, sources
@@ -52,7 +52,7 @@ class Replacements:
             if repeat.pk in kept_ids:
                 heir = repeat
                 withdrawn = self.repeats[position:]
-        pass_back_items(withdrawn, heir)
+        move_items(withdrawn, heir)
         repeats.move_events(Event.objects.filter(job__in=withdrawn), heir)
 
         for replay in reversed(self.replays):
