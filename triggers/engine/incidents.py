@@ -31,7 +31,7 @@ def on_trigger_saved(trigger: Trigger) -> None:
 def on_trigger_deleted(trigger: Trigger) -> None:
     """Work that was left undone stays open. Deleting the trigger has not done it."""
     conditions = Incident.objects.filter(subject=trigger.origin).exclude(kind__in=WORK_KINDS)
-    tracking.withdraw_all(conditions, "The trigger was deleted.")
+    tracking.dismiss_silently(conditions, "The trigger was deleted.")
 
 
 def report_failed_event(trigger: Trigger, event: Event) -> None:

@@ -88,6 +88,10 @@ class Source(Generic[T]):
         """What becomes of something that is due while the trigger's hours or calendar are closed."""
         yield from ()
 
+    def why_unread(self, trigger: T, at: datetime) -> str:
+        """Why the source has not read what came at this time, if an edit is the cause."""
+        return ""
+
     def explain_no_event(self, trigger: T, at: datetime) -> Iterator[str]:
         """Why there is no event at a time when the trigger was active and open."""
         if at > timezone.now():
@@ -173,7 +177,7 @@ class Source(Generic[T]):
     def on_success(self, trigger: T) -> None:
         """Called when a job has ended cleanly, or an item has been stored."""
 
-    def stands_for_itself(self, trigger: T, job: Job) -> bool:
+    def has_own_data_or_date(self, trigger: T, job: Job) -> bool:
         """Whether the job has its own data or date, so that no later job makes up for its failure."""
         return job.events.filter(is_durable=True).exists()
 

@@ -62,7 +62,7 @@ class Polled(InFolder):
         abstract = True
 
     def delete(self, using: Any = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
-        tracking.withdraw_all(Incident.objects.filter(key=PollState(self.poll_key).incident_key), "It was deleted.")
+        tracking.dismiss_silently(Incident.objects.filter(key=PollState(self.poll_key).incident_key), "It was deleted.")
         self.polls.delete()
         return super().delete(using, keep_parents)
 

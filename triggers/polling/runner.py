@@ -236,7 +236,7 @@ def _clear_error(poll: Poll, state: PollState, now: datetime) -> None:
     if poll.was_idle:
         # An idle poll does not show that the cause is fixed, so the incident is closed without a message.
         poll.row.update(failures=0, last_error="")
-        tracking.withdraw_all(Incident.objects.filter(key=state.incident_key), "No trigger needs it any more.")
+        tracking.dismiss_silently(Incident.objects.filter(key=state.incident_key), "No trigger needs it any more.")
     elif poll.should_scan:
         poll.row.update(failures=0, last_error="", last_good_at=now)
         tracking.resolve(state.incident_key)

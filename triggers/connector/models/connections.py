@@ -1,5 +1,6 @@
-"""Connections, their triggers, and the records that the last poll has seen."""
+"""A connection, which is one account in another system."""
 
+import copy
 from datetime import timedelta
 from typing import Self
 from urllib.parse import urlsplit
@@ -9,14 +10,9 @@ from django.core.validators import RegexValidator
 from django.db import models
 
 from orchestrator.config.fields import DurationField, MappingField
-from orchestrator.text.json_value import JsonValue
 from orchestrator.vault.fields import SecretField
 from triggers.connector import contract
-from triggers.engine.conditions import WithConditions
-from triggers.engine.models import Trigger
-from triggers.polling.oauth import OAUTH_FIELDS, WithOAuth
-
-MAX_RECORD_ID = 500
+from triggers.polling.oauth import OAUTH_FIELDS, Provider, WithOAuth
 
 
 class Auth(models.TextChoices):
@@ -86,6 +82,14 @@ class Connection(WithOAuth):
             raise contract.PollError(f"The connector {self.connector} is not installed on this server.")
         return contract.installed()[self.connector](self)
 
+    def driver_with(self, object_settings: contract.Record) -> contract.Connector:
+        """An instance of the connector that has these settings for one of the objects."""
+        connection = copy.copy(self)
+        connection.object_list = [
+            object_settings if entry["name"] == object_settings["name"] else entry for entry in self.object_list
+        ]
+        return connection.driver
+
     @property
     def host(self) -> str:
         """The URL's scheme, host and port, without a login or password."""
@@ -118,13 +122,17 @@ class Connection(WithOAuth):
         self._clean_auth()
         connector.check()
         if stored:
-            self._check_used_objects_remain(connector.object_names)
+            self._check_used_objects_remain(connector)
 
-    def _check_used_objects_remain(self, object_names: list[str]) -> None:
-        trigger = self.triggers.exclude(object__in=object_names).first()
-        if trigger:
-            message = f"The object {trigger.object} cannot be removed, because the trigger {trigger.name!r} uses it."
-            raise ValidationError({"object_list": message})
+    def _check_used_objects_remain(self, connector: contract.Connector) -> None:
+        for trigger in self.triggers.all():
+            name = trigger.object
+            if name not in connector.object_names:
+                message = f"The object {name} cannot be removed, because the trigger {trigger.name!r} uses it."
+                raise ValidationError({"object_list": message})
+            if "deleted" in trigger.event_names and not connector.reads_all(name):
+                message = f"All records of {name} must be read, because the trigger {trigger.name!r} needs deletions."
+                raise ValidationError({"object_list": message})
 
     def _check_secrets_are_not_redirected(self, stored: Self) -> None:
         """An editor must not be able to read a stored secret by having it sent to another address."""
@@ -140,86 +148,11 @@ class Connection(WithOAuth):
             self.auth = Auth.OAUTH
         if self.auth == Auth.OAUTH:
             self.clean_oauth()
+            if self.oauth_provider == Provider.MICROSOFT and not (self.oauth_scope or self.oauth_refresh_token):
+                message = "Microsoft needs the API's scope, such as https://graph.microsoft.com/.default."
+                raise ValidationError({"oauth_scope": message})
         for name in REQUIRED_AUTH_FIELDS.get(self.auth, ()):
             if not getattr(self, name):
                 raise ValidationError({name: f"This field is required when auth is {self.auth}."})
         if self.auth == Auth.NONE and self.password and "auth" in self.driver.uses:
             raise ValidationError({"auth": "Choose how the password is sent: basic, bearer or header."})
-
-
-class ConnectorTrigger(Trigger, WithConditions):
-    connection = models.ForeignKey(Connection, models.PROTECT, related_name="triggers")
-    object = models.CharField(
-        max_length=200,
-        blank=True,
-        help_text="The type of record. You can leave it empty if the connection has only one.",
-    )
-    event = models.CharField(
-        max_length=100, help_text="created, updated, deleted, or one of the connector's own events."
-    )
-
-    sections = {"connector": ("connection", "object", "event", "where", "match")}
-    can_fill_queue = True
-
-    class Meta:
-        verbose_name = "trigger"
-
-    def clean(self) -> None:
-        super().clean()
-        connector = self.connection.driver
-        object_names = connector.object_names
-        events = [*contract.GENERIC_EVENTS, *connector.events]
-        if not self.object and len(object_names) == 1:
-            self.object = object_names[0]
-        self.event = self.event.strip().lower()
-        if self.object not in object_names:
-            raise ValidationError({"object": f"Choose one of the connection's objects: {', '.join(object_names)}."})
-        if self.event not in events:
-            raise ValidationError({"event": f"{self.event!r} is not one of {', '.join(events)}."})
-        if self.event == "deleted" and not connector.reads_all(self.object):
-            message = "The connection reads only the changed records of this object, so it cannot see deletions."
-            raise ValidationError({"event": message})
-
-    def event_data(self, record_id: str, record: contract.Record) -> dict[str, JsonValue]:
-        return {
-            "connector": self.connection.connector,
-            "event": self.event,
-            "object": self.object,
-            "id": record_id,
-            "record": record,
-        }
-
-
-class Snapshot(models.Model):
-    """One object of a connection, as it was at the last good poll. All the object's triggers share it."""
-
-    connection = models.ForeignKey(Connection, models.CASCADE, related_name="snapshots", db_index=False)
-    object = models.CharField(max_length=200)
-    # A digest of the settings that the records were read with.
-    signature = models.CharField(max_length=64, default="")
-    polled_at = models.DateTimeField(null=True)
-    # A few records, on which the form and the Test button try a trigger's conditions.
-    sample = models.JSONField(default=list)
-    # A trigger's first poll is its baseline. It fires nothing, and adds the trigger here.
-    triggers_with_baseline = models.ManyToManyField(ConnectorTrigger, related_name="snapshots")
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["connection", "object"], name="one_snapshot_per_object")]
-
-    def __str__(self) -> str:
-        return self.object
-
-
-class KnownRecord(models.Model):
-    """One record of a snapshot. Its digest lets a poll find changes without loading the content."""
-
-    snapshot = models.ForeignKey(Snapshot, models.CASCADE, related_name="records", db_index=False)
-    record_id = models.CharField(max_length=MAX_RECORD_ID)
-    digest = models.CharField(max_length=64)
-    content = models.JSONField()
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["snapshot", "record_id"], name="record_is_known_once")]
-
-    def __str__(self) -> str:
-        return self.record_id
