@@ -5,6 +5,7 @@ Each object is read to the end before anything is compared or stored, so a read 
 
 import json
 import logging
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from django.utils import timezone
@@ -85,6 +86,7 @@ class ObjectPoll:
 
         # This reads as the last good poll did. There is none if that had another address or login.
         self.old_connector: Connector | None = None
+        self.has_old_read_failed = False
         if self.snapshot.account == self.account:
             self.old_connector = connection.driver_with(self.snapshot.settings)
             if self.old_connector.settings_of(self.name) == self.connector.settings_of(self.name):
@@ -119,37 +121,44 @@ class ObjectPoll:
             subscribing.end_poll(self.subscriptions, comparison.at)
 
     def compare_as_before(self, now: datetime) -> Comparison | None:
-        """Reads with the settings of the last good poll. Returns None if they were edited and cannot be used."""
+        """Reads with the settings of the last good poll. Returns None if they cannot or need not be used."""
         connector = self.old_connector
         if connector is None or self.snapshot.polled_at is None:
             return None
-        since = self.snapshot.polled_at - CLOCK_MARGIN
-        records = self._read(connector, since)
-        if records is None:
+        if connector is not self.connector and not self.recipients:
             return None
-        is_complete = connector.reads_all(self.name)
+        records = self._read(connector, self.snapshot.polled_at - CLOCK_MARGIN)
+        is_complete = connector.reads_all(self.name) and not self.has_old_read_failed
         if is_complete and connector.may_miss_records() and self._lacks_known_record(records):
             # A record can move to an earlier page during a read. It is deleted only if a second read misses it too.
-            second_read = self._read(connector)
-            if second_read is None:
-                return None
-            records |= second_read
+            records |= self._read(connector)
+            is_complete = not self.has_old_read_failed
         return Comparison(self.snapshot, records, now, is_complete=is_complete, ids_may_change=connector.ids_may_change)
 
     def _lacks_known_record(self, records: Records) -> bool:
         return not comparing.present_digests(self.snapshot).keys() <= records.keys()
 
-    def _read(self, connector: Connector, since: datetime | None = None) -> Records | None:
+    def _read(self, connector: Connector, since: datetime | None = None) -> Records:
         """Old settings may have been edited because they no longer work. Their failure must not fail the poll."""
         if connector is self.connector:
             return _read_records(connector, self.name, since)
-        if not self.recipients:
-            return None
         try:
-            return _read_records(connector, self.name, since)
+            return _collect(self.name, self._read_until_error(connector, since))
         except Exception as error:
-            logger.info("The old settings of %s could not be read once more: %s", self.name, type(error).__name__)
-            return None
+            # The records themselves are wrong, as when two have one id. So none of them counts.
+            self._note_old_read_failed(error)
+            return {}
+
+    def _read_until_error(self, connector: Connector, since: datetime | None) -> Iterator[tuple[object, Record]]:
+        """Paging that is wrong still finds the records of the first page."""
+        try:
+            yield from connector.read(self.name, since)
+        except PollError as error:
+            self._note_old_read_failed(error)
+
+    def _note_old_read_failed(self, error: Exception) -> None:
+        logger.info("The old settings of %s could not be read to the end: %s", self.name, type(error).__name__)
+        self.has_old_read_failed = True
 
     def _run_after_edit(self, as_before: Comparison | None, poll: Poll) -> Comparison:
         """What the old settings find runs. What only the new ones find is set aside. The first poll comes here too."""
@@ -157,10 +166,11 @@ class ObjectPoll:
         existing_ids: set[str] = set()
         if as_before and self.old_connector:
             self._apply(as_before, poll, newer=records)
-            self._record_happenings(self.old_connector, poll)
-            # A record that the new settings miss may also have been deleted between the two reads.
-            if self._lacks_known_record(records):
-                existing_ids = set(self._read(self.old_connector) or ())
+            if not self.has_old_read_failed:
+                self._record_happenings(self.old_connector, poll)
+                # A record that the new settings miss may also have been deleted between the two reads.
+                if self._lacks_known_record(records):
+                    existing_ids = set(self._read(self.old_connector))
         with poll.storing():
             # The snapshot is about to have records of both settings. After a crash, it must be compared with neither.
             Snapshot.objects.filter(pk=self.snapshot.pk).update(account="")
@@ -226,9 +236,13 @@ class ObjectPoll:
 
 
 def _read_records(connector: Connector, name: str, since: datetime | None = None) -> Records:
+    return _collect(name, connector.read(name, since))
+
+
+def _collect(name: str, records_with_ids: Iterable[tuple[object, Record]]) -> Records:
     records: Records = {}
     size = 0
-    for raw_id, record in connector.read(name, since):
+    for raw_id, record in records_with_ids:
         record_id = "" if raw_id is None else make_storable(str(raw_id))
         if not record_id or len(record_id) > MAX_RECORD_ID:
             raise PollError(f"A record of {name} has no id, or one that is too long. Check its id_field.")

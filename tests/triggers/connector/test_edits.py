@@ -136,6 +136,17 @@ def test_correcting_the_paging_runs_the_first_page_and_sets_the_others_aside(con
     assert poll() == ["created 0", "(created 3)"]
 
 
+@pytest.mark.parametrize("mistake", [{"paging": "next_url", "next": "nxet"}, {"paging": "cursor", "parameter": "p"}])
+def test_what_the_old_paging_reaches_before_it_fails_runs(connect, poll, paged_api, mistake):
+    paged_api.ids = [1, 2]
+    connect(**paged_api.connection_fields(**mistake))
+    poll()
+    paged_api.ids = [4, 3, 5, 2, 1]
+    assert poll() == []
+    connect([], **paged_api.connection_fields())
+    assert poll() + poll() == ["created 4", "created 3", "(created 5)"]
+
+
 def test_the_records_are_set_aside_if_the_first_poll_has_failed(connect, poll, shop):
     connect(**shop.fields("select id from mistyped"))
     assert poll() == []
