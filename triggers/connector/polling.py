@@ -35,12 +35,15 @@ def poll_connection(connection: Connection, poll: Poll) -> None:
         subscriptions_by_object = subscribing.begin_poll(connection, poll.started_at)
     poll.was_idle = not subscriptions_by_object
     errors = []
-    for subscriptions in subscriptions_by_object:
+    for position, subscriptions in enumerate(subscriptions_by_object):
         try:
             ObjectPoll(connection, subscriptions).run(poll)
         except PollError as error:
+            # A refused login fails the remaining objects too. A trigger that has left one must not wait for it.
+            failed = subscriptions_by_object[position:] if error.is_login else [subscriptions]
             with poll.storing():
-                subscribing.fail_poll(subscriptions, str(error), poll.started_at)
+                for each in failed:
+                    subscribing.fail_poll(each, str(error), poll.started_at)
             # These two concern the whole connection, so the other objects are not tried.
             if error.is_login or error.retry_after:
                 raise

@@ -211,6 +211,21 @@ def test_a_trigger_that_is_moved_from_a_failing_connection_records_that(world, c
     assert [event.title for event in events()[1:]] == ["order 1", "order 2"]
 
 
+def test_a_refused_login_at_another_object_does_not_hold_up_a_moved_trigger(connect, poll, shop, paged_api, given):
+    fields = paged_api.connection_fields()
+    fields["objects"].append(fields["objects"][0] | {"name": "second"})
+    connect([], **fields, auth="basic", login="ann", password="p")
+    apply(json.dumps({"connections": [{"name": "shop", "poll_every": "1m", **shop.fields(OPEN)}]}))
+    given("connector: {connection: c, object: item, event: created}", name="stays")
+    given("connector: {connection: c, object: second, event: created}")
+    poll()
+    paged_api.fault = (401, {}, {})
+    apply("triggers: [{name: t, connector: {connection: shop, object: order}}]")
+    poll()
+    poll()
+    assert [event.title for event in events()] == ["second in c", "order 1", "order 2"]
+
+
 def test_the_backlog_of_a_paused_trigger_survives_an_edit(connect, poll, shop, api):
     connect(["created"], **shop.fields(OPEN))
     poll()
