@@ -73,7 +73,8 @@ def end_poll(subscriptions: list[Subscription], at: datetime) -> None:
     """Called when an object's poll has recorded all its events. `at` is when it found its last records."""
     for subscription in subscriptions:
         if subscription.is_leaving:
-            _leave(subscription, at)
+            if not _has_returned(subscription):
+                _leave(subscription, at)
         elif subscription.stage != Stage.ACTIVE or subscription.is_edited:
             Subscription.objects.filter(pk=subscription.pk).update(
                 stage=Stage.ACTIVE,
@@ -87,11 +88,17 @@ def end_poll(subscriptions: list[Subscription], at: datetime) -> None:
 def fail_poll(subscriptions: list[Subscription], cause: str, now: datetime) -> None:
     """The object that a trigger has left may never be readable again, so its last poll is tried only once."""
     for subscription in subscriptions:
-        if subscription.is_leaving:
+        if subscription.is_leaving and not _has_returned(subscription):
             left = f"{subscription.snapshot} in {subscription.snapshot.connection}"
             reason = f"The trigger was moved away from {left}, and the last changes there could not be read. {cause}"
             intake.skip(subscription.trigger, f"moved:{left}:{now.isoformat()}", {}, reason, title=left)
             _leave(subscription, now)
+
+
+def _has_returned(subscription: Subscription) -> bool:
+    """Whether the trigger was moved back during its last poll. A new subscription would miss the changes since then."""
+    snapshot = subscription.snapshot
+    return snapshot.connection.triggers.filter(pk=subscription.trigger_id, object=snapshot.object).exists()
 
 
 def _leave(subscription: Subscription, at: datetime) -> None:

@@ -9,6 +9,7 @@ from tests.support.web import web_server
 from tests.support.world import apply, events, outcomes, trigger
 from triggers.connector.comparing import EditComparison
 from triggers.connector.connectors.sql import Sql
+from triggers.connector.contract import PollError
 from triggers.engine import pauses
 
 OPEN = "select id, total from orders where state = 'open'"
@@ -224,6 +225,26 @@ def test_a_refused_login_at_another_object_does_not_hold_up_a_moved_trigger(conn
     poll()
     poll()
     assert [event.title for event in events()] == ["second in c", "order 1", "order 2"]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_trigger_that_is_moved_back_during_its_last_poll_misses_nothing(connect, poll, shop, monkeypatch, fails):
+    connect(["created"], **shop.fields())
+    apply(json.dumps({"connections": [{"name": "other", **shop.fields()}]}))
+    poll()
+    apply("triggers: [{name: created, connector: {connection: other}}]")
+    real_read = Sql.read
+
+    def read_and_move_back(self, *args):
+        yield from real_read(self, *args)
+        monkeypatch.setattr(Sql, "read", real_read)
+        shop.add(5)
+        apply("triggers: [{name: created, connector: {connection: c}}]")
+        if fails:
+            raise PollError("It is down.")
+
+    monkeypatch.setattr(Sql, "read", read_and_move_back)
+    assert poll() + poll() == ["created 5"]
 
 
 def test_the_backlog_of_a_paused_trigger_survives_an_edit(connect, poll, shop, api):
