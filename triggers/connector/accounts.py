@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from orchestrator.vault.hashing import digest
 
-# These parameters of a URL let the server in, and do not choose the records.
+# URL parameters and options with these names let the server in, and do not choose the records.
 _CREDENTIAL_PARAMETER = re.compile(
     r".*(password|secret|token|signature)|(.*(api|app|access|auth|subscription)[_-]?)?key"
     r"|pass|pwd|sig|auth|ssl.*|connect_timeout",
@@ -33,4 +33,5 @@ def account_digest(connection: Account) -> str:
     query = sorted(pair for pair in parameters if not _CREDENTIAL_PARAMETER.fullmatch(pair[0]))
     address = [url.scheme, url.netloc.rpartition("@")[2], url.path.rstrip("/"), query]
     login = [url.username, connection.login, connection.oauth_tenant, connection.oauth_client_id]
-    return digest(json.dumps([connection.connector, address, login, connection.options], sort_keys=True))
+    options = {name: value for name, value in connection.options.items() if not _CREDENTIAL_PARAMETER.fullmatch(name)}
+    return digest(json.dumps([connection.connector, address, login, options], sort_keys=True))

@@ -129,6 +129,15 @@ def test_the_backlog_runs_after_a_password_is_corrected(connect, poll, paged_api
     assert poll() == ["created 6"]
 
 
+@pytest.mark.parametrize(("option", "expected"), [("api_key", "created 6"), ("project", "(created 6)")])
+def test_a_key_among_the_options_counts_as_a_password(connect, poll, paged_api, option, expected):
+    connect(**paged_api.connection_fields(), options={option: "old"})
+    poll()
+    paged_api.ids.append(6)
+    connect([], options={option: "new"})
+    assert poll() == [expected]
+
+
 def test_correcting_the_paging_runs_the_first_page_and_sets_the_others_aside(connect, poll, paged_api):
     connect(["created"], **paged_api.connection_fields(paging="none"))
     poll()
