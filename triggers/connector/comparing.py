@@ -19,6 +19,7 @@ MIN_EMPTIED = 10
 REMEMBER_ABSENT_FOR = timedelta(days=30)
 
 CAME_BACK = "The record had vanished together with others, and has come back unchanged."
+CAME_BACK_WITH_OTHER_FIELDS = "The record had vanished, and has come back with the same values but other fields."
 EMPTIED = "All the records vanished at once, so the other system may only be reloading them."
 EDITED = "It was found only after the connection was edited, so it may be old."
 
@@ -97,9 +98,11 @@ class Comparison:
         updated = Change("updated", record, row.content)
         if not row.absence:
             return Difference(record_id, [updated])
-        # An edit may have changed its fields while it was absent.
-        if agree(record, row.content):
+        if record == row.content:
             return Difference(record_id, [created], CAME_BACK)
+        # An edit may have changed its fields while it was absent, or the API may leave out those that are empty.
+        if agree(record, row.content):
+            return Difference(record_id, [created, updated], CAME_BACK_WITH_OTHER_FIELDS)
         # A record that has changed while it had vanished may be a new one, or an update during a reload.
         return Difference(record_id, [created, updated] if row.absence == Absence.VANISHED else [created])
 
@@ -158,11 +161,13 @@ class EditComparison(Comparison):
 
     def _compare(self, record_id: str, record: Record, row: KnownRecord | None) -> Difference | None:
         created = Change("created", record)
-        if row is None or row.absence == Absence.VANISHED:
+        if row is None:
             return Difference(record_id, [created], EDITED)
+        updated = Change("updated", record, row.content)
+        if row.absence == Absence.VANISHED:
+            return Difference(record_id, [created] if record == row.content else [created, updated], EDITED)
         if agree(record, row.content):
             return None
-        updated = Change("updated", record, row.content)
         return Difference(record_id, [updated] if self.is_same_system else [updated, created], EDITED)
 
     def with_other_fields(self, ids: list[str]) -> Iterator[tuple[KnownRecord, Record]]:

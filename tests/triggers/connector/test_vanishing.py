@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.web import web_server
 from triggers.connector.models import KnownRecord
 
 
@@ -52,3 +53,16 @@ def test_a_record_that_has_changed_during_a_reload_runs(connect, poll, shop):
     shop.add(1, 2)
     shop.execute("UPDATE orders SET total = 11 WHERE id = 2")
     assert poll() == ["(created 1)", "created 2", "updated 2"]
+
+
+@pytest.mark.parametrize(("edit", "expected"), [("", "updated 1"), ("/v2", "(updated 1)")])
+@pytest.mark.parametrize("change", [{"total": 2}, {"paid_at": "2027-03-15"}], ids=["other value", "new field"])
+def test_an_update_during_a_reload_is_not_lost(connect, poll, edit, expected, change):
+    orders = [{"id": number, "total": 1} for number in (1, 2, 3)]
+    answers = [orders, [], [orders[0] | change, *orders[1:]]]
+    with web_server(lambda _: answers[len(server.requests) - 1]) as server:
+        connect(["updated"], connector="http", url=server.url, objects=[{"name": "o"}])
+        assert poll() + poll() == []
+        connect([], url=server.url + edit)
+        # A new field may come from an edit, so it never runs at once.
+        assert poll() == ["(updated 1)" if "paid_at" in change else expected]
