@@ -13,13 +13,15 @@ if TYPE_CHECKING:
 MAX_DEPTH = 3
 # These patterns are matched against a key in lower case, without the characters that are not letters.
 _NEXT_PAGE = re.compile(
-    r"(odata)?next(page|records)?(link|url|uri|href|token|cursor|offset|key)?|continuationtoken|endcursor"
+    r"(odata)?next(page|records)?(link|url|uri|href|token|cursor|offset|key|marker)?"
+    r"|nextpagenumber|continuation(token)?|endcursor"
 )
 _HAS_MORE = re.compile(r"has(more|next)(page|pages|items|records|results)?|more(records|results)?")
 _IS_LAST = re.compile(r"islast(page)?|done|endofstream")
 _PAGE_COUNT = re.compile(r"totalpages|pagecount|lastpage")
 _RECORD_COUNT = re.compile(r"total(count|results|size|items|records|elements|entries)|odatacount")
-_PAGE_SIZE = re.compile(r"limit|maxresults|perpage|pagesize")
+_PAGE_SIZE_OR_NUMBER = re.compile(r"limit|maxresults|perpage|pagesize|(current)?page(number)?")
+_NEXT_PAGE_HEADERS = ("X-Next-Page", "X-Ms-Continuation")
 _COUNT_HEADERS = {"Content-Range": re.compile(r"(?!bytes).*/(\d{1,18})"), "X-Total-Count": re.compile(r"(\d{1,18})")}
 
 OTHER_PAGING = "Set `paging` to match the API"
@@ -60,8 +62,13 @@ def _has_more(body: object) -> tuple[str, bool | None]:
 def _unused_link(page: "Page", body: object) -> str:
     if page.next_link:
         return "its Link header leads to a next page. Set `paging: link`"
+    for header in _NEXT_PAGE_HEADERS:
+        if page.headers.get(header):
+            return f"its {header} header leads to a next page. {OTHER_PAGING}"
     for path, key, value in _fields(body):
-        if not value or not _NEXT_PAGE.fullmatch(key) or not isinstance(value, str | int):
+        # An offset that is a number says where this page starts. Airtable's is a cursor to the next page.
+        is_cursor = key == "offset" and isinstance(value, str) and value[:1].isalpha()
+        if not value or not (is_cursor or _NEXT_PAGE.fullmatch(key)) or not isinstance(value, str | int):
             continue
         if isinstance(value, str) and value.startswith(("http://", "https://", "/", "?")):
             return f"its `{path}` leads to a next page. Set `paging: next_url` and `next: '{path}'`"
@@ -71,13 +78,14 @@ def _unused_link(page: "Page", body: object) -> str:
 
 def _larger_total(page: "Page", body: object, record_count: int) -> str:
     fields = list(_fields(body))
-    # Without a page size beside it, `total` may be a sum of money.
-    has_page_size = any(_PAGE_SIZE.fullmatch(field.key) for field in fields)
+    # Without a page's size or number beside them, `total` may be a sum of money, and `pages` those of a document.
+    is_paged = any(_PAGE_SIZE_OR_NUMBER.fullmatch(field.key) for field in fields)
     for path, key, value in fields:
         if not isinstance(value, int):
             continue
-        is_record_count = _RECORD_COUNT.fullmatch(key) or (has_page_size and key in ("total", "count"))
-        if (is_record_count and value > record_count) or (_PAGE_COUNT.fullmatch(key) and value > 1):
+        is_record_count = _RECORD_COUNT.fullmatch(key) or (is_paged and key in ("total", "count"))
+        is_page_count = _PAGE_COUNT.fullmatch(key) or (is_paged and key == "pages")
+        if (is_record_count and value > record_count) or (is_page_count and value > 1):
             return f"its `{path}` is {value:,}. {OTHER_PAGING}"
     for header, pattern in _COUNT_HEADERS.items():
         count = pattern.fullmatch(page.headers.get(header, ""))
