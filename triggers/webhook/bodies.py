@@ -88,14 +88,11 @@ def parse_json_or_keep(text: str) -> JsonValue:
 
 
 def _parse_json_part(part: Part) -> JsonValue:
-    if not part.charset:
-        # The parser itself tells UTF-8, UTF-16 and UTF-32 apart.
-        return _parse_json(part.content)
-    try:
-        text = decode_text(part.content, part.charset, "The body")
-    except Refusal as refusal:
-        raise ValueError from refusal
-    return _parse_json(text)
+    if part.charset:
+        with suppress(Refusal, ValueError):
+            return _parse_json(decode_text(part.content, part.charset, "The body"))
+    # The parser itself tells UTF-8, UTF-16 and UTF-32 apart. JSON that is valid so was declared wrongly, or not at all.
+    return _parse_json(part.content)
 
 
 def _parse_json(content: bytes | str) -> JsonValue:
