@@ -35,6 +35,10 @@ _JOINER_WORDS = {"&&": "and", "||": "or"}
 _KEYWORDS = ("not", "is", "if", "where", "like", "between", "equals", "matches", "ends_with")
 _KEYWORD = re.compile(rf"(?<!\S)(?:{'|'.join(_KEYWORDS)}|{'|'.join(_KEYWORDS).upper()})(?!\S)")
 _PLAIN_FIELD = re.compile(r"[\w.-]+")
+_CALCULATION = re.compile(r"\s[+*]\s|^(len|length|size|lower|upper|trim|abs|round)\(", re.IGNORECASE)
+# A form may have a field such as lines[0][sku], so brackets alone are no sign of this.
+_JSON_PATH = re.compile(r"^\$\.|\[\d+\]\.")
+_RELATIVE_TIME = re.compile(r"(now|today|yesterday|tomorrow|current_date)\b.*", re.IGNORECASE)
 _SPACED_SYMBOL = re.compile(r"(^|\s)[=<>!≠≤≥]{1,3}\s")
 _NUMBER_WITH_COMMA = re.compile(r"[-+]?\d[\d.]*,[\d.,]+")
 # These have digits, and are still in the right order as text: an ISO date, a time of day, and a code such as INV-7.
@@ -144,8 +148,9 @@ def _parse_condition(text: str, *, is_joined: bool) -> Condition:
         hint = " Put quotes around a field or a value that has 'and' or 'or' in it." if is_joined else ""
         raise ValidationError(f"{text!r} is not a condition. Write it like this: total > 100.{hint}")
     op = ALIASES.get(operator[0], operator[0])
-    entry: dict[str, object] = {"field": _parse_field(text[: operator.start()].strip(), text), "op": op}
+    field = text[: operator.start()].strip()
     value = text[operator.end() :].strip()
+    entry: dict[str, object] = {"field": _parse_field(field, text), "op": op}
     if value and op in OPERATORS_WITHOUT_VALUE:
         raise ValidationError(f"In {text!r}, the operator {op} takes no value.")
     if value and op == "in":
@@ -156,6 +161,8 @@ def _parse_condition(text: str, *, is_joined: bool) -> Condition:
         entry["value"] = choices
     elif value:
         entry["value"] = _parse_value(value, op, text)
+        if NUMBER.fullmatch(field) and value[0].isalpha():
+            raise ValidationError(f"In {text!r}, the field comes first. Put quotes around {field} if it is the field.")
     return clean_condition(entry)
 
 
@@ -163,11 +170,13 @@ def _parse_field(text: str, condition: str) -> str:
     if _QUOTED.fullmatch(text):
         return _unquote(text)
     has_keyword = " " in text and _KEYWORD.search(text)
-    if has_keyword or text[0] in f"(!{_QUOTES}" or text[-1] in "!~^*:+&|":
+    if has_keyword or _CALCULATION.search(text) or text[0] in f"(!{_QUOTES}" or text[-1] in "!~^*:+&|":
         raise ValidationError(
             f"In {condition!r}, the field would be {text!r}. Put quotes around it if that is its name. "
             f"The operators are {' '.join(OPERATORS)}, and there are no parentheses."
         )
+    if _JSON_PATH.search(text):
+        raise ValidationError(f"In {condition!r}, write the field like lines.0.sku, or put quotes around its name.")
     return text
 
 
@@ -214,7 +223,7 @@ def _find_doubt(text: str, op: str) -> str:
         return f"there is an unknown or a second operator. The operators are {' '.join(OPERATORS)}"
     if text in ("True", "TRUE", "False", "FALSE", "NULL"):
         return f"write {text.lower()} in small letters"
-    is_in_order = NUMBER.fullmatch(text) or _ORDERED_TEXT.fullmatch(text)
+    is_in_order = NUMBER.fullmatch(text) or (_ORDERED_TEXT.fullmatch(text) and not _RELATIVE_TIME.fullmatch(text))
     if _NUMBER_WITH_COMMA.fullmatch(text) or (op in ORDER_OPERATORS and not is_in_order):
         return "write a number like 1000.50, or a date like 2027-03-15"
     return ""
