@@ -25,6 +25,8 @@ CONTENT_PROPERTIES = (
 _LINE_FLAGS = re.IGNORECASE | re.MULTILINE
 _FOLD_INSIDE_CHARACTER = re.compile(rb"\r?\n[ \t](?=[\x80-\xbf])")
 _FOLD = re.compile(r"\n[ \t]")
+# Files that are joined may have no line break between them, and each may have a byte order mark.
+_CALENDAR_START = re.compile(r"^(END:VCALENDAR)?\ufeff?(?=BEGIN:VCALENDAR)", _LINE_FLAGS)
 # Spaces at the end of these lines mean nothing. In other lines they are part of a text.
 _LINE_WITHOUT_TEXT = re.compile(
     r"^(?:BEGIN|END|DT|DURATION|RRULE|RDATE|EXDATE|RECURRENCE-ID|SEQUENCE|STATUS|TZ|X-WR-TIMEZONE).*", _LINE_FLAGS
@@ -46,7 +48,7 @@ def parse(text: str) -> icalendar.Calendar:
     text = text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
     text = _LINE_WITHOUT_TEXT.sub(lambda line: line[0].rstrip(), _FOLD.sub("", text))
     # A file may have several calendars, one after the other.
-    _, *parts = _split_before("BEGIN:VCALENDAR", text)
+    _, *parts = _split_before("BEGIN:VCALENDAR", _CALENDAR_START.sub(r"\1\n", text))
     if not parts:
         raise ValueError("It has no line BEGIN:VCALENDAR.")
     calendars = []
@@ -54,6 +56,8 @@ def parse(text: str) -> icalendar.Calendar:
         complete_part, *rest = re.split(r"(?<=^END:VCALENDAR)", part, maxsplit=1, flags=_LINE_FLAGS)
         if not rest:
             raise ValueError("It is incomplete, because it has no line END:VCALENDAR.")
+        if "BEGIN:VEVENT" in rest[0].upper():
+            raise ValueError("It has an event after END:VCALENDAR.")
         calendars.append(icalendar.Calendar.from_ical(_rename_custom_zones(complete_part)))
     events = [event for calendar in calendars for event in calendar.events]
     first = calendars[0]

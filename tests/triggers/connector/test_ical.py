@@ -9,6 +9,7 @@ import pytest
 from tests.support.waiting import free_port, is_listening, wait_for
 from tests.support.web import web_server
 from tests.support.world import events
+from triggers.calendars.ical import parse
 from triggers.connector import contract
 
 MINUTES_IN_A_DAY = 24 * 60
@@ -162,3 +163,13 @@ def test_a_start_is_set_aside_after_a_new_address_and_runs_after_a_new_token(fee
     assert poll(minutes=60) == ["event starts x"]
     connect([], url=f"{feed.url}?calendar=other")
     assert poll(MINUTES_IN_A_DAY) == ["(event starts x)"]
+
+
+@pytest.mark.parametrize("between", ["", "\r\n\ufeff"], ids=["no line break", "byte order mark"])
+def test_no_calendar_is_lost_when_files_are_joined(between):
+    def calendar(uid):
+        return f"BEGIN:VCALENDAR\r\nBEGIN:VEVENT\r\nUID:{uid}\r\nDTSTART:20270315\r\nEND:VEVENT\r\nEND:VCALENDAR"
+
+    assert [event["UID"] for event in parse(calendar("a") + between + calendar("b")).events] == ["a", "b"]
+    with pytest.raises(ValueError, match="after END:VCALENDAR"):
+        parse(calendar("a") + calendar("b").removeprefix("BEGIN:VCALENDAR"))
