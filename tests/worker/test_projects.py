@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 from tests.support.git import commit, git
+from tests.support.web import web_server
 from worker.errors import CannotStart
 from worker.projects import requirements
 from worker.projects.submodules import list_submodules, resolve_url
@@ -49,6 +50,19 @@ def test_a_submodule_that_cannot_be_fetched_stops_the_start(harness, tmp_path):
     git(tmp_path / "project", "rm", "-q", ".gitmodules")
     commit(tmp_path / "project")
     assert "The submodule lib has no url" in harness.run(git=git_spec(tmp_path / "project"))
+
+
+def test_a_token_in_the_url_of_a_submodule_is_not_shown(harness, tmp_path):
+    commit(tmp_path / "lib", a_py="")
+    commit(tmp_path / "project", main_py="")
+    add_submodule(tmp_path / "project", "../lib", "lib")
+    with web_server(lambda _: (404, {}, {})) as server:
+        url = server.url.replace("://", "://ann:s3cret@")
+        git(tmp_path / "project", "config", "--file", ".gitmodules", "submodule.lib.url", f"{url}/lib")
+        commit(tmp_path / "project")
+        reason = harness.run(git=git_spec(tmp_path / "project"))
+    assert f"The repository {server.url}/lib cannot be fetched" in reason
+    assert "s3cret" not in reason
 
 
 @pytest.mark.parametrize(

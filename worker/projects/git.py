@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from worker.errors import CannotStart, Interrupted
-from worker.projects.submodules import Submodule, list_submodules
+from worker.projects.submodules import Submodule, hide_login, list_submodules
 from worker.protocol.jobs import GitSpec
 from worker.workspace import Workspace, inherited_environment
 
@@ -56,6 +56,7 @@ class CachedRepository:
         self._workspace = workspace
         self._cache = cache
         self._url = url
+        self._shown_url = hide_login(url)
         self._ref = ref
         self._index = workspace.root / "index"
         self._environment = environment | {"GIT_DIR": str(cache), "GIT_INDEX_FILE": str(self._index)}
@@ -67,7 +68,7 @@ class CachedRepository:
 
     def create_if_missing(self) -> None:
         if not (self._cache / "refs").exists():
-            self._workspace.runner.log.append_robot_message(f"Cloning {self._url}")
+            self._workspace.runner.log.append_robot_message(f"Cloning {self._shown_url}")
             self._run_git(["init", "--bare", "--quiet"], "The git cache cannot be created")
 
     def has_pinned_commit(self) -> bool:
@@ -84,20 +85,20 @@ class CachedRepository:
         refspecs = BRANCHES_AND_TAGS if self._ref else [f"+HEAD:{DEFAULT_BRANCH}"]
         self._run_git(
             ["fetch", "--quiet", "--prune", "--", self._url, *refspecs],
-            f"The repository {self._url} cannot be fetched",
+            f"The repository {self._shown_url} cannot be fetched",
         )
         # A commit may be on no branch any more, as after a rebase. Most servers still send it when asked for it.
         if COMMIT_HASH.fullmatch(self._ref) and not self.has_pinned_commit():
             self._run_git(
                 ["fetch", "--quiet", "--", self._url, f"{self._ref}:refs/pinned/{self._ref}"],
-                f"The repository {self._url} has no branch, tag or commit {self._ref!r}",
+                f"The repository {self._shown_url} has no branch, tag or commit {self._ref!r}",
             )
 
     def resolve_ref(self) -> str:
         revision = (self._ref or DEFAULT_BRANCH) + "^{commit}"
         output = self._run_git(
             ["rev-parse", "--verify", "--quiet", "--end-of-options", revision],
-            f"The repository {self._url} has no branch, tag or commit {self._ref!r}",
+            f"The repository {self._shown_url} has no branch, tag or commit {self._ref!r}",
         )
         # Git may print warnings before the hash.
         return output.split()[-1]
@@ -130,7 +131,7 @@ class CachedRepository:
             raise Interrupted
         text = output.decode(errors="replace")
         if exit_code:
-            raise CannotStart(f"The submodules of {self._url} cannot be listed: {text[-1000:].strip()}")
+            raise CannotStart(f"The submodules of {self._shown_url} cannot be listed: {text[-1000:].strip()}")
         return text
 
     def _run_git(self, arguments: list[str], error_message: str) -> str:

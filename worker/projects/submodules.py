@@ -52,8 +52,13 @@ def resolve_url(url: str, parent_url: str) -> str:
     for segment in url.split("/"):
         if segment == "..":
             if segments in ([], [""]):
-                raise CannotStart(f"The submodule's url {url} leads above the root of {parent_url}.")
+                raise CannotStart(f"The submodule's url {url} leads above the root of {hide_login(parent_url)}.")
             segments.pop()
         elif segment not in (".", ""):
             segments.append(segment)
     return server + "/".join(segments)
+
+
+def hide_login(url: str) -> str:
+    """A url in .gitmodules may have a password or a token in it, which must not reach a job's log."""
+    return re.sub(r"^(https?://)[^/]*@", r"\1", url, flags=re.IGNORECASE)
