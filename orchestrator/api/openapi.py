@@ -2,7 +2,7 @@
 
 from django.db import models
 
-from orchestrator.config.fields import ListField, MappingField, OrdinalField, PriorityField
+from orchestrator.config.fields import ListField, MappingField, NotationField, OrdinalField, PriorityField
 from orchestrator.config.paths import AnyField, fields_by_path
 from orchestrator.editing.registry import ConfigList
 from orchestrator.vault.fields import SecretField
@@ -40,6 +40,8 @@ def _type_schema(field: AnyField) -> Schema:
         return {"type": "string", "writeOnly": True}
     if isinstance(field, ListField | models.ManyToManyField):
         return {"type": "array", "items": {"type": "string"}}
+    if isinstance(field, NotationField) and field.takes_list:
+        return {"type": ["string", "array"], "items": {"type": "string"}}
     if isinstance(field, MappingField):
         return {"type": "object"}
     if isinstance(field, models.JSONField):

@@ -39,6 +39,8 @@ class NotationField:
 
     # If this is true, a form shows the field as a text area.
     multiline = False
+    # If this is true, `read` takes a list of texts as well as one text.
+    takes_list = False
 
     def read(self, raw: object) -> object:
         """Converts the data of a file or a request to the field's value."""

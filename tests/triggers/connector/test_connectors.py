@@ -7,6 +7,8 @@ from unittest.mock import patch
 import pytest
 from django.core.exceptions import ValidationError
 
+from orchestrator.api.openapi import request_body
+from orchestrator.editing import registry
 from queues.models import Item
 from tests.support.web import web_server
 from tests.support.world import apply, events, outcomes
@@ -114,3 +116,9 @@ def test_a_trigger_can_have_several_events(connect, poll, shop, given, api):
     assert api.get("/triggers/one")["connector"]["event"] == "created"
     with pytest.raises(ValidationError, match="'changed' is not one of"):
         given("connector: {connection: c, event: [created, changed]}")
+
+
+def test_the_api_describes_the_event_as_one_name_or_a_list():
+    body = request_body(registry.get_list("triggers"))["requestBody"]["content"]["application/json"]["schema"]
+    event = body["properties"]["connector"]["properties"]["event"]
+    assert (event["type"], event["items"]) == (["string", "array"], {"type": "string"})

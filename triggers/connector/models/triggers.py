@@ -19,6 +19,8 @@ def _split_events(text: str) -> list[str]:
 class EventsField(NotationField, models.CharField[str, str]):
     """One event, or a list of them. It is stored as text, with commas between them."""
 
+    takes_list = True
+
     def read(self, raw: object) -> str:
         names = raw if isinstance(raw, list) else [raw]
         return self.parse(",".join(scalar_as_text(name) for name in names))
