@@ -9,6 +9,7 @@ from tests.support.web import web_server
 from tests.support.world import apply, events, outcomes, trigger
 from triggers.connector.comparing import EditComparison
 from triggers.connector.connectors.sql import Sql
+from triggers.connector.contract import PollError
 from triggers.engine import pauses
 
 OPEN = "select id, total from orders where state = 'open'"
@@ -128,12 +129,32 @@ def test_the_backlog_runs_after_a_password_is_corrected(connect, poll, paged_api
     assert poll() == ["created 6"]
 
 
+@pytest.mark.parametrize(("option", "expected"), [("api_key", "created 6"), ("project", "(created 6)")])
+def test_a_key_among_the_options_counts_as_a_password(connect, poll, paged_api, option, expected):
+    connect(**paged_api.connection_fields(), options={option: "old"})
+    poll()
+    paged_api.ids.append(6)
+    connect([], options={option: "new"})
+    assert poll() == [expected]
+
+
 def test_correcting_the_paging_runs_the_first_page_and_sets_the_others_aside(connect, poll, paged_api):
     connect(["created"], **paged_api.connection_fields(paging="none"))
     poll()
     paged_api.ids = [0, 1, 2, 3]
     connect([], **paged_api.connection_fields())
     assert poll() == ["created 0", "(created 3)"]
+
+
+@pytest.mark.parametrize("mistake", [{"paging": "next_url", "next": "nxet"}, {"paging": "cursor", "parameter": "p"}])
+def test_what_the_old_paging_reaches_before_it_fails_runs(connect, poll, paged_api, mistake):
+    paged_api.ids = [1, 2]
+    connect(**paged_api.connection_fields(**mistake))
+    poll()
+    paged_api.ids = [4, 3, 5, 2, 1]
+    assert poll() == []
+    connect([], **paged_api.connection_fields())
+    assert poll() + poll() == ["created 4", "created 3", "(created 5)"]
 
 
 def test_the_records_are_set_aside_if_the_first_poll_has_failed(connect, poll, shop):
@@ -198,6 +219,41 @@ def test_a_trigger_that_is_moved_from_a_failing_connection_records_that(world, c
     poll()
     assert "moved away from item in c" in events()[0].reason
     assert [event.title for event in events()[1:]] == ["order 1", "order 2"]
+
+
+def test_a_refused_login_at_another_object_does_not_hold_up_a_moved_trigger(connect, poll, shop, paged_api, given):
+    fields = paged_api.connection_fields()
+    fields["objects"].append(fields["objects"][0] | {"name": "second"})
+    connect([], **fields, auth="basic", login="ann", password="p")
+    apply(json.dumps({"connections": [{"name": "shop", "poll_every": "1m", **shop.fields(OPEN)}]}))
+    given("connector: {connection: c, object: item, event: created}", name="stays")
+    given("connector: {connection: c, object: second, event: created}")
+    poll()
+    paged_api.fault = (401, {}, {})
+    apply("triggers: [{name: t, connector: {connection: shop, object: order}}]")
+    poll()
+    poll()
+    assert [event.title for event in events()] == ["second in c", "order 1", "order 2"]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_trigger_that_is_moved_back_during_its_last_poll_misses_nothing(connect, poll, shop, monkeypatch, fails):
+    connect(["created"], **shop.fields())
+    apply(json.dumps({"connections": [{"name": "other", **shop.fields()}]}))
+    poll()
+    apply("triggers: [{name: created, connector: {connection: other}}]")
+    real_read = Sql.read
+
+    def read_and_move_back(self, *args):
+        yield from real_read(self, *args)
+        monkeypatch.setattr(Sql, "read", real_read)
+        shop.add(5)
+        apply("triggers: [{name: created, connector: {connection: c}}]")
+        if fails:
+            raise PollError("It is down.")
+
+    monkeypatch.setattr(Sql, "read", read_and_move_back)
+    assert poll() + poll() == ["created 5"]
 
 
 def test_the_backlog_of_a_paused_trigger_survives_an_edit(connect, poll, shop, api):
