@@ -1,5 +1,9 @@
 """Defines the settings of a mail trigger."""
 
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
 from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator
 from django.db import models
@@ -7,6 +11,7 @@ from django.db import models
 from mailwatch.models.mailboxes import POP3_HAS_NO_FOLDERS, Mailbox, split_mail_folder, validate_one_line
 from orchestrator.config.fields import ListField
 from triggers.engine.models import AfterSuccess, Trigger
+from triggers.file.patterns import mistake_in_wanted_name
 
 FILTER_FIELDS = ("sender", "subject", "body", "attachments", "unread_only")
 
@@ -99,8 +104,30 @@ class MailTrigger(Trigger):
             field_names.append("after")
         return field_names
 
+    def _filter_mistakes(self) -> Iterator[tuple[str, str, str]]:
+        """Yields the field, the value and the message."""
+        for pattern in self.attachments:
+            mistake = mistake_in_wanted_name(pattern)
+            if mistake:
+                yield "attachments", pattern, mistake
+        # A comma separates senders, so it splits a pasted `Doe, Jane <jane@example.com>` in two.
+        for text, following in pairwise(self.sender):
+            if not set(text) & set("@.*") and re.fullmatch(r"[^<]+<.+@.+>", following):
+                mistake = (
+                    f"{text} is read as a sender of its own, and matches every sender that contains it. "
+                    f"If it belongs to {following}, enter only the address. Otherwise write *{text}*."
+                )
+                yield "sender", text, mistake
+
+    def warnings(self) -> list[str]:
+        return [mistake for _, _, mistake in self._filter_mistakes()]
+
     def clean(self) -> None:
         super().clean()
+        for field_name, value, mistake in self._filter_mistakes():
+            # A value that is stored already only gives a warning, so that it does not block other edits.
+            if value not in getattr(self.stored(), field_name, []):
+                raise ValidationError({field_name: mistake})
         unsupported = self.unsupported_fields(self.mailbox.protocol)
         if unsupported:
             raise ValidationError(dict.fromkeys(unsupported, POP3_HAS_NO_FOLDERS))

@@ -1,8 +1,10 @@
 """Tests what becomes of mail that a trigger does not take, and how it can still be run."""
 
+import re
 from datetime import timedelta
 
 import pytest
+from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from mailwatch.matching import ALREADY_READ, matches
@@ -111,3 +113,24 @@ def test_a_filtered_mail_that_is_moved_back_is_no_repeat_and_runs_only_once(scen
     account.move_all("Archive", "INBOX")
     scenario.poll(2)
     assert outcomes() == ["skipped", "started"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "hint"),
+    [
+        ("attachments: [.xlsx]", "Write *.xlsx."),
+        ("attachments: [pdf]", "Write *.pdf."),
+        ("attachments: ['*.pdf;*.xml']", "by itself"),
+        ("sender: 'Acme, Inc. <billing@acme.test>'", "only the address"),
+    ],
+)
+def test_a_filter_that_cannot_be_meant_is_refused_with_a_hint(scenario, fields, hint):
+    with pytest.raises(ValidationError, match=re.escape(hint)):
+        scenario.save_trigger(fields)
+
+
+def test_a_stored_filter_with_a_mistake_warns_and_does_not_block_other_edits(scenario, api):
+    scenario.save_trigger("""attachments: ['1/2027*'], sender: '"Doe, J" <j@acme.test>, *acme*, B <b@acme.test>'""")
+    MailTrigger.objects.update(attachments=[".xlsx"])
+    [warning] = api.ok("PATCH", "/triggers/t", {"description": "New"})["warnings"]
+    assert "Write *.xlsx." in warning

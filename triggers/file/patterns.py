@@ -61,23 +61,35 @@ def _matching(relative_path: str, patterns: list[str]) -> list[str]:
 
 def mistake_in_include(pattern: str, *, recursive: bool) -> str:
     """Says what is wrong with the pattern and what to write, or returns ""."""
-    # In `exclude` this is allowed, because it can be a whole name, such as .keep.
-    if re.fullmatch(r"(\.[a-z0-9]{1,5})+", fold(pattern)):
-        return _needs_wildcard(pattern)
-    mistake = mistake_in_pattern(pattern)
+    mistake = mistake_in_wanted_name(pattern) or mistake_in_pattern(pattern)
     if not mistake and "/" in pattern and not recursive:
         return f"The pattern {pattern} matches only files in subdirectories. Turn on recursive, or leave out the /."
     return mistake
 
 
-def mistake_in_pattern(pattern: str) -> str:
-    """Says what is wrong with a pattern of `include` or `exclude` and what to write, or returns ""."""
+def mistake_in_wanted_name(pattern: str) -> str:
+    """Checks a pattern for the names of the files or attachments to take."""
+    # In `exclude` this is allowed, because it can be a whole name, such as .keep.
+    if re.fullmatch(r"(\.[a-z0-9]{1,5})+", fold(pattern)):
+        return _needs_wildcard(pattern)
+    return _mistake_in_name(pattern)
+
+
+def _mistake_in_name(pattern: str) -> str:
     if re.fullmatch(rf"\.?({COMMON_EXTENSIONS})", fold(pattern)):
         return _needs_wildcard(pattern)
     if re.search(r"\*\.\w+\s+\*\.|\.\w+\s*[;|]\s*\S*\.\w|\.\{", pattern):
         return f"The pattern {pattern} is read as one name. Give each pattern by itself, as in *.pdf, *.xlsx."
     if "\\" in pattern or re.search(r"^\^.*[*+]|\.\w+\$$", pattern):
         return f"The pattern {pattern} is not understood. Use only * and ? as wildcards, and / between directories."
+    return ""
+
+
+def mistake_in_pattern(pattern: str) -> str:
+    """Says what is wrong with a pattern of `include` or `exclude` and what to write, or returns ""."""
+    mistake = _mistake_in_name(pattern)
+    if mistake:
+        return mistake
     if pattern.startswith(("/", "./", "../")) or re.match("[A-Za-z]:/", pattern):
         return f"The pattern {pattern} matches no file. Give only the part below the trigger's path, such as *.pdf."
     if pattern.endswith("/"):
