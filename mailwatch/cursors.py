@@ -144,14 +144,24 @@ def _change_location(cursor: Cursor, trigger: MailTrigger, now: datetime) -> Non
 
 def _is_correction(cursor: Cursor, trigger: MailTrigger, old_mailbox: Mailbox | None) -> bool:
     """Whether the edit only fixes the way to the same mail. The backlog then runs."""
-    if not cursor.epoch:
+    # One `apply` may correct the host and also choose another mail folder. Nothing is opened between those edits.
+    has_just_been_corrected = baselines.is_awaited(cursor) and cursor.backlog_since is not None
+    if not cursor.epoch and not has_just_been_corrected:
         # The previous mail folder was never opened, for example because its name was mistyped.
         return True
     if is_same_account_and_folder(cursor.location, trigger.location):
         # The edit probably gives another name for the same server.
         return True
     # If the polls are failing, the mail folder or the login was probably renamed on the server.
-    return old_mailbox is not None and old_mailbox.is_failing
+    return old_mailbox is not None and _are_scans_failing(cursor, old_mailbox)
+
+
+def _are_scans_failing(cursor: Cursor, mailbox: Mailbox) -> bool:
+    """A poll also fails if only the mail folder of another trigger does. This trigger has then scanned since."""
+    failing = mailbox.polls.filter(failures__gt=0)
+    if cursor.scanned_at:
+        failing = failing.filter(last_good_at__gte=cursor.scanned_at)
+    return failing.exists()
 
 
 def _backlog_start(cursor: Cursor) -> datetime | None:

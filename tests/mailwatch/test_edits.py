@@ -1,5 +1,6 @@
 """Tests that an edit of a mail trigger or its mailbox loses nothing and floods nothing."""
 
+import json
 import random
 from datetime import timedelta
 
@@ -155,6 +156,28 @@ def test_another_server_on_another_port_does_not_flood(scenario, account, protoc
         deliver(scenario, other, "new")
         scenario.poll(2)
     assert fates() == dict.fromkeys(["a", "b", "c", "d", "new"], "started") | {"long ago": "set aside"}
+
+
+def test_a_change_of_mail_folder_is_no_correction_because_another_trigger_fails(scenario, account):
+    scenario.save_trigger()
+    scenario.poll()
+    scenario.save_trigger("folder: Mistyped", name="broken")
+    scenario.poll(2)
+    deliver(scenario, account, "already there", folder="New")
+    scenario.save_trigger("folder: New")
+    scenario.poll(2)
+    assert fates() == {"already there": "set aside"}
+
+
+def test_a_change_of_mail_folder_is_no_correction_because_the_host_changes_with_it(scenario, account):
+    scenario.save_trigger()
+    scenario.poll()
+    deliver(scenario, account, "left behind")
+    deliver(scenario, account, "already there", folder="New")
+    moved = {"name": "t", "mail": {"folder": "New"}}
+    apply(json.dumps({"mailboxes": [account.entry(host="localhost")], "triggers": [moved]}))
+    scenario.poll(2)
+    assert fates() == {"left behind": "started", "already there": "set aside"}
 
 
 def test_an_edit_during_a_scan_ends_that_scan(scenario, account, monkeypatch):
