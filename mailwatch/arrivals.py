@@ -26,8 +26,11 @@ class Revision:
 class Arrivals:
     """Answers for the mail in one mail folder. It uses no network."""
 
-    def __init__(self, position: Position, earlier_settings: list[EarlierSettings], epoch: str) -> None:
+    def __init__(
+        self, position: Position, earlier_settings: list[EarlierSettings], epoch: str, last_uid_at_old_host: int | None
+    ) -> None:
         self._position = position
+        self._last_uid_at_old_host = last_uid_at_old_host
         # The last complete scan has seen all the mail of the revisions before it.
         unfinished = [settings for settings in earlier_settings if settings.revision >= position.scanned_revision]
         self._revisions = [Revision(settings, epoch) for settings in unfinished]
@@ -43,6 +46,8 @@ class Arrivals:
             return False
         if position.last_old_uid is not None:
             return int(summary.uid) <= position.last_old_uid
+        if self._last_uid_at_old_host is not None and int(summary.uid) > self._last_uid_at_old_host:
+            return False  # It came after the last scan, but a mail that is moved in keeps its time of arrival.
         if any(revision.baseline_has(summary.uid) is False for revision in self._revisions):
             return False
         return _arrived_before(summary, position.old_before)

@@ -5,7 +5,7 @@ A new epoch begins when the trigger's location changes, or when the server renum
 
 from collections.abc import Iterable
 
-from mailwatch.models import Position, UidRestarts
+from mailwatch.models import Position, UidRestarts, is_same_account_and_folder
 from mailwatch.protocols.session import Session
 
 
@@ -27,3 +27,9 @@ def open_folder(session: Session, mail_folder: str, positions: Iterable[Position
 
 def location_of(epoch: str) -> str:
     return epoch.partition(":")[0]
+
+
+def differ_only_in_host(epoch: str, other_epoch: str) -> bool:
+    location, _, numbering = epoch.partition(":")
+    other_location, _, other_numbering = other_epoch.partition(":")
+    return numbering == other_numbering and is_same_account_and_folder(location, other_location)

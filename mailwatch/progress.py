@@ -4,6 +4,7 @@ from datetime import datetime
 
 from django.db.models import QuerySet
 
+from mailwatch import epochs
 from mailwatch.arrivals import Arrivals
 from mailwatch.models import Cursor, MailTrigger, Position, PreviousFolder, SeenMail
 
@@ -30,7 +31,7 @@ class TriggerProgress:
             position.refused_uid = ""
 
         self._earlier_settings = list(self.cursor.earlier_settings.order_by("revision"))
-        self.arrivals = Arrivals(position, self._earlier_settings, epoch)
+        self.arrivals = Arrivals(position, self._earlier_settings, epoch, self._find_last_uid_at_old_host())
         self._seen_in_epoch = self.cursor.seen.filter(epoch=epoch)
         self._seen_in_earlier_epochs = self.cursor.seen.exclude(epoch=epoch)
         self.has_earlier_epochs = self._seen_in_earlier_epochs.exists()
@@ -38,6 +39,13 @@ class TriggerProgress:
         self.seen_uids: set[str] = set()
         if not has_ordered_uids:
             self.seen_uids.update(self._seen_in_epoch.values_list("uid", flat=True))
+
+    def _find_last_uid_at_old_host(self) -> int | None:
+        """After a change of host, how far the scans had come in what seems to be the same mail folder."""
+        if not self._has_ordered_uids or self.position.old_before is None:
+            return None
+        scanned = self.cursor.previous_folders.filter(old_before=None).order_by("-pk")
+        return next((each.last_uid for each in scanned if epochs.differ_only_in_host(each.epoch, self.epoch)), None)
 
     def is_unseen(self, uid: str) -> bool:
         if uid in self.seen_uids:

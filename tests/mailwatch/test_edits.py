@@ -180,6 +180,17 @@ def test_a_change_of_mail_folder_is_no_correction_because_the_host_changes_with_
     assert fates() == {"left behind": "started", "already there": "set aside"}
 
 
+def test_old_mail_that_is_moved_in_before_a_change_of_host_is_not_lost(scenario, account):
+    deliver(scenario, account, "old")
+    deliver(scenario, account, "moved in", folder="Archive")
+    scenario.save_trigger()
+    scenario.poll(hours=1)
+    account.move_all("Archive", "INBOX")
+    scenario.save_mailbox(account.entry(host="localhost"))
+    scenario.poll(2)
+    assert fates() == {"moved in": "set aside"}
+
+
 def test_an_edit_during_a_scan_ends_that_scan(scenario, account, monkeypatch):
     real_fetch = ImapSession.fetch_content
 
