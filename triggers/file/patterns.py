@@ -26,7 +26,7 @@ IGNORED_DIRECTORIES = (
     *(".~tmp~", ".rsync-partial", ".temporaryitems", ".dropbox.cache", ".tmp.drive*", "*.*.download"),
 )
 # A pattern that is only one of these is taken for a mistake, with or without the dot.
-COMMON_EXTENSIONS = "bak|csv|docx?|eml|jpe?g|json|log|msg|pdf|png|tiff?|tmp|txt|xls[xm]?|xml|zip"
+COMMON_EXTENSIONS = "bak|csv|docx?|eml|jpe?g|json|log|msg|parquet|pdf|png|tiff?|tmp|txt|xls[xm]?|xml|zip"
 
 
 def file_name(relative_path: str) -> str:
@@ -80,7 +80,8 @@ def _mistake_in_name(pattern: str) -> str:
         return _needs_wildcard(pattern)
     if re.search(r"\*\.\w+\s+\*\.|\.\w+\s*[;|]\s*\S*\.\w|\.\{", pattern):
         return f"The pattern {pattern} is read as one name. Give each pattern by itself, as in *.pdf, *.xlsx."
-    if "\\" in pattern or re.search(r"^\^.*[*+]|\.\w+\$$", pattern):
+    has_character_class = re.search(r"\[(0-9|a-z)+\]|\[([a-z])\2\]", fold(pattern))
+    if "\\" in pattern or has_character_class or re.search(r"^\^.*[*+]|\.\w+\$$", pattern):
         return f"The pattern {pattern} is not understood. Use only * and ? as wildcards, and / between directories."
     return ""
 

@@ -18,6 +18,9 @@ from triggers.file.models import FileTrigger
     [
         ("include: [.xlsx]", "Write *.xlsx."),
         ("include: [.tar.gz]", "Write *.tar.gz."),
+        ("include: [.parquet]", "Write *.parquet."),
+        ("include: ['invoice-[0-9]*.pdf']", "only * and ?"),
+        ("include: ['*.[pP][dD][fF]']", "only * and ?"),
         ("include: [PDF]", "Write *.PDF."),
         ("exclude: [.bak]", "Write *.bak."),
         ("include: ['*.pdf;*.xlsx']", "by itself"),
