@@ -11,7 +11,7 @@ from triggers.engine import incidents, intake
 from triggers.engine.events import Event, StoredFile
 from triggers.file import growth, open_files, reading
 from triggers.file.listing import FileInfo, Listing
-from triggers.file.models import FileTrigger, SeenContent, WatchedDirectory, WatchedFile
+from triggers.file.models import BATCH_SIZE, FileTrigger, SeenContent, WatchedDirectory, WatchedFile
 from triggers.file.patterns import file_name
 from triggers.polling.runner import Poll
 
@@ -48,6 +48,30 @@ def record_file(trigger: FileTrigger, row: WatchedFile, listing: Listing, event_
                 event = _record_event(trigger, row, file, event_type, sha256, content)
                 _mark_handled(trigger, row, event, taken_size=file.size, taken_tail=tail)
     return ""
+
+
+def skip_files_from_former_paths(trigger: FileTrigger, rows: list[WatchedFile], poll: Poll) -> set[int]:
+    """After a change of path, people move or copy the files over. Returns the ids of the rows that were skipped."""
+    skipped_ids = set()
+    new_rows = {(row.path, row.seen_version): row for row in rows if not row.former_root and not row.event_count}
+    paths = [path for path, _ in new_rows]
+    former_rows = WatchedFile.objects.filter(directory=trigger.pk, event_count__gt=0).exclude(former_root="")
+    for start in range(0, len(paths), BATCH_SIZE):
+        for former in former_rows.filter(path__in=paths[start : start + BATCH_SIZE]):
+            row = new_rows.get((former.path, former.handled_version))
+            if row is None or row.pk in skipped_ids or _was_left_unread(trigger, former):
+                continue
+            reason = f"A file with the same name, size and modification time has had its event in {former.former_root}."
+            with poll.storing():
+                record_unread(trigger, row, trigger.when[0], reason, is_failure=False)
+            skipped_ids.add(row.pk)
+    return skipped_ids
+
+
+def _was_left_unread(trigger: FileTrigger, row: WatchedFile) -> bool:
+    latest_key = reading.event_key(row, row.handled_version, row.event_count - 1)
+    stored_key = trigger.build_event(latest_key, timezone.now()).key
+    return trigger.events.filter(key=stored_key, is_incomplete=True).exists()
 
 
 def record_unread(trigger: FileTrigger, row: WatchedFile, event_type: str, reason: str, *, is_failure: bool) -> None:

@@ -12,7 +12,7 @@ from django.utils import timezone
 from triggers.file import growth
 from triggers.file.listing import Listing, list_directory
 from triggers.file.models import BATCH_SIZE, FileTrigger, WatchedDirectory, WatchedFile
-from triggers.file.recording import record_file
+from triggers.file.recording import record_file, skip_files_from_former_paths
 from triggers.polling.runner import Poll
 
 UPDATE_BATCH_SIZE = 100
@@ -54,6 +54,8 @@ class Scan:
                 without_event.append(row)
         self._mark_missed(without_event)
 
+        skipped_ids = skip_files_from_former_paths(self.trigger, [row for row, _ in with_event], self.poll)
+        with_event = [(row, event_type) for row, event_type in with_event if row.pk not in skipped_ids]
         with_event.sort(key=lambda pair: self._oldest_first(pair[0]))
         errors = []
         for row, event_type in with_event:

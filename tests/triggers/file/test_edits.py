@@ -151,6 +151,23 @@ def test_a_file_that_has_run_gets_no_second_event_under_another_path(watch, scan
     assert results() == [("a", "started")]
 
 
+def test_files_that_are_moved_to_the_new_path_after_the_edit_run_once(watch, scan, inbox, other, api):
+    watch()
+    arrive(inbox / "done", "invoice")
+    scan()
+    arrive(inbox / "waiting")
+    edit(path=other)
+    for name in ("done", "waiting"):
+        (inbox / name).rename(other / name)
+    scan()
+    assert results() == [("done", "skipped"), ("done", "started"), ("waiting", "skipped"), ("waiting", "started")]
+
+    repeat = next(event for event in events() if (event.title, event.outcome) == ("done", "skipped"))
+    assert str(inbox) in repeat.reason
+    api.post(f"/events/{repeat.pk}/replay")
+    assert content_of(events()[-1]) == "invoice"
+
+
 def test_another_file_with_a_known_name_is_set_aside_when_the_path_comes_back(world, watch, scan, inbox, other):
     watch()
     arrive(inbox / "scan.pdf", "first")
