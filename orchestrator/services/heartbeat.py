@@ -18,6 +18,9 @@ MAX_GAP = timedelta(seconds=5)
 WATCH_TIMEOUT = 4.0
 WATCH_INTERVAL = 0.2
 
+# When this process last ran the tick.
+_last_own_tick: datetime | None = None
+
 
 class ServiceHeartbeat(models.Model):
     WEB = "web"
@@ -58,10 +61,16 @@ class ServiceHeartbeat(models.Model):
 
 def record_tick() -> None:
     """Stores the scheduler's heartbeat. If the clock was set back since the last one, it first deals with that."""
-    if clock_set_back_by():
+    global _last_own_tick
+    now = timezone.now()
+    # Otherwise a heartbeat from the future is that of a server whose clock is ahead. It comes again and again,
+    # and each correction would shorten every delay once more.
+    may_be_own_clock = _last_own_tick is None or _last_own_tick > now
+    if may_be_own_clock and clock_set_back_by():
         # This app must not import the apps whose times are corrected, so a setting names the function.
         run_each([import_string(settings.CLOCK_CHANGE_HANDLER)])
     ServiceHeartbeat.beat(ServiceHeartbeat.SCHEDULER)
+    _last_own_tick = now
 
 
 def clock_set_back_by() -> timedelta | None:

@@ -7,7 +7,7 @@ from django.utils import timezone
 from orchestrator.incidents import sending
 from orchestrator.models import Delivery, Incident, ServiceHeartbeat
 from queues.models import Item
-from robots.models import MaintenancePeriod
+from robots.models import Job, MaintenancePeriod
 from tests.support.world import apply, events, jobs, open_incidents, outcomes, trigger, utc
 from triggers import tasks
 from triggers.engine import intake
@@ -134,6 +134,17 @@ def test_a_directory_is_polled_although_a_dead_poll_has_its_lease(world, given, 
     for _ in range(2):
         world.tick(seconds=10)
     assert outcomes() == ["started"]
+
+
+def test_a_server_whose_clock_is_ahead_does_not_shorten_the_delays_of_another(world, robot, run):
+    world.tick()
+    run()
+    expire_at = timezone.now() + timedelta(minutes=10)
+    Job.objects.update(expire_at=expire_at)
+    for _ in range(3):
+        ServiceHeartbeat.objects.filter(service="scheduler").update(at=timezone.now() + timedelta(minutes=1))
+        world.tick(seconds=1)
+    assert jobs()[0].expire_at == expire_at
 
 
 def test_an_item_keeps_its_retry_delay_and_a_chosen_time(world, robot, run, api):
