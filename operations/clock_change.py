@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from django.db.models import F, Model, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
+from mailwatch.models import Cursor, EarlierSettings, PreviousFolder
 from orchestrator.incidents.models import Alert, Delivery
 from orchestrator.services.heartbeat import MAX_GAP, ServiceHeartbeat, clock_set_back_by
 from orchestrator.times.notation import format_duration
@@ -111,6 +112,11 @@ class ClockChange:
 
     def correct_sources(self) -> None:
         self.move(PollState.objects.all(), "due_at", "follow_up_at", "leased_until", "last_good_at")
-        self.move(WatchedDirectory.objects.all(), "last_data_at", "watched_since")
+        self.move(WatchedDirectory.objects.all(), "last_data_at", "watched_since", "baseline_from")
         self.move(WatchedFile.objects.all(), "seen_since")
         self.move(Snapshot.objects.all(), "polled_at")
+        # Mail that comes from now on must not count as older than its trigger, or than an edit.
+        position_times = ("old_before", "backlog_since", "scanned_at")
+        self.move(Cursor.objects.all(), *position_times, "began_at", "baseline_requested_at")
+        self.move(PreviousFolder.objects.all(), *position_times, "left_at")
+        self.move(EarlierSettings.objects.all(), "ended_at")

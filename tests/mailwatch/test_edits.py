@@ -191,6 +191,16 @@ def test_old_mail_that_is_moved_in_before_a_change_of_host_is_not_lost(scenario,
     assert fates() == {"moved in": "set aside"}
 
 
+def test_mail_that_comes_after_the_clock_was_set_back_is_not_old(scenario, account):
+    scenario.save_trigger("folder: Mistyped")
+    scenario.poll()
+    scenario.poll(hours=-1)
+    deliver(scenario, account, "invoice")
+    scenario.save_trigger("folder: INBOX")
+    scenario.poll(2, minutes=5)
+    assert fates() == {"invoice": "started"}
+
+
 def test_an_edit_during_a_scan_ends_that_scan(scenario, account, monkeypatch):
     real_fetch = ImapSession.fetch_content
 

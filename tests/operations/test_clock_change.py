@@ -9,6 +9,7 @@ from orchestrator.models import Delivery, Incident, ServiceHeartbeat
 from queues.models import Item
 from robots.models import Job, MaintenancePeriod
 from tests.support.world import apply, events, jobs, open_incidents, outcomes, trigger, utc
+from tests.triggers.file.helpers import arrive
 from triggers import tasks
 from triggers.engine import intake
 from triggers.polling.models import PollState
@@ -145,6 +146,17 @@ def test_a_server_whose_clock_is_ahead_does_not_shorten_the_delays_of_another(wo
         ServiceHeartbeat.objects.filter(service="scheduler").update(at=timezone.now() + timedelta(minutes=1))
         world.tick(seconds=1)
     assert jobs()[0].expire_at == expire_at
+
+
+def test_a_file_runs_that_comes_to_a_directory_which_was_missing_at_the_change(world, given, tmp_path, monkeypatch):
+    monkeypatch.setattr("triggers.file.arrival.changed_at", lambda file: file.modified_ns / 1e9)
+    given(f"file: {{path: {tmp_path / 'in'}}}")
+    set_clock_back(world)
+    world.tick(minutes=1)
+    arrive(tmp_path / "in" / "a")
+    for _ in range(2):
+        world.tick(seconds=5)
+    assert outcomes() == ["started"]
 
 
 def test_an_item_keeps_its_retry_delay_and_a_chosen_time(world, robot, run, api):
