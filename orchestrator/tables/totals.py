@@ -16,10 +16,19 @@ MIN_ROWS_FOR_A_SURE_SUM = 5
 _WORD = (
     r"(?:grand |sub-?)?totals?|sum|summa|(?:gesamt|zwischen|end)?summe|gesamt|(?:gesamt)?ergebnis|i ?alt|totalt"
     r"|totaal|totale|totaux|somme|yhteensä|suma|razem|celkem|toplam|összesen|итого|合计|合計"
+    r"|(?:gesamt|end|rechnungs)betrag|insgesamt|totalbeløb|subtotaal|amount due|Σ"
+    r"|(?:opening |closing )?balance|(?:anfangs|end)?saldo|kontostand"
 )
 _HAS_WORD = re.compile(rf"\b(?:{_WORD})\b", re.IGNORECASE)
 # "Total:" and "Total (2 invoices)" match, and "Total Energies" does not.
 _LABEL = re.compile(rf"(?:{_WORD})\s*(?:$|[:(=\d]|(?:amount|due|of|for|eur|usd|gbp|dkk)\b)", re.IGNORECASE)
+_CURRENCY = r"(?:[A-Z]{3}|[Kk]r\.?|zł|Kč|Fr\.)"
+# Matches "1.200,50 EUR", "kr 5", "$-5", "(5.00)", "5,00-" and "5,-".
+_AMOUNT = re.compile(
+    rf"(?P<before>\W*(?:{_CURRENCY}(?!-)\W*)?)(?P<digits>\d(?:[\d.,'\u2019\s]*\d)?)(?:[.,]-)?"
+    rf"(?P<after>\W*(?:{_CURRENCY}\W*)?)"
+)
+_THOUSANDS = re.compile(r"^([1-9]\d{0,2})[.,](\d{3})$")
 
 
 def refuse_totals(rows: list[Row]) -> None:
@@ -58,7 +67,7 @@ def _is_unlabelled_total(last: Row, above: list[Row]) -> bool:
     """In a few rows, one amount can be the sum of the others by chance. So a further sign is needed."""
     columns = range(len(above[0].cells))
     gaps = [n for n in columns if not last.cell(n).strip() and all(row.cell(n).strip() for row in above)]
-    has_only_numbers = all(map(is_number, last.filled_cells()))
+    has_only_numbers = _has_only_numbers(last)
     if len(above) == 1:
         return bool(gaps) and has_only_numbers and _has_sum(last, above)
     if gaps and has_only_numbers:
@@ -69,6 +78,10 @@ def _is_unlabelled_total(last: Row, above: list[Row]) -> bool:
     is_count = _label(last).startswith(f"{len(above)} ")
     has_enough_rows = len(above) >= MIN_ROWS_FOR_A_SURE_SUM and len(columns) > 1
     return bool(gaps or is_count or has_enough_rows) and _has_sum(last, above)
+
+
+def _has_only_numbers(row: Row) -> bool:
+    return all(is_number(cell) or _amount(cell) for cell in row.filled_cells())
 
 
 def _has_sum(total: Row, above: list[Row]) -> bool:
@@ -92,8 +105,13 @@ def _amount(cell: str) -> float:
     number = stored_number(cell)
     if number is not None:
         return number
+    # This is only compared with a sum, so it can be more lenient than the reading of a value.
+    match = _AMOUNT.fullmatch(cell.strip()[:50])
+    if not match:
+        return 0
+    sign = -1 if re.search(r"[-(\u2212]", match["before"]) or match["after"].endswith("-") else 1
     with suppress(ValidationError):
-        return parse_number(cell.strip("$€£ "))
+        return sign * parse_number(_THOUSANDS.sub(r"\1\2", match["digits"]))
     return 0
 
 
