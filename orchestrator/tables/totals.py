@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, pairwise
 
 from django.core.exceptions import ValidationError
 
@@ -12,6 +12,7 @@ from orchestrator.tables.numbers import parse_number
 
 MAX_SUBTOTALS_CHECKED = 5  # Each check adds up the rows above, and the first subtotal is enough to refuse the file.
 MIN_ROWS_FOR_A_SURE_SUM = 5
+MAX_NOTES = 10
 
 _WORD = (
     r"(?:grand |sub-?)?totals?|sum|summa|(?:gesamt|zwischen|end)?summe|gesamt|(?:gesamt)?ergebnis|i ?alt|totalt"
@@ -22,6 +23,7 @@ _WORD = (
 _HAS_WORD = re.compile(rf"\b(?:{_WORD})\b", re.IGNORECASE)
 # "Total:" and "Total (2 invoices)" match, and "Total Energies" does not.
 _LABEL = re.compile(rf"(?:{_WORD})\s*(?:$|[:(=\d]|(?:amount|due|of|for|eur|usd|gbp|dkk)\b)", re.IGNORECASE)
+_SUM_LABEL = re.compile(r"net(to)?|gross|brutto|.*:", re.IGNORECASE)
 _CURRENCY = r"(?:[A-Z]{3}|[Kk]r\.?|zł|Kč|Fr\.)"
 # Matches "1.200,50 EUR", "kr 5", "$-5", "(5.00)", "5,00-" and "5,-".
 _AMOUNT = re.compile(
@@ -39,14 +41,49 @@ def refuse_totals(rows: list[Row]) -> None:
         if _has_sum(rows[index], rows[:index]) and (index > 1 or _has_total_label(rows[index])):
             raise ValidationError(f"row {rows[index].number}: this looks like a total of the rows above. Delete it.")
 
+    _refuse_unlabelled_subtotals(rows)
     *above, last = rows
     if _has_total_label(last) or _is_unlabelled_total(last, above):
         raise ValidationError(f"row {last.number}: this looks like a total. Delete it, or if it is data, move it up.")
-    if _is_footer(last, above):
+    note = last if _is_footer(last, above) else _find_notes_after_gap(rows)
+    if note:
         raise ValidationError(
-            f"row {last.number}: {last.quote()} looks like a note below the table. "
+            f"row {note.number}: {note.quote()} looks like a note below the table. "
             "Delete it, or if it is data, move it up."
         )
+
+
+def _refuse_unlabelled_subtotals(rows: list[Row]) -> None:
+    """Such a row lacks the first column, and adds up the rows directly above it that have that column."""
+    first_column = next(column for column, cell in enumerate(rows[0].cells) if cell.strip())
+    start = 0
+    for index, row in enumerate(rows):
+        if row.cell(first_column).strip():
+            continue
+        group = rows[start:index]
+        start = index + 1
+        if len(group) < 2:
+            continue
+        # A row of data may lack its first cell too, but it has the text that the other rows have.
+        is_sparse = len(row.filled_cells()) < min(len(other.filled_cells()) for other in group)
+        texts = [cell for cell in row.filled_cells() if not _is_amount(cell)]
+        is_bare = not texts or (len(texts) == 1 and _SUM_LABEL.fullmatch(texts[0]))
+        if is_sparse and is_bare and _has_sum(row, group):
+            raise ValidationError(f"row {row.number}: this looks like a total of the rows above. Delete it.")
+
+
+def _find_notes_after_gap(rows: list[Row]) -> Row | None:
+    """Returns the first of the last rows if an empty row sets them apart, and they are narrower than all others."""
+    steps = [below.number - row.number for row, below in pairwise(rows)]
+    # Some programs write an empty line after every row.
+    usual_step = min(steps)
+    start = max((index + 1 for index, step in enumerate(steps) if step > usual_step), default=0)
+    if not start or len(rows) - start > MAX_NOTES:
+        return None
+    widest_note = max(len(row.filled_cells()) for row in rows[start:])
+    narrowest_row = min(len(row.filled_cells()) for row in rows[:start])
+    is_short = widest_note == 1 or all(_label(row).endswith(":") for row in rows[start:])
+    return rows[start] if is_short and widest_note < narrowest_row else None
 
 
 def _label(row: Row) -> str:
