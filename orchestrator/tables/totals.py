@@ -112,6 +112,9 @@ def _is_unlabelled_total(last: Row, above: list[Row]) -> bool:
         amount = _amount(last.cells[-1])
         if lacks_first_column or any(_is_sum(amount, above, column) for column in gaps):
             return True
+    # An optional column at the end, such as a note, is no sign if the row has all that tells whose row it is.
+    if gaps and gaps[0] == len(last.cells) > 2:
+        gaps = []
     is_count = _label(last).startswith(f"{len(above)} ")
     has_enough_rows = len(above) >= MIN_ROWS_FOR_A_SURE_SUM and len(columns) > 1
     return bool(gaps or is_count or has_enough_rows) and _has_sum(last, above)

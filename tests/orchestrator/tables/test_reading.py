@@ -49,6 +49,7 @@ def read(text, **options):
         ("Account:;55500 /  / Name;City / Nord;Bonn", "Name|City / Nord|Bonn"),
         ("a,b / x,50 / ,50 / ,100 / y,7", "a|b / x|50 / |50 / |100 / y|7"),
         ("a,b,c / A1,x,5 / A2,y,6 / ,z,11 / A3,x,5", "a|b|c / A1|x|5 / A2|y|6 / |z|11 / A3|x|5"),
+        ("a,b,c,d / 1,x,100,n / 2,y,100,n / 3,z,200,", "a|b|c|d / 1|x|100|n / 2|y|100|n / 3|z|200|"),
         ("amount / 10 / 20 / 30", "amount / 10 / 20 / 30"),
     ],
 )
