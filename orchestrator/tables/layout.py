@@ -3,6 +3,7 @@
 The layout is read first. calamine holds a whole sheet in memory, so it must never get one that is too large.
 """
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import IO
@@ -10,12 +11,27 @@ from xml.parsers import expat
 
 from django.core.exceptions import ValidationError
 
-from orchestrator.tables.cells import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, check_area, too_many_columns, too_many_rows
+from orchestrator.tables.cells import (
+    MAX_CELLS,
+    MAX_COLUMNS,
+    MAX_ROWS,
+    check_area,
+    column_letters,
+    too_many_columns,
+    too_many_rows,
+)
 
 MAX_CHARACTERS = 60_000_000
 MAX_XML_DEPTH = 100
 MAX_XML_ELEMENTS = 3 * MAX_CELLS
 NO_RESULT = "its formula has no stored result. Open the file in a spreadsheet program, and save it again."
+MAX_FORMULA_LENGTH = 200
+
+# Matches SUM(B2:B9) and SUBTOTAL(109,Table1[Amount]), and SUM([.B2:.B9]) in an ODS file.
+_SUMMARY = re.compile(
+    r"(?:of:)?[=+]*(?:ROUND\()?(?:SUM|AVERAGE|COUNTA?|SUBTOTAL)\((?:\d+[,;])?"
+    r"(?:(?P<column>[A-Z]+)(?P<first>\d+):(?P=column)(?P<last>\d+)|\w*\[[^\[\]@]+\])\)"
+)
 
 # Rows and columns count from 0 in a layout.
 Position = tuple[int, int]
@@ -56,6 +72,21 @@ class Layout:
         self.merged.append((first, last))
         if len(self.merged) > MAX_ROWS:
             raise ValidationError(f"The sheet has more than {MAX_ROWS:,} ranges of merged cells.")
+
+
+def find_total(formula: str, position: Position) -> str:
+    """Returns the problem of a cell whose formula sums up the cells above it. For any other cell it returns ""."""
+    match = _SUMMARY.match(re.sub(r"\$|\[\.|(?<=:)\.|(?<=\d)\](?=\))", "", formula))
+    if not match:
+        return ""
+    row, column = position
+    if match["column"]:
+        is_total = match["column"] == column_letters(column) and int(match["first"]) < int(match["last"]) <= row
+    else:
+        is_total = "SUBTOTAL(10" in formula  # Excel writes this in the total row of a table.
+    # A formula that goes on, as in SUM(B2:B9)+1, calculates something else.
+    is_whole = re.fullmatch(r"([,;]\d\))?", match.string[match.end() :])
+    return "its formula makes a total of the rows above. Delete the row." if is_total and is_whole else ""
 
 
 def too_much_text() -> ValidationError:

@@ -5,7 +5,7 @@ from itertools import product
 from zipfile import ZipFile
 
 from orchestrator.tables.cells import SHEET_COLUMNS, SHEET_ROWS, check_area, error_cell, too_many_columns
-from orchestrator.tables.layout import NO_RESULT, Layout, XmlReader
+from orchestrator.tables.layout import MAX_FORMULA_LENGTH, NO_RESULT, Layout, XmlReader, find_total
 from orchestrator.tables.number_formats import changes_text
 
 MAX_SHOWN_LENGTH = 100
@@ -91,7 +91,9 @@ class _Content(XmlReader):
         if self._cell.get("value-type") == "error" or re.fullmatch(r"#[A-Z/0]+[!?]?|Err:\d+", shown):
             return error_cell(shown).problem
         # A formula whose result is empty text has no type either, but it has an empty paragraph.
-        return "" if "value-type" in self._cell or self._has_paragraph else NO_RESULT
+        if "value-type" not in self._cell and not self._has_paragraph:
+            return NO_RESULT
+        return find_total(self._cell["formula"][:MAX_FORMULA_LENGTH], (self._rows.start, self._columns.start))
 
     def _number_format(self) -> str:
         """Returns an Excel format that gives the shown text, if that text only pads or labels a whole number."""

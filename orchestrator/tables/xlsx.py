@@ -11,7 +11,16 @@ from openpyxl.styles.numbers import BUILTIN_FORMATS
 from openpyxl.utils.cell import column_index_from_string
 
 from orchestrator.tables.cells import MAX_CELLS, SHEET_COLUMNS, SHEET_ROWS, too_many_columns, too_many_rows
-from orchestrator.tables.layout import MAX_CHARACTERS, NO_RESULT, Layout, Position, XmlReader, too_much_text
+from orchestrator.tables.layout import (
+    MAX_CHARACTERS,
+    MAX_FORMULA_LENGTH,
+    NO_RESULT,
+    Layout,
+    Position,
+    XmlReader,
+    find_total,
+    too_much_text,
+)
 from orchestrator.tables.number_formats import changes_text
 
 MAX_SETTINGS_ELEMENTS = 1_000_000
@@ -112,7 +121,9 @@ class _Sheet(XmlReader):
         self._has_formula = False
         self._has_value = False
         self._is_in_value = False
+        self._is_in_formula = False
         self._value = ""
+        self._formula = ""
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         if tag == "c":
@@ -120,7 +131,7 @@ class _Sheet(XmlReader):
         elif tag in ("v", "t"):
             self._has_value = self._is_in_value = True
         elif tag == "f":
-            self._has_formula = True
+            self._has_formula = self._is_in_formula = True
         elif tag == "row":
             self._row = int(attributes.get("r", self._row + 2)) - 1
             self._column = -1
@@ -141,23 +152,28 @@ class _Sheet(XmlReader):
             raise too_many_columns(self._row + 1)
         self._cell = attributes
         self._has_formula = self._has_value = False
-        self._value = ""
+        self._value = self._formula = ""
 
     def text(self, text: str) -> None:
         if self._is_in_value:
             self._layout.add_value(self._row, self._column, len(text))
             self._value = (self._value + text)[:20]
+        elif self._is_in_formula:
+            self._formula = (self._formula + text)[:MAX_FORMULA_LENGTH]
 
     def end(self, tag: str) -> None:
-        self._is_in_value = False
+        self._is_in_value = self._is_in_formula = False
         if tag != "c" or not (self._has_value or self._has_formula):
             return
         kind = self._cell.get("t")
         is_shared_string = kind == "s" and self._value
         characters = self._workbook.string_lengths[int(self._value)] if is_shared_string else 0
         self._layout.add_value(self._row, self._column, characters)
-        if self._has_formula and not self._has_result():
-            self._layout.problems[self._row, self._column] = NO_RESULT
+        if self._has_formula:
+            position = (self._row, self._column)
+            problem = find_total(self._formula, position) if self._has_result() else NO_RESULT
+            if problem:
+                self._layout.problems[position] = problem
         number_format = self._workbook.formats_by_style.get(self._cell.get("s", "0"))
         if number_format:
             self._layout.formats[self._column][self._row] = number_format

@@ -175,3 +175,26 @@ def test_an_ods_file_is_read_by_the_same_rules():
 def test_an_ods_file_is_refused_by_the_same_rules(row, error):
     with pytest.raises(ValidationError, match=error):
         read(ods(ODS_HEADER + row))
+
+
+def with_formula(formula):
+    cells = f'<c r="A4" t="inlineStr"><is><t>Kokku</t></is></c><c r="B4"><f>{formula}</f><v>30</v></c>'
+    return with_rows([HEADER, ["x", 10], ["y", 20]], f'<row r="4">{cells}</row>')
+
+
+@pytest.mark.parametrize("formula", ["SUM(B2:B3)", "ROUND(AVERAGE($B$2:B3),2)", "SUBTOTAL(109,Table1[b])"])
+def test_a_formula_that_sums_up_its_column_is_a_total_whatever_its_label(formula):
+    with pytest.raises(ValidationError, match="cell B4: its formula makes a total"):
+        read(with_formula(formula))
+
+
+@pytest.mark.parametrize("formula", ["SUM(C4:D4)", "SUM(C$2:C4)", "SUM(Costs!B2:B3)", "COUNT(B$1:B3)+1", "B3+10"])
+def test_another_formula_is_no_total(formula):
+    assert read(with_formula(formula))[-1] == ["Kokku", "30"]
+
+
+def test_an_ods_formula_that_sums_up_its_column_is_a_total():
+    total = ods_cell("30", 30, 'table:formula="of:=SUM([.B2:.B3])"')
+    rows = [ods_row(ods_cell(name), cell) for name, cell in (("x", ods_cell(1, 1)), ("y", ods_cell(2, 2)), ("z", total))]
+    with pytest.raises(ValidationError, match="cell B4: its formula makes a total"):
+        read(ods(ODS_HEADER + "".join(rows)))
