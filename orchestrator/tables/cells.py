@@ -47,6 +47,7 @@ class Row:
     number: int  # As a spreadsheet program shows it.
     cells: list[str]
     is_hidden: bool = False
+    may_be_one_cell: bool = False  # It was split by a guess, at commas that could all belong to its text.
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""

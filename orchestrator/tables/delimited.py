@@ -38,6 +38,8 @@ _QUOTED = re.compile(r'"[^"]*"')
 # Exports write ="00417" to stop Excel from removing the zeros.
 _TEXT_FORMULA = re.compile(r'="((?:[^"]|"")*+)"\s*')
 _COMMA_BETWEEN_CELLS = re.compile(r"(?<!\d),(?! )|,(?![ \d])")
+# Matches "Betrag, EUR" above "12,50". Somebody who types a space after a delimiter does so in each row.
+_HEADING_OVER_AMOUNTS = re.compile(r"[^,\r\n]+, [^,\r\n]+[\r\n]+(?:-?[\d.]+[\r\n]+)*-?[\d.]+,\d+ ?[^,\r\n]{0,3}(?![^\r\n])")
 
 
 def read_rows(text: str, known_keys: Collection[str], options: TableOptions) -> Iterator[Row]:
@@ -49,7 +51,16 @@ def read_rows(text: str, known_keys: Collection[str], options: TableOptions) -> 
     if declaration:
         delimiter = delimiter or declaration[1]
         text = text[declaration.end() :]
-    delimiter = delimiter or _find_delimiter(text[:SAMPLE_CHARACTERS], known_keys, options.header_row)
+    may_be_one_cell = False
+    if not delimiter:
+        sample = text[:SAMPLE_CHARACTERS]
+        delimiter = _find_delimiter(sample, known_keys, options.header_row)
+        may_be_one_cell = delimiter == "," and has_only_commas_of_text(_QUOTED.sub("x", sample))
+        if may_be_one_cell and _HEADING_OVER_AMOUNTS.match(sample):
+            raise ValidationError(
+                "The commas could separate cells or be decimal commas. Choose the delimiter (--delimiter). "
+                "If the file has only one column, choose the semicolon."
+            )
 
     lines = _Lines(text)
     try:
@@ -57,7 +68,8 @@ def read_rows(text: str, known_keys: Collection[str], options: TableOptions) -> 
             if lines.row_number > SHEET_ROWS:
                 raise too_many_rows()
             if any(cells):
-                yield Row(lines.row_number, [_read_cell(cell) if cell.startswith(_MARKS) else cell for cell in cells])
+                values = [_read_cell(cell) if cell.startswith(_MARKS) else cell for cell in cells]
+                yield Row(lines.row_number, values, may_be_one_cell=may_be_one_cell)
             lines.start_next_row()
     except csv.Error:
         raise ValidationError(f"row {lines.row_number}: a quotation mark is out of place or never closed.") from None

@@ -76,7 +76,12 @@ class _Sample:
 
     def _can_follow_titles(self, header: int) -> bool:
         """Without a sign such as these, the rows above may be the real header and its first rows."""
-        return bool(self._follows_gap(header) or self._known_count(header) or self._heads_numbers(header))
+        if self._known_count(header):
+            return True
+        # "Name" above "Nord, AG" is a table of one column, as well as a title above a header.
+        if self._rows[header].may_be_one_cell:
+            return False
+        return bool(self._follows_gap(header) or self._heads_numbers(header))
 
     def _is_rival(self, index: int, header: int) -> bool:
         """Whether a row below the header looks like a header too, or like a row of units."""

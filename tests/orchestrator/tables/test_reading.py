@@ -71,6 +71,9 @@ def test_a_table_is_read_as_its_author_sees_it(text, expected):
         ("Owner,Nord /  / Payee,Amount / West,5", "row 1 .* or row 3", {"header_row": 3}, "Payee|Amount / West|5"),
         ("Owner,Nord /  / Name,City / West,Kiel", "row 1 .* or row 3", {"header_row": 3}, "Name|City / West|Kiel"),
         ("Who,Sum / Name,Net / a,1 / b,2", "header has two rows", {"header_row": 2}, "Name|Net / a|1 / b|2"),
+        ("Betrag, EUR / 12,50 / 13,20", "decimal commas", {"delimiter": ";"}, "Betrag, EUR / 12,50 / 13,20"),
+        ("Name /  / Nord, AG / West, KG", "row 1 .* or row 3", {"header_row": 1}, "Name / Nord, AG / West, KG"),
+        ("Street / Markt, A / Ring, 13", "row 1 .* or row 2", {"header_row": 1}, "Street / Markt, A / Ring, 13"),
         ('"a,b" / "1,2"', "each row is one cell", {"header_row": 1}, "a,b / 1,2"),
     ],
 )
