@@ -6,14 +6,14 @@ from itertools import pairwise
 
 from django.core.exceptions import ValidationError
 
-from orchestrator.tables.cells import Row, column_key, stored_number
+from orchestrator.tables.cells import Cell, Row, column_key, stored_number
 
 SAMPLE_ROWS = 40
 CHOOSE_HEADER = "Choose the header row (--header-row)"
 
 # A number, an amount, a date or a time, in any spelling.
 _NUMBER = re.compile(r"\W*\d[\d\W]*([eE][-+]?\d+|T[\d\W]+Z?)?")
-_IN_PLACE_OF_NUMBER = re.compile(r"^(n/?a|nan|inf|null|none|tbd|unknown|[-?]+)$|^#.|\d[.,]\d| \d+$", re.IGNORECASE)
+_IN_PLACE_OF_NUMBER = re.compile(r"^(n/?a|nan|inf|null|none|tbd|unknown|[-?]+)$|^#.|\d.*\d|\d[a-z]| \d+$", re.IGNORECASE)
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -76,7 +76,9 @@ class _Sample:
 
     def _can_follow_titles(self, header: int) -> bool:
         """Without a sign such as these, the rows above may be the real header and its first rows."""
-        if self._known_count(header):
+        title = self._rows[header - 1].cells[-1]
+        is_title_merged = isinstance(title, Cell) and title.width >= len(self._rows[header].filled_cells()) > 1
+        if self._known_count(header) or is_title_merged:
             return True
         # "Name" above "Nord, AG" is a table of one column, as well as a title above a header.
         if self._rows[header].may_be_one_cell:

@@ -50,6 +50,8 @@ def read(text, **options):
         ("a,b / x,50 / ,50 / ,100 / y,7", "a|b / x|50 / |50 / |100 / y|7"),
         ("a,b,c / A1,x,5 / A2,y,6 / ,z,11 / A3,x,5", "a|b|c / A1|x|5 / A2|y|6 / |z|11 / A3|x|5"),
         ("a,b,c,d / 1,x,100,n / 2,y,100,n / 3,z,200,", "a|b|c|d / 1|x|100|n / 2|y|100|n / 3|z|200|"),
+        ("Name,No / Nord,A-17 / West,123 / Ost,234", "Name|No / Nord|A-17 / West|123 / Ost|234"),
+        ("Name,Zip / Nord,SW1A / West,123 / Ost,234", "Name|Zip / Nord|SW1A / West|123 / Ost|234"),
         ("amount / 10 / 20 / 30", "amount / 10 / 20 / 30"),
     ],
 )

@@ -198,3 +198,7 @@ def test_an_ods_formula_that_sums_up_its_column_is_a_total():
     rows = [ods_row(ods_cell(name), cell) for name, cell in (("x", ods_cell(1, 1)), ("y", ods_cell(2, 2)), ("z", total))]
     with pytest.raises(ValidationError, match="cell B4: its formula makes a total"):
         read(ods(ODS_HEADER + "".join(rows)))
+
+
+def test_a_title_that_is_merged_across_the_table_is_not_its_header():
+    assert read(workbook([["Customers"], ["Name", "City"], ["Nord", "Bonn"]], merged=["A1:B1"])) == [["Nord", "Bonn"]]
