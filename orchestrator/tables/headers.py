@@ -128,8 +128,10 @@ class _Sample:
         return index > 0 and self._rows[index].number - self._rows[index - 1].number > self._row_step
 
     def _has_labels(self, index: int) -> bool:
-        """Whether labels and values alternate, as in "Account:", "Main"."""
+        """Whether labels and values alternate, as in "Account:", "Main", or share cells, as in "Account: Main"."""
         cells = self._rows[index].filled_cells()
+        if len(cells) > 1 and all(": " in cell for cell in cells):
+            return True
         return len(cells) > 1 and cells[0].endswith(":") and not cells[1].endswith(":")
 
     def _has_only_headings(self, index: int) -> bool:

@@ -52,6 +52,7 @@ def read(text, **options):
         ("a,b,c,d / 1,x,100,n / 2,y,100,n / 3,z,200,", "a|b|c|d / 1|x|100|n / 2|y|100|n / 3|z|200|"),
         ("Name,No / Nord,A-17 / West,123 / Ost,234", "Name|No / Nord|A-17 / West|123 / Ost|234"),
         ("Name,Zip / Nord,SW1A / West,123 / Ost,234", "Name|Zip / Nord|SW1A / West|123 / Ost|234"),
+        ("Account: 55500;Currency: EUR / Payee;Amount / West;5", "Payee|Amount / West|5"),
         ("amount / 10 / 20 / 30", "amount / 10 / 20 / 30"),
     ],
 )
@@ -120,6 +121,7 @@ def test_a_doubtful_guess_is_refused_and_an_option_settles_it(text, error, optio
         ("a,b / x,10 / y,20 /  / Page 1 of 1 / Printed today", "row 5: .* a note below the table"),
         ("a,b / x,10 / y,20 /  / Confidential", "row 5: .* a note below the table"),
         ("a,b,c / x,n,10 / y,n,20 /  / Rows:,2", "row 5: .* a note below the table"),
+        ("Account: Main;Currency: EUR / Name;City / Nord;Bonn", "row 1: .* may not be the header"),
         ("a,b / " + "1," * 20_000, "row 2: this row has more than 500 columns"),
     ],
     ids=lambda value: value[:40],
