@@ -29,8 +29,13 @@ NO_DELIMITER = "\x1f"  # It leaves the rows of a file with one column whole, sin
 
 # Many systems export these under a name that ends with .xls or .csv.
 _OTHER_FORMATS = {
-    "a web page (HTML)": r"(?!<\?xml)(?=<)(?s:.*?)<(!doctype html|html|head|body|table|meta|style)[\s>]|MIME-Version:",
-    "XML": r"<\?xml|<Workbook",
+    "a web page (HTML)": (
+        r"(?!<\?xml)(?=<)(?s:.*?)<(!doctype html|html|head|body|table|tr|div|meta|style)[\s>]|MIME-Version:"
+        r'|[^"<]*[\r\n] *<table[\s>]'
+    ),
+    "XML": r"<\?xml|<Workbook|<[\w:]+( [^<>]*)?>\s*<\w",
+    "SYLK": r"ID;P.*[\r\n]+[A-Z];",
+    "RTF": r"\{\\rtf",
     "JSON": r'\[\s*[{\[]|\{\s*"',
 }
 _MARKS = ("=", "#", "'")  # Only a cell that starts with one of these can stand for another text.

@@ -53,6 +53,7 @@ def read(text, **options):
         ("Name,No / Nord,A-17 / West,123 / Ost,234", "Name|No / Nord|A-17 / West|123 / Ost|234"),
         ("Name,Zip / Nord,SW1A / West,123 / Ost,234", "Name|Zip / Nord|SW1A / West|123 / Ost|234"),
         ("Account: 55500;Currency: EUR / Payee;Amount / West;5", "Payee|Amount / West|5"),
+        ("a,b / x,<table><tr></tr></table>", "a|b / x|<table><tr></tr></table>"),
         ("amount / 10 / 20 / 30", "amount / 10 / 20 / 30"),
     ],
 )
@@ -122,6 +123,10 @@ def test_a_doubtful_guess_is_refused_and_an_option_settles_it(text, error, optio
         ("a,b / x,10 / y,20 /  / Confidential", "row 5: .* a note below the table"),
         ("a,b,c / x,n,10 / y,n,20 /  / Rows:,2", "row 5: .* a note below the table"),
         ("Account: Main;Currency: EUR / Name;City / Nord;Bonn", "row 1: .* may not be the header"),
+        ("Report / <table><tr><td>a</td></tr> / </table>", "a web page"),
+        ("<tr><td>a</td></tr> / <tr><td>b</td></tr>", "a web page"),
+        ("<Invoices> / <Invoice>a</Invoice> / </Invoices>", "is XML"),
+        ("ID;PWXL;N;E / C;Y1;X1;K5 / E", "is SYLK"),
         ("a,b / " + "1," * 20_000, "row 2: this row has more than 500 columns"),
     ],
     ids=lambda value: value[:40],
