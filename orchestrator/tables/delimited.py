@@ -50,6 +50,8 @@ _HEADING_OVER_AMOUNTS = re.compile(r"[^,\r\n]+, [^,\r\n]+[\r\n]+(?:-?[\d.]+[\r\n
 def read_rows(text: str, known_keys: Collection[str], options: TableOptions) -> Iterator[Row]:
     _refuse_other_formats(text)
     _refuse_nul(text)
+    # Files that were joined keep their byte order marks, and `copy` on Windows ends the result with Ctrl-Z.
+    text = text.replace("\n\ufeff", "\n").removesuffix("\x1a")
     delimiter = options.delimiter
     # Excel lets a first line such as "sep=;" name the delimiter.
     declaration = re.match(r'"?sep=([^\r\n"])"?[,;\t]*(?=[\r\n])', text, re.IGNORECASE)

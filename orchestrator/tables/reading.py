@@ -105,8 +105,11 @@ def to_table(all_rows: list[Row], known: Collection[str], options: TableOptions)
     positions = set(columns.values())
     if 0 not in positions and _has_row_numbers(rows):
         positions.add(0)
+    headings = sorted(header.cells)
     for row in rows:
         _check_row(row, positions)
+        if row.cells[0] in header.cells and sorted(row.cells) == headings:
+            raise ValidationError(f"row {row.number}: the headings are repeated in another order. Split the file here.")
     refuse_totals(rows)
     return Table(header, columns, rows)
 

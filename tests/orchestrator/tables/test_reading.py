@@ -54,6 +54,7 @@ def read(text, **options):
         ("Name,Zip / Nord,SW1A / West,123 / Ost,234", "Name|Zip / Nord|SW1A / West|123 / Ost|234"),
         ("Account: 55500;Currency: EUR / Payee;Amount / West;5", "Payee|Amount / West|5"),
         ("a,b / x,<table><tr></tr></table>", "a|b / x|<table><tr></tr></table>"),
+        ("\ufeffa,b / x,1 / \ufeffa,b / y,2 / \x1a", "a|b / x|1 / y|2"),
         ("amount / 10 / 20 / 30", "amount / 10 / 20 / 30"),
     ],
 )
@@ -127,6 +128,7 @@ def test_a_doubtful_guess_is_refused_and_an_option_settles_it(text, error, optio
         ("<tr><td>a</td></tr> / <tr><td>b</td></tr>", "a web page"),
         ("<Invoices> / <Invoice>a</Invoice> / </Invoices>", "is XML"),
         ("ID;PWXL;N;E / C;Y1;X1;K5 / E", "is SYLK"),
+        ("a,b / x,1 / b,a / 2,y", "row 3: the headings are repeated in another order"),
         ("a,b / " + "1," * 20_000, "row 2: this row has more than 500 columns"),
     ],
     ids=lambda value: value[:40],
