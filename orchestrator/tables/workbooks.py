@@ -1,10 +1,12 @@
 """Reads one sheet of an XLSX, XLS or ODS file as text. calamine gives the values, and the layout gives the rest."""
 
 import io
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from functools import lru_cache
 from zipfile import ZipFile
 
@@ -15,12 +17,14 @@ from orchestrator.tables import ods, xls, xlsx
 from orchestrator.tables.cells import Cell, Row, check_area, error_cell, stored_number
 from orchestrator.tables.layout import Layout
 from orchestrator.tables.number_formats import show_whole_number, shows_time
+from orchestrator.text.strings import check_storable, make_storable
 from orchestrator.times import notation
 
 MAX_UNPACKED_BYTES = 300 * 2**20
 MAX_DIGITS = 15  # Excel keeps no more. Any further digits are rounding errors.
 
 _NOTES_SHEET = re.compile(r"notes?|read ?me|info|instructions|about|help|hinweise|notizen|noter", re.IGNORECASE)
+_LAST_SECOND = datetime(9999, 12, 31, 23, 59, 59)
 _ENCRYPTED_PART = "EncryptedPackage".encode("utf-16-le")
 
 
@@ -111,13 +115,14 @@ def _read_values(workbook: CalamineWorkbook, layout: Layout) -> dict[int, Row]:
 def _show(value: object, number_format: str) -> str:
     match value:
         case str():
-            return value
+            return _show_text(value)
         case bool():
             return str(value).lower()
         case int() | float():
             return _show_number(value, number_format)
         case datetime():
-            return (value + timedelta(milliseconds=500)).isoformat(" ", "seconds")
+            # Databases use the last moment of the year 9999 for "never", and it cannot be rounded up.
+            return (min(value, _LAST_SECOND) + timedelta(milliseconds=500)).isoformat(" ", "seconds")
         case date():
             return f"{value} 00:00:00" if shows_time(number_format) else value.isoformat()
         case time():
@@ -129,6 +134,15 @@ def _show(value: object, number_format: str) -> str:
     raise TypeError(f"calamine has returned an unknown type of value: {type(value).__name__}")
 
 
+def _show_text(text: str) -> str:
+    """An escape such as _x0000_ can stand for a character that the database cannot store."""
+    try:
+        check_storable(text)
+    except ValidationError as error:
+        return Cell(make_storable(text), problem=error.messages[0])
+    return text
+
+
 @lru_cache(maxsize=10_000)
 def _show_number(value: float, number_format: str) -> Cell:
     rounded = f"{value:.{MAX_DIGITS}g}"
@@ -138,9 +152,11 @@ def _show_number(value: float, number_format: str) -> Cell:
             f"a number with over {MAX_DIGITS} digits has lost its last ones. Format it as text, and type it again."
         )
         return Cell(rounded, problem=problem)
+    if math.isnan(number):
+        return error_cell("NaN")
     if number.is_integer():
         return Cell(show_whole_number(int(number), number_format), number=number)
-    return Cell(rounded, number=number)
+    return Cell(f"{Decimal(rounded):f}", number=number)
 
 
 def _fill_merged_cells(rows: dict[int, Row], layout: Layout) -> None:
