@@ -159,15 +159,16 @@ class _RowConverter:
 
     def _convert_cell(self, column: str, cell: str) -> str | int | float | bool:
         """A cell stays text, so that 00123 keeps its zeros, unless the schema asks for a number or a boolean."""
-        if isinstance(cell, Cell) and cell.is_merged_down and cell.number is not None:
-            raise ValidationError(
-                f"The number {cell} is merged with the cell above, and would count once for each row. Unmerge it."
-            )
         text = cell.strip()
         schema = self.properties.get(column)
         declared = schema.get("type", "string") if isinstance(schema, dict) else "string"
         types = {declared} if isinstance(declared, str) else set(declared)
-        if "string" not in types and types & {"number", "integer"}:
+        wants_number = "string" not in types and bool(types & {"number", "integer"})
+        if isinstance(cell, Cell) and cell.is_merged_down and (wants_number or cell.number is not None):
+            raise ValidationError(
+                f"The number {cell} is merged with the cell above, and would count once for each row. Unmerge it."
+            )
+        if wants_number:
             return parse_number(cell)
         if "string" not in types and "boolean" in types:
             return parse_boolean(text)

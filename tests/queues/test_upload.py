@@ -121,9 +121,10 @@ def test_a_number_in_a_workbook_is_exact_but_a_text_there_can_be_ambiguous(uploa
         upload(workbook([["amount"], ["1.125"]]))
 
 
-def test_an_amount_that_is_merged_down_is_not_paid_twice(upload):
+@pytest.mark.parametrize("amount", [50, "50"], ids=["number", "text"])
+def test_an_amount_that_is_merged_down_is_not_paid_twice(upload, amount):
     with pytest.raises(ValidationError, match="row 3: amount: The number 50 is merged"):
-        upload(workbook([["reference", "amount"], ["a", 50], ["b"]], merged=["B2:B3"]))
+        upload(workbook([["reference", "amount"], ["a", amount], ["b"]], merged=["B2:B3"]))
 
 
 @pytest.mark.parametrize(
