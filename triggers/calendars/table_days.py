@@ -7,7 +7,7 @@ from datetime import date, timedelta
 
 from django.core.exceptions import ValidationError
 
-from orchestrator.tables.cells import Row, column_key, column_letters
+from orchestrator.tables.cells import Cell, Row, column_key, column_letters
 from orchestrator.tables.dates import DateReader
 from orchestrator.tables.delimited import NO_DELIMITER
 from orchestrator.tables.headers import SAMPLE_ROWS, find_header
@@ -19,7 +19,8 @@ DATE_HEADINGS = {"date", "dates", "day", "days_off", "day_off", "working_days", 
 START_WORDS = {"from", "start", "starts", "begin", "first", "von", "ab", "beginn", "fra", "från", "van", "desde", "du"}
 END_WORDS = {"to", "end", "ends", "until", "through", "last_day", "bis", "ende", "til", "till", "slut", "tot", "hasta"}
 END_WORDS |= {"au", "fin"}
-LENGTH_HEADINGS = {"days", "duration", "length", "number_of_days", "tage", "dauer", "dage", "antal_dage"}
+_WORDS_BESIDE_TO = {"to", "todate", "date", "day", "time", "valid", "closed", "period", "up", "incl", "inclusive"}
+LENGTH_WORDS = {"days", "duration", "length", "tage", "dauer", "dage"}
 
 _DATE = (
     r"\d{1,4}(?:[./-]\s?)\w{1,9}(?:[./-]\s?)\d{1,4}"  # 2027-12-24, 24.12.2027 or 24-Dec-2027
@@ -32,6 +33,8 @@ _STARTS_WITH_DATE = re.compile(rf"\s*(?:[^\W\d]{{2,10}}\.?,? )?(?:{_DATE})")
 _RANGE = re.compile(rf"\s*({_DATE})(?:\s*[-/\u2013\u2014]\s*|\s+(?:to|until|bis|til|till)\s+)({_DATE})\s*")
 _DATE_AND_REMARK = re.compile(rf"\s*(?:{_DATE}) *([,;\t|]) *[^\W\d]")
 _PART_OF_DATE = re.compile(r"\s*\d{1,2}(\.\d{1,2}\.|[/-]\d|\.? ?[^\W\d]{3})")
+_TIME_OF_DAY = re.compile(r"\d{1,2}((:\d\d){1,2}|\.[03]0)?\s*([ap]m|uhr)|\d{1,2}((:\d\d){1,2}|\.[03]0)", re.IGNORECASE)
+_LENGTH = re.compile(r"(\d{1,4})(?:[.,]\d+)?\s*(?:d|days|tage|dage)?", re.IGNORECASE)
 _MIDNIGHT = re.compile(r"00?:00(:00)?|12:00(:00)? AM")
 
 
@@ -84,9 +87,11 @@ class TableDays:
             # Outlook ends an event of whole days at the midnight after its last day.
             if _is_end(heading) and _MIDNIGHT.fullmatch(cell) and last > first:
                 last -= timedelta(days=1)
-            is_length = column_key(heading) in LENGTH_HEADINGS and cell.isdecimal() and cell != "1"
-            if is_length and not last_text:
-                raise ValidationError(f"it lasts {cell} days. Give its last day in a column with the heading 'to'.")
+            length = _LENGTH.fullmatch(cell) if _is_length(heading) else None
+            if length and int(length[1]) > 1 and not last_text:
+                raise ValidationError(
+                    f"it lasts {length[1]} days. Give its last day in a column with the heading 'to'."
+                )
         for offset in range((last - first).days + 1):
             yield first + timedelta(days=offset)
 
@@ -102,7 +107,7 @@ class TableDays:
             column
             for column, heading in headings.items()
             if _is_end(heading)
-            and (column in with_dates or any(_PART_OF_DATE.match(row.cell(column)) for row in self.rows))
+            and (column in with_dates or any(_may_be_last_day(row.cell(column)) for row in self.rows))
         ]
         others = [column for column in with_dates if column not in ends]
         starts = [column for column in others if _is_start(headings.get(column, ""))]
@@ -155,6 +160,13 @@ def _has_date(cell: str) -> bool:
     return _STARTS_WITH_DATE.match(cell[:60]) is not None
 
 
+def _may_be_last_day(cell: str) -> bool:
+    """A column such as "End" may have times of day, and "To" may have people."""
+    if isinstance(cell, Cell) and cell.problem:
+        return True
+    return any(character.isdigit() for character in cell) and not _TIME_OF_DAY.fullmatch(cell.strip())
+
+
 def _date_columns(rows: list[Row]) -> list[int]:
     return sorted({column for row in rows for column, cell in enumerate(row.cells) if _has_date(cell)})
 
@@ -166,7 +178,16 @@ def _words(heading: str) -> set[str]:
 
 
 def _is_end(heading: str) -> bool:
-    return bool(_words(heading) & END_WORDS)
+    # "Back to work" and "Moved to" do not name the last day of a range, but "Date to" and "Closed until" do.
+    words = _words(heading)
+    if "to" in words and not set(re.findall(r"[^\W_]+", heading.lower())) <= _WORDS_BESIDE_TO:
+        return False
+    return bool(words & END_WORDS)
+
+
+def _is_length(heading: str) -> bool:
+    """The heading "No. of days" is a length, and "Days left" is not."""
+    return column_key(heading).rpartition("_")[2].strip("()") in LENGTH_WORDS
 
 
 def _is_start(heading: str) -> bool:
