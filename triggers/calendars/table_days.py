@@ -10,7 +10,7 @@ from django.core.exceptions import ValidationError
 from orchestrator.tables.cells import Cell, Row, column_key, column_letters
 from orchestrator.tables.dates import DateReader
 from orchestrator.tables.delimited import NO_DELIMITER
-from orchestrator.tables.headers import SAMPLE_ROWS, find_header
+from orchestrator.tables.headers import CHOOSE_HEADER, SAMPLE_ROWS, find_header
 from orchestrator.tables.options import TableOptions
 from orchestrator.tables.reading import read_rows
 from orchestrator.times.notation import parse_date
@@ -35,6 +35,11 @@ _DATE_AND_REMARK = re.compile(rf"\s*(?:{_DATE}) *([,;\t|]) *[^\W\d]")
 _PART_OF_DATE = re.compile(r"\s*\d{1,2}(\.\d{1,2}\.|[/-]\d|\.? ?[^\W\d]{3})")
 _TIME_OF_DAY = re.compile(r"\d{1,2}((:\d\d){1,2}|\.[03]0)?\s*([ap]m|uhr)|\d{1,2}((:\d\d){1,2}|\.[03]0)", re.IGNORECASE)
 _LENGTH = re.compile(r"(\d{1,4})(?:[.,]\d+)?\s*(?:d|days|tage|dage)?", re.IGNORECASE)
+_REPORT_LABEL = re.compile(
+    r"((last |date )?(printed|updated|created|exported|generated|modified|revised|issued)|as of|version|stand|date"
+    r"|datum|dato|erstellt|gedruckt|udskrevet|opdateret)( on| at| am| den)? ?:?",
+    re.IGNORECASE,
+)
 _MIDNIGHT = re.compile(r"00?:00(:00)?|12:00(:00)? AM")
 
 
@@ -52,6 +57,7 @@ class TableDays:
             rows = read_rows(content, DATE_HEADINGS, replace(options, delimiter=delimiter))
         if options.header_row is None:
             start = _find_first_data_row(rows)
+            _refuse_days_above(rows, start)
         else:
             start = find_header(rows, (), options.header_row) + 1
         header = rows[start - 1] if start else Row(0, [])
@@ -200,7 +206,7 @@ def _find_first_data_row(rows: list[Row]) -> int:
     for index, row in enumerate(rows):
         columns = _date_columns([row])
         # A row such as "Printed:", "2027-01-05" is a title.
-        if columns and not row.cell(max(columns[0] - 1, 0)).strip().endswith(":"):
+        if columns and not _is_date_of_report(row, columns[0]) and not _has_label(row, columns[0]):
             first_with_date = index
             break
     for index, row in enumerate(rows[:SAMPLE_ROWS]):
@@ -215,6 +221,26 @@ def _find_first_data_row(rows: list[Row]) -> int:
     return _include_bad_dates(rows, first_with_date) if first_with_date else 0
 
 
+def _is_date_of_report(row: Row, column: int) -> bool:
+    return column > 0 and _REPORT_LABEL.fullmatch(row.cell(column - 1).strip()) is not None
+
+
+def _has_label(row: Row, column: int) -> bool:
+    return column > 0 and row.cell(column - 1).strip().endswith(":")
+
+
+def _refuse_days_above(rows: list[Row], start: int) -> None:
+    """A title may have the date of printing. Any other date above the table may be a day that would be lost."""
+    has_header = start > 0 and not _date_columns([rows[start - 1]])
+    for row in rows[:start]:
+        columns = _date_columns([row])
+        if columns and not _is_date_of_report(row, columns[0]) and not (has_header and _has_label(row, columns[0])):
+            raise ValidationError(
+                f"row {row.number}: {row.quote()} has a date, but is above the table. "
+                f"If it is a day to import, move it into the table. Otherwise: {CHOOSE_HEADER.lower()}."
+            )
+
+
 def _include_bad_dates(rows: list[Row], start: int) -> int:
     """The rows just above the first date may be data with a mistake in the date. Only the top one can be a header."""
     column = _date_columns([rows[start]])[0]
@@ -223,7 +249,9 @@ def _include_bad_dates(rows: list[Row], start: int) -> int:
         two_above = rows[max(start - 2, 0) : start]
         is_in_table = width > 1 and [len(row.cells) for row in two_above] == [width, width]
         is_in_table = is_in_table and rows[start].number - two_above[0].number == 2 and not _date_columns(two_above)
-        if not is_in_table and not _PART_OF_DATE.match(rows[start - 1].cell(column)):
+        cell = rows[start - 1].cell(column)
+        is_bad_date = _PART_OF_DATE.match(cell) or (isinstance(cell, Cell) and cell.problem)
+        if not is_in_table and not is_bad_date:
             break
         start -= 1
     return start
