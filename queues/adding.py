@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
-from django.db import models, transaction
+from django.db import DatabaseError, models, transaction
 from django.utils import timezone
 
 from orchestrator.access import audit
@@ -177,9 +178,17 @@ def _add_at_once(queue: Queue, items: list[Item], by: str, batch_key: str | None
 
 
 def add_in_steps(
-    queue: Queue, items: Iterable[Item], by: str, batch_key: str | None = None, progress: Progress = NO_PROGRESS
+    queue: Queue,
+    items: Iterable[Item],
+    by: str,
+    batch_key: str | None = None,
+    progress: Progress = NO_PROGRESS,
+    audited_caller: Caller | None = None,
 ) -> Duplicates | None:
-    """Saves the items all or nothing, and keeps only a few in memory. Returns None if `batch_key` has been used."""
+    """Saves the items all or nothing, and keeps only a few in memory. Returns None if `batch_key` has been used.
+
+    With `audited_caller`, the audit entry is written in the transaction that publishes the items.
+    """
     references: list[str] = []
     seen_references: set[str] = set()
     duplicates: Duplicates = {}
@@ -200,13 +209,20 @@ def add_in_steps(
                 notify_new_items(queue, new_items)
             duplicates |= {first_position + index: reference for index, reference in repeats.items()}
             progress.advance(len(part))
-        lost_references = batches.publish(batch)
-    batches.make_available(batch)
-    return {
-        position: reference
-        for position, reference in enumerate(references)
-        if position in duplicates or reference in lost_references
-    }
+        with batches.storing(batch):
+            lost_references = batches.publish(batch)
+            duplicates = {
+                position: reference
+                for position, reference in enumerate(references)
+                if position in duplicates or reference in lost_references
+            }
+            if audited_caller:
+                audit_added(audited_caller, queue, len(references) - len(duplicates))
+    # The items are in the queue now, and the periodic task can do the rest.
+    # A user who got an error in place of the result would add them again.
+    with suppress(DatabaseError, KeyboardInterrupt):
+        batches.make_available(batch)
+    return duplicates
 
 
 def _prepare(queue: Queue, item: Item, by: str, batch_key: str | None) -> None:

@@ -80,11 +80,13 @@ def hide(batch: Batch, item: Item) -> None:
 
 
 def publish(batch: Batch) -> set[str]:
-    """Puts all the items in the queue. Returns the references that `give_up_references` has taken from the batch."""
-    with storing(batch):
-        batch.refresh_from_db()
-        batch.status = BatchStatus.PUBLISHED
-        batch.save()
+    """Puts all the items in the queue. Call it within `storing`.
+
+    Returns the references that `give_up_references` has taken from the batch.
+    """
+    batch.refresh_from_db()
+    batch.status = BatchStatus.PUBLISHED
+    batch.save()
     return set(batch.lost_references)
 
 

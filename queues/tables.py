@@ -54,10 +54,9 @@ class Upload:
 
     def save(self, caller: Caller, batch_key: str | None = None, progress: Progress = NO_PROGRESS) -> adding.Duplicates:
         progress.start_step("Saving the items", len(self))
-        duplicates = adding.add_in_steps(self.queue, self.items(), caller.name, batch_key, progress)
+        duplicates = adding.add_in_steps(self.queue, self.items(), caller.name, batch_key, progress, caller)
         if duplicates is None:
             raise ValidationError("This upload has been confirmed before, and its items are in the queue.")
-        adding.audit_added(caller, self.queue, len(self) - len(duplicates))
         return duplicates
 
     def summarize(self, duplicates: adding.Duplicates) -> str:

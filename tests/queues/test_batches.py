@@ -1,16 +1,20 @@
 """Many items are added in short transactions, and still all or nothing."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
+from auditlog.models import LogEntry
 from django.core.exceptions import ValidationError
-from django.db import connection
+from django.db import OperationalError, connection
 from django.utils import timezone
 
+from orchestrator.access.caller import Caller
 from orchestrator.db.locks import exclusive
 from orchestrator.text.progress import Progress
-from queues import adding, batches, tasks
+from queues import adding, batches, tables, tasks
 from queues.models import Batch, BatchStatus, Item, Queue
 from queues.signals import items_added
 from queues.taking import ReadyItems
@@ -119,15 +123,23 @@ def test_an_upload_that_was_taken_as_dead_adds_nothing_and_says_so(queue):
 
 
 def test_the_periodic_task_finishes_an_upload_that_was_killed_after_publishing(queue, monkeypatch):
-    monkeypatch.setattr(batches, "make_available", lambda _: interrupt())
-    with pytest.raises(KeyboardInterrupt):
-        add_many(queue, "abc")
+    monkeypatch.setattr(batches, "make_available", lambda _: sys.exit())
+    with pytest.raises(SystemExit):
+        tables.read_upload(queue, b"reference\na\nb\nc\n").save(Caller.command_line())
     assert references(Item.objects) == "abc"
+    assert LogEntry.objects.filter(additional_data__verb="added items to").exists()
     Batch.objects.update(active_at=timezone.now() - batches.IDLE_LIMIT)
     for _ in range(3):
         tasks.update_items()
     assert references(Item.objects.filter(is_available=True)) == "abc"
     assert not Batch.objects.exists()
+
+
+@pytest.mark.parametrize("error", [OperationalError("database is locked"), KeyboardInterrupt()])
+def test_an_upload_that_is_interrupted_after_publishing_says_that_its_items_were_added(queue, monkeypatch, error):
+    monkeypatch.setattr(batches, "make_available", Mock(side_effect=error))
+    assert add_many(queue, "aba") == {2: "a"}
+    assert references(Item.objects) == "ab"
 
 
 def test_a_repeated_key_adds_nothing_and_gives_the_same_result(queue):
