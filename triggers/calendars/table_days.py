@@ -177,16 +177,20 @@ def _date_columns(rows: list[Row]) -> list[int]:
     return sorted({column for row in rows for column, cell in enumerate(row.cells) if _has_date(cell)})
 
 
+def _split_words(heading: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", heading).lower())
+
+
 def _words(heading: str) -> set[str]:
     """Also splits a compound such as "Enddatum" or "StartDate"."""
-    words = re.findall(r"[^\W_]+", heading.lower())
+    words = _split_words(heading)
     return {column_key(heading), *words, *(re.sub("(date|datum|dato)$", "", word) for word in words)}
 
 
 def _is_end(heading: str) -> bool:
     # "Back to work" and "Moved to" do not name the last day of a range, but "Date to" and "Closed until" do.
     words = _words(heading)
-    if "to" in words and not set(re.findall(r"[^\W_]+", heading.lower())) <= _WORDS_BESIDE_TO:
+    if "to" in words and not set(_split_words(heading)) <= _WORDS_BESIDE_TO:
         return False
     return bool(words & END_WORDS)
 
@@ -266,7 +270,8 @@ def _split_range(row: Row, columns: list[int]) -> tuple[str, str]:
     for column in columns:
         row.check_cell(column)
     first = row.cell(columns[0]).strip()
-    last = row.cell(columns[1]).strip() if len(columns) > 1 else ""
+    # People type a dash where a range has only one day.
+    last = row.cell(columns[1]).strip(" -\u2013\u2014").strip() if len(columns) > 1 else ""
     in_one_cell = _RANGE.fullmatch(first)
     if in_one_cell and not last:
         return in_one_cell[1], in_one_cell[2]
