@@ -21,6 +21,7 @@ _WORD = (
     r"|(?:opening |closing )?balance|(?:anfangs|end)?saldo|kontostand"
 )
 _HAS_WORD = re.compile(rf"\b(?:{_WORD})\b", re.IGNORECASE)
+_ENDS_WITH_WORD = re.compile(rf"\b(?:{_WORD})\W*$", re.IGNORECASE)
 # "Total:" and "Total (2 invoices)" match, and "Total Energies" does not.
 _LABEL = re.compile(rf"(?:{_WORD})\s*(?:$|[:(=\d]|(?:amount|due|of|for|eur|usd|gbp|dkk)\b)", re.IGNORECASE)
 _SUM_LABEL = re.compile(r"net(to)?|gross|brutto|.*:", re.IGNORECASE)
@@ -38,7 +39,9 @@ def refuse_totals(rows: list[Row]) -> None:
         return
     labelled = (index for index, row in enumerate(rows) if index and _HAS_WORD.search(_label(row)))
     for index in islice(labelled, MAX_SUBTOTALS_CHECKED):
-        if _has_sum(rows[index], rows[:index]) and (index > 1 or _has_total_label(rows[index])):
+        # Two invoices may have the same amount, and the second may be from "Total Energies".
+        is_sure = index > 1 or _has_total_label(rows[index]) or _ENDS_WITH_WORD.search(_label(rows[index]))
+        if is_sure and _has_sum(rows[index], rows[:index]):
             raise ValidationError(f"row {rows[index].number}: this looks like a total of the rows above. Delete it.")
 
     _refuse_unlabelled_subtotals(rows)
@@ -117,7 +120,8 @@ def _is_unlabelled_total(last: Row, above: list[Row]) -> bool:
         gaps = []
     is_count = _label(last).startswith(f"{len(above)} ")
     has_enough_rows = len(above) >= MIN_ROWS_FOR_A_SURE_SUM and len(columns) > 1
-    return bool(gaps or is_count or has_enough_rows) and _has_sum(last, above)
+    is_set_apart = last.number - above[-1].number > above[-1].number - above[-2].number
+    return bool(gaps or is_count or has_enough_rows or is_set_apart) and _has_sum(last, above)
 
 
 def _has_only_numbers(row: Row) -> bool:
