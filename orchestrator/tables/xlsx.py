@@ -130,6 +130,8 @@ class _Sheet(XmlReader):
             self._start_cell(attributes)
         elif tag in ("v", "t"):
             self._has_value = self._is_in_value = True
+        elif tag == "is":  # calamine keeps such a cell even if it has no text.
+            self._has_value = True
         elif tag == "f":
             self._has_formula = self._is_in_formula = True
         elif tag == "row":

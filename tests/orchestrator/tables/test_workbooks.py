@@ -93,6 +93,7 @@ def test_blank_cells_in_the_last_column_are_ignored():
         (lambda: workbook([HEADER], sheets={"April": [HEADER]}), r"several sheets \(Sheet, April\).*--sheet"),
         (lambda: workbook([HEADER, ["x", "a_x0000_"]]), "cell B2: Text cannot contain a NUL"),
         (lambda: with_rows([HEADER], '<row r="2"><c r="A2"><v>NaN</v></c></row>'), "A2: it has the error NaN"),
+        (lambda: with_rows([HEADER], '<row><c r="XFD2" t="inlineStr"><is/></c></row>'), "row 2: .* 500 columns"),
         (lambda: workbook([]), "The file is empty"),
         (lambda: workbook([HEADER])[:-100], "damaged"),
         (lambda: zip_of({"word/document.xml": "<a/>"}), "not an XLSX, XLS or ODS workbook"),
