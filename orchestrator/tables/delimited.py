@@ -44,7 +44,9 @@ _QUOTED = re.compile(r'"[^"]*"')
 _TEXT_FORMULA = re.compile(r'="((?:[^"]|"")*+)"\s*')
 _COMMA_BETWEEN_CELLS = re.compile(r"(?<!\d),(?! )|,(?![ \d])")
 # Matches "Betrag, EUR" above "12,50". Somebody who types a space after a delimiter does so in each row.
-_HEADING_OVER_AMOUNTS = re.compile(r"[^,\r\n]+, [^,\r\n]+[\r\n]+(?:-?[\d.]+[\r\n]+)*-?[\d.]+,\d+ ?[^,\r\n]{0,3}(?![^\r\n])")
+_HEADING_OVER_AMOUNTS = re.compile(
+    r"[^,\r\n]+, [^,\r\n]+[\r\n]+(?:-?[\d.]+[\r\n]+)*-?[\d.]+,\d+ ?[^,\r\n]{0,3}(?![^\r\n])"
+)
 
 
 def read_rows(text: str, known_keys: Collection[str], options: TableOptions) -> Iterator[Row]:

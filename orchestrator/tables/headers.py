@@ -13,7 +13,9 @@ CHOOSE_HEADER = "Choose the header row (--header-row)"
 
 # A number, an amount, a date or a time, in any spelling.
 _NUMBER = re.compile(r"\W*\d[\d\W]*([eE][-+]?\d+|T[\d\W]+Z?)?")
-_IN_PLACE_OF_NUMBER = re.compile(r"^(n/?a|nan|inf|null|none|tbd|unknown|[-?]+)$|^#.|\d.*\d|\d[a-z]| \d+$", re.IGNORECASE)
+_IN_PLACE_OF_NUMBER = re.compile(
+    r"^(n/?a|nan|inf|null|none|tbd|unknown|[-?]+)$|^#.|\d.*\d|\d[a-z]| \d+$", re.IGNORECASE
+)
 _YEAR = re.compile(r"(19|20)\d\d")
 
 

@@ -200,7 +200,9 @@ def test_another_formula_is_no_total(formula):
 
 def test_an_ods_formula_that_sums_up_its_column_is_a_total():
     total = ods_cell("30", 30, 'table:formula="of:=SUM([.B2:.B3])"')
-    rows = [ods_row(ods_cell(name), cell) for name, cell in (("x", ods_cell(1, 1)), ("y", ods_cell(2, 2)), ("z", total))]
+    rows = [
+        ods_row(ods_cell(name), cell) for name, cell in (("x", ods_cell(1, 1)), ("y", ods_cell(2, 2)), ("z", total))
+    ]
     with pytest.raises(ValidationError, match="cell B4: its formula makes a total"):
         read(ods(ODS_HEADER + "".join(rows)))
 
