@@ -129,7 +129,11 @@ def _has_only_numbers(row: Row) -> bool:
 
 
 def _has_sum(total: Row, above: list[Row]) -> bool:
-    has_word = _HAS_WORD.search(_label(total))
+    label = _label(total)
+    # The row of a customer such as "Total Energies" has no more empty cells than the others.
+    is_name = not (_LABEL.match(label) or _ENDS_WITH_WORD.search(label))
+    is_like_data = is_name and len(total.filled_cells()) >= min(len(row.filled_cells()) for row in above)
+    has_word = _HAS_WORD.search(label) and not is_like_data
     for column, cell in enumerate(total.cells):
         amount = _amount(cell)
         # The running numbers 1, 2, 3 and the quantities 1, 1, 2 add up by chance.

@@ -56,6 +56,7 @@ def read(text, **options):
         ("a,b / x,<table><tr></tr></table>", "a|b / x|<table><tr></tr></table>"),
         ("\ufeffa,b / x,1 / \ufeffa,b / y,2 / \x1a", "a|b / x|1 / y|2"),
         ("a,b / Shell,5 / Total Energies,5", "a|b / Shell|5 / Total Energies|5"),
+        ("a,b,c / Shell,1,x / Nord,2,y / Total Energies,3,z", "a|b|c / Shell|1|x / Nord|2|y / Total Energies|3|z"),
         ("amount / 10 / 20 / 30", "amount / 10 / 20 / 30"),
     ],
 )
@@ -132,6 +133,7 @@ def test_a_doubtful_guess_is_refused_and_an_option_settles_it(text, error, optio
         ("a,b / x,1 / b,a / 2,y", "row 3: the headings are repeated in another order"),
         ("a,b / x,5 / Invoice total,5", "row 3: this looks like a total"),
         ("a,b / x,5 / y,6 /  / All,11", "row 5: this looks like a total"),
+        ("a,b / x,10 / y,20 / Total Nord,30 / z,5", "row 4: this looks like a total"),
         ("a,b / " + "1," * 20_000, "row 2: this row has more than 500 columns"),
     ],
     ids=lambda value: value[:40],
