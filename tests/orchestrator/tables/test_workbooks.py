@@ -35,6 +35,8 @@ def read(content, sheet=""):
         (1200, '#,##0 "kr"', "1200"),
         (1200, "0 [$€-407]", "1200"),
         (1, "0%", "1"),
+        (0.00001, "0.00000", "0.00001"),
+        (datetime(9999, 12, 31, 23, 59, 59, 997000), "dd.mm.yyyy hh:mm", "9999-12-31 23:59:59"),
         (0.1 + 0.2, "General", "0.3"),
         (123456789012, "0.00E+00", "123456789012"),
         (date(2027, 1, 5), "dd.mm.yyyy", "2027-01-05"),
@@ -89,6 +91,9 @@ def test_blank_cells_in_the_last_column_are_ignored():
         (lambda: workbook([HEADER, ["x", 1], ["y", 2]], hidden_rows=[3]), "row 3: this row is hidden"),
         (lambda: workbook([HEADER, ["North"], ["x", 1]], merged=["A2:B2"]), "A2: it is merged across"),
         (lambda: workbook([HEADER], sheets={"April": [HEADER]}), r"several sheets \(Sheet, April\).*--sheet"),
+        (lambda: workbook([HEADER, ["x", "a_x0000_"]]), "cell B2: Text cannot contain a NUL"),
+        (lambda: with_rows([HEADER], '<row r="2"><c r="A2"><v>NaN</v></c></row>'), "A2: it has the error NaN"),
+        (lambda: with_rows([HEADER], '<row><c r="XFD2" t="inlineStr"><is/></c></row>'), "row 2: .* 500 columns"),
         (lambda: workbook([]), "The file is empty"),
         (lambda: workbook([HEADER])[:-100], "damaged"),
         (lambda: zip_of({"word/document.xml": "<a/>"}), "not an XLSX, XLS or ODS workbook"),
@@ -175,3 +180,32 @@ def test_an_ods_file_is_read_by_the_same_rules():
 def test_an_ods_file_is_refused_by_the_same_rules(row, error):
     with pytest.raises(ValidationError, match=error):
         read(ods(ODS_HEADER + row))
+
+
+def with_formula(formula):
+    cells = f'<c r="A4" t="inlineStr"><is><t>Kokku</t></is></c><c r="B4"><f>{formula}</f><v>30</v></c>'
+    return with_rows([HEADER, ["x", 10], ["y", 20]], f'<row r="4">{cells}</row>')
+
+
+@pytest.mark.parametrize("formula", ["SUM(B2:B3)", "ROUND(AVERAGE($B$2:B3),2)", "SUBTOTAL(109,Table1[b])"])
+def test_a_formula_that_sums_up_its_column_is_a_total_whatever_its_label(formula):
+    with pytest.raises(ValidationError, match="cell B4: its formula makes a total"):
+        read(with_formula(formula))
+
+
+@pytest.mark.parametrize("formula", ["SUM(C4:D4)", "SUM(C$2:C4)", "SUM(Costs!B2:B3)", "COUNT(B$1:B3)+1", "B3+10"])
+def test_another_formula_is_no_total(formula):
+    assert read(with_formula(formula))[-1] == ["Kokku", "30"]
+
+
+def test_an_ods_formula_that_sums_up_its_column_is_a_total():
+    total = ods_cell("30", 30, 'table:formula="of:=SUM([.B2:.B3])"')
+    rows = [
+        ods_row(ods_cell(name), cell) for name, cell in (("x", ods_cell(1, 1)), ("y", ods_cell(2, 2)), ("z", total))
+    ]
+    with pytest.raises(ValidationError, match="cell B4: its formula makes a total"):
+        read(ods(ODS_HEADER + "".join(rows)))
+
+
+def test_a_title_that_is_merged_across_the_table_is_not_its_header():
+    assert read(workbook([["Customers"], ["Name", "City"], ["Nord", "Bonn"]], merged=["A1:B1"])) == [["Nord", "Bonn"]]
