@@ -13,6 +13,8 @@ ERROR_VALUE = re.compile(
     r"#(N/A|N/B|N/D|NV|I/T|I/A|SAKNAS!|PUUTTUU!|DIV(ISION)?/0!|DEEL/0!|(NAME|NAVN|NAMN|NAAM|NOM|NOME|¿NOMBRE)\?"
     r"|(VALUE|WERT|VÆRDI|VERDI|VÄRDEFEL|WAARDE|VALEUR|VALORE|¡?VALOR|¡?REF|REFERENCE|REFERENS|BEZUG|VERW|RIF)!"
     r"|(NUM|ZAHL|NULL|SPILL|CALC)!)"
+    # Excel saves a number that is too wide for its column as it shows it. LibreOffice numbers its errors.
+    r"|#{5,}|Err:5[0-9]{2}"
 )
 # XLSX writes a character that XML cannot have as _x000D_. Text that looks like that must be escaped in turn.
 _NEEDS_XLSX_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f]|_(?=x[0-9A-Fa-f]{4}_)")

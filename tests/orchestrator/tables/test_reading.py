@@ -99,6 +99,8 @@ def test_a_doubtful_guess_is_refused_and_an_option_settles_it(text, error, optio
         ('<?xml version="1.0"?> / <Workbook><Table>', "is XML"),
         ('[{"a": 1}]', "is JSON"),
         ("a,b / x,1 / y,#N/A", "row 3, cell B3: it has the error #N/A"),
+        ("a,b / x,1 / y,########", "cell B3: it has the error ########"),
+        ("a,b / x,1 / y,Err:502", "cell B3: it has the error Err:502"),
         ("a;b / x;1 / y;#WERT!", "cell B3: it has the error #WERT!"),
         ("a,b / ,EUR / x,1 / y,2", "header has two rows"),
         ("a,b / x,10 / y,20 / ,30", "row 4: this looks like a total"),
