@@ -3,7 +3,7 @@
 from django.apps import AppConfig
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
-from django.db.models.signals import post_migrate
+from django.db.models.signals import post_migrate, pre_save
 
 
 class OrchestratorConfig(AppConfig):
@@ -12,19 +12,19 @@ class OrchestratorConfig(AppConfig):
 
     def ready(self) -> None:
         # Django allows models to be imported only from here on.
-        from auditlog.registry import auditlog
-        from django.contrib.auth.models import Group, User
+        from django.contrib.auth.models import User
 
+        from orchestrator.access import accounts, audit_users
         from orchestrator.editing import registry
+        from orchestrator.editing.channels import ChannelRules
         from orchestrator.editing.folders import FolderRules
-        from orchestrator.models import Channel, Folder, Membership
+        from orchestrator.models import Channel, Folder
         from orchestrator.services.setup import create_default_folder
 
         registry.register("folders", Folder, FolderRules())
-        registry.register("channels", Channel)
-        auditlog.register(User, exclude_fields=["password", "last_login"], m2m_fields={"groups"})
-        auditlog.register(Group)
-        auditlog.register(Membership)
+        registry.register("channels", Channel, ChannelRules())
+        audit_users.connect()
+        pre_save.connect(accounts.revoke_access_if_active_changes, User)
         connection_created.connect(turn_off_jit)
         post_migrate.connect(create_default_folder, sender=self)
 

@@ -19,7 +19,7 @@ class Utility(ManagementUtility):
         lines = ["usage: orchestrator COMMAND [--help]\n"]
         for name, app in commands.items():
             lines.append(f"  {name:<25}{load_command_class(app, name).help}")
-        lines.append("\nDjango's own commands work too, such as changepassword and shell.")
+        lines.append("\nDjango's own commands work too, such as createsuperuser and shell.")
         lines.append("\nexample:\n  orchestrator up --demo")
         return "\n".join(lines)
 

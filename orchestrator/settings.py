@@ -20,6 +20,7 @@ DATABASES = {"default": environment.database()}
 BROKER_URL = environment.broker_url()
 ROBOT_BROKER_URL = environment.read_url("ROBOT_BROKER_URL", "redis", "rediss")
 PUBLIC_URL = environment.read_url("PUBLIC_URL", "https", "http").rstrip("/")
+SMTP_URL = environment.read_url("SMTP_URL", "smtp", "smtps", "mailto", "mailtos")
 # `orchestrator up` sets this to the address that it prints. Links in alerts use it if there is no PUBLIC_URL.
 LOCAL_URL = environment.read("LOCAL_URL", "http://127.0.0.1:8000")
 TIME_ZONE = environment.read_parsed(

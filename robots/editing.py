@@ -6,6 +6,7 @@ from typing import TypeVar
 from django.core.exceptions import ValidationError
 
 from orchestrator.access.caller import Caller
+from orchestrator.access.models import Role
 from orchestrator.editing.rules import EditRules
 from orchestrator.text.words import pluralize
 from robots import broker_logins
@@ -94,5 +95,7 @@ class MaintenanceScopeRules(EditRules[S]):
 
 
 class MaintenancePeriodRules(MaintenanceScopeRules[MaintenancePeriod]):
+    role_to_create = Role.OPERATOR
+
     def why_undeletable(self, subject: MaintenancePeriod, caller: Caller) -> str:
         return "it is part of the history"

@@ -184,7 +184,7 @@ class Fleet:
         """Says why no job with this placement may start now, even if a robot is free."""
         period = self.maintenance_for(job)
         if period:
-            return period.notice
+            return period.notice_for(job.folder_id)
         if not job.runtime:
             return ""
         cap = self._runtime_caps_by_folder.get(job.folder_id, {}).get(job.runtime)

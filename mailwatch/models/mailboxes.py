@@ -83,6 +83,12 @@ class Mailbox(WithOAuth):
         standard_ports = SSL_PORTS if self.security == "ssl" else PLAIN_PORTS
         return self.host, self.port or standard_ports[self.protocol]
 
+    def urls(self) -> dict[str, str]:
+        host, port = self.address
+        if ":" in host:
+            host = f"[{host}]"
+        return {"host": f"{self.protocol}://{host}:{port}", **super().urls()}
+
     @property
     def is_failing(self) -> bool:
         return self.polls.filter(failures__gt=0).exists()

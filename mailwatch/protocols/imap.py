@@ -35,11 +35,10 @@ class ImapSession(Session):
 
     # Connecting and logging in.
 
-    def connect(self) -> None:
-        host, port = self.mailbox.address
+    def connect_to(self, address: str, port: int) -> None:
         security = self.mailbox.security
         context = None if security == "none" else self.create_tls_context()
-        self.client = IMAPClient(host, port, ssl=security == "ssl", ssl_context=context, timeout=self.timeout)
+        self.client = IMAPClient(address, port, ssl=security == "ssl", ssl_context=context, timeout=self.timeout)
         self.has_connected = True
         self.client.normalise_times = False  # Otherwise times lose their time zone.
         if security == "starttls":

@@ -17,13 +17,12 @@ class Pop3Session(Session):
     has_ordered_uids = False
     client: poplib.POP3
 
-    def connect(self) -> None:
-        host, port = self.mailbox.address
+    def connect_to(self, address: str, port: int) -> None:
         if self.mailbox.security == "ssl":
             # Without a context, poplib does not verify the certificate.
-            self.client = poplib.POP3_SSL(host, port, timeout=self.timeout, context=self.create_tls_context())
+            self.client = poplib.POP3_SSL(address, port, timeout=self.timeout, context=self.create_tls_context())
         else:
-            self.client = poplib.POP3(host, port, timeout=self.timeout)
+            self.client = poplib.POP3(address, port, timeout=self.timeout)
         self.has_connected = True
         if self.mailbox.security == "starttls":
             self.client.stls(self.create_tls_context())

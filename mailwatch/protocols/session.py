@@ -12,6 +12,7 @@ from typing import ClassVar
 
 from mailwatch.models import Mailbox
 from mailwatch.protocols import refusals
+from orchestrator.outbound import addresses, tls
 from orchestrator.outbound.errors import PollError
 from orchestrator.vault.masking import mask
 
@@ -51,8 +52,22 @@ class Session(ABC):
         # `Pop3Session` sets this when it downloads a mail, and a complete scan clears it.
         self.has_unstored_mail = False
 
+    def connect(self) -> None:
+        """Tries each IP address of the host that the mailbox may lead to."""
+        host, port = self.mailbox.address
+        allowed = addresses.resolve_allowed(host, port, is_trusted=self.mailbox.is_trusted)
+        self.has_connected = False
+        for address in allowed:
+            try:
+                self.connect_to(address, port)
+                return
+            except OSError as error:
+                has_answered = self.has_connected or isinstance(error, ssl.SSLError)
+                if has_answered or address == allowed[-1]:
+                    raise
+
     @abstractmethod
-    def connect(self) -> None: ...
+    def connect_to(self, address: str, port: int) -> None: ...
 
     @abstractmethod
     def log_in(self) -> None: ...
@@ -113,7 +128,7 @@ class Session(ABC):
             raise PollError(message, is_login=True) from None
 
     def create_tls_context(self) -> ssl.SSLContext:
-        context = ssl.create_default_context()
+        context = tls.context_for(self.mailbox.host)
         ca_file = self.mailbox.ca_file
         if ca_file:
             try:

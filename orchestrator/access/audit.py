@@ -1,6 +1,8 @@
 """Writes to the audit log who changed what."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from auditlog.models import LogEntry
 from django.db.models import Model
@@ -15,6 +17,22 @@ _ACTIONS_BY_VERB = {
     "deleted": LogEntry.Action.DELETE,
     "read": LogEntry.Action.ACCESS,
 }
+
+_current_caller = ContextVar[Caller | None]("current_caller", default=None)
+
+
+@contextmanager
+def acting_as(caller: Caller) -> Iterator[None]:
+    """Names the caller for the entries that signals write, since a signal does not know the request."""
+    token = _current_caller.set(caller)
+    try:
+        yield
+    finally:
+        _current_caller.reset(token)
+
+
+def current_caller() -> Caller:
+    return _current_caller.get() or Caller("the server")
 
 
 def record(caller: Caller, verb: str, subject: Model, changes: Changes | None = None) -> None:

@@ -1,9 +1,10 @@
 """The page of the audit log.
 
-It shows two kinds of entry. `audit.record` writes those that have `by`, `verb` and `folder` in `additional_data`.
-django-auditlog writes the others by itself, for models such as User.
+`audit.record` puts `by`, `verb` and `folder` into an entry's `additional_data`. In earlier releases, django-auditlog wrote
+the entries of users, user groups and roles by itself. Those lack the three keys, and have the values as they are stored.
 """
 
+import re
 from collections.abc import Sequence
 from typing import TypedDict
 
@@ -13,6 +14,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html, format_html_join
 
+from orchestrator.access.audit_users import JOINED, LEFT
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Folder, Role
 from orchestrator.console import display
@@ -20,6 +22,8 @@ from orchestrator.console.menu import Menu
 from orchestrator.console.scoped import ScopedAdmin
 
 MAX_EXPANDED_CHANGES = 4  # An entry with more changed fields is collapsed.
+RELATION_MANAGER = re.compile(r"(orchestrator|auth|admin)\.[A-Z]\w+\.None")
+ROLE_NAMES = {str(role.value): role.name.lower() for role in Role}
 
 
 class ManyToManyChange(TypedDict):
@@ -66,23 +70,36 @@ class AuditAdmin(ScopedAdmin[LogEntry]):
         return f"{verb} {model_name} {entry.object_repr}"
 
     def details(self, entry: LogEntry) -> str:
-        changes = entry.changes or {}
-        descriptions = [(name, _describe_change(entry, change)) for name, change in changes.items()]
+        changes = {name: change for name, change in (entry.changes or {}).items() if not _is_relation_manager(change)}
+        descriptions = [(name, _describe_change(entry, name, change)) for name, change in changes.items()]
         spans = format_html_join("", '<span class="field-change"><b>{}</b> {}</span> ', descriptions)
         if len(changes) > MAX_EXPANDED_CHANGES:
             return format_html("<details><summary>{} fields</summary>{}</details>", len(changes), spans)
         return format_html("<div>{}</div>", spans)
 
 
-def _describe_change(entry: LogEntry, change: ManyToManyChange | Sequence[object]) -> str:
+def _is_relation_manager(change: ManyToManyChange | Sequence[object]) -> bool:
+    """django-auditlog stored a reverse relation as the text of its manager, which says nothing."""
+    return isinstance(change, Sequence) and any(RELATION_MANAGER.fullmatch(str(value)) for value in change)
+
+
+def _describe_change(entry: LogEntry, name: str, change: ManyToManyChange | Sequence[object]) -> str:
     if not isinstance(change, Sequence):
         return f"{change['operation']} {', '.join(change['objects'])}"
     old, new = change
-    if entry.action == LogEntry.Action.CREATE:
+    if name == "role":
+        old, new = (ROLE_NAMES.get(str(value), value) for value in change)
+    if entry.action == LogEntry.Action.DELETE:
+        return _format_value(old)
+    if entry.action == LogEntry.Action.CREATE or name in (JOINED, LEFT):
         return _format_value(new)
     return f"{_format_value(old)} \N{RIGHTWARDS ARROW} {_format_value(new)}"
 
 
 def _format_value(value: object) -> str:
+    if isinstance(value, bool):
+        return display.yes_or_no(value)
+    if value and isinstance(value, list) and all(isinstance(element, str) for element in value):
+        return ", ".join(value)
     # django-auditlog stores None as the text "None".
     return "(none)" if value in (None, "", [], "None") else str(value)

@@ -10,7 +10,7 @@ from orchestrator.console.actions import Action
 from orchestrator.console.config_admin import ConfigAdmin
 from orchestrator.console.menu import Menu
 from orchestrator.console.scoped import Panel
-from orchestrator.incidents import sending
+from orchestrator.incidents import destinations, sending
 from orchestrator.incidents.models import Channel
 
 MAX_LISTED_DELIVERIES = 20
@@ -22,10 +22,6 @@ class ChannelAdmin(ConfigAdmin[Channel]):
     list_display = ["name", "description", "by_default", "folder"]
     empty_hint = "A channel is where alerts go: mail, Teams, Slack or a webhook."
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        """A channel needs a URL, which only an administrator may set."""
-        return caller_of(request).is_administrator
-
     def panels(self, request: HttpRequest, subject: Channel) -> list[Panel]:
         deliveries = subject.deliveries.order_by("-pk")[:MAX_LISTED_DELIVERIES]
         return [Panel("Latest alerts", "console/deliveries.html", {"deliveries": deliveries})]
@@ -33,6 +29,7 @@ class ChannelAdmin(ConfigAdmin[Channel]):
     @Action("Test", "send", "tested", is_atomic=False)
     def test(self, request: HttpRequest, channel: Channel) -> str:
         audit.record(caller_of(request), "tested", channel)
+        destinations.apprise_url(channel.url)  # It says so if the server has no account for sending mail.
         was_sent = sending.send(channel, "Test from Robot Orchestrator", f"Alerts reach {channel}.", is_success=True)
         if not was_sent:
             raise ValidationError(

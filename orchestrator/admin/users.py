@@ -1,22 +1,27 @@
 """The pages of folders, users and user groups, on which administrators give roles."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.models import Group, User
+from django.db import transaction
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse
+from django.utils.html import format_html_join
 from unfold import forms as unfold_forms
 from unfold.admin import TabularInline
 from unfold.widgets import UnfoldAdminSelect2MultipleWidget, UnfoldAdminSelectWidget
 
+from orchestrator.access.accounts import LastAdministratorError, require_another_administrator
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Folder, Membership, Role
 from orchestrator.console import display
-from orchestrator.console.base import ConsoleAdmin
+from orchestrator.console.base import ConsoleAdmin, ExtraContext
 from orchestrator.console.config_admin import ConfigAdmin
 from orchestrator.console.menu import Menu
 from orchestrator.console.scoped import Facts
@@ -130,9 +135,14 @@ class UserForm(unfold_forms.UserChangeForm):
     class Meta(unfold_forms.UserChangeForm.Meta):
         labels = {"is_superuser": "Administrator"}
         help_texts = {
-            "is_active": "Only an active user can log in.",
+            "is_active": "Only an active user can log in. Turning this off ends their sessions and revokes their tokens.",
             "is_superuser": "An administrator has every role in every folder.",
         }
+
+    def clean(self) -> dict[str, object] | None:
+        if not (self.cleaned_data.get("is_active") and self.cleaned_data.get("is_superuser")):
+            require_another_administrator([self.instance])
+        return super().clean()
 
 
 @admin.register(User)
@@ -176,12 +186,52 @@ class UserAdmin(AdministratorsOnlyMixin, auth_admin.UserAdmin[User], ConsoleAdmi
         url = reverse("admin:auth_user_password_change", args=[user.pk])
         return display.link(url, "Set a new password")
 
+    def get_deleted_objects(
+        self, objs: Sequence[User] | QuerySet[User], request: HttpRequest
+    ) -> tuple[list[str], dict[str, int], set[str], list[str]]:
+        """Django would refuse to delete a user with tokens, because nobody may delete a token by itself."""
+        require_another_administrator(objs)
+        descriptions = [f"{user}, with their roles and API tokens. Their jobs and audit entries stay." for user in objs]
+        return descriptions, {"users": len(descriptions)}, set(), []
+
+    @transaction.atomic
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[User]) -> None:
+        require_another_administrator(queryset)
+        super().delete_queryset(request, queryset)
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        try:
+            return super().delete_view(request, object_id, extra_context)
+        except LastAdministratorError as error:
+            return _refuse(request, error)
+
+    def changelist_view(self, request: HttpRequest, extra_context: ExtraContext = None) -> Any:
+        try:
+            return super().changelist_view(request, dict(extra_context or {}))
+        except LastAdministratorError as error:
+            return _refuse(request, error)
+
+
+def _refuse(request: HttpRequest, error: LastAdministratorError) -> HttpResponse:
+    messages.error(request, error.message)
+    return redirect(display.list_url(User))
+
 
 @admin.register(Group)
 class UserGroupAdmin(AdministratorsOnlyMixin, ConsoleAdmin):  # type: ignore[misc]
     menu = Menu("Access", 2, "group", "User groups")
     empty_hint = "A group gives the same roles to all its members."
-    fields = ["name"]
+    list_display = ["name", "members"]
+    fields = ["name", "members"]
+    readonly_fields = ["members"]
     search_fields = ["name"]
     ordering = ["name"]
     inlines = [MemberRolesInline]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Group]:
+        return super().get_queryset(request).prefetch_related("user_set")
+
+    def members(self, group: Group) -> str:
+        users = sorted(group.user_set.all(), key=lambda user: user.username) if group.pk else []
+        links = [(display.link(reverse("admin:auth_user_change", args=[user.pk]), user),) for user in users]
+        return format_html_join(", ", "{}", links) or "None yet. Choose the group on a user's page."

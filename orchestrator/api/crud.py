@@ -1,6 +1,7 @@
 """Builds the list, create, read, change and delete routes for each list of the configuration."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TypedDict
 
 from django.core.exceptions import ValidationError
@@ -8,11 +9,13 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router, Status
 
-from orchestrator.access.caller import caller_of
-from orchestrator.access.models import Role
+from orchestrator.access.caller import Caller, caller_of
+from orchestrator.access.models import DEFAULT_FOLDER_NAME, Folder, Role
+from orchestrator.access.sharing import hide_other_folders
 from orchestrator.api.openapi import request_body
 from orchestrator.api.requests import Json, Paging, fetch_named, page, read_object
-from orchestrator.config.models import ConfigModel
+from orchestrator.config.fields import clean_name
+from orchestrator.config.models import ConfigModel, InFolder
 from orchestrator.editing import saving
 from orchestrator.editing.apply import Applier, lookup_for
 from orchestrator.editing.entries import Entry, entry_of
@@ -40,6 +43,19 @@ def serialize(rows: Sequence[ConfigModel]) -> list[Json]:
             entry[section][key] = secret
         entries.append(entry)
     return entries
+
+
+def _serialize_for(caller: Caller, rows: Sequence[ConfigModel]) -> list[Json]:
+    entries = serialize(rows)
+    hide_other_folders(caller, rows, entries)
+    return entries
+
+
+def _may_create(caller: Caller, config_list: ConfigList, entry: Entry) -> bool:
+    if not issubclass(config_list.model, InFolder):
+        return caller.is_administrator
+    folder_name = clean_name(str(entry.get("folder") or DEFAULT_FOLDER_NAME))
+    return caller.restrict(Folder.objects.filter(name=folder_name), Role.EDITOR).exists()
 
 
 def _with_warnings(entry: Json, subject: ConfigModel) -> Json:
@@ -74,10 +90,11 @@ def router_for(config_list: ConfigList) -> Router:
 
     @router.get(list_path, **route_names("list"))
     def list_all(request: HttpRequest, paging: Query[Paging], folder: str = "") -> Json:
-        rows = caller_of(request).restrict(config_list.rows())
+        caller = caller_of(request)
+        rows = caller.restrict(config_list.rows())
         if folder and hasattr(config_list.model, "folder"):
-            rows = rows.filter(folder__name=folder)
-        return page(rows, paging, serialize)
+            rows = rows.filter(folder__in=caller.restrict(Folder.objects.filter(name=folder)))
+        return page(rows, paging, partial(_serialize_for, caller))
 
     @router.post(list_path, response={201: Json}, openapi_extra=body_schema, **route_names("create"))
     def create(request: HttpRequest, folder: str = "") -> Status[Json]:
@@ -85,7 +102,9 @@ def router_for(config_list: ConfigList) -> Router:
         if folder:
             entry.setdefault("folder", folder)
         with transaction.atomic():
-            if config_list.rows().filter(**lookup_for(config_list, entry)).exists():
+            is_taken = config_list.rows().filter(**lookup_for(config_list, entry)).exists()
+            # Saving refuses a caller without the role, in the same words whether the name is taken or not.
+            if is_taken and _may_create(caller_of(request), config_list, entry):
                 raise ValidationError("name: This name is taken.", code="conflict")
             subject = Applier(caller_of(request)).save_entry(config_list, entry, None).subject
             [saved] = serialize([subject])
@@ -94,7 +113,7 @@ def router_for(config_list: ConfigList) -> Router:
     @router.get(object_path, **route_names("read"))
     def read(request: HttpRequest, name: str, folder: str = "") -> Json:
         subject = _fetch_subject(request, config_list, Role.VIEWER, name, folder)
-        return serialize([subject])[0]
+        return _serialize_for(caller_of(request), [subject])[0]
 
     @router.patch(object_path, openapi_extra=body_schema, **route_names("change"))
     def change(request: HttpRequest, name: str, folder: str = "") -> Json:

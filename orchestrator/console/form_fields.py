@@ -16,6 +16,7 @@ from orchestrator.console.widgets import (
     apply_theme_to_field,
     form_field_options,
 )
+from orchestrator.editing.rules import rules_for
 from orchestrator.vault.fields import SecretField
 
 
@@ -35,10 +36,10 @@ def create_form_field(model_field: AnyField, caller: Caller) -> forms.Field:
 
 
 def _create_relation_field(model_field: AnyField, caller: Caller) -> forms.Field:
-    """Offers the objects that the caller may see. For `folder`, it offers those that the caller may edit."""
+    """Offers the objects that the caller may see. For `folder`, it offers those that the caller may add to."""
     related_model = model_field.related_model
     assert isinstance(related_model, type)
-    role = Role.EDITOR if model_field.name == "folder" else Role.VIEWER
+    role = rules_for(model_field.model).role_to_create if model_field.name == "folder" else Role.VIEWER
     rows = caller.restrict(related_model._default_manager.order_by("name"), role)
     options = form_field_options(model_field)
     if model_field.many_to_many:

@@ -8,7 +8,6 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import unquote
 
-from auditlog.context import set_actor
 from django.apps import apps
 from django.conf import settings
 from django.contrib import admin
@@ -22,6 +21,7 @@ from django.utils import timezone
 from django.utils.module_loading import import_string
 from unfold.sites import UnfoldAdminSite
 
+from orchestrator.access import audit
 from orchestrator.access.caller import Caller, caller_of
 from orchestrator.console.base import ConsoleAdmin
 from orchestrator.console.menu import Menu
@@ -89,7 +89,7 @@ class Console(UnfoldAdminSite):
 
         @wraps(view)
         def run_as_user(request: HttpRequest, *args: object, **kwargs: object) -> HttpResponseBase:
-            with timezone.override(_browser_time_zone(request)), set_actor(request.user):
+            with timezone.override(_browser_time_zone(request)), audit.acting_as(caller_of(request)):
                 response = view(request, *args, **kwargs)
                 if isinstance(response, SimpleTemplateResponse):
                     # Django would render it later, when the time zone is no longer active.

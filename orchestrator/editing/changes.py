@@ -62,6 +62,11 @@ class Snapshot:
             if isinstance(model_field, SecretField) and path not in self._values:
                 self._secrets[path] = getattr(subject, model_field.name)
 
+    def as_deleted(self) -> audit.Changes:
+        """The values that are lost when the object is deleted."""
+        values = self._values | {path: _redact(secret, "(secret)") for path, secret in self._secrets.items()}
+        return {path: (value, None) for path, value in values.items() if value not in EMPTY}
+
     def compare_with(self, subject: ConfigModel) -> Change:
         current = Snapshot(subject)
         fields: dict[str, tuple[object, object]] = {}

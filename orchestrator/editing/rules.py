@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from django.core.exceptions import ValidationError
 
 from orchestrator.access.caller import Caller
+from orchestrator.access.models import Role
 from orchestrator.config.models import ConfigModel
 
 M = TypeVar("M", bound=ConfigModel)
@@ -22,6 +23,8 @@ class EditRules(Generic[M]):
     # These are the keys of `run_time_state`. The API ignores them in a request, so that a client
     # can send back what it has received.
     run_time_fields: ClassVar[tuple[str, ...]] = ()
+    # Changing and deleting always need the role editor.
+    role_to_create: ClassVar[Role] = Role.EDITOR
 
     def check_caller(self, subject: M, caller: Caller) -> None:
         """Raises ValidationError if the change needs more rights than the caller has.

@@ -20,14 +20,15 @@ class Edit:
     """One caller's change to one object.
 
     Create the Edit first, because it remembers the object's current values. Then set the object's
-    fields, and call `save` in a transaction. The caller needs `role` in the object's folder.
+    fields, and call `save` in a transaction. The caller needs `role` in the object's folder, if it is
+    given, and otherwise the role that the model's rules ask for.
     """
 
-    def __init__(self, subject: ConfigModel, caller: Caller, *, role: Role = Role.EDITOR) -> None:
+    def __init__(self, subject: ConfigModel, caller: Caller, *, role: Role | None = None) -> None:
         self.subject = subject
         self.caller = caller
-        self._role = role
         is_new = subject._state.adding
+        self._role = role or (rules_for(type(subject)).role_to_create if is_new else Role.EDITOR)
         self._before = Snapshot(None if is_new else subject)
         self._folder_id_before = None if is_new else folder_id_of(subject)
         self._is_validated = False
@@ -120,8 +121,9 @@ def delete(subject: ConfigModel, caller: Caller) -> Change:
         raise _cannot_delete(subject, reason)
     try:
         with transaction.atomic():
+            values = Snapshot(subject.specific()).as_deleted()
             rules.before_delete(subject, caller)
-            audit.record(caller, "deleted", subject)
+            audit.record(caller, "deleted", subject, values)
             subject.delete()
     except ProtectedError as error:
         protected = next(iter(error.protected_objects))

@@ -7,14 +7,18 @@ from django.urls import reverse
 from django.utils import timezone
 
 from orchestrator.config.models import InFolder
+from orchestrator.incidents import destinations
 from orchestrator.vault.fields import SecretField
 
 
 def validate_channel_url(url: str) -> None:
     import apprise  # It is slow to import, and most processes never need it.
 
-    if apprise.Apprise.instantiate(url) is None:
-        raise ValidationError("This is not an Apprise URL, such as mailtos://user:password@example.com.")
+    if apprise.Apprise.instantiate(destinations.apprise_url(url)) is not None:
+        return
+    if destinations.is_mail(url):
+        raise ValidationError("ORCHESTRATOR_SMTP_URL cannot be used. An administrator must check its host and from=.")
+    raise ValidationError("This is not an Apprise URL, such as mailtos://user:password@example.com.")
 
 
 class Channel(InFolder):
@@ -22,20 +26,34 @@ class Channel(InFolder):
 
     url = SecretField(
         "URL",
-        validators=[validate_channel_url],
-        help_text="An Apprise URL: mailtos://user:password@example.com?to=ops@example.com, slack://..., "
-        "workflows://... for Teams, or jsons://example.com/path for a webhook.",
+        is_masked=False,
+        help_text="A webhook's address from Teams or Slack, or mail addresses, as in mailto:ops@example.com. "
+        "Only an administrator may enter another Apprise URL, such as jsons://example.com/path.",
     )
     by_default = models.BooleanField(
         default=True,
         help_text="The channel gets all alerts of its folder, except those of triggers that name their own channels.",
     )
 
-    # Some Apprise URLs can reach files and programs on the server.
-    administrators_only = ("url",)
-
     class Meta:
         verbose_name = "alert channel"
+
+    @property
+    def has_new_url(self) -> bool:
+        stored = self.stored()
+        return stored is None or stored.url != self.url
+
+    def may_show(self, name: str) -> bool:
+        return destinations.is_mail(self.url)
+
+    def clean(self) -> None:
+        super().clean()
+        # As a validator of the field, this would give Apprise the URL before `ChannelRules` has checked it.
+        if self.has_new_url:
+            try:
+                validate_channel_url(self.url)
+            except ValidationError as error:
+                raise ValidationError({"url": error}) from None
 
 
 class Kind(models.TextChoices):

@@ -1,13 +1,18 @@
 """Delivers alerts. Each channel gets them in order, and one that is down delays no other."""
 
+import logging
 from datetime import timedelta
 
 from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.db.models import Min, QuerySet
 from django.utils import timezone
 
+from orchestrator.incidents import destinations
 from orchestrator.incidents.models import Channel, Delivery
 from worker.backoff import back_off
+
+logger = logging.getLogger(__name__)
 
 # If a process dies while it sends, another one tries the delivery again after this time.
 LEASE = timedelta(minutes=2)
@@ -20,7 +25,14 @@ def send(channel: Channel, title: str, body: str, *, is_success: bool) -> bool:
     """Sends one message at once, and returns whether that worked."""
     import apprise  # It is slow to import, and most processes never need it.
 
-    was_sent = apprise.Apprise(channel.url).notify(
+    try:
+        url = destinations.apprise_url(channel.url)
+    except ValidationError as error:
+        logger.warning("Nothing can be sent to the channel %s. %s", channel, error.message)
+        return False
+    # Anybody can create a workflow at Microsoft that redirects to a host of their choice.
+    asset = apprise.AppriseAsset(http_redirects=not destinations.is_hosted_service(url))
+    was_sent = apprise.Apprise(url, asset=asset).notify(
         title=" ".join(title.split()),
         body=body or title,
         body_format=apprise.NotifyFormat.TEXT,

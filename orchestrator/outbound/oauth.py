@@ -22,7 +22,9 @@ class Tokens:
     expires_in: float  # in seconds
 
 
-def request_tokens(url: str, client_id: str, client_secret: str, refresh_token: str, scope: str) -> Tokens:
+def request_tokens(
+    url: str, client_id: str, client_secret: str, refresh_token: str, scope: str, *, is_trusted: bool
+) -> Tokens:
     form = {
         "grant_type": "refresh_token" if refresh_token else "client_credentials",
         "client_id": client_id,
@@ -32,7 +34,7 @@ def request_tokens(url: str, client_id: str, client_secret: str, refresh_token: 
     }
     host = urlsplit(url).hostname
     try:
-        with http.client() as client:
+        with http.client(is_trusted=is_trusted) as client:
             response = client.post(url, data=_without_empty(form))
             # RFC 6749 obliges a provider to accept only HTTP Basic, but the large ones document the form.
             if client_secret and _refuses_client(response):

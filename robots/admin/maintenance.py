@@ -13,6 +13,7 @@ from orchestrator.console.menu import Menu
 from orchestrator.console.scoped import Facts
 from orchestrator.console.site import console_site
 from robots import manual
+from robots.editing import MaintenancePeriodRules
 from robots.models import MaintenancePeriod, MaintenanceScope
 
 
@@ -33,8 +34,7 @@ def maintenance_banners(caller: Caller) -> list[str]:
     if caller.user is None:
         return []
     periods = MaintenancePeriod.objects.in_force(timezone.now())
-    # Everybody sees a period that an administrator started, because it can block jobs in any folder.
-    is_visible = Q(is_trusted=True) | Q(pk__in=caller.restrict(periods).values("pk"))
+    is_visible = Q(is_whole_server=True) | Q(pk__in=caller.restrict(periods).values("pk"))
     banners = []
     for period in periods.filter(is_visible):
         effect = "No job starts." if period.is_whole_server else "Some jobs must wait."
@@ -51,7 +51,7 @@ class MaintenancePeriodAdmin(ConfigAdmin[MaintenancePeriod]):
     list_display = ["name", "status", "covers", "start_time", "end_time"]
     ordering = ["-starts_at"]
     is_live = True
-    empty_hint = "Press Add to start maintenance now, for robots, tagged processes or the whole server."
+    empty_hint = "A maintenance period makes jobs wait from now on. An operator can start one for robots or tags."
     tabs = {"": ("name", "ends_at", "robots", "group", "tags")}
     excluded_fields = ("description",)
     # A period cannot be deleted, because it explains why jobs did not run.
@@ -59,6 +59,9 @@ class MaintenancePeriodAdmin(ConfigAdmin[MaintenancePeriod]):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[MaintenancePeriod]:
         return super().get_queryset(request).select_related("group").prefetch_related("robots")
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return self.allows(request, MaintenancePeriodRules.role_to_create)
 
     def has_change_permission(self, request: HttpRequest, obj: MaintenancePeriod | None = None) -> bool:
         """A period can be edited only while it is in force, and only if a person started it."""

@@ -5,16 +5,16 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.contrib import admin
-from django.db.models import QuerySet
+from django.db.models import Prefetch, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.admin.access import REVOKE_OPTIONS, TokenAdmin, TokenForm, issue_token
+from orchestrator.admin.sharing import ShareableAdmin
 from orchestrator.console import display
 from orchestrator.console.actions import Action
-from orchestrator.console.config_admin import ConfigAdmin
 from orchestrator.console.menu import Menu
 from orchestrator.console.row_data import RowData
 from orchestrator.console.scoped import Facts, Panel, ScopedFilter
@@ -34,7 +34,7 @@ class RobotSummary:
 
 
 @admin.register(Robot)
-class RobotAdmin(ConfigAdmin[Robot]):
+class RobotAdmin(ShareableAdmin[Robot]):
     menu = Menu("Fleet", 0, "smart_toy")
     is_live = True
     list_display = [
@@ -54,7 +54,8 @@ class RobotAdmin(ConfigAdmin[Robot]):
     row_data = RowData[RobotSummary]()
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Robot]:
-        return super().get_queryset(request).prefetch_related("groups")
+        visible_groups = caller_of(request).restrict(Group.objects.all())
+        return super().get_queryset(request).prefetch_related(Prefetch("groups", visible_groups, "visible_groups"))
 
     def prepare_rows(self, request: HttpRequest, rows: list[Robot]) -> None:
         fleet = Fleet()
@@ -74,7 +75,7 @@ class RobotAdmin(ConfigAdmin[Robot]):
 
     @admin.display(description="Groups")
     def group_list(self, robot: Robot) -> str:
-        return ", ".join(sorted(group.name for group in robot.groups.all()))
+        return ", ".join(sorted(group.name for group in vars(robot)["visible_groups"]))
 
     @admin.display(description="Runtimes")
     def runtime_list(self, robot: Robot) -> str:
@@ -157,7 +158,7 @@ class RobotTokenAdmin(TokenAdmin[RobotToken]):
 
 
 @admin.register(Group)
-class GroupAdmin(ConfigAdmin[Group]):
+class GroupAdmin(ShareableAdmin[Group]):
     menu = Menu("Fleet", 1, "workspaces")
     list_display = ["name", "robot_count", "description", "folder"]
     list_select_related = ["folder"]

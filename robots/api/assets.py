@@ -1,7 +1,7 @@
 """The routes that read and write an asset's value.
 
 No other route returns an asset's password. A job of the asset's folder may call them, and so may
-an editor who debugs a script.
+an editor who debugs a script. Only a job or an administrator gets a password.
 """
 
 from django.core.exceptions import PermissionDenied
@@ -38,7 +38,12 @@ def _fetch_asset(request: HttpRequest, name: str, folder: str) -> Asset:
 @router.get("/assets/{name}/value")
 def read_value(request: HttpRequest, name: str, folder: str = "") -> Json:
     asset = _fetch_asset(request, name, folder)
-    audit.record(caller_of(request), "read", asset)
+    caller = caller_of(request)
+    if asset.password and not (calling_job(request) or caller.is_administrator):
+        raise PermissionDenied(
+            f"The asset {asset.name!r} has a password, which only a job or an administrator may read."
+        )
+    audit.record(caller, "read", asset)
     return {"value": asset.value, "username": asset.username, "password": asset.password}
 
 

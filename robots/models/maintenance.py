@@ -116,9 +116,18 @@ class MaintenancePeriod(MaintenanceScope):
 
     @property
     def notice(self) -> str:
-        zone = timezone.get_default_timezone()
-        until = f" until {format_datetime(self.ends_at, zone)} ({zone})" if self.ends_at else ""
-        return f"Maintenance{until}: {self.name}."
+        return f"{self._heading}: {self.name}."
+
+    def notice_for(self, folder_id: int) -> str:
+        """Another folder learns the reason only if the period covers the whole server."""
+        if self.is_whole_server or folder_id == self.folder_id:
+            return self.notice
+        return f"{self._heading}, set up in another folder."
+
+    @property
+    def _heading(self) -> str:
+        until = f" until {format_datetime(self.ends_at, self.zone)} ({self.zone})" if self.ends_at else ""
+        return f"Maintenance{until}"
 
     def end_now(self) -> None:
         now = timezone.now()

@@ -13,7 +13,7 @@ from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.config.paths import AnyField
 from orchestrator.console.actions import Action, SpreadsheetForm
-from orchestrator.console.config_admin import ConfigAdmin
+from orchestrator.admin.sharing import ShareableAdmin
 from orchestrator.console.menu import Menu
 from orchestrator.console.scoped import Panel
 from orchestrator.console.widgets import SuggestingWidget
@@ -41,7 +41,7 @@ class ImportDaysForm(SpreadsheetForm[Calendar]):
 
 
 @admin.register(Calendar)
-class CalendarAdmin(ConfigAdmin[Calendar]):
+class CalendarAdmin(ShareableAdmin[Calendar]):
     menu = Menu("Automate", 5, "calendar_month")
     list_display = ["name", "country", "subdivision", "description", "folder"]
     list_select_related = ["folder"]

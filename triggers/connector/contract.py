@@ -37,6 +37,7 @@ class ConnectionSettings(Protocol):
     object_list: list[dict[str, Any]]  # The `objects` of the YAML file. Each has a name.
     options: dict[str, str]
     poll_every: timedelta
+    is_trusted: bool  # An administrator has entered the URL. Only then may it lead to loopback.
 
     @property
     def host(self) -> str:

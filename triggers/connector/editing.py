@@ -9,9 +9,11 @@ from triggers.polling.editing import PolledRules
 
 class ConnectionRules(PolledRules[Connection]):
     def check_caller(self, subject: Connection, caller: Caller) -> None:
+        if not caller.is_administrator:
+            self._check_connector(subject)
         super().check_caller(subject, caller)
-        if caller.is_administrator:
-            return
+
+    def _check_connector(self, subject: Connection) -> None:
         # The stored connector counts too, so that an editor cannot get around the rule by choosing another.
         for connection in (subject.stored(), subject):
             if connection and connection.driver.administrators_only:

@@ -47,7 +47,7 @@ class Workload:
         needs_free_robot = trigger.when_busy in {WhenBusy.WAIT, WhenBusy.SKIP} and not self.fleet.why_cannot_start(job)
         return Context(
             pending_jobs=self._pending[trigger.origin],
-            maintenance=period.notice if period else "",
+            maintenance=period.notice_for(job.folder_id) if period else "",
             parallel_job=self.fleet.why_parallel(job, self._all_jobs()) if trigger.no_parallel else "",
             no_free_robot=self.fleet.why_no_robot(job) if needs_free_robot else "",
             source_blocks=source.why_blocked(trigger, self.active_jobs(trigger)),

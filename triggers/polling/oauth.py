@@ -65,8 +65,15 @@ class WithOAuth(Polled):
         "refresh token", blank=True, help_text="Without a refresh token, the application logs in as itself."
     )
 
+    # This is true if an administrator has entered the addresses. Only then may they lead to the server's loopback.
+    is_trusted = models.BooleanField(default=False, editable=False)
+
     class Meta:
         abstract = True
+
+    def urls(self) -> dict[str, str]:
+        """Where a poll connects to, by the name of the field that sets it."""
+        return {"oauth_token_url": self.token_url}
 
     @property
     def token_url(self) -> str:
@@ -119,7 +126,14 @@ class WithOAuth(Polled):
         if old_tokens and old_tokens["grant"] == self._grant_digest():
             refresh_token = old_tokens["refresh_token"]
         scope = self.oauth_scope or self.default_scope()
-        response = request_tokens(self.token_url, self.oauth_client_id, self.oauth_client_secret, refresh_token, scope)
+        response = request_tokens(
+            self.token_url,
+            self.oauth_client_id,
+            self.oauth_client_secret,
+            refresh_token,
+            scope,
+            is_trusted=self.is_trusted,
+        )
         # An application that logs in as itself ignores a refresh token in the response.
         if refresh_token and response.refresh_token:
             refresh_token = response.refresh_token

@@ -44,4 +44,6 @@ def _get_user(username: str | None) -> User:
     user = User.objects.filter(username=username).first()
     if user is None:
         raise CommandError(f"There is no user named {username!r}.")
+    if not user.is_active:
+        raise CommandError(f"The user {username!r} is inactive, so a token would not work.")
     return user

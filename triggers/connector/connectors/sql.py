@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
 from decimal import Decimal
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
@@ -14,6 +15,7 @@ from urllib.parse import unquote
 import sqlparse
 from django.core.exceptions import ValidationError
 
+from orchestrator.outbound import addresses
 from orchestrator.vault.masking import mask
 from triggers.connector.contract import Connector, PollError, Record
 
@@ -87,20 +89,47 @@ def _postgresql_cursor(url: str) -> Iterator["psycopg2.extensions.cursor"]:
     import psycopg2
 
     try:
-        password = psycopg2.extensions.parse_dsn(url).get("password")
+        options = psycopg2.extensions.parse_dsn(url)
     except psycopg2.Error:
         # The library's message is not shown, because it would quote the password.
         raise PollError("The URL cannot be read. In a password, write # % / ? as %23 %25 %2F %3F.") from None
     try:
-        with closing(psycopg2.connect(url, connect_timeout=10, keepalives_idle=30)) as database:
+        with closing(
+            psycopg2.connect(url, connect_timeout=10, keepalives_idle=30, **_checked_hosts(options))
+        ) as database:
             database.set_session(readonly=True)
             database.cursor().execute(f"SET statement_timeout = {TIMEOUT * 1000}; SET TIME ZONE 'UTC'")
             # A named cursor keeps the rows on the server until they are read.
             yield database.cursor("records")
     except psycopg2.Error as error:
         one_line = " ".join(str(error.diag.message_primary or error).split())
-        message = mask(one_line, url, password)
+        message = mask(one_line, url, options.get("password"))
         raise PollError(message, is_login="authentication failed" in message) from None
+
+
+def _checked_hosts(options: dict[str, str]) -> dict[str, str]:
+    """Returns the options that make libpq connect to checked addresses, and look up no name itself."""
+    lists = [options.get(name, "").split(",") for name in ("host", "hostaddr", "port")]
+    # A single port applies to all hosts.
+    only_port = lists[2][0] if len(lists[2]) == 1 else ""
+    servers = []
+    unknown_host = ""
+    for host, given_address, port in zip_longest(*lists, fillvalue=""):
+        target = given_address or host
+        if not target or target.startswith(("/", "@")):
+            servers.append((host, "", port or only_port))  # It is a Unix socket.
+            continue
+        try:
+            # Only an administrator can set up this kind of connection.
+            allowed = addresses.resolve_allowed(target, None, is_trusted=True)
+        except (OSError, UnicodeError):
+            unknown_host = target
+            continue
+        servers += [(host, address, port or only_port) for address in allowed]
+    if not servers:
+        raise PollError(f"The host name {unknown_host} is not known.")
+    columns = zip(("host", "hostaddr", "port"), zip(*servers, strict=True), strict=True)
+    return {name: ",".join(values) for name, values in columns if any(values)}
 
 
 def _to_record(name: str, columns: Sequence[Any], row: Sequence[object], id_field: str) -> Record:

@@ -107,7 +107,7 @@ class WebClient:
 def web_client(connection: ConnectionSettings, base_url: str, *, accept: str = "*/*") -> Iterator[WebClient]:
     """Opens a client. An error of httpx inside the block becomes a PollError."""
     try:
-        with http.client() as client:
+        with http.client(is_trusted=connection.is_trusted) as client:
             client.headers["Accept"] = accept
             yield WebClient(connection, client, base_url)
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeEncodeError) as error:

@@ -96,6 +96,9 @@ class Connection(WithOAuth):
         address = urlsplit(self.url)
         return f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
 
+    def urls(self) -> dict[str, str]:
+        return {"url": self.url, **super().urls()}
+
     def sample_of(self, name: str) -> list[contract.Record]:
         """Returns a few of the records that the last poll or test has read of this object."""
         return self.snapshots.filter(object=name).values_list("sample", flat=True).first() or []

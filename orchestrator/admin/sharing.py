@@ -1,0 +1,28 @@
+"""The base of the pages of objects that can be shared with other folders."""
+
+from typing import TypeVar
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from orchestrator.access.caller import caller_of
+from orchestrator.access.sharing import with_folder_name
+from orchestrator.config.models import Shareable
+from orchestrator.console.config_admin import ConfigAdmin
+
+S = TypeVar("S", bound=Shareable)
+
+
+class ShareableAdmin(ConfigAdmin[S]):
+    """Its list names a row's folder only to the members of that folder."""
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[S]:
+        return with_folder_name(caller_of(request), super().get_queryset(request))
+
+    def get_list_display(self, request: HttpRequest) -> list[str]:
+        return ["folder_name" if column == "folder" else str(column) for column in super().get_list_display(request)]
+
+    @admin.display(description="Folder", ordering="folder_name")
+    def folder_name(self, row: S) -> str:
+        return str(vars(row)["folder_name"])
