@@ -1,7 +1,7 @@
 """The page of the audit log.
 
-`audit.record` puts `by`, `verb` and `folder` into an entry's `additional_data`. In earlier releases, django-auditlog wrote
-the entries of users, user groups and roles by itself. Those lack the three keys, and have the values as they are stored.
+`audit.record` puts `by`, `verb` and `folder` into an entry's `additional_data`. In earlier releases, django-auditlog
+wrote the entries of users, user groups and roles by itself. Those lack the three keys, and have raw values.
 """
 
 import re

@@ -135,7 +135,7 @@ class UserForm(unfold_forms.UserChangeForm):
     class Meta(unfold_forms.UserChangeForm.Meta):
         labels = {"is_superuser": "Administrator"}
         help_texts = {
-            "is_active": "Only an active user can log in. Turning this off ends their sessions and revokes their tokens.",
+            "is_active": "Only an active user can log in. Turning this off revokes their sessions and tokens.",
             "is_superuser": "An administrator has every role in every folder.",
         }
 

@@ -13,7 +13,8 @@ from django.core.exceptions import ValidationError
 MAIL_PREFIX = "mailto:"
 MAX_RECIPIENTS = 50
 
-_MAIL_ADDRESS = re.compile(r"[\w.+'-]{1,64}@[a-z0-9-]{1,63}(\.[a-z0-9-]{1,63})+", re.ASCII | re.IGNORECASE)
+# There is no apostrophe, because Apprise would cut the address there and send to somebody else.
+_MAIL_ADDRESS = re.compile(r"[\w.+-]{1,64}@[a-z0-9-]{1,63}(\.[a-z0-9-]{1,63})+", re.ASCII | re.IGNORECASE)
 
 _TEAMS_HOST = r"([a-z0-9-]+\.)+(logic\.azure\.com|api\.powerplatform\.com)(:443)?"
 _TEAMS_PARAMETER = r"(api-version|sp|sv|sig|tenantId|ver|pa|powerautomate|route|image|wrap)=([\w./-]|%2F)*"
@@ -41,7 +42,8 @@ def recipients_of(url: str) -> list[str]:
     recipients = [address.strip() for address in url.removeprefix(MAIL_PREFIX).split(",")]
     if len(recipients) > MAX_RECIPIENTS or not all(map(_MAIL_ADDRESS.fullmatch, recipients)):
         raise ValidationError(
-            f"After mailto:, give only mail addresses, with commas between them, and at most {MAX_RECIPIENTS}."
+            f"After mailto:, give only mail addresses, with commas between them, and at most {MAX_RECIPIENTS}. "
+            "An address can have letters, digits and . _ + - in it."
         )
     return recipients
 

@@ -49,7 +49,7 @@ class RobotAdmin(ShareableAdmin[Robot]):
     ]
     list_filter = [("groups", ScopedFilter), ("folder", ScopedFilter), "enabled"]
     list_select_related = ["folder"]
-    empty_hint = "A robot is a worker on a machine that runs jobs. Add one, then give it a token."
+    empty_hint = "A robot is a worker on a machine that runs jobs. An editor adds one, and gives it a token."
 
     row_data = RowData[RobotSummary]()
 

@@ -32,6 +32,7 @@ def test_fragments_of_senders_become_masks_and_the_upgrade_is_no_edit(world):
     upgraded = trigger("old-mail")
     assert upgraded.sender == UNCHANGED + [f"*{fragment}*" for fragment in FRAGMENTS]
     assert upgraded.unread_only is True
+    assert upgraded.mailbox.is_trusted
     Cursor.objects.update(location=upgraded.location)
     with transaction.atomic():
         MailSource().on_saved(upgraded, upgraded.starts_at)

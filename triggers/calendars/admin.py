@@ -11,9 +11,9 @@ from holidays.registry import COUNTRIES
 
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
+from orchestrator.admin.sharing import ShareableAdmin
 from orchestrator.config.paths import AnyField
 from orchestrator.console.actions import Action, SpreadsheetForm
-from orchestrator.admin.sharing import ShareableAdmin
 from orchestrator.console.menu import Menu
 from orchestrator.console.scoped import Panel
 from orchestrator.console.widgets import SuggestingWidget

@@ -107,7 +107,7 @@ def test_an_editor_cannot_change_a_field_that_is_for_administrators():
     edit.subject.url = "json://example.invalid/b"
     with pytest.raises(ValidationError) as raised:
         edit.save()
-    assert raised.value.message_dict == {"url": ["Only an administrator may set this."]}
+    assert raised.value.message_dict["url"][0].startswith("Only an administrator may set this URL.")
     assert Channel.objects.get().url == "json://example.invalid/a"
 
 
