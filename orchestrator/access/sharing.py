@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
-from django.db.models import Case, F, QuerySet, Value, When
+from django.db.models import Case, F, Value, When
 
-from orchestrator.access.caller import Caller, M
+from orchestrator.access.caller import Caller
 from orchestrator.access.models import Role
 from orchestrator.config.models import ConfigModel, Shareable
 
 
-def with_folder_name(caller: Caller, rows: QuerySet[M]) -> QuerySet[M]:
-    """Gives each row `folder_name`, which a list shows in place of the folder."""
+def folder_name_for(caller: Caller) -> F | Case:
+    """The expression for what a list shows as a row's folder."""
     if caller.is_administrator:
-        return rows.annotate(folder_name=F("folder__name"))
+        return F("folder__name")
     is_own = When(folder__in=caller.folders_with(Role.VIEWER), then=F("folder__name"))
-    return rows.annotate(folder_name=Case(is_own, default=Value("(shared with you)")))
+    return Case(is_own, default=Value("(shared with you)"))
 
 
 def hide_other_folders(caller: Caller, subjects: Sequence[ConfigModel], entries: Sequence[dict[str, object]]) -> None:

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from orchestrator.access.caller import caller_of
-from orchestrator.access.sharing import with_folder_name
+from orchestrator.access.sharing import folder_name_for
 from orchestrator.config.models import Shareable
 from orchestrator.console.config_admin import ConfigAdmin
 
@@ -18,10 +18,12 @@ class ShareableAdmin(ConfigAdmin[S]):
     """Its list names a row's folder only to the members of that folder."""
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[S]:
-        return with_folder_name(caller_of(request), super().get_queryset(request))
+        rows: QuerySet[S] = super().get_queryset(request).annotate(folder_name=folder_name_for(caller_of(request)))
+        return rows
 
-    def get_list_display(self, request: HttpRequest) -> list[str]:
-        return ["folder_name" if column == "folder" else str(column) for column in super().get_list_display(request)]
+    def get_list_display(self, request: HttpRequest) -> tuple[str, ...]:
+        columns = super().get_list_display(request)
+        return tuple("folder_name" if column == "folder" else str(column) for column in columns)
 
     @admin.display(description="Folder", ordering="folder_name")
     def folder_name(self, row: S) -> str:

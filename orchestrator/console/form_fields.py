@@ -7,6 +7,7 @@ from unfold import widgets
 from orchestrator.access.caller import Caller
 from orchestrator.access.models import Role
 from orchestrator.config.fields import NotationField
+from orchestrator.config.models import ConfigModel
 from orchestrator.config.paths import AnyField
 from orchestrator.console.widgets import (
     NotationInput,
@@ -39,7 +40,9 @@ def _create_relation_field(model_field: AnyField, caller: Caller) -> forms.Field
     """Offers the objects that the caller may see. For `folder`, it offers those that the caller may add to."""
     related_model = model_field.related_model
     assert isinstance(related_model, type)
-    role = rules_for(model_field.model).role_to_create if model_field.name == "folder" else Role.VIEWER
+    role = Role.VIEWER
+    if model_field.name == "folder" and issubclass(model_field.model, ConfigModel):
+        role = rules_for(model_field.model).role_to_create
     rows = caller.restrict(related_model._default_manager.order_by("name"), role)
     options = form_field_options(model_field)
     if model_field.many_to_many:

@@ -85,7 +85,7 @@ def test_mail_goes_through_the_administrators_account_whose_password_stays_hidde
 ):
     client = client_of(editor)
     add_url = f"{list_url(Channel)}add/"
-    form = {"name": "c", "url": "mailto:ops@b.test, lead+rpa@c.test", "folder": 1}
+    form = {"name": "c", "url": "mailto:ops@b.test, lead+rpa@c.test", "folder": 1, "_save": ""}
     assert "Only an administrator may enter another" in client.get(add_url).text
     assert "must set ORCHESTRATOR_SMTP_URL" in client.post(add_url, form).text
 

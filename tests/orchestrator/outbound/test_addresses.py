@@ -122,7 +122,7 @@ def test_postgresql_is_given_the_checked_addresses(no_network, api):
     with pytest.raises(PollError, match="refused"):
         read_connection()
     expected = {"host": f"{NAME},{NAME}", "hostaddr": "192.0.2.1,192.0.2.2", "port": "5433,5433"}
-    assert expected.items() <= no_network.call_args.kwargs.items()
+    assert expected.items() <= psycopg2.extensions.parse_dsn(no_network.call_args.args[0]).items()
 
 
 def test_the_certificate_must_be_for_the_name_and_not_for_the_address():

@@ -93,10 +93,9 @@ def _postgresql_cursor(url: str) -> Iterator["psycopg2.extensions.cursor"]:
     except psycopg2.Error:
         # The library's message is not shown, because it would quote the password.
         raise PollError("The URL cannot be read. In a password, write # % / ? as %23 %25 %2F %3F.") from None
+    dsn = psycopg2.extensions.make_dsn(url, **_checked_hosts(options))
     try:
-        with closing(
-            psycopg2.connect(url, connect_timeout=10, keepalives_idle=30, **_checked_hosts(options))
-        ) as database:
+        with closing(psycopg2.connect(dsn, connect_timeout=10, keepalives_idle=30)) as database:
             database.set_session(readonly=True)
             database.cursor().execute(f"SET statement_timeout = {TIMEOUT * 1000}; SET TIME ZONE 'UTC'")
             # A named cursor keeps the rows on the server until they are read.
