@@ -7,10 +7,10 @@ from datetime import date, timedelta
 
 from django.core.exceptions import ValidationError
 
-from orchestrator.tables.cells import Row, column_key, column_letters
+from orchestrator.tables.cells import Cell, Row, column_key, column_letters
 from orchestrator.tables.dates import DateReader
 from orchestrator.tables.delimited import NO_DELIMITER
-from orchestrator.tables.headers import SAMPLE_ROWS, find_header
+from orchestrator.tables.headers import CHOOSE_HEADER, SAMPLE_ROWS, find_header
 from orchestrator.tables.options import TableOptions
 from orchestrator.tables.reading import read_rows
 from orchestrator.times.notation import parse_date
@@ -19,7 +19,8 @@ DATE_HEADINGS = {"date", "dates", "day", "days_off", "day_off", "working_days", 
 START_WORDS = {"from", "start", "starts", "begin", "first", "von", "ab", "beginn", "fra", "från", "van", "desde", "du"}
 END_WORDS = {"to", "end", "ends", "until", "through", "last_day", "bis", "ende", "til", "till", "slut", "tot", "hasta"}
 END_WORDS |= {"au", "fin"}
-LENGTH_HEADINGS = {"days", "duration", "length", "number_of_days", "tage", "dauer", "dage", "antal_dage"}
+_WORDS_BESIDE_TO = {"to", "todate", "date", "day", "time", "valid", "closed", "period", "up", "incl", "inclusive"}
+LENGTH_WORDS = {"days", "duration", "length", "tage", "dauer", "dage"}
 
 _DATE = (
     r"\d{1,4}(?:[./-]\s?)\w{1,9}(?:[./-]\s?)\d{1,4}"  # 2027-12-24, 24.12.2027 or 24-Dec-2027
@@ -32,6 +33,13 @@ _STARTS_WITH_DATE = re.compile(rf"\s*(?:[^\W\d]{{2,10}}\.?,? )?(?:{_DATE})")
 _RANGE = re.compile(rf"\s*({_DATE})(?:\s*[-/\u2013\u2014]\s*|\s+(?:to|until|bis|til|till)\s+)({_DATE})\s*")
 _DATE_AND_REMARK = re.compile(rf"\s*(?:{_DATE}) *([,;\t|]) *[^\W\d]")
 _PART_OF_DATE = re.compile(r"\s*\d{1,2}(\.\d{1,2}\.|[/-]\d|\.? ?[^\W\d]{3})")
+_TIME_OF_DAY = re.compile(r"\d{1,2}((:\d\d){1,2}|\.[03]0)?\s*([ap]m|uhr)|\d{1,2}((:\d\d){1,2}|\.[03]0)", re.IGNORECASE)
+_LENGTH = re.compile(r"(\d{1,4})(?:[.,]\d+)?\s*(?:d|days|tage|dage)?", re.IGNORECASE)
+_REPORT_LABEL = re.compile(
+    r"((last |date )?(printed|updated|created|exported|generated|modified|revised|issued)|as of|version|stand|date"
+    r"|datum|dato|erstellt|gedruckt|udskrevet|opdateret)( on| at| am| den)? ?:?",
+    re.IGNORECASE,
+)
 _MIDNIGHT = re.compile(r"00?:00(:00)?|12:00(:00)? AM")
 
 
@@ -49,6 +57,7 @@ class TableDays:
             rows = read_rows(content, DATE_HEADINGS, replace(options, delimiter=delimiter))
         if options.header_row is None:
             start = _find_first_data_row(rows)
+            _refuse_days_above(rows, start)
         else:
             start = find_header(rows, (), options.header_row) + 1
         header = rows[start - 1] if start else Row(0, [])
@@ -84,9 +93,11 @@ class TableDays:
             # Outlook ends an event of whole days at the midnight after its last day.
             if _is_end(heading) and _MIDNIGHT.fullmatch(cell) and last > first:
                 last -= timedelta(days=1)
-            is_length = column_key(heading) in LENGTH_HEADINGS and cell.isdecimal() and cell != "1"
-            if is_length and not last_text:
-                raise ValidationError(f"it lasts {cell} days. Give its last day in a column with the heading 'to'.")
+            length = _LENGTH.fullmatch(cell) if _is_length(heading) else None
+            if length and int(length[1]) > 1 and not last_text:
+                raise ValidationError(
+                    f"it lasts {length[1]} days. Give its last day in a column with the heading 'to'."
+                )
         for offset in range((last - first).days + 1):
             yield first + timedelta(days=offset)
 
@@ -102,7 +113,7 @@ class TableDays:
             column
             for column, heading in headings.items()
             if _is_end(heading)
-            and (column in with_dates or any(_PART_OF_DATE.match(row.cell(column)) for row in self.rows))
+            and (column in with_dates or any(_may_be_last_day(row.cell(column)) for row in self.rows))
         ]
         others = [column for column in with_dates if column not in ends]
         starts = [column for column in others if _is_start(headings.get(column, ""))]
@@ -155,18 +166,38 @@ def _has_date(cell: str) -> bool:
     return _STARTS_WITH_DATE.match(cell[:60]) is not None
 
 
+def _may_be_last_day(cell: str) -> bool:
+    """A column such as "End" may have times of day, and "To" may have people."""
+    if isinstance(cell, Cell) and cell.problem:
+        return True
+    return any(character.isdigit() for character in cell) and not _TIME_OF_DAY.fullmatch(cell.strip())
+
+
 def _date_columns(rows: list[Row]) -> list[int]:
     return sorted({column for row in rows for column, cell in enumerate(row.cells) if _has_date(cell)})
 
 
+def _split_words(heading: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", heading).lower())
+
+
 def _words(heading: str) -> set[str]:
     """Also splits a compound such as "Enddatum" or "StartDate"."""
-    words = re.findall(r"[^\W_]+", heading.lower())
+    words = _split_words(heading)
     return {column_key(heading), *words, *(re.sub("(date|datum|dato)$", "", word) for word in words)}
 
 
 def _is_end(heading: str) -> bool:
-    return bool(_words(heading) & END_WORDS)
+    # "Back to work" and "Moved to" do not name the last day of a range, but "Date to" and "Closed until" do.
+    words = _words(heading)
+    if "to" in words and not set(_split_words(heading)) <= _WORDS_BESIDE_TO:
+        return False
+    return bool(words & END_WORDS)
+
+
+def _is_length(heading: str) -> bool:
+    """The heading "No. of days" is a length, and "Days left" is not."""
+    return column_key(heading).rpartition("_")[2].strip("()") in LENGTH_WORDS
 
 
 def _is_start(heading: str) -> bool:
@@ -179,7 +210,7 @@ def _find_first_data_row(rows: list[Row]) -> int:
     for index, row in enumerate(rows):
         columns = _date_columns([row])
         # A row such as "Printed:", "2027-01-05" is a title.
-        if columns and not row.cell(max(columns[0] - 1, 0)).strip().endswith(":"):
+        if columns and not _is_date_of_report(row, columns[0]) and not _has_label(row, columns[0]):
             first_with_date = index
             break
     for index, row in enumerate(rows[:SAMPLE_ROWS]):
@@ -194,6 +225,26 @@ def _find_first_data_row(rows: list[Row]) -> int:
     return _include_bad_dates(rows, first_with_date) if first_with_date else 0
 
 
+def _is_date_of_report(row: Row, column: int) -> bool:
+    return column > 0 and _REPORT_LABEL.fullmatch(row.cell(column - 1).strip()) is not None
+
+
+def _has_label(row: Row, column: int) -> bool:
+    return column > 0 and row.cell(column - 1).strip().endswith(":")
+
+
+def _refuse_days_above(rows: list[Row], start: int) -> None:
+    """A title may have the date of printing. Any other date above the table may be a day that would be lost."""
+    has_header = start > 0 and not _date_columns([rows[start - 1]])
+    for row in rows[:start]:
+        columns = _date_columns([row])
+        if columns and not _is_date_of_report(row, columns[0]) and not (has_header and _has_label(row, columns[0])):
+            raise ValidationError(
+                f"row {row.number}: {row.quote()} has a date, but is above the table. "
+                f"If it is a day to import, move it into the table. Otherwise: {CHOOSE_HEADER.lower()}."
+            )
+
+
 def _include_bad_dates(rows: list[Row], start: int) -> int:
     """The rows just above the first date may be data with a mistake in the date. Only the top one can be a header."""
     column = _date_columns([rows[start]])[0]
@@ -202,7 +253,9 @@ def _include_bad_dates(rows: list[Row], start: int) -> int:
         two_above = rows[max(start - 2, 0) : start]
         is_in_table = width > 1 and [len(row.cells) for row in two_above] == [width, width]
         is_in_table = is_in_table and rows[start].number - two_above[0].number == 2 and not _date_columns(two_above)
-        if not is_in_table and not _PART_OF_DATE.match(rows[start - 1].cell(column)):
+        cell = rows[start - 1].cell(column)
+        is_bad_date = _PART_OF_DATE.match(cell) or (isinstance(cell, Cell) and cell.problem)
+        if not is_in_table and not is_bad_date:
             break
         start -= 1
     return start
@@ -217,7 +270,8 @@ def _split_range(row: Row, columns: list[int]) -> tuple[str, str]:
     for column in columns:
         row.check_cell(column)
     first = row.cell(columns[0]).strip()
-    last = row.cell(columns[1]).strip() if len(columns) > 1 else ""
+    # People type a dash where a range has only one day.
+    last = row.cell(columns[1]).strip(" -\u2013\u2014").strip() if len(columns) > 1 else ""
     in_one_cell = _RANGE.fullmatch(first)
     if in_one_cell and not last:
         return in_one_cell[1], in_one_cell[2]
