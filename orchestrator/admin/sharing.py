@@ -18,8 +18,9 @@ class ShareableAdmin(ConfigAdmin[S]):
     """Its list names a row's folder only to the members of that folder."""
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[S]:
-        rows: QuerySet[S] = super().get_queryset(request).annotate(folder_name=folder_name_for(caller_of(request)))
-        return rows
+        folder_name = folder_name_for(caller_of(request))
+        # Django's type stubs lose the type variable in `annotate`.
+        return super().get_queryset(request).annotate(folder_name=folder_name)  # type: ignore[return-value]
 
     def get_list_display(self, request: HttpRequest) -> tuple[str, ...]:
         columns = super().get_list_display(request)
