@@ -1,15 +1,16 @@
 """Decides which robot may run a job, or why none may.
 
-The dispatcher and the explanations for users share this code, so they always agree.
+The dispatcher, the forecast and the explanations for users share this code, so they always agree.
 Each `why_*` method returns an empty string if nothing is in the way.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 from functools import cached_property
 
 from django.conf import settings
+from django.db.models import Count
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
@@ -17,7 +18,7 @@ from orchestrator.access.models import Folder
 from orchestrator.text.words import pluralize
 from robots import parallel, queries
 from robots.load import RobotLoad
-from robots.models import Job, MaintenancePeriod, Robot, Status
+from robots.models import ACTIVE, Job, MaintenancePeriod, Robot, Status
 from robots.queries import UsedSlot
 
 # A robot that did not claim an offer is the last choice for this long.
@@ -31,12 +32,15 @@ class Fleet:
     def __init__(self, now: datetime | None = None) -> None:
         self.now = now or timezone.now()
         self.loads = {robot.pk: RobotLoad(robot, state) for robot, state in queries.robots_with_state()}
+        self._start_counting(queries.used_slots())
+
+    def _start_counting(self, used_slots: Iterable[UsedSlot]) -> None:
         # These count used slots, by (origin, is_test) and by (folder id, runtime).
         self._slots_by_origin: Counter[tuple[str, bool]] = Counter()
         self._slots_by_runtime: Counter[tuple[int, str]] = Counter()
         self._why_closed_by_origin: dict[str, str] = {}
         self._newly_offered: list[Job] = []
-        for slot in queries.used_slots():
+        for slot in used_slots:
             self._count_slot(slot)
 
     def occupy_slot(self, job: Job) -> None:
@@ -92,11 +96,20 @@ class Fleet:
         origins = {job.origin for job in jobs if job.follows_hours} - self._why_closed_by_origin.keys()
         if not origins:
             return
-        # This app must not import `triggers`, so a setting names the function.
-        why_closed = import_string(settings.OPENING_HOURS_READER)
-        reasons = why_closed(origins, self.now)
+        reasons = self._read_why_closed(origins)
         for origin in origins:
             self._why_closed_by_origin[origin] = reasons.get(origin, "")
+
+    def _read_why_closed(self, origins: set[str]) -> dict[str, str]:
+        # This app must not import `triggers`, so a setting names the function.
+        why_closed = import_string(settings.OPENING_HOURS_READER)
+        reasons: dict[str, str] = why_closed(origins, self.now)
+        return reasons
+
+    def count_active_jobs(self, origins: Collection[str]) -> Iterable[tuple[str, str, int]]:
+        """Returns the number of jobs for each origin and status. Tests are not counted."""
+        jobs = Job.objects.filter(status__in=ACTIVE, is_test=False, origin__in=origins)
+        return jobs.values_list("origin", "status").annotate(Count("pk"))
 
     def in_group(self, group_id: int) -> list[RobotLoad]:
         return [load for load in self.loads.values() if group_id in self._groups_by_robot[load.robot.pk]]

@@ -54,14 +54,14 @@ class KindFilter(admin.SimpleListFilter):
 
 
 class StatusFilter(admin.SimpleListFilter):
-    """It also offers "Overdue", which is not a status but a second badge in the same column."""
+    """It also offers "Overdue", which is not a status but a second badge, and the dashboard's "Active"."""
 
     title = "status"
     parameter_name = "status"
 
     def lookups(self, request: HttpRequest, model_admin: object) -> list[tuple[str, str]]:
         statuses = [(value, str(label)) for value, label in status.TriggerStatus.choices]
-        return [*statuses, ("overdue", "Overdue")]
+        return [*statuses, ("overdue", "Overdue"), ("active", "Active")]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Trigger]) -> QuerySet[Trigger]:
         chosen_status = self.value()
@@ -69,6 +69,8 @@ class StatusFilter(admin.SimpleListFilter):
             return queryset
         if chosen_status == "overdue":
             return queryset.filter(status.is_overdue())
+        if chosen_status == "active":
+            return queryset.filter(status.is_active())
         # `status` is an annotation. Without the Q, mypy would look for a model field of that name.
         return status.with_status(queryset).filter(Q(status=chosen_status))
 

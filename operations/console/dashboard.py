@@ -1,35 +1,35 @@
 """The dashboard, which shows the open incidents and what happened in a range of days."""
 
-from datetime import date, datetime, time, timedelta
+from dataclasses import replace
 from typing import NamedTuple
 
+from django.contrib import messages
 from django.core.exceptions import ValidationError
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
 
 from operations.console.chart import chart_panel
+from operations.incidents.admin import IncidentDaysFilter
 from operations.incidents.groups import Group, open_groups
 from orchestrator.access.caller import Caller, caller_of, folder_id_of
 from orchestrator.access.models import Role
 from orchestrator.console import display
+from orchestrator.console.day_range import RANGE_LABELS, DayRange
 from orchestrator.console.scoped import Panel
-from orchestrator.incidents.models import Incident, IncidentStatus
-from orchestrator.times.notation import parse_date
-from orchestrator.times.wallclock import first_instant
+from orchestrator.incidents.models import Incident, IncidentStatus, Kind
 from robots.admin.job_panel import LARGE_JOB_FIELDS, job_panel
-from robots.models import Job, Status
+from robots.models import Job
 from triggers.console.events import event_panel
+from triggers.console.list_filters import EventDaysFilter, EventSelectionFilter, JobDaysFilter, JobSelectionFilter
 from triggers.console.overview import load_overviews
-from triggers.engine.events import Event, Outcome
+from triggers.engine.events import Event
 from triggers.engine.models import Trigger
 from triggers.engine.retrying import describe_work_under_way
+from triggers.engine.status import is_active
 
-# The buttons that choose a range, by its number of days. Each of these ranges ends today.
-RANGE_LABELS = {1: "Today", 7: "7 days", 30: "30 days"}
 DEFAULT_DAYS = 7
-MAX_DAYS = 92
 MAX_PANEL_ROWS = 8
 
 
@@ -46,19 +46,17 @@ def dashboard(request: HttpRequest) -> HttpResponse:
         return redirect("admin:launcher")
 
     days = _chosen_days(request)
-    start = _start_of_day(days[0])
-    end = _start_of_day(days[-1] + timedelta(days=1))
-    events = caller.restrict(Event.objects.filter(at__gte=start, at__lt=end))
-    jobs = caller.restrict(Job.objects.filter(created_at__gte=start, created_at__lt=end))
+    events = caller.restrict(Event.objects.filter(EventDaysFilter.condition(days)))
+    jobs = caller.restrict(Job.objects.filter(JobDaysFilter.condition(days)))
     panels = [
         chart_panel(events, days),
         _active_triggers_panel(caller),
-        _latest_jobs_panel("Triggered jobs", jobs.exclude(origin=""), display.list_url(Job)),
-        _process_errors_panel(jobs),
-        _trigger_errors_panel(events),
+        _latest_jobs_panel(jobs, "triggered", days),
+        _latest_jobs_panel(jobs, "errors", days),
+        _trigger_errors_panel(events, caller, days),
     ]
     groups, unlisted = open_groups(caller)
-    ends_today = days[-1] == timezone.localdate()
+    ends_today = days.last == timezone.localdate()
     return display.page(
         request,
         "operations/dashboard.html",
@@ -67,9 +65,9 @@ def dashboard(request: HttpRequest) -> HttpResponse:
         unlisted_incidents=unlisted,
         incidents_url=display.list_url(Incident, status__exact=IncidentStatus.OPEN),
         range_labels=RANGE_LABELS,
-        chosen_range=len(days) if ends_today else None,
-        first_day=days[0],
-        last_day=days[-1],
+        chosen_range=days.day_count if ends_today else None,
+        first_day=days.first,
+        last_day=days.last,
         panels=panels,
     )
 
@@ -86,16 +84,13 @@ def _incident_rows(groups: list[Group], caller: Caller) -> list[IncidentRow]:
     return rows
 
 
-def _chosen_days(request: HttpRequest) -> list[date]:
-    """Returns the days to show, oldest first. Of a range that is too long, it keeps the end."""
-    try:
-        first_day, last_day = sorted([parse_date(request.GET["from"]), parse_date(request.GET["to"])])
-    except (KeyError, ValidationError):
-        last_day = timezone.localdate()
-        day_count = _chosen_range(request)
-    else:
-        day_count = min((last_day - first_day).days + 1, MAX_DAYS)
-    return [last_day - timedelta(days=days_back) for days_back in reversed(range(day_count))]
+def _chosen_days(request: HttpRequest) -> DayRange:
+    if "from" in request.GET or "to" in request.GET:
+        try:
+            return DayRange.between(request.GET.get("from", ""), request.GET.get("to", ""))
+        except ValidationError as error:
+            messages.error(request, f"{error.messages[0]} The last {DEFAULT_DAYS} days are shown instead.")
+    return DayRange.ending_today(_chosen_range(request))
 
 
 def _chosen_range(request: HttpRequest) -> int:
@@ -105,37 +100,34 @@ def _chosen_range(request: HttpRequest) -> int:
     return DEFAULT_DAYS
 
 
-def _start_of_day(day: date) -> datetime:
-    return first_instant(datetime.combine(day, time.min), timezone.get_current_timezone())
-
-
 def _active_triggers_panel(caller: Caller) -> Panel:
-    triggers = caller.restrict(Trigger.objects.filter(enabled=True, health__failure="", timer__is_exhausted=False))
+    triggers = caller.restrict(Trigger.objects.filter(is_active()))
     triggers = triggers.order_by(F("totals__last_run").desc(nulls_last=True), "name")
     context = {"overviews": load_overviews(list(triggers[:MAX_PANEL_ROWS]))}
-    return Panel("Active triggers", "operations/active_triggers.html", context, display.list_url(Trigger))
+    return Panel(
+        "Active triggers", "operations/active_triggers.html", context, display.list_url(Trigger, status="active")
+    )
 
 
-def _latest_jobs_panel(title: str, jobs: QuerySet[Job], more_url: str) -> Panel:
-    latest_jobs = list(jobs.defer(*LARGE_JOB_FIELDS).order_by("-pk")[:MAX_PANEL_ROWS])
+def _latest_jobs_panel(jobs: QuerySet[Job], selection: str, days: DayRange) -> Panel:
+    title, condition = JobSelectionFilter.selections[selection]
+    latest_jobs = list(jobs.filter(condition).defer(*LARGE_JOB_FIELDS).order_by("-pk")[:MAX_PANEL_ROWS])
     event_urls = {}
     for event in Event.objects.filter(job__in=latest_jobs).only("job"):
         assert event.job_id
         event_urls[event.job_id] = event.get_absolute_url()
-    return job_panel(title, latest_jobs, more_url, event_urls)
+    return job_panel(title, latest_jobs, display.list_url(Job, show=selection, days=days), event_urls)
 
 
-def _process_errors_panel(jobs: QuerySet[Job]) -> Panel:
-    # A job that could not start is left out, because its event is listed as a trigger error.
-    failed_jobs = jobs.filter(status__in=[Status.FAILED, Status.INTERRUPTED, Status.LOST], could_not_start=False)
-    return _latest_jobs_panel("Process errors", failed_jobs, display.list_url(Job, status__exact=Status.FAILED))
-
-
-def _trigger_errors_panel(events: QuerySet[Event]) -> Panel:
-    return event_panel(
-        "Trigger errors and misfires",
-        events.filter(Q(outcome=Outcome.FAILED) | Q(is_misfire=True)),
-        display.list_url(Event, outcome__exact=Outcome.FAILED),
-        shows_trigger=True,
-        limit=MAX_PANEL_ROWS,
-    )
+def _trigger_errors_panel(events: QuerySet[Event], caller: Caller, days: DayRange) -> Panel:
+    title, condition = EventSelectionFilter.selections["errors"]
+    more_url = display.list_url(Event, show="errors", days=days)
+    panel = event_panel(title, events.filter(condition), more_url, shows_trigger=True, limit=MAX_PANEL_ROWS)
+    # A poll that fails records no event. Its incident has the times.
+    failed_polls = Incident.objects.filter(IncidentDaysFilter.condition(days), kind=Kind.SOURCE_FAILING)
+    context = {
+        **panel.context,
+        "failed_polls": list(caller.restrict(failed_polls).order_by("-pk")[:MAX_PANEL_ROWS]),
+        "failed_polls_url": display.list_url(Incident, kind__exact=Kind.SOURCE_FAILING, days=days),
+    }
+    return replace(panel, template="operations/trigger_errors.html", context=context)

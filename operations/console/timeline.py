@@ -2,26 +2,32 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
-from django.core.exceptions import PermissionDenied
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
-from operations.console.forecast import forecast
-from operations.console.simulation import PredictedJob
+from operations.console.forecast.predictions import Prediction
+from operations.console.forecast.simulation import MAX_JOBS_PER_SCHEDULE, Simulation
+from operations.console.forecast_rows import build_row, explain, name_period, url_of
 from orchestrator.access.caller import Caller, caller_of
 from orchestrator.access.models import Role
 from orchestrator.console import display
+from orchestrator.console.day_range import DayRange
+from orchestrator.times.notation import parse_date
 from robots.fleet import Fleet
 from robots.models import Job, MaintenancePeriod, Robot
-from triggers.schedule.models import ScheduleTrigger
 
 HOUR = timedelta(hours=1)
 COLUMN_COUNT = 400  # Bars that start in the same column are merged, which limits the size of the page.
 TONES_BY_SEVERITY = ["plain", "good", "active", "planned", "warn", "bad"]
 MAX_PAST_JOBS = 20_000
-MAX_WARNINGS = 30
+MAX_DAYS_AHEAD = 31
+ROWS_PER_PAGE = 50
+HOURS_BETWEEN_MARKS_OF_A_DAY = 3
 
 
 @dataclass(frozen=True)
@@ -33,11 +39,11 @@ class TimeRange:
 
 
 TIME_RANGES = {
-    "week": TimeRange("Next 7 days", hours_back=24, hours_ahead=168, hours_between_marks=24),
-    "day": TimeRange("Next 24 hours", hours_back=6, hours_ahead=24, hours_between_marks=3),
     "hours": TimeRange("Next 3 hours", hours_back=1, hours_ahead=3, hours_between_marks=1),
+    "day": TimeRange("Next 24 hours", hours_back=6, hours_ahead=24, hours_between_marks=3),
+    "week": TimeRange("Next 7 days", hours_back=24, hours_ahead=168, hours_between_marks=24),
 }
-DEFAULT_TIME_RANGE = "week"
+DEFAULT_TIME_RANGE = "day"
 
 
 @dataclass(frozen=True)
@@ -110,41 +116,85 @@ def timeline(request: HttpRequest) -> HttpResponse:
     caller = caller_of(request)
     if not caller.may_anywhere(Role.VIEWER):
         raise PermissionDenied
-    range_name = request.GET.get("view", "")
-    if range_name not in TIME_RANGES:
-        range_name = DEFAULT_TIME_RANGE
-    time_range = TIME_RANGES[range_name]
-
     fleet = Fleet()
-    canvas = Canvas(fleet.now - time_range.hours_back * HOUR, fleet.now + time_range.hours_ahead * HOUR)
+    day = _chosen_day(request)
+    range_name = ""
+    if day:
+        days = DayRange(day, day)
+        canvas = Canvas(days.start, days.end)
+        hours_between_marks = HOURS_BETWEEN_MARKS_OF_A_DAY
+    else:
+        range_name = request.GET.get("view", "")
+        if range_name not in TIME_RANGES:
+            range_name = DEFAULT_TIME_RANGE
+        time_range = TIME_RANGES[range_name]
+        canvas = Canvas(fleet.now - time_range.hours_back * HOUR, fleet.now + time_range.hours_ahead * HOUR)
+        hours_between_marks = time_range.hours_between_marks
+
+    # The jobs of every folder are simulated, because they can take the same robots.
+    simulation = Simulation(canvas.end)
+    simulation.run()
+    predictions = [each for each in simulation.predictions if _is_shown(each, canvas, caller)]
+    problems = [prediction for prediction in predictions if prediction.has_problem]
+    shows_all = request.GET.get("rows") == "all"
+    page = Paginator(predictions if shows_all else problems, ROWS_PER_PAGE).get_page(request.GET.get("page"))
+
     _draw_past_jobs(canvas, caller, fleet.now)
-    prediction = forecast(_visible_schedules(caller), fleet, canvas.end)
-    _draw_predicted_jobs(canvas, prediction.runs)
+    _draw_predictions(canvas, caller, predictions)
     return display.page(
         request,
         "operations/timeline.html",
         "Timeline",
         time_ranges=TIME_RANGES,
         chosen_range=range_name,
-        marks=_axis_marks(canvas, time_range.hours_between_marks),
-        now_position=canvas.position(fleet.now),
-        lanes=_build_lanes(canvas, caller, fleet, prediction.maintenance_periods),
-        left_out=prediction.left_out,
-        warnings=_group_warnings(prediction.runs),
+        day=day or timezone.localdate(),
+        last_day=_last_day(),
+        marks=_axis_marks(canvas, hours_between_marks),
+        now_position=canvas.position(fleet.now) if canvas.start <= fleet.now < canvas.end else None,
+        lanes=_build_lanes(canvas, caller, fleet, simulation.fleet.all_periods),
+        is_past=canvas.end <= fleet.now,
+        left_out=[trigger for trigger in simulation.left_out if caller.may(Role.VIEWER, trigger.folder_id)],
+        max_jobs=MAX_JOBS_PER_SCHEDULE,
+        ends_early_at=simulation.reaches if simulation.reaches < canvas.end else None,
+        shows_all=shows_all,
+        job_count=len(predictions),
+        problem_count=len(problems),
+        page=page,
+        rows=[build_row(prediction, caller, fleet) for prediction in page],
     )
 
 
-def _visible_schedules(caller: Caller) -> list[ScheduleTrigger]:
-    # A trigger whose last evaluation raised an error is left out, because it could break this page too.
-    triggers = ScheduleTrigger.objects.filter(enabled=True, health__retry_evaluation_at=None)
-    triggers = triggers.select_related(*ScheduleTrigger.state_parts, "process", "calendar")
-    return list(caller.restrict(triggers).prefetch_related("robots").order_by("name"))
+def _last_day() -> date:
+    return timezone.localdate() + timedelta(days=MAX_DAYS_AHEAD)
+
+
+def _chosen_day(request: HttpRequest) -> date | None:
+    if not request.GET.get("day"):
+        return None
+    try:
+        day = parse_date(request.GET["day"])
+    except ValidationError as error:
+        messages.error(request, error.messages[0])
+        return None
+    if day > _last_day():
+        messages.error(request, f"The forecast reaches {MAX_DAYS_AHEAD} days ahead. Pick a day up to {_last_day()}.")
+        return None
+    return day
+
+
+def _is_shown(prediction: Prediction, canvas: Canvas, caller: Caller) -> bool:
+    """A job that was due on an earlier day is shown if it still waits or runs on this one."""
+    is_over = prediction.due < canvas.start and prediction.end is not None and prediction.end <= canvas.start
+    return not is_over and caller.may(Role.VIEWER, prediction.job.folder_id)
 
 
 def _draw_past_jobs(canvas: Canvas, caller: Caller, now: datetime) -> None:
+    if canvas.start > now:
+        return
     # The limit on `created_at` keeps the query from reading the whole history.
     jobs = Job.objects.filter(created_at__gt=canvas.start - timedelta(days=1), started_at__isnull=False)
-    jobs = caller.restrict(jobs.exclude(finished_at__lt=canvas.start)).order_by("-pk")
+    jobs = jobs.filter(started_at__lt=canvas.end).exclude(finished_at__lt=canvas.start)
+    jobs = caller.restrict(jobs).order_by("-pk")
     rows = jobs.values_list("pk", "robot", "process_name", "status", "started_at", "finished_at")
     jobs_url = display.list_url(Job)
     for job_id, robot_id, process_name, status, started_at, finished_at in rows[:MAX_PAST_JOBS]:
@@ -155,20 +205,22 @@ def _draw_past_jobs(canvas: Canvas, caller: Caller, now: datetime) -> None:
         canvas.add_job_bar(robot_id, bar)
 
 
-def _draw_predicted_jobs(canvas: Canvas, jobs: list[PredictedJob]) -> None:
-    # Each URL is built only once, because there may be thousands of jobs.
-    triggers = {job.trigger for job in jobs}
-    urls_by_trigger = {trigger.pk: trigger.get_absolute_url() for trigger in triggers}
-    for job in jobs:
-        if job.start is None or job.end is None or job.start >= canvas.end:
+def _draw_predictions(canvas: Canvas, caller: Caller, predictions: list[Prediction]) -> None:
+    # Each trigger's URL is built only once, because there may be thousands of jobs.
+    urls: dict[int | str, str] = {}
+    for prediction in predictions:
+        if prediction.start is None or prediction.end is None:
             continue
-        title = job.trigger.name
+        title = prediction.name
         tone = "planned"
-        if job.warning:
-            title += f": {job.warning.removesuffix('.')}"
+        if prediction.has_problem:
+            title += f": {explain(prediction, caller).removesuffix('.')}"
             tone = "warn"
-        bar = canvas.create_bar(job.start, job.end, title, tone, urls_by_trigger[job.trigger.pk])
-        canvas.add_job_bar(job.robot_id, bar)
+        key = prediction.job.pk or prediction.job.origin
+        if key not in urls:
+            urls[key] = url_of(prediction)
+        bar = canvas.create_bar(prediction.start, prediction.end, title, tone, urls[key])
+        canvas.add_job_bar(prediction.job.robot_id, bar)
 
 
 def _build_lanes(canvas: Canvas, caller: Caller, fleet: Fleet, periods: list[MaintenancePeriod]) -> list[Lane]:
@@ -178,9 +230,11 @@ def _build_lanes(canvas: Canvas, caller: Caller, fleet: Fleet, periods: list[Mai
         load = fleet.loads[robot.pk]
         maintenance_bars = []
         for period in visible_periods:
-            if fleet.is_covered_by(period, load):
-                end = period.ends_at or canvas.end
-                maintenance_bars.append(canvas.create_bar(period.starts_at, end, f"Maintenance: {period.name}"))
+            end = period.ends_at or canvas.end
+            if period.starts_at < canvas.end and end > canvas.start and fleet.is_covered_by(period, load):
+                maintenance_bars.append(
+                    canvas.create_bar(period.starts_at, end, f"During {name_period(period, caller)}")
+                )
         lanes.append(Lane(robot, fleet.status_of(load), canvas.job_bars(robot.pk), maintenance_bars))
     return lanes
 
@@ -190,19 +244,9 @@ def _axis_marks(canvas: Canvas, hours_between_marks: int) -> list[tuple[float, s
     first_hour = timezone.localtime(canvas.start).replace(minute=0, second=0, microsecond=0)
     hour_count = (canvas.end - canvas.start) // HOUR
     marks = []
-    for hours in range(1, hour_count + 1):
+    for hours in range(hour_count + 1):
         at = first_hour + hours * HOUR
-        if at.hour % hours_between_marks == 0:
+        if canvas.start <= at < canvas.end and at.hour % hours_between_marks == 0:
             label = f"{at:%H:%M}" if at.hour else f"{at:%a} {at.day}"
             marks.append((canvas.position(at), label))
     return marks
-
-
-def _group_warnings(jobs: list[PredictedJob]) -> list[tuple[PredictedJob, int]]:
-    """For each trigger and warning, returns the first job that has the warning and the number of such jobs."""
-    groups = defaultdict(list)
-    for job in jobs:
-        if job.warning:
-            groups[job.trigger.pk, job.warning].append(job)
-    warnings = [(group[0], len(group)) for group in groups.values()]
-    return warnings[:MAX_WARNINGS]

@@ -1,22 +1,31 @@
-"""The trace page, which finds the event, item and jobs that belong to a reference, a subject or a file name."""
+"""The trace page, which finds the event, item and jobs that belong to a reference, a subject, a file or a value."""
 
+import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from typing import TypeVar
 
 from django.core.exceptions import PermissionDenied
-from django.db.models import Prefetch, Q
+from django.db.models import Prefetch, Q, QuerySet, TextField
+from django.db.models.functions import Cast
 from django.http import HttpRequest, HttpResponse
 
 from orchestrator.access.caller import Caller, caller_of
 from orchestrator.access.models import Role
 from orchestrator.config.fields import clean_name
 from orchestrator.console import display
+from orchestrator.text.json_value import JsonValue
 from queues.models import Attempt, Item
 from triggers.console.events import select_for_table
 from triggers.engine.events import Event, EventFile
 
 MAX_RESULTS = 20
 MAX_SEARCH_LENGTH = 200
+# The database also finds the text in the data's keys. At most this many of its matches are checked for a value.
+MAX_CHECKED_ROWS = 2000
+
+Row = TypeVar("Row", Event, Item)
 
 
 @dataclass(frozen=True)
@@ -33,47 +42,86 @@ def trace(request: HttpRequest) -> HttpResponse:
     if not caller.may_anywhere(Role.VIEWER):
         raise PermissionDenied
     search_text = clean_name(request.GET.get("q", ""))[:MAX_SEARCH_LENGTH]
-    results = _search(caller, search_text) if search_text else []
+    search = Search(caller, search_text)
+    results = search.run() if search_text else []
     return display.page(
         request,
         "operations/trace.html",
         "Trace",
         search_text=search_text,
         results=results[:MAX_RESULTS],
-        may_have_more=len(results) >= MAX_RESULTS,
+        may_have_more=len(results) >= MAX_RESULTS or search.is_incomplete,
     )
 
 
-def _search(caller: Caller, text: str) -> list[SearchResult]:
-    """Returns the newest results first."""
-    events = _find_events(caller, text)
-    results = []
-    for item in _find_items(caller, text, events):
-        item_events = list(item.events.all())
-        latest_event = item_events[0] if item_events else None
-        results.append(SearchResult(item.created_at, latest_event, item))
+class Search:
+    def __init__(self, caller: Caller, text: str) -> None:
+        self.caller = caller
+        self.text = text
+        self.is_incomplete = False
+        self.items = caller.restrict(Item.objects.order_by("-pk"))
+        # The events of a queue trigger are left out, because they are not about any one item.
+        self.events = caller.restrict(Event.objects.exclude(kind="queue").order_by("-at", "-pk"))
 
-    events_with_item = {result.event for result in results}
-    for event in events:
-        if event not in events_with_item:
-            results.append(SearchResult(event.at, event, item=None))
-    return sorted(results, key=lambda result: result.at, reverse=True)
+    def run(self) -> list[SearchResult]:
+        """Returns the best matches first, and the newest first among those that are equally good."""
+        results: dict[Event | Item | None, SearchResult] = {}
+        for events, items in self._matches():
+            for result in self._results_of(events, items):
+                results.setdefault(result.item or result.event, result)
+            if len(results) >= MAX_RESULTS:
+                break
+        return list(results.values())
+
+    def _matches(self) -> Iterator[tuple[QuerySet[Event], QuerySet[Item]]]:
+        """Yields them from the best to the worst. The data is searched only if the page is not full by then."""
+        text = self.text
+        yield self.events.none(), self.items.filter(reference__iexact=text)
+        yield self._events_named("iexact"), self.items.none()
+        yield self._events_named("icontains"), self.items.filter(reference__icontains=text)
+        yield self._with_value(self.events), self._with_value(self.items)
+
+    def _events_named(self, lookup: str) -> QuerySet[Event]:
+        files = EventFile.objects.filter(role="", **{f"name__{lookup}": self.text})
+        return self.events.filter(
+            Q(**{f"title__{lookup}": self.text}) | Q(key=self.text) | Q(pk__in=files.values("event"))
+        )
+
+    def _with_value(self, rows: QuerySet[Row]) -> QuerySet[Row]:
+        # JSON escapes quotes and backslashes. SQLite also stores letters such as æ escaped, and PostgreSQL does not.
+        matches = Q()
+        for spelling in {json.dumps(self.text, ensure_ascii=is_ascii)[1:-1] for is_ascii in (True, False)}:
+            matches |= Q(data_as_text__icontains=spelling)
+        candidates = rows.alias(data_as_text=Cast("data", TextField())).filter(matches).values_list("pk", "data")
+        ids = []
+        checked_count = 0
+        for row_id, data in candidates[:MAX_CHECKED_ROWS].iterator(MAX_RESULTS):
+            checked_count += 1
+            if _has_value(data, self.text.casefold()):
+                ids.append(row_id)
+            if len(ids) == MAX_RESULTS:
+                break
+        self.is_incomplete |= checked_count == MAX_CHECKED_ROWS
+        return rows.filter(pk__in=ids)
+
+    def _results_of(self, matching_events: QuerySet[Event], matching_items: QuerySet[Item]) -> list[SearchResult]:
+        events = list(select_for_table(matching_events)[:MAX_RESULTS])
+        item_ids = list(matching_items.values_list("pk", flat=True)[:MAX_RESULTS])
+        item_ids += [event.item_id for event in events if event.item_id]
+        items = self.items.filter(pk__in=item_ids).select_related("queue", "job")
+        items = items.prefetch_related(
+            Prefetch("attempts", Attempt.objects.select_related("job").order_by("pk")),
+            Prefetch("events", select_for_table(self.caller.restrict(Event.objects.all()))),
+        )
+        results = [SearchResult(item.created_at, next(iter(item.events.all()), None), item) for item in items]
+        events_with_item = {result.event for result in results}
+        results += [SearchResult(event.at, event, item=None) for event in events if event not in events_with_item]
+        return sorted(results, key=lambda result: result.at, reverse=True)
 
 
-def _find_events(caller: Caller, text: str) -> list[Event]:
-    ids_by_file_name = EventFile.objects.filter(name__icontains=text, role="").values("event")
-    matches = Q(title__icontains=text) | Q(key=text) | Q(pk__in=ids_by_file_name)
-    # The events of a queue trigger are left out, because they are not about any one item.
-    events = Event.objects.filter(matches).exclude(kind="queue")
-    return list(select_for_table(caller.restrict(events))[:MAX_RESULTS])
-
-
-def _find_items(caller: Caller, text: str, events: list[Event]) -> list[Item]:
-    """Returns the items whose reference contains the text, and those that the events added."""
-    ids_from_events = [event.item_id for event in events if event.item_id]
-    items = caller.restrict(Item.objects.filter(Q(reference__icontains=text) | Q(pk__in=ids_from_events)))
-    items = items.select_related("queue", "job").prefetch_related(
-        Prefetch("attempts", Attempt.objects.select_related("job").order_by("pk")),
-        Prefetch("events", select_for_table(caller.restrict(Event.objects.all()))),
-    )
-    return list(items.order_by("-pk")[:MAX_RESULTS])
+def _has_value(data: JsonValue, folded_text: str) -> bool:
+    if isinstance(data, dict):
+        return any(_has_value(value, folded_text) for value in data.values())
+    if isinstance(data, list):
+        return any(_has_value(value, folded_text) for value in data)
+    return data is not None and folded_text in str(data).casefold()

@@ -14,6 +14,17 @@ processes:
   - name: demo-performer
     description: Books the invoices that are in the queue.
     script: performer.py
+  - name: demo-report
+    description: Reads from the ERP system, so it waits during that system's backup.
+    script: hello.py
+    tags: [demo-erp]
+
+maintenance:
+  - name: demo-erp-backup
+    description: The timeline shows which jobs it delays.
+    tags: [demo-erp]
+    duration: 90m
+    schedule: {repeat: daily, at: [01:45]}
 
 queues:
   - {name: demo-invoices, max_retries: 2}
@@ -40,3 +51,18 @@ triggers:
     calendar: demo-denmark
     schedule: {repeat: monthly, working_day: last, at: [18:30]}
     stop_after: 2h
+  - name: demo-hourly-report
+    process: demo-report
+    schedule: {interval: 1h, missed: skip}
+  - name: demo-morning-count
+    description: It takes longer than it may, so the timeline says that it will be stopped.
+    process: demo-count
+    priority: high
+    schedule: {repeat: daily, at: [06:00], missed: skip}
+    stop_after: 45s
+  - name: demo-morning-recount
+    description: It waits behind demo-morning-count, which has the same process and a higher priority.
+    process: demo-count
+    no_parallel: true
+    when_busy: wait
+    schedule: {repeat: daily, at: [06:00], missed: skip}

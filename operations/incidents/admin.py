@@ -3,6 +3,7 @@
 from django import forms
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied, ValidationError
+from django.db.models import Q
 from django.http import HttpRequest
 from django.utils.text import Truncator
 
@@ -11,6 +12,7 @@ from operations.incidents.groups import COUNTED_NOUNS
 from orchestrator.access.caller import caller_of
 from orchestrator.console import display
 from orchestrator.console.actions import Action, ActionForm, NotDone
+from orchestrator.console.day_range import DayRange, DayRangeFilter
 from orchestrator.console.menu import Menu
 from orchestrator.console.scoped import Facts, Panel, ScopedAdmin, ScopedFilter
 from orchestrator.incidents.models import Incident, Kind
@@ -51,12 +53,19 @@ def _retry_warning(incident: Incident) -> str:
     return ""
 
 
+class IncidentDaysFilter(DayRangeFilter):
+    @staticmethod
+    def condition(days: DayRange) -> Q:
+        """The incidents that lasted into these days, whenever they were opened."""
+        return Q(opened_at__lt=days.end) & (Q(is_current=True) | Q(closed_at__gte=days.start))
+
+
 @admin.register(Incident)
 class IncidentAdmin(ScopedAdmin[Incident]):
     menu = Menu("Watch", 0, "report")
     is_live = True
     list_display = ["title", "status_badge", "short_detail", "opened"]
-    list_filter = ["status", "kind", ("folder", ScopedFilter)]
+    list_filter = ["status", "kind", ("folder", ScopedFilter), IncidentDaysFilter]
     search_fields = ["title", "detail", "note"]
     ordering = ["-pk"]
     empty_hint = "An incident is something that needs a person, such as a job that has failed."

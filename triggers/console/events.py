@@ -16,6 +16,7 @@ from orchestrator.console.menu import Menu
 from orchestrator.console.scoped import Facts, Panel, ScopedAdmin, ScopedFilter
 from robots.admin.job_panel import LARGE_JOB_FIELDS, job_panel
 from robots.fleet import explain_pending
+from triggers.console.list_filters import EventDaysFilter, EventSelectionFilter
 from triggers.engine import actions
 from triggers.engine.events import Event, Outcome
 from triggers.engine.models import Trigger
@@ -49,7 +50,7 @@ class EventAdmin(ScopedAdmin[Event]):
     menu = Menu("Watch", 3, "list_alt")
     is_live = True
     list_display = ["time", "trigger_name", "title_or_kind", "outcome_badge", "short_reason", "job_link"]
-    list_filter = ["outcome", "is_misfire", ("folder", ScopedFilter)]
+    list_filter = ["outcome", "is_misfire", ("folder", ScopedFilter), EventSelectionFilter, EventDaysFilter]
     search_fields = ["trigger_name", "title", "key"]
     ordering = ["-at", "-pk"]
     empty_hint = "An event records each time that a trigger fires, or should have fired, and what the outcome was."

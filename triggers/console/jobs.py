@@ -20,6 +20,7 @@ from robots import logs
 from robots.admin.job_panel import LARGE_JOB_FIELDS
 from robots.fleet import explain_pending
 from robots.models import Job, Robot, Status
+from triggers.console.list_filters import JobDaysFilter, JobSelectionFilter
 from triggers.engine import actions
 from triggers.engine.models import Trigger, trigger_id_of
 from triggers.engine.run_again import run_again, why_not_again
@@ -41,6 +42,7 @@ class JobAdmin(ScopedAdmin[Job]):
     is_live = True
     list_display = ["title", "status_badge", "started_by", "robot_name", "created", "took", "items", "short_reason"]
     list_filter = ["status", ("process", ScopedFilter), ("robot", ScopedFilter), ("folder", ScopedFilter)]
+    list_filter += [JobSelectionFilter, JobDaysFilter]
     search_fields = ["=id", "process_name", "origin_name"]
     ordering = ["-pk"]
     empty_hint = "A job is one run of a process. To start one, press Run on a process, or add a trigger."

@@ -1,4 +1,4 @@
-"""The admission checks: may a trigger have a job now? The scheduler and Explain both ask here."""
+"""The admission checks: may a trigger have a job now? The scheduler, Explain and the forecast all ask here."""
 
 from dataclasses import dataclass
 from datetime import datetime

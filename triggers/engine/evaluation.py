@@ -44,7 +44,7 @@ def evaluate(trigger_ids: Collection[int]) -> None:
     if len(ids) <= MAX_TRIGGERS:
         try:
             with fleet_lock():
-                Evaluation(_lock_triggers(ids)).run()
+                Evaluation(_lock_triggers(ids), Dispatcher(timezone.now())).run()
             return
         except OperationalError:
             raise
@@ -136,12 +136,15 @@ class Backlog:
 
 
 class Evaluation:
-    """One evaluation of some triggers. It runs under the fleet's lock, with their timers locked."""
+    """One evaluation of some triggers. It runs under the fleet's lock, with their timers locked.
 
-    def __init__(self, triggers: list[Trigger]) -> None:
+    The forecast has a subclass, which overrides each method that uses the database.
+    """
+
+    def __init__(self, triggers: list[Trigger], dispatcher: Dispatcher) -> None:
         self.triggers = triggers
-        self.now = timezone.now()
-        self.dispatcher = Dispatcher(self.now)
+        self.now = dispatcher.fleet.now
+        self.dispatcher = dispatcher
         self.dispatcher.offer_pending()
         self.workload = Workload(self.dispatcher.fleet, triggers)
         self.new_events: list[Event] = []
@@ -191,9 +194,15 @@ class Evaluation:
         self, trigger: Trigger, at: datetime | None = None, *, may_run_after_end: bool = False
     ) -> tuple[Blocked | None, Job]:
         """Builds the trigger's next job, and runs the admission checks on it."""
-        job = sources.build_job(trigger, self.now)
+        job = self._build_job(trigger)
         context = self.workload.context_for(trigger, job)
         return admission.check(trigger, context, at or self.now, may_run_after_end=may_run_after_end), job
+
+    def _build_job(self, trigger: Trigger) -> Job:
+        return sources.build_job(trigger, self.now)
+
+    def _drop_firings(self, trigger: Trigger, why: str) -> None:
+        failures.drop_firings(trigger, why)
 
     def _admit_backlog(self, trigger: Trigger, backlog: Backlog) -> bool:
         """Lets the stored events through, in order. Returns whether some were left only because there are so many."""
@@ -205,7 +214,7 @@ class Evaluation:
         if blocked is None:
             return backlog.due_events > MAX_EVENTS
         if blocked.is_permanent and backlog.non_durable_events:
-            failures.drop_firings(trigger, blocked.reason)
+            self._drop_firings(trigger, blocked.reason)
         if {backlog.min_reason, backlog.max_reason} != {blocked.reason}:
             due.exclude(reason=blocked.reason).move_to(Outcome.WAITING, blocked.reason)
         return False
@@ -261,7 +270,7 @@ class Evaluation:
                 if waiting_firing:
                     waiting_firing.move_to(Outcome.SKIPPED, f"{waiting_firing.reason} {failures.REPLACED}")
                 elif backlog.non_durable_events:
-                    failures.drop_firings(trigger, failures.REPLACED)
+                    self._drop_firings(trigger, failures.REPLACED)
                 waiting_firing = event if event.outcome == Outcome.WAITING else None
 
     def _add_missing_jobs(self, trigger: Trigger, backlog: Backlog) -> None:

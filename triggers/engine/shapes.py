@@ -110,7 +110,7 @@ class LevelSource(Source[T]):
 
     def missing_jobs(self, trigger: T, now: datetime, *, active_jobs: int, is_retrying: bool) -> int:
         timer = trigger.timer
-        if timer.is_backing_off:
+        if timer.back_off_until and timer.back_off_until > now:
             timer.set_due(timer.back_off_until)
             return 0
         timer.set_due(None)

@@ -73,6 +73,11 @@ def with_status(triggers: models.QuerySet[T]) -> models.QuerySet[T]:
     return annotated
 
 
+def is_active() -> Q:
+    """The trigger can still fire without a person's help."""
+    return Q(enabled=True, timer__is_exhausted=False) & ~HAS_FAILED & ~is_over_condition()
+
+
 def is_overdue() -> Q:
     return Q(timer__next_due__lt=timezone.now() - OVERDUE_AFTER) | Q(_has_missed_expectation())
 

@@ -3,11 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from django.db.models import Count
-
 from robots.fleet import Fleet
 from robots.load import RobotLoad
-from robots.models import ACTIVE, Job, Status
+from robots.models import Job, Status
 from triggers.engine.admission import Context
 from triggers.engine.models import Trigger, WhenBusy
 from triggers.engine.sources import source_of
@@ -22,8 +20,7 @@ class Workload:
         self._pending: Counter[str] = Counter()
         self._active: Counter[str] = Counter()
         origins = [trigger.origin for trigger in triggers]
-        jobs = Job.objects.filter(status__in=ACTIVE, is_test=False, origin__in=origins)
-        for origin, status, count in jobs.values_list("origin", "status").annotate(Count("pk")):
+        for origin, status, count in fleet.count_active_jobs(origins):
             self._active[origin] += count
             if status == Status.PENDING:
                 self._pending[origin] += count

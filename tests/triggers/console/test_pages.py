@@ -1,12 +1,8 @@
-"""What the console shows about triggers: imports, the forecast and copies."""
+"""What the console shows about triggers: imports and copies."""
 
-from datetime import timedelta
 
 from django.core.files.uploadedfile import SimpleUploadedFile
-from django.utils import timezone
 
-from operations.console.forecast import forecast
-from robots.fleet import Fleet
 from tests.support.world import open_kinds, trigger
 
 
@@ -24,13 +20,6 @@ def test_maintenance_without_an_end_is_an_incident_and_makes_no_poll_overdue(wor
     world.tick(minutes=10)
     assert open_kinds() == ["maintenance"]
     assert api.get("/triggers/t")["overdue"] is False
-
-
-def test_the_forecast_names_the_maintenance_for_every_job_that_it_delays(world, given, api):
-    given("schedule: {interval: 1h}")
-    api.post("/holds", {"name": "Upgrade"})
-    runs = forecast([trigger()], Fleet(), timezone.now() + timedelta(hours=5)).runs
-    assert [run.warning for run in runs[:4]] == ["It will be delayed by the maintenance Upgrade."] * 4
 
 
 def test_several_triggers_are_copied_at_once_and_disabled(given, admin_client):

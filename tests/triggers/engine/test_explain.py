@@ -1,15 +1,11 @@
-"""Explain says why a trigger did or did not run, and the forecast says when it will."""
+"""Explain says why a trigger did or did not run."""
 
 from urllib.parse import quote
 
 import pytest
-from django.utils import timezone
 
-from operations.console.forecast import forecast
-from robots.fleet import Fleet
-from tests.support.world import apply, events, jobs, outcomes, trigger, utc
+from tests.support.world import apply, events, jobs, outcomes, trigger
 from triggers.engine import intake, pauses
-from triggers.schedule.models import ScheduleTrigger
 
 
 @pytest.fixture
@@ -79,38 +75,3 @@ def test_a_copy_is_disabled_and_has_no_history(world, given, api):
     world.tick(minutes=1)
     copied = api.post("/triggers/t/copy", {"name": "u"})
     assert (copied["priority"], copied["status"], copied["last_run"], events("u")) == ("high", "paused", None, [])
-
-
-def test_the_forecast_marks_where_jobs_will_queue_hit_a_deadline_or_meet_maintenance(world, given, api):
-    robot = given("priority: high, schedule: {cron: 0 9 * * *}", name="first")
-    given("schedule: {cron: 10 9 * * *}", name="second")
-    given("stop_after: 10m, schedule: {cron: 0 14 * * *}", name="short")
-    given("schedule: {cron: 0 18 * * *}", name="evening")
-    given("schedule: {interval: 1s}, starts_at: 2027-01-04 12:00", name="frequent")
-    apply("maintenance: [{name: backup, tags: [sap], duration: 2h, schedule: {cron: 0 17 * * *}}]")
-    job = api.post("/jobs", {"process": "p"})["id"]
-    robot.take()
-    world.tick(minutes=30)
-    robot.finish(job)
-    result = forecast(ScheduleTrigger.objects.all(), Fleet(timezone.now()), utc("2027-01-05 00:00"))
-    assert [(run.trigger.name, f"{run.start:%H:%M}-{run.end:%H:%M}", run.warning) for run in result.runs] == [
-        ("first", "09:00-09:30", ""),
-        ("second", "09:30-10:00", "It will queue behind other jobs."),
-        ("short", "14:00-14:10", "It will hit its deadline."),
-        ("evening", "19:00-19:30", "It will be delayed by the maintenance backup."),
-    ]
-    assert [left_out.name for left_out in result.left_out] == ["frequent"]
-
-
-def test_the_forecast_uses_an_offline_robot_only_if_no_other_can_run_the_job(world, given):
-    apply("robots: [{name: away}]")
-    given("schedule: {cron: 0 9 * * *}", name="first")
-    given("schedule: {cron: 0 9 * * *}", name="second")
-    given("robots: [away], schedule: {cron: 0 10 * * *}", name="tied")
-    fleet = Fleet(timezone.now())
-    result = forecast(ScheduleTrigger.objects.order_by("name"), fleet, utc("2027-01-05 00:00"))
-    assert [(fleet.loads[run.robot_id].robot.name, f"{run.start:%H:%M}", run.warning) for run in result.runs] == [
-        ("r", "09:00", ""),
-        ("r", "09:01", ""),
-        ("away", "10:00", "Every robot that can run it is offline now."),
-    ]

@@ -1,0 +1,96 @@
+"""Reads the schedules, and keeps the events that wait for a job."""
+
+from copy import copy
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from django.db.models import Q
+
+from operations.console.forecast.predictions import Prediction, UsualDurations
+from robots.models import Job
+from triggers.engine import planning, sources
+from triggers.engine.admission import Blocked
+from triggers.engine.events import Event, Outcome
+from triggers.engine.models import Pause
+from triggers.schedule.models import ScheduleTrigger
+from triggers.schedule.ranges import count_firings
+
+SECOND = timedelta(seconds=1)
+
+
+@dataclass(eq=False)
+class Schedule:
+    """A trigger in the simulation. Its timer and its totals change in memory, and are never saved."""
+
+    trigger: ScheduleTrigger
+    paused_until: datetime | None = None
+    waiting: list[Prediction] = field(default_factory=list)  # One for each open event, oldest first.
+    blocked: Blocked | None = None  # The result of its latest admission check.
+
+    @cached_property
+    def _first_job(self) -> Job:
+        return sources.build_job(self.trigger, self.trigger.starts_at)
+
+    def build_job(self, now: datetime) -> Job:
+        """Copies one job, because building each would read the process's package again."""
+        job = copy(self._first_job)
+        job.created_at = now
+        for name, deadline in self.trigger.job_deadlines(now).items():
+            setattr(job, name, deadline)
+        return job
+
+    def count_jobs(self, now: datetime, until: datetime, durations: UsualDurations) -> int:
+        """Returns roughly how many jobs it asks for."""
+        trigger = self.trigger
+        if trigger.timetable:
+            count = count_firings([each for each in trigger.timetable.ranges(now, until) if not each.skip_reason])
+        else:
+            start = max(now, trigger.starts_at)
+            end = min(until, trigger.ends_at or until)
+            open_time = trigger.opening.open_time(start, end, stop_at=end - start)
+            count = trigger.max_concurrent * (open_time // durations[trigger.process_id])
+        return count if trigger.runs_left is None else min(count, trigger.runs_left)
+
+    def end_pause(self, now: datetime) -> None:
+        self.paused_until = None
+        self.trigger.enabled = True
+        self.trigger.health.recover()
+        self.trigger.timer.activate(now)
+        # A firing at the very instant at which the pause ends runs.
+        planning.reschedule(self.trigger, now - timedelta.resolution)
+
+    def add_waiting(self, event: Event, due: datetime, now: datetime) -> Prediction:
+        prediction = Prediction(due, self.build_job(now), event, status=Outcome.WAITING)
+        self.waiting.append(prediction)
+        self.waiting.sort(key=lambda each: each.event.at if each.event else each.due)
+        return prediction
+
+    def due_firings(self, now: datetime) -> list[tuple[Prediction, Event]]:
+        """Returns the open events that may get a job now, each with its prediction."""
+        pairs = [(each, each.event) for each in self.waiting if each.event]
+        return [(each, event) for each, event in pairs if event.due_at and event.due_at <= now]
+
+    def next_changes(self, now: datetime) -> list[datetime | None]:
+        """Returns the times at which its admission checks can give another answer, though no job has changed."""
+        trigger = self.trigger
+        times = [each.event.due_at for each in self.waiting if each.event]
+        times += [trigger.starts_at, trigger.opening.next_open(now)]
+        if trigger.ends_at:
+            times.append(trigger.ends_at + SECOND)
+        return times
+
+
+def read_schedules(now: datetime, until: datetime) -> list[Schedule]:
+    """Returns the schedules that can start a job before `until`, in the order in which the engine evaluates them."""
+    pause_ends = dict(Pause.objects.filter(ended_at=None, until__lte=until).values_list("trigger", "until"))
+    # A trigger whose last evaluation raised an error is left out, because it could break the forecast too.
+    triggers = ScheduleTrigger.objects.filter(Q(enabled=True) | Q(pk__in=pause_ends), health__retry_evaluation_at=None)
+    triggers = triggers.select_related(*ScheduleTrigger.state_parts, "process", "calendar").prefetch_related("robots")
+    schedules = {
+        trigger.pk: Schedule(trigger, pause_ends.get(trigger.pk)) for trigger in triggers.order_by("-priority", "pk")
+    }
+    for event in Event.objects.filter(trigger__kind=ScheduleTrigger.kind_name()).open().order_by("at", "pk"):
+        if event.trigger_id in schedules:
+            schedules[event.trigger_id].add_waiting(event, event.at, now)
+    return list(schedules.values())
