@@ -50,7 +50,7 @@ def explain(prediction: Prediction, caller: Caller) -> str:
     """Says what the job waits for, and how it ends unless that is as planned."""
     obstacles = prediction.obstacles
     sentences = []
-    if prediction.status == Outcome.SKIPPED and not prediction.wait:
+    if prediction.event and prediction.event.outcome == Outcome.SKIPPED:
         sentences += ["It is skipped.", prediction.skip_reason]
         if obstacles.jobs:
             sentences.append(f"Running then: {_name_jobs(prediction, caller)}.")

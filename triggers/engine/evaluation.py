@@ -202,7 +202,9 @@ class Evaluation:
         return sources.build_job(trigger, self.now)
 
     def _drop_firings(self, trigger: Trigger, why: str) -> None:
-        failures.drop_firings(trigger, why)
+        # A firing that has just got its job is still stored as waiting, until `_save`.
+        events = (event for owner, _, events in self.started if owner is trigger for event in events)
+        failures.drop_firings(trigger, why, keep=[event.pk for event in events if event.pk])
 
     def _admit_backlog(self, trigger: Trigger, backlog: Backlog) -> bool:
         """Lets the stored events through, in order. Returns whether some were left only because there are so many."""

@@ -1,5 +1,6 @@
 """What follows when a trigger's events or jobs fail or succeed. The caller must have locked the trigger's state."""
 
+from collections.abc import Collection
 from datetime import datetime
 
 from django.db.models import TextField, Value
@@ -63,9 +64,9 @@ def recover(trigger: Trigger) -> None:
     trigger.open_events.filter(failed_attempts__gt=0).update(due_at=now, failed_attempts=0)
 
 
-def drop_firings(trigger: Trigger, why: str) -> None:
-    """Gives up on the firings that wait or are being retried. Durable events are kept."""
-    firings = trigger.open_events.filter(is_durable=False)
+def drop_firings(trigger: Trigger, why: str, *, keep: Collection[int] = ()) -> None:
+    """Gives up on the firings that wait or are being retried. Durable events are kept, as are the ids in `keep`."""
+    firings = trigger.open_events.filter(is_durable=False).exclude(pk__in=keep)
     reason = Concat("reason", Value(f" {why}"), output_field=TextField())
     firings.filter(outcome=Outcome.FAILED).move_to(Outcome.FAILED, reason)
     firings.move_to(Outcome.SKIPPED, reason)

@@ -8,9 +8,10 @@ from operations.console.forecast.schedules import Schedule
 from robots.models import Job
 from triggers.engine.admission import Blocked
 from triggers.engine.evaluation import Backlog, Evaluation
-from triggers.engine.events import NEW, Event, Outcome
+from triggers.engine.events import Event, Outcome
 from triggers.engine.models import Trigger
 from triggers.engine.sources import source_of
+from triggers.schedule.events import DAY_OFF_PREFIX
 
 
 class SimulatedEvaluation(Evaluation):
@@ -21,6 +22,8 @@ class SimulatedEvaluation(Evaluation):
         self.fleet = fleet
         self.schedules = {schedule.trigger.pk: schedule for schedule in schedules}
         self.new_predictions: list[Prediction] = []
+        # An event that is not saved has no primary key, so it cannot be a key itself.
+        self._admitted: dict[int, Prediction] = {}
         for schedule in schedules:
             schedule.blocked = None
 
@@ -30,8 +33,8 @@ class SimulatedEvaluation(Evaluation):
             due = trigger.timer.next_due
             is_due = due and due <= self.now and not trigger.why_inactive()
             events = source_of(trigger).due_events(trigger, self.now) if is_due else []
-            # The source has skipped the others, as on a day off. Nobody expects a job for them.
-            by_trigger[trigger.pk] = [event for event in events if event.outcome == NEW]
+            # Nobody expects a job on a day off, so those firings get no row.
+            by_trigger[trigger.pk] = [event for event in events if not event.key.startswith(DAY_OFF_PREFIX)]
         return by_trigger
 
     def _read_backlogs(self) -> dict[int, Backlog]:
@@ -62,9 +65,8 @@ class SimulatedEvaluation(Evaluation):
                     self._drop_firings(trigger, blocked.reason)
                 break
             schedule.waiting.remove(prediction)
+            self._admitted[id(event)] = prediction
             self._start(trigger, job, [event])
-            prediction.job = job
-            self.fleet.add_pending(prediction)
         return False
 
     def _drop_firings(self, trigger: Trigger, why: str) -> None:
@@ -80,17 +82,20 @@ class SimulatedEvaluation(Evaluation):
         prediction.skip_reason = why
 
     def _save(self) -> None:
-        # An event that is not saved has no primary key, so it cannot be a key itself.
-        jobs_by_event = {id(events[0]): job for _, job, events in self.started}
+        # The jobs are added in the order in which the engine would give them their ids.
+        for _, job, [event] in self.started:
+            prediction = self._admitted.get(id(event))
+            if prediction is None:
+                prediction = Prediction(event.at, job, event)
+                self.new_predictions.append(prediction)
+            prediction.job = job
+            self.fleet.add_pending(prediction)
         for event in self.new_events:
             assert event.trigger_id
             schedule = self.schedules[event.trigger_id]
             if event.outcome == Outcome.WAITING:
-                prediction = schedule.add_waiting(event, event.at, self.now)
-            elif event.outcome == Outcome.STARTED:
-                prediction = Prediction(event.at, jobs_by_event[id(event)], event)
-                self.fleet.add_pending(prediction)
-            else:
+                self.new_predictions.append(schedule.add_waiting(event, event.at, self.now))
+            elif event.outcome == Outcome.SKIPPED:
                 prediction = Prediction(event.at, schedule.build_job(self.now), event)
                 self._skip(prediction, event.reason)
-            self.new_predictions.append(prediction)
+                self.new_predictions.append(prediction)

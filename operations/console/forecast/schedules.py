@@ -9,12 +9,14 @@ from django.db.models import Q
 
 from operations.console.forecast.predictions import Prediction, UsualDurations
 from robots.models import Job
-from triggers.engine import planning, sources
+from triggers.engine import sources
 from triggers.engine.admission import Blocked
 from triggers.engine.events import Event, Outcome
 from triggers.engine.models import Pause
 from triggers.schedule.models import ScheduleTrigger
+from triggers.schedule.planning import set_timer_after
 from triggers.schedule.ranges import count_firings
+from triggers.schedule.timetable import MAX_LATENESS
 
 SECOND = timedelta(seconds=1)
 
@@ -58,7 +60,20 @@ class Schedule:
         self.trigger.health.recover()
         self.trigger.timer.activate(now)
         # A firing at the very instant at which the pause ends runs.
-        planning.reschedule(self.trigger, now - timedelta.resolution)
+        if not self.trigger.why_inactive():
+            self.restart_timer(now - timedelta.resolution)
+
+    def restart_timer(self, now: datetime) -> None:
+        """The engine's `reschedule` cannot be used for this, because it may also store events."""
+        trigger = self.trigger
+        trigger.timer.set_signature("simulated")
+        moved_to = trigger.progress.moved_to
+        if trigger.timetable is None:
+            trigger.timer.set_due(now)
+        elif moved_to and moved_to >= now - MAX_LATENESS:
+            trigger.timer.set_due(moved_to)
+        else:
+            set_timer_after(trigger, trigger.timetable, now - MAX_LATENESS if trigger.once else now)
 
     def add_waiting(self, event: Event, due: datetime, now: datetime) -> Prediction:
         prediction = Prediction(due, self.build_job(now), event, status=Outcome.WAITING)

@@ -10,7 +10,7 @@ from operations.console.forecast.predictions import Obstacles, Prediction, Usual
 from operations.console.forecast.schedules import Schedule, read_schedules
 from robots.models import ACTIVE, Job, Status
 from robots.models.maintenance import RunningJobs
-from triggers.engine import planning
+from triggers.engine.evaluation import RECHECK_INTERVAL
 from triggers.engine.events import Event, Outcome
 from triggers.engine.sources import source_of
 from triggers.schedule.models import ScheduleTrigger
@@ -33,6 +33,8 @@ class Simulation:
         self._timers: dict[Schedule, datetime] = {}
         # The engine evaluates these every second. Here that is needed only when something has changed.
         self._blocked: set[Schedule] = set()
+        self._rechecks: dict[Schedule, datetime] = {}  # The timers of the continuous schedules among them.
+        self._jobs_have_changed = False
         self._paused: list[Schedule] = []
 
     def run(self) -> None:
@@ -75,6 +77,7 @@ class Simulation:
         """Does all that happens at one instant, in the order of the clock service's tasks."""
         fleet = self.fleet
         fleet.move_to(now)
+        self._jobs_have_changed = False
         first_new = len(self.predictions)
         self._claim_offers()
         self._finish_jobs()
@@ -82,17 +85,12 @@ class Simulation:
             self._paused.remove(schedule)
             schedule.end_pause(now)
             self._evaluate([schedule])
-        while True:
-            due = [schedule for schedule, at in self._timers.items() if at <= now]
-            self._evaluate(due + [schedule for schedule in self._blocked if schedule.trigger.continuous])
-            self._evaluate(each for each in self._blocked if each.due_firings(now) and each.trigger.enabled)
-            has_expired = self._expire_jobs()
-            self._enforce_maintenance()
-            has_started = self._dispatch()
-            has_finished = self._finish_jobs()
-            # Each of these can unblock a trigger, which the engine notices a second later.
-            if not self._blocked or not (has_expired or has_started or has_finished):
-                break
+        self._evaluate(schedule for schedule, at in (self._timers | self._rechecks).items() if at <= now)
+        self._evaluate(each for each in self._blocked if each.due_firings(now) and each.trigger.enabled)
+        self._expire_jobs()
+        self._enforce_maintenance()
+        self._dispatch()
+        self._finish_jobs()
         self._note_obstacles([each for each in self.predictions[first_new:] if each.status == Outcome.SKIPPED])
 
     def _next_change(self) -> datetime:
@@ -101,6 +99,8 @@ class Simulation:
         times += [schedule.paused_until for schedule in self._paused]
         for schedule in self._blocked:
             times += schedule.next_changes(now)
+        if self._blocked and self._jobs_have_changed:
+            times.append(now + RECHECK_INTERVAL)
         return min([self.reaches, *(at for at in times if at and at > now)])
 
     def _evaluate(self, schedules: Iterable[Schedule]) -> None:
@@ -115,27 +115,27 @@ class Simulation:
 
     def _note_timer(self, schedule: Schedule) -> None:
         self._timers.pop(schedule, None)
+        self._rechecks.pop(schedule, None)
         self._blocked.discard(schedule)
         due = schedule.trigger.timer.next_due
         if due and schedule.trigger.continuous and schedule.blocked:
             self._blocked.add(schedule)
+            self._rechecks[schedule] = due
         elif due:
             self._timers[schedule] = due
         if schedule.waiting:
             self._blocked.add(schedule)
 
-    def _dispatch(self) -> bool:
-        """Returns whether a job has started."""
+    def _dispatch(self) -> None:
         if any(not prediction.job.offered_to_id for prediction in self.fleet.pending):
             SimulatedDispatcher(self.fleet).offer_pending()
-        return self._claim_offers()
+        self._claim_offers()
 
-    def _claim_offers(self) -> bool:
+    def _claim_offers(self) -> None:
         offered = [prediction for prediction in self.fleet.pending if prediction.job.offered_to_id]
         for prediction in offered:
             self.fleet.pending.remove(prediction)
             self._start(prediction, self.fleet.now)
-        return bool(offered)
 
     def _start(self, prediction: Prediction, at: datetime) -> None:
         job = prediction.job
@@ -152,23 +152,22 @@ class Simulation:
                 prediction.end = deadline
                 prediction.final_status = status
         self.fleet.running.append(prediction)
+        self._jobs_have_changed = True
 
-    def _finish_jobs(self) -> bool:
+    def _finish_jobs(self) -> None:
         fleet = self.fleet
         finished = [prediction for prediction in fleet.running if prediction.end and prediction.end <= fleet.now]
         for prediction in finished:
             fleet.running.remove(prediction)
             self._end(prediction, prediction.final_status)
             self._dispatch()
-        return bool(finished)
 
-    def _expire_jobs(self) -> bool:
+    def _expire_jobs(self) -> None:
         fleet = self.fleet
         expired = [each for each in fleet.pending if each.job.start_by and each.job.start_by <= fleet.now]
         for prediction in expired:
             fleet.pending.remove(prediction)
             self._end(prediction, Status.EXPIRED)
-        return bool(expired)
 
     def _end(self, prediction: Prediction, status: Status) -> None:
         """Does the part of `end_job` that decides which jobs follow."""
@@ -176,6 +175,7 @@ class Simulation:
         job = prediction.job
         job.status = prediction.status = status
         prediction.end = now
+        self._jobs_have_changed = True
         schedule = self._schedules.get(job.origin)
         if schedule is None or job.is_test:
             return
@@ -186,8 +186,9 @@ class Simulation:
                 prediction.event.move_to(Outcome.WAITING, "Its job expired.")
                 self.predictions.append(schedule.add_waiting(prediction.event, now, now))
         wants_evaluation = source_of(trigger).on_job_ended(trigger, job, now)
-        if trigger.why_inactive() or not trigger.timer.signature:
-            planning.reschedule(trigger, now)
+        if not trigger.why_inactive() and not trigger.timer.signature:
+            # It has got back a run that it had used up.
+            schedule.restart_timer(now)
         self._note_timer(schedule)
         if wants_evaluation or schedule.due_firings(now):
             self._evaluate([schedule])

@@ -163,4 +163,5 @@ def test_the_demo_shows_jobs_that_wait_are_skipped_and_are_stopped(world, robot,
         ("demo-hourly-report", "02:00"),
         ("demo-hourly-report", "03:00"),
         ("demo-morning-count", "06:00"),
+        ("demo-morning-recount", "06:00"),
     ]

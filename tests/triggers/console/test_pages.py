@@ -1,6 +1,5 @@
 """What the console shows about triggers: imports and copies."""
 
-
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from tests.support.world import open_kinds, trigger

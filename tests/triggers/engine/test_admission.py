@@ -245,3 +245,16 @@ def test_a_run_still_counts_when_its_repeat_expires(world, given):
     fire(world, 2)
     assert [job.status for job in jobs()] == ["failed", "expired"]
     assert Incident.objects.count() == 1
+
+
+@pytest.mark.parametrize("fields", ["", "max_runs: 1, "])
+def test_a_waiting_firing_keeps_its_job_when_the_next_comes_at_the_same_instant(world, given, run, fields):
+    robot = given(f"{fields}when_busy: wait, schedule: {{interval: 10m}}")
+    other_job = run()
+    robot.take()
+    world.tick("2027-01-04 08:10")
+    world.jump("2027-01-04 08:20")
+    robot.heartbeat()
+    robot.finish(other_job)
+    world.tick()
+    assert (events()[0].outcome, events()[0].job) == ("started", jobs(origin_name="t")[0])
