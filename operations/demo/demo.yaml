@@ -31,8 +31,9 @@ queues:
 
 triggers:
   - name: demo-find-invoices
+    description: Press Test to run it now.
     process: demo-dispatcher
-    schedule: {interval: 1m, missed: skip}
+    schedule: {interval: 15m, missed: skip}
   - name: demo-inbox
     description: Each file in the inbox directory becomes a queue item. Then demo-book-invoices starts a job for it.
     to_queue: demo-invoices

@@ -157,11 +157,10 @@ def test_the_forecast_only_reads_and_no_more_often_for_more_jobs(world, given, r
 def test_the_demo_shows_jobs_that_wait_are_skipped_and_are_stopped(world, robot, admin_client, settings, tmp_path):
     settings.HOME = tmp_path
     demo.install()
-    pauses.disable(trigger("demo-find-invoices"), Caller.command_line())
+    apply("robots: [{name: r, slots: 4}]")
     problems = rows(admin_client, "/admin/timeline/")
     assert [(name, due) for name, due, *_ in problems] == [
         ("demo-hourly-report", "02:00"),
         ("demo-hourly-report", "03:00"),
         ("demo-morning-count", "06:00"),
-        ("demo-morning-recount", "06:00"),
     ]
