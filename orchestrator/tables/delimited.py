@@ -38,7 +38,7 @@ _OTHER_FORMATS = {
     "RTF": r"\{\\rtf",
     "JSON": r'\[\s*[{\[]|\{\s*"',
 }
-_MARKS = ("=", "#", "'")  # Only a cell that starts with one of these can stand for another text.
+_MARKS = ("=", "#", "'", "Err:")  # Only a cell that starts with one of these can stand for another text.
 _QUOTED = re.compile(r'"[^"]*"')
 # Exports write ="00417" to stop Excel from removing the zeros.
 _TEXT_FORMULA = re.compile(r'="((?:[^"]|"")*+)"\s*')
