@@ -48,6 +48,7 @@ triggers:
     expect_by: 07:00
     default_item: {reference: "007", data: {n: 1.5, list: [a, true, null]}}
     notify: [$channel]
+    only_if: {queue: $queue, min_items: 5}
     schedule: {cron: "*/5 23 * * *", missed: run_all}
   - {name: $weekly, process: $process, group: $group, schedule: {repeat: monthly, week: last, weekdays: [mon, tue], at: [9:00, 18:30]}}
   - {name: $once, process: $process, enabled: false, schedule: {once: 2029-01-01 09:00}}

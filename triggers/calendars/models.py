@@ -135,6 +135,10 @@ class WithOpeningHours(InFolder):
         workdays = self.calendar.workdays if self.calendar else None
         return OpeningHours(self.zone, Hours.parse(self.only_between), workdays)
 
+    def describe_hours(self) -> str:
+        """The end of a sentence, such as ", within 08:00-17:00". Empty if it is open all day."""
+        return f", within {self.only_between}" if self.only_between else ""
+
     def clean(self) -> None:
         super().clean()
         if self.starts_at is None:

@@ -1,12 +1,11 @@
 """The pages of connections and connector triggers."""
 
-import json
 from datetime import timedelta
 from typing import Any
 
-from django import forms
 from django.contrib import admin
 from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import URLPattern
@@ -17,8 +16,11 @@ from orchestrator.config.paths import AnyField
 from orchestrator.console.actions import Action
 from orchestrator.console.forms import Chooser, ConfigForm
 from orchestrator.console.menu import Menu
-from triggers.connector import contract, polling
+from orchestrator.console.scoped import is_valid_id
+from triggers.connector import choices, contract, matches, polling
 from triggers.connector.models import REQUIRED_AUTH_FIELDS, Auth, Connection, ConnectorTrigger
+from triggers.connector.object_input import ObjectsInput, group_name
+from triggers.console.forms import TriggerForm
 from triggers.console.kind import KindAdmin
 from triggers.console.polled import PolledAdmin
 from triggers.polling.oauth import OAUTH_FIELDS
@@ -43,7 +45,7 @@ def _form_fields_of(setting_names: tuple[str, ...]) -> tuple[str, ...]:
 def _connector_chooser() -> Chooser[Connection]:
     options = {}
     for name, connector in contract.installed().items():
-        options[name] = (connector.label, _form_fields_of(connector.uses))
+        options[name] = (connector.label, (*_form_fields_of(connector.uses), group_name(name)))
     return Chooser(
         "connector",
         "Connector",
@@ -85,15 +87,9 @@ class ConnectionAdmin(PolledAdmin[Connection]):
         return (_connector_chooser(), _auth_chooser())
 
     def formfield_for_dbfield(self, db_field: AnyField, request: HttpRequest, **kwargs: object) -> Any:
-        field: forms.Field = super().formfield_for_dbfield(db_field, request, **kwargs)
         if db_field.name == "object_list":
-            field.widget.attrs["placeholder"] = "- name: order\n  id_field: id"
-            sentences = [str(field.help_text)]
-            for name, connector in contract.installed().items():
-                if connector.object_keys:
-                    sentences.append(f"{name} takes {', '.join(connector.object_keys)}.")
-            field.help_text = " ".join(sentences)
-        return field
+            return ObjectsInput(db_field)
+        return super().formfield_for_dbfield(db_field, request, **kwargs)
 
     @Action("Test", "play_arrow", "tested", is_atomic=False)
     def test(self, request: HttpRequest, connection: Connection) -> str:
@@ -101,9 +97,25 @@ class ConnectionAdmin(PolledAdmin[Connection]):
         return polling.test_connection(connection)
 
 
+class ConnectorTriggerForm(TriggerForm):
+    def clean_event(self) -> str:
+        """The checkboxes have their own order, which alone must not count as a change."""
+        chosen = ConnectorTrigger(event=self.cleaned_data["event"])
+        is_same = set(chosen.event_names) == set(self.instance.event_names)
+        return str(self.instance.event if is_same else chosen.event)
+
+
 @admin.register(ConnectorTrigger)
 class ConnectorTriggerAdmin(KindAdmin[ConnectorTrigger]):
+    form = ConnectorTriggerForm
     change_form_after_template: Any = "triggers/preview_box.html"
+
+    def formfield_for_dbfield(self, db_field: AnyField, request: HttpRequest, **kwargs: object) -> Any:
+        if db_field.name == "object":
+            return choices.create_object_field(_visible_connections(request))
+        if db_field.name == "event":
+            return choices.EventsInput(_visible_connections(request))
+        return super().formfield_for_dbfield(db_field, request, **kwargs)
 
     def extra_urls(self) -> list[URLPattern]:
         return [self.route("preview/", self.preview_view, "preview")]
@@ -117,30 +129,26 @@ def _preview_context(request: HttpRequest) -> dict[str, object]:
     connection = _posted_connection(request)
     if connection is None:
         return {"error": "Choose a connection."}
-    driver = connection.driver
-    context: dict[str, object] = {
-        "object_names": driver.object_names,
-        "event_names": [*contract.GENERIC_EVENTS, *driver.events],
-    }
-
     try:
+        object_names = connection.driver.object_names
         conditions = ConnectorTrigger._meta.get_field("where").parse(request.POST.get("where", ""))
     except ValidationError as error:
-        return context | {"error": error.messages[0]}
+        return {"error": error.messages[0]}
     trigger = ConnectorTrigger(where=conditions, match=request.POST.get("match", "all"))
 
     object_name = request.POST.get("object", "").strip()
-    if object_name not in driver.object_names:
-        object_name = driver.object_names[0]
-    records = []
-    for record in connection.sample_of(object_name):
-        records.append((trigger.matches(record), json.dumps(record, ensure_ascii=False)))
-    return context | {"object_name": object_name, "records": records}
+    if object_name not in object_names:
+        object_name = object_names[0]
+    return {"object_name": object_name, "matches": matches.try_conditions(trigger, connection, object_name)}
+
+
+def _visible_connections(request: HttpRequest) -> QuerySet[Connection]:
+    return caller_of(request).restrict(Connection.objects.order_by("name"))
 
 
 def _posted_connection(request: HttpRequest) -> Connection | None:
     """Returns None if the form names no connection that the user may see."""
     connection_id = request.POST.get("connection", "")
-    if not connection_id.isdecimal():
+    if not is_valid_id(connection_id):
         return None
-    return caller_of(request).restrict(Connection.objects.filter(pk=connection_id)).first()
+    return _visible_connections(request).filter(pk=connection_id).first()

@@ -86,6 +86,9 @@ class Connector:
     fixed_objects: ClassVar[tuple[str, ...]] = ()
     # The keys of an object that a connection lists, each with its default. None means that the key is required.
     object_keys: ClassVar[dict[str, Any]] = {}
+    # For the form: the values to choose from for some of those keys, and a sentence of help for any of them.
+    object_choices: ClassVar[dict[str, tuple[str, ...]]] = {}
+    object_help: ClassVar[dict[str, str]] = {}
     # The connector's own events, in addition to GENERIC_EVENTS.
     events: ClassVar[tuple[str, ...]] = ()
     # If this is True, a record that has a new id and the same content is neither created nor deleted.

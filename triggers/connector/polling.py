@@ -26,6 +26,8 @@ logger = logging.getLogger(__name__)
 MAX_RECORDS = 200_000
 MAX_BYTES = 200 * 2**20
 SAMPLE_SIZE = 20
+# A test stores nothing but its sample, so that is larger.
+TEST_SAMPLE_SIZE = 500
 # A poll asks for changes from a little before the last poll, in case the other system's clock is behind.
 CLOCK_MARGIN = timedelta(minutes=5)
 
@@ -59,7 +61,8 @@ def test_connection(connection: Connection) -> str:
     counts = []
     for name in connector.object_names:
         records = _read_records(connector, name)
-        Snapshot.objects.update_or_create(connection=connection, object=name, defaults={"sample": _sample(records)})
+        tested = {"sample": _sample(records, TEST_SAMPLE_SIZE), "tested_at": timezone.now()}
+        Snapshot.objects.update_or_create(connection=connection, object=name, defaults=tested)
         counts.append(f"{len(records):,} of {name}")
     return f"It works. Records found: {', '.join(counts)}."
 
@@ -118,7 +121,7 @@ class ObjectPoll:
             self.snapshot.account = self.account
             self.snapshot.settings = self.connector.settings_of(self.name) | {"name": self.name}
             self.snapshot.polled_at = poll.started_at
-            self.snapshot.sample = _sample(comparison.records) or self.snapshot.sample
+            self.snapshot.sample = _sample(comparison.records, SAMPLE_SIZE) or self.snapshot.sample
             self.snapshot.save()
             comparing.forget_long_absent(self.snapshot, poll.started_at)
             subscribing.end_poll(self.subscriptions, comparison.at)
@@ -260,5 +263,10 @@ def _collect(name: str, records_with_ids: Iterable[tuple[object, Record]]) -> Re
     return records
 
 
-def _sample(records: Records) -> list[Record]:
-    return [json.loads(text) for text in list(records.values())[-SAMPLE_SIZE:]]
+def _sample(records: Records, size: int) -> list[Record]:
+    return [json.loads(records[record_id]) for record_id in sorted(records, key=id_order)[-size:]]
+
+
+def id_order(record_id: str) -> int:
+    """A key to sort records by age. An id that is a number usually grows, and other ids say nothing."""
+    return int(record_id) if record_id.isdecimal() else 0

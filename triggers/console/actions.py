@@ -19,6 +19,7 @@ from orchestrator.text.words import pluralize
 from orchestrator.times.notation import in_zone
 from triggers.engine import actions, pauses
 from triggers.engine.models import Trigger
+from triggers.engine.sources import source_of
 
 T = TypeVar("T", bound=Trigger, default=Trigger)
 
@@ -76,7 +77,14 @@ class BaseTriggerAdmin(ConfigAdmin[T]):
     def get_queryset(self, request: HttpRequest) -> QuerySet[T]:
         return super().get_queryset(request).select_related("health")
 
-    @Action[Trigger]("Test", "play_arrow", "tested", when=lambda trigger: trigger.process_id, is_main=True)
+    @Action[Trigger](
+        "Test",
+        "play_arrow",
+        "tested",
+        when=lambda trigger: trigger.process_id,
+        note=lambda trigger: source_of(trigger).test_warning(trigger),
+        is_main=True,
+    )
     def test(self, request: HttpRequest, trigger: Trigger) -> HttpResponse:
         job = actions.start_test(trigger, caller_of(request))
         return redirect(job)

@@ -1,6 +1,8 @@
 """The page and the form of one trigger. Each kind of trigger registers `KindAdmin` or a subclass of it."""
 
 from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from django import forms
@@ -16,24 +18,28 @@ from orchestrator.access.caller import Caller, caller_of
 from orchestrator.config.paths import AnyField
 from orchestrator.console import display
 from orchestrator.console.base import ExtraContext
+from orchestrator.console.config_admin import Form
 from orchestrator.console.forms import Chooser
 from orchestrator.console.row_data import RowData
 from orchestrator.console.scoped import Facts, Panel
-from orchestrator.times.notation import in_zone, parse_datetime
 from robots.models import Robot
 from triggers.console.actions import BaseTriggerAdmin, T
 from triggers.console.events import event_panel
+from triggers.console.forms import COPIED_ITEM_FIELDS, NEW_PROCESS_FIELDS, TriggerForm, create_extra_fields
 from triggers.console.overview import TriggerOverview, load_overviews, time_zone_if_different
 from triggers.engine import sources
 from triggers.engine.conditions import WithConditions
 from triggers.engine.events import Event
-from triggers.engine.explain import explain
+from triggers.engine.explain import explain, parse_time_or_day
 from triggers.engine.models import AfterSuccess, Trigger
 
 HOURS_FIELDS = ("timezone", "calendar", "only_between", "starts_at", "ends_at")
 LIMIT_FIELDS = ("max_runs", "stop_after", "stop_at", "interrupt_after", "interrupt_at", "expire_after")
 # A trigger that adds items to a queue starts no job, so the form hides these fields.
-JOB_FIELDS = ("process", "arguments", "default_item", "robots", "group", "runtime", "when_busy", "no_parallel")
+JOB_FIELDS = (
+    *("process", *NEW_PROCESS_FIELDS, "arguments", "default_item", *COPIED_ITEM_FIELDS),
+    *("robots", "group", "runtime", "when_busy", "no_parallel"),
+)
 
 
 def add_page_url(model: type[Trigger]) -> str:
@@ -64,11 +70,15 @@ def _target_chooser() -> Chooser[T]:
 
 
 class KindAdmin(BaseTriggerAdmin[T]):
-    """Its form has the tabs that all kinds share, and one tab for the fields of its own kind."""
+    """Its form has a tab for the fields of its own kind, and then the tabs that all kinds share."""
 
     listed_under = Trigger
+    form = TriggerForm
 
     row_data = RowData[TriggerOverview]()
+
+    class Media:
+        js = ["triggers/trigger_form.js"]
 
     def __init__(self, model: type[T], admin_site: AdminSite) -> None:
         super().__init__(model, admin_site)
@@ -77,16 +87,19 @@ class KindAdmin(BaseTriggerAdmin[T]):
 
         target_fields: tuple[str, ...]
         if model.can_fill_queue:
-            target_fields = ("target", "process", "to_queue")
+            target_fields = ("target", "process", *NEW_PROCESS_FIELDS, "to_queue")
             self.choosers = (*self.choosers, _target_chooser())
         else:
-            target_fields = ("process",)
+            target_fields = ("process", *NEW_PROCESS_FIELDS)
             self.excluded_fields = (*self.excluded_fields, "to_queue")
 
         self.tabs = {
-            "Main": ("name", *target_fields, "arguments", "priority", "enabled", "description", "tags"),
+            self.kind_label: self.section_tab_fields(tuple(chain.from_iterable(model.sections.values()))),
+            "Main": (
+                *("name", *target_fields, "arguments", "priority", "enabled", "description", "tags"),
+                *("default_item", *COPIED_ITEM_FIELDS, "folder"),
+            ),
             "Robots": ("robots", "group", "runtime", "max_concurrent", "when_busy", "no_parallel"),
-            self.kind_label: self.section_tab_fields(model.sections[kind]),
             "Hours and limits": (*HOURS_FIELDS, *LIMIT_FIELDS),
             "Alerts": ("notify", "expect_every", "expect_by", "disable_after_failures"),
         }
@@ -103,12 +116,27 @@ class KindAdmin(BaseTriggerAdmin[T]):
         """A kind has no list of its own."""
         return redirect(display.list_url(Trigger))
 
+    def create_form_class(self, request: HttpRequest, base: type[Form], field_names: Sequence[str]) -> type[Form]:
+        if not issubclass(base, TriggerForm):
+            return super().create_form_class(request, base, field_names)
+        extra_fields = create_extra_fields(caller_of(request))
+        with_extra_fields: type[Form] = type(base.__name__, (base,), dict(extra_fields))
+        other_names = [name for name in field_names if name not in extra_fields]
+        return super().create_form_class(request, with_extra_fields, other_names)
+
+    def save_model(self, request: HttpRequest, obj: object, form: object, change: bool) -> None:
+        assert isinstance(form, TriggerForm)
+        form.save_new_process()
+        super().save_model(request, obj, form, change)
+
     def formfield_for_dbfield(self, db_field: AnyField, request: HttpRequest, **kwargs: object) -> Any:
         field: forms.Field = super().formfield_for_dbfield(db_field, request, **kwargs)
         if db_field.name in {"process", "to_queue"}:
             # The model lets each of them be empty, but the one that the form shows is required.
             assert isinstance(field, forms.ModelChoiceField)
             field.empty_label = "(choose)"
+        if isinstance(field, forms.ModelChoiceField) and field.required and field.initial is None:
+            _preselect_only_choice(field)
         if db_field.name == "runtime":
             runtimes = _describe_runtimes(caller_of(request))
             field.help_text = format_html("{} Runtimes, with their number of robots: {}.", field.help_text, runtimes)
@@ -148,6 +176,13 @@ class KindAdmin(BaseTriggerAdmin[T]):
         ]
 
 
+def _preselect_only_choice(field: "forms.ModelChoiceField[models.Model]") -> None:
+    assert field.queryset is not None
+    ids = list(field.queryset.values_list("pk", flat=True)[:2])
+    if len(ids) == 1:
+        field.initial = ids[0]
+
+
 def _describe_runtimes(caller: Caller) -> str:
     """Returns a text such as "excel (2), sap (1)"."""
     robot_counts: Counter[str] = Counter()
@@ -167,7 +202,7 @@ def _explain_at_panel(trigger: Trigger, typed_time: str) -> Panel:
     sentences = []
     if typed_time:
         try:
-            sentences = explain(trigger, in_zone(parse_datetime(typed_time), trigger.zone))
+            sentences = explain(trigger, parse_time_or_day(trigger, typed_time))
         except ValidationError as error:
             sentences = error.messages
     # The panel is static, because a refresh would clear what the user is typing.

@@ -43,7 +43,7 @@ def load_overviews(rows: Sequence[Trigger]) -> list[TriggerOverview]:
     for trigger, summary in zip(triggers, status.summarize(triggers), strict=True):
         source = sources_by_kind[trigger.kind]
         rule = summary["rule"]
-        if isinstance(source, ClockSource):
+        if isinstance(source, ClockSource) or trigger.only_between:
             rule = _add_time_zone(rule, trigger)
         overview = TriggerOverview(
             trigger=trigger,

@@ -82,6 +82,11 @@ class ClockSource(Source[T]):
     def next_run(self, trigger: T) -> datetime | None:
         return trigger.timer.next_due
 
+    def first_firing(self, trigger: T, start: datetime, end: datetime) -> datetime | None:
+        """The first firing from `start` on and before `end`, for Explain. Override it if later ones are known too."""
+        due = self.next_run(trigger)
+        return due if due and start <= due < end else None
+
     def unfired_since(self, trigger: T) -> datetime | None:
         return trigger.timer.next_due
 

@@ -16,7 +16,7 @@ from django.utils import timezone
 from orchestrator.editing import registry
 from orchestrator.text.json_value import JsonValue
 from orchestrator.times.notation import format_datetime
-from robots.models import Job, MaintenancePeriod
+from robots.models import Job
 from triggers.engine.events import Content, Event
 from triggers.engine.models import Trigger
 from triggers.polling.models import Polled
@@ -76,6 +76,14 @@ class Source(Generic[T]):
         """The `data` of the event that the Test button creates."""
         return {}
 
+    def test_warning(self, trigger: T) -> str:
+        """What a test uses up. If there is something, the console says so and asks first."""
+        return ""
+
+    def explain_unrecorded_input(self, trigger: T, start: datetime, end: datetime) -> Iterator[str]:
+        """Describes what came between the two times and has no event, such as a webhook's refused calls."""
+        yield from ()
+
     def why_idle(self, trigger: T) -> str:
         """Why no job is running, when nothing blocks the trigger."""
         return "Nothing new has come."
@@ -97,8 +105,6 @@ class Source(Generic[T]):
         if at > timezone.now():
             yield "Nothing would block the trigger then."
             return
-        for period in MaintenancePeriod.objects.on_whole_server(at)[:1]:
-            yield period.notice
         yield f"Nothing came in the minute from {format_datetime(at, trigger.zone)}."
 
     def expected_from(self, trigger: T, expected: ExpectedDay) -> datetime | None:
@@ -226,6 +232,11 @@ def by_kind() -> dict[str, Source[Trigger]]:
 def source_of(trigger: T) -> Source[T]:
     """The trigger must be an instance of its kind's model, as `specific()` returns it."""
     return _by_kind[trigger.kind].for_trigger(trigger)
+
+
+def describe(trigger: Trigger) -> str:
+    """The trigger's rule in words, with its hours."""
+    return source_of(trigger).describe(trigger) + trigger.describe_hours()
 
 
 def build_job(trigger: Trigger, now: datetime, *, is_test: bool = False) -> Job:

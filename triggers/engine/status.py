@@ -65,6 +65,7 @@ def with_status(triggers: models.QuerySet[T]) -> models.QuerySet[T]:
         When(is_over_condition(), then=Value(TriggerStatus.COMPLETED)),
         When(Q(timer__is_exhausted=True) & ~has_open_events, then=Value(TriggerStatus.COMPLETED)),
         *(When(source.cannot_look(), then=Value(TriggerStatus.FAILING)) for source in sources.by_kind().values()),
+        When(~Q(health__poll_error=""), then=Value(TriggerStatus.FAILING)),
         default=Value(TriggerStatus.IDLE),
         output_field=models.CharField(),
     )
@@ -113,7 +114,7 @@ def _summarize(trigger: Trigger, poll: PollState | None, *, is_polling_suspended
     now = timezone.now()
     source = source_of(trigger)
     try:
-        rule = source.describe(trigger)
+        rule = sources.describe(trigger)
         next_run = source.next_run(trigger)
     except Exception:
         # One broken trigger must not break the whole list. Its `last_error` says what is wrong.
@@ -124,8 +125,10 @@ def _summarize(trigger: Trigger, poll: PollState | None, *, is_polling_suspended
     polling = None
     poll_error = ""
     if poll and trigger.is_listening:
-        polling = poll.status
-        poll_error = poll.last_error
+        poll_error = poll.last_error or trigger.health.poll_error
+        polling = "failing" if poll_error else poll.status
+        if not is_polling_suspended:
+            next_run = poll.due_at
         is_being_polled = poll.leased_until is not None and poll.leased_until > now
         if not is_being_polled and not is_polling_suspended:
             due = poll.due_at

@@ -28,7 +28,7 @@ def summarize(entries: Sequence[Maintenance]) -> list[MaintenanceSummary]:
 
 def _summarize_entry(entry: Maintenance, now: datetime, *, is_in_force: bool) -> MaintenanceSummary:
     timetable = entry.timetable
-    rule = entry.describe_rule()
+    rule = entry.describe_rule() + entry.describe_hours()
     if timetable:
         rule += f", for {format_duration(entry.duration)}"
     if not entry.enabled:

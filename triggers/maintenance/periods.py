@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from django.db.models import Q
@@ -41,6 +42,15 @@ def periods_of(entry: Maintenance, start: datetime, end: datetime) -> Iterator[P
         yield PeriodTimes(latest_start, latest_start + entry.duration)
     for firing in timetable.firings(start, end):
         yield PeriodTimes(firing, firing + entry.duration)
+
+
+def planned_periods(start: datetime, end: datetime) -> Iterator[MaintenancePeriod]:
+    """Yields, unsaved, the first period of each entry that overlaps this span and has not begun yet."""
+    now = timezone.now()
+    for entry in Maintenance.objects.filter(enabled=True).select_related("calendar"):
+        ahead = (times for times in periods_of(entry, start, end) if times.starts_at > now)
+        for times in islice(ahead, 1):
+            yield entry.build_period(times.starts_at, times.ends_at)
 
 
 def store_due_periods() -> None:

@@ -94,6 +94,17 @@ class QueueSource(LevelSource[QueueTrigger]):
             f"A job starts when it has {trigger.min_items}."
         )
 
+    def test_warning(self, trigger: QueueTrigger) -> str:
+        if trigger.item_status != ItemStatus.IN_PROGRESS:
+            return ""
+        item = _ready_items(trigger).first()
+        if item is None:
+            return f"The test takes a real item, but the queue {trigger.queue} has none available. Add one first."
+        return (
+            f"The test takes the next real item of the queue {trigger.queue}, which is now {item}. "
+            "The item is then done or failed, as after any other job."
+        )
+
     def made_no_progress(self, trigger: QueueTrigger, job: Job) -> bool:
         if job.attempts.exists() or job.items.exists():
             return False
@@ -112,13 +123,15 @@ class QueueSource(LevelSource[QueueTrigger]):
 
     def on_job_created(self, trigger: QueueTrigger, job: Job, events: list[Event]) -> str | None:
         items = _ready_items(trigger)
-        takes_item = trigger.item_status == ItemStatus.IN_PROGRESS and not job.is_test
+        takes_item = trigger.item_status == ItemStatus.IN_PROGRESS
         item = items.take(job.pk, settles_by_exit_code=True) if takes_item else items.first()
         for event in events:
             _copy_item_to_event(trigger, item, event)
-        if takes_item and item is None:
-            return "Another job took the last item first."
-        return None
+        if not takes_item or item:
+            return None
+        if job.is_test:
+            return f"The queue {trigger.queue} has no item that the test could take."
+        return "Another job took the last item first."
 
     def on_run_again(self, job: Job, repeat: Job, events: list[Event]) -> None:
         item = events[0].data.get("item")

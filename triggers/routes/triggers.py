@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 
 from django.core.exceptions import ValidationError
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from ninja import Router, Status
 from pydantic import Field
@@ -14,7 +15,7 @@ from orchestrator.api import crud
 from orchestrator.api.requests import Body, Json, fetch_named
 from orchestrator.times.notation import in_zone, parse_datetime
 from triggers.engine import actions, pauses
-from triggers.engine.explain import explain
+from triggers.engine.explain import explain, parse_time_or_day
 from triggers.engine.models import Trigger
 from triggers.routes.jobs import serialize_job
 
@@ -82,11 +83,14 @@ def copy_trigger(request: HttpRequest, name: str, body: Copy) -> Status[Json]:
 
 @router.get("/triggers/{name}/explain")
 def explain_trigger(request: HttpRequest, name: str, at: str = "") -> Json:
-    """Says why the trigger is not running now. With `at`, says why it did not run at that time."""
+    """Says why the trigger is not running now. With `at`, says why it did not run at that time or on that day."""
     trigger = fetch_trigger(request, name, Role.VIEWER)
     time = None
     if at:
-        time = parse_in_zone(trigger, "at", OFFSET_AFTER_SPACE.sub(r"\1+\2", at))
+        try:
+            time = parse_time_or_day(trigger, OFFSET_AFTER_SPACE.sub(r"\1+\2", at))
+        except ValidationError as error:
+            raise ValidationError({"at": error}) from None
     reasons = explain(trigger, time)
     return {"reason": " ".join(reasons), "reasons": reasons}
 

@@ -10,13 +10,17 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from orchestrator.text.words import pluralize
+from orchestrator.times.notation import format_datetime
 from robots.models import Status
 from triggers.engine import state
 from triggers.engine.events import REPLAY_PREFIX, Event, Outcome, original_key
+from triggers.schedule import moves
 from triggers.schedule.events import build_firing_event
 from triggers.schedule.models import ScheduleTrigger
 from triggers.schedule.occurrences import BROUGHT_FORWARD
 from triggers.schedule.planning import next_run
+from triggers.schedule.ranges import count_firings, without_firing
 from triggers.schedule.timetable import Timetable
 
 BATCH_SIZE = 500
@@ -24,17 +28,42 @@ MAX_BACKFILL_FIRINGS = 10_000
 
 
 @transaction.atomic
-def set_next_run(trigger: ScheduleTrigger, at: datetime) -> None:
-    """Moves the next firing to this time. The later firings stay where they are."""
+def set_next_run(trigger: ScheduleTrigger, at: datetime) -> str:
+    """Moves the next firing to this time, and skips those before it. Returns what it has done, in words."""
     at = at.replace(microsecond=0)
     with state.locked(trigger):
-        _validate_next_run(trigger, at)
+        description = describe_next_run(trigger, at)
+        after = _last_handled(trigger)
         # If the next firing has been moved already, this only changes where it is moved to.
         if not trigger.progress.moved_to:
             _replace_next_firing(trigger)
         trigger.progress.set_moved_to(at)
         trigger.timer.set_due(at)
         trigger.timer.set_exhausted(False)
+        moves.record(trigger, after)
+    return description
+
+
+def describe_next_run(trigger: ScheduleTrigger, at: datetime) -> str:
+    """Says what setting the next run to this time does, or raises ValidationError. It changes nothing."""
+    _validate_next_run(trigger, at)
+    new_time = format_datetime(at, trigger.zone)
+    replaced = trigger.progress.moved_from if trigger.progress.moved_to else next_run(trigger)
+    if replaced is None:
+        return f"A firing is added at {new_time}."
+    moved = f"The firing of {format_datetime(replaced, trigger.zone)} is moved to {new_time}."
+    skipped = list(without_firing(moves.firings_between(trigger, _last_handled(trigger), at), replaced))
+    count = count_firings(skipped)
+    if not count:
+        return f"{moved} No other firing is skipped."
+    verb = "is" if count == 1 else "are"
+    return f"{moved} {pluralize(count, 'more firing')} {verb} skipped, {moves.describe_span(trigger, skipped)}."
+
+
+def _last_handled(trigger: ScheduleTrigger) -> datetime:
+    """Every firing up to this time has its event. It is earlier than now if the scheduler is late."""
+    now = timezone.now()
+    return min(now, trigger.timer.next_due or now)
 
 
 def _validate_next_run(trigger: ScheduleTrigger, at: datetime) -> None:

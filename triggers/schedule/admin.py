@@ -7,8 +7,9 @@ from django.contrib import admin
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.urls import URLPattern
+from django.urls import URLPattern, reverse
 from django.utils import timezone
+from django.utils.html import format_html
 from django.utils.text import capfirst
 
 from orchestrator.access import audit
@@ -16,13 +17,14 @@ from orchestrator.access.caller import caller_of
 from orchestrator.config.fields import DateTimeField
 from orchestrator.console.actions import Action, ActionForm
 from orchestrator.console.config_admin import ConfigAdmin
-from orchestrator.console.forms import Chooser, ConfigForm
+from orchestrator.console.forms import Chooser
 from orchestrator.console.typevars import C
 from orchestrator.console.widgets import NotationInput
 from orchestrator.text.words import pluralize
 from orchestrator.times.notation import in_zone
 from triggers.calendars.admin import WEEKDAY_LABELS
 from triggers.calendars.opening import time_of_day_at
+from triggers.console.forms import PeriodForm, TriggerForm
 from triggers.console.kind import HOURS_FIELDS, KindAdmin
 from triggers.schedule import actions
 from triggers.schedule.fields import RULE_FIELDS, Scheduled, Unit
@@ -31,8 +33,10 @@ from triggers.schedule.preview import Preview, build_preview
 
 MAX_PREVIEWED_FIRINGS = 10
 END_OF_DAY = time_of_day_at(-1)
+# The fields of every schedule that is not continuous.
+FIRING_FIELDS = ("on_day_off", "missed", *ScheduleTrigger.sections["only_if"])
 # The fields that daily, weekly and monthly schedules have in common.
-REPEAT_FIELDS = ("every", "at", "interval", "on_day_off", "missed")
+REPEAT_FIELDS = ("every", "at", "interval", *FIRING_FIELDS)
 
 
 def _pattern_of(subject: Scheduled) -> str:
@@ -51,15 +55,15 @@ PATTERN_CHOOSER: Chooser[Any] = Chooser(
         "daily": ("Daily, or several times a day", REPEAT_FIELDS),
         "weekly": ("Weekly", ("weekdays", *REPEAT_FIELDS)),
         "monthly": ("Monthly", ("day", "working_day", "week", "weekdays", *REPEAT_FIELDS)),
-        "cron": ("By a cron expression", ("cron", "on_day_off", "missed")),
-        "once": ("Once", ("once", "on_day_off", "missed")),
+        "cron": ("By a cron expression", ("cron", *FIRING_FIELDS)),
+        "once": ("Once", ("once", *FIRING_FIELDS)),
         "continuous": ("Continuously: a new job whenever one ends", ()),
     },
     _pattern_of,
 )
 
 
-class ScheduleForm(ConfigForm[Any]):
+class ScheduleForm(PeriodForm):
     def apply_choosers(self) -> None:
         """Sets `repeat` and `continuous` from the "Repeats" dropdown."""
         subject: Scheduled = self.instance
@@ -73,6 +77,10 @@ class ScheduleForm(ConfigForm[Any]):
         # Each of these two patterns needs the field of the same name.
         if pattern in {"cron", "once"} and not self.cleaned_data.get(pattern) and pattern not in self.errors:
             self.add_error(pattern, "This field is required.")
+
+
+class ScheduleTriggerForm(ScheduleForm, TriggerForm):
+    pass
 
 
 class SchedulePreviewForm(ScheduleForm):
@@ -112,7 +120,8 @@ class ScheduledAdmin(ConfigAdmin[C]):
         if not self.has_add_permission(request):
             raise PermissionDenied
         field_names = [name for name in (*RULE_FIELDS, *HOURS_FIELDS) if name not in self.excluded_fields]
-        form = self.create_form_class(request, SchedulePreviewForm, field_names)(request.POST)
+        stored = self.find(request, request.GET["id"]) if "id" in request.GET else None
+        form = self.create_form_class(request, SchedulePreviewForm, field_names)(request.POST, instance=stored)
         try:
             preview = form.preview()
         except ValidationError as error:
@@ -125,8 +134,15 @@ class ScheduledAdmin(ConfigAdmin[C]):
 class NextRunForm(ActionForm[ScheduleTrigger]):
     at = NotationInput(
         DateTimeField(),
-        help_text="For example 2027-01-05 09:00, in the trigger's time zone. It replaces only the next firing.",
+        help_text="For example 2027-01-05 09:00, in the trigger's time zone. "
+        "The next firing is moved there, and any other firings before that time are skipped.",
     )
+
+    def prepare(self) -> None:
+        # While the user types, console.js shows in this element how many firings are skipped.
+        url = reverse("admin:triggers_scheduletrigger_next_run_preview", args=[self.subjects[0].pk])
+        field = self.fields["at"]
+        field.help_text = format_html('{}<div data-preview="{}" aria-live="polite"></div>', field.help_text, url)
 
 
 class BackfillForm(ActionForm[ScheduleTrigger]):
@@ -144,6 +160,24 @@ class BackfillForm(ActionForm[ScheduleTrigger]):
 
 @admin.register(ScheduleTrigger)
 class ScheduleTriggerAdmin(ScheduledAdmin[ScheduleTrigger], KindAdmin[ScheduleTrigger]):  # type: ignore[misc]
+    form = ScheduleTriggerForm
+
+    def extra_urls(self) -> list[URLPattern]:
+        next_run_preview = self.route("<int:object_id>/next-run/", self.next_run_preview, "next_run_preview")
+        return [*super().extra_urls(), next_run_preview]
+
+    def next_run_preview(self, request: HttpRequest, object_id: int) -> HttpResponse:
+        """Says what Set next run would do with the posted time."""
+        trigger = self.find(request, object_id)
+        form = NextRunForm(request.POST, caller=caller_of(request), subjects=[trigger])
+        if not form.is_valid():
+            return HttpResponse()
+        try:
+            text = actions.describe_next_run(trigger, in_zone(form.cleaned_data["at"], trigger.zone))
+        except ValidationError as error:
+            text = error.messages[0]
+        return HttpResponse(format_html('<p class="notice warn in-field">{}</p>', text))
+
     @Action[ScheduleTrigger](
         "Set next run",
         "update",
@@ -151,9 +185,10 @@ class ScheduleTriggerAdmin(ScheduledAdmin[ScheduleTrigger], KindAdmin[ScheduleTr
         when=lambda trigger: not trigger.continuous and not trigger.why_inactive(),
         form=NextRunForm,
     )
-    def set_next_run(self, request: HttpRequest, trigger: ScheduleTrigger, at: datetime) -> None:
-        actions.set_next_run(trigger, in_zone(at, trigger.zone))
+    def set_next_run(self, request: HttpRequest, trigger: ScheduleTrigger, at: datetime) -> str:
+        description = actions.set_next_run(trigger, in_zone(at, trigger.zone))
         audit.record(caller_of(request), "set the next run of", trigger, {"next_run": (None, str(at))})
+        return description
 
     @Action[ScheduleTrigger](
         "Backfill",

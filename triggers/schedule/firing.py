@@ -3,7 +3,7 @@
 from datetime import datetime
 from itertools import chain, islice
 
-from triggers.engine.events import Event
+from triggers.engine.events import NEW, Event, Outcome
 from triggers.schedule import planning
 from triggers.schedule.events import build_day_off_events, build_firing_event, build_missed_events
 from triggers.schedule.models import Missed, ScheduleTrigger
@@ -34,11 +34,22 @@ def due_events(trigger: ScheduleTrigger, now: datetime) -> list[Event]:
             fired_through = events[-1].at
     else:
         events = _build_missed_and_on_time_events(trigger, due, now)
+    _apply_only_if(trigger, events)
     day_off_events = [event for event in build_day_off_events(trigger, timetable, skipped) if event.at <= fired_through]
 
     _record_progress(trigger, timetable, due, fired_through)
     planning.set_timer_after(trigger, timetable, fired_through)
     return day_off_events + events
+
+
+def _apply_only_if(trigger: ScheduleTrigger, events: list[Event]) -> None:
+    """This is no admission check, because a blocked firing may wait, and this one must be skipped."""
+    reason = trigger.why_only_if_fails()
+    if not reason:
+        return
+    for event in events:
+        if event.outcome == NEW:
+            event.move_to(Outcome.SKIPPED, reason)
 
 
 def _due_ranges(trigger: ScheduleTrigger, timetable: Timetable, now: datetime) -> list[FiringRange]:

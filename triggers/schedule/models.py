@@ -5,9 +5,13 @@ from dataclasses import replace
 from datetime import datetime
 
 from django.core.exceptions import ValidationError
+from django.core.validators import MinValueValidator
 from django.db import models
 
+from orchestrator.text.words import pluralize
 from orchestrator.vault.hashing import digest
+from queues.models import Queue
+from queues.taking import ReadyItems
 from triggers.engine.models import Trigger
 from triggers.schedule.fields import RULE_FIELDS, Scheduled
 from triggers.schedule.occurrences import FiredOccurrences
@@ -33,7 +37,23 @@ class ScheduleTrigger(Trigger, Scheduled):
         help_text="What happens to firings that are more than a minute late because the server was down.",
     )
 
-    sections = {"schedule": (*RULE_FIELDS, "missed")}
+    only_if_queue = models.ForeignKey(
+        Queue,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="+",
+        help_text="Skip a firing unless this queue has items that are available.",
+    )
+    only_if_min_items = models.PositiveIntegerField(
+        "has at least",
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1)],
+        help_text="How many available items that queue must have. Leave it empty for one.",
+    )
+
+    sections = {"schedule": (*RULE_FIELDS, "missed"), "only_if": ("only_if_queue", "only_if_min_items")}
     state_parts = (*Trigger.state_parts, "progress")
 
     class Meta:
@@ -49,6 +69,28 @@ class ScheduleTrigger(Trigger, Scheduled):
         validate_has_future_firing(self, self.stored())
         if self.continuous and not self.max_concurrent:
             raise ValidationError({"max_concurrent": "A continuous schedule needs the number of jobs to keep running."})
+        if self.only_if_min_items and not self.only_if_queue_id:
+            raise ValidationError({"only_if_queue": "Name the queue that must have the items."})
+        if self.continuous and self.only_if_queue_id:
+            message = "A continuous schedule has no firings to skip. Use a queue trigger instead."
+            raise ValidationError({"only_if_queue": message})
+
+    def describe_only_if(self) -> str:
+        """The end of a sentence, such as ", only if invoices has 5 items". Empty if it has no such condition."""
+        if not self.only_if_queue:
+            return ""
+        return f", only if {self.only_if_queue} has {pluralize(self.only_if_min_items or 1, 'item')}"
+
+    def why_only_if_fails(self) -> str:
+        """Empty if a firing may run now."""
+        if not self.only_if_queue_id:
+            return ""
+        needed = self.only_if_min_items or 1
+        available = ReadyItems(self.only_if_queue_id).count(up_to=needed)
+        if available >= needed:
+            return ""
+        items = pluralize(available, "available item")
+        return f"The queue {self.only_if_queue} has {items}. This trigger runs only if it has at least {needed}."
 
     def load_occurrences(self) -> FiredOccurrences:
         """Returns a copy. After changing it, pass it to `progress.store_occurrences`."""

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from triggers.engine.events import Event
+from triggers.schedule import moves
 from triggers.schedule.events import build_moved_event
 from triggers.schedule.models import ScheduleTrigger
 from triggers.schedule.timetable import MAX_LATENESS, Timetable
@@ -16,14 +17,14 @@ def plan(trigger: ScheduleTrigger, now: datetime) -> None:
     timetable = trigger.timetable
     if progress.moved_to and progress.moved_to < now - MAX_LATENESS and not timer.next_due:
         # The time that was given with Set next run has passed during a pause.
-        progress.set_moved_to(None)
-        progress.set_moved_from(None)
+        moves.cancel(trigger, now)
     if timetable is None:
         # A continuous schedule is evaluated at once.
         timer.set_due(now)
-        progress.set_moved_to(None)
+        moves.cancel(trigger, now)
     elif progress.moved_to:
         timer.set_due(progress.moved_to)
+        moves.record(trigger, now)
     elif not _is_about_to_fire(trigger, now):
         # A one-time schedule for "in two seconds" may already have passed when it is saved.
         after = now - MAX_LATENESS if trigger.once else now

@@ -49,10 +49,11 @@ def build_preview(schedule: Scheduled, after: datetime, count: int) -> Preview:
     schedule.starts_at = schedule.starts_at or after
     validate_rule(schedule)
     timetable = schedule.timetable
+    words = schedule.describe_rule() + schedule.describe_hours()
     if timetable is None:
-        return Preview(schedule.describe_rule(), is_continuous=True)
+        return Preview(words, is_continuous=True)
     firings = tuple(at.astimezone(schedule.zone) for at in islice(timetable.job_times(after), count))
-    return Preview(schedule.describe_rule(), firings)
+    return Preview(words, firings)
 
 
 def preview_file(document: object, after: datetime, count: int) -> dict[str, Preview]:

@@ -14,7 +14,7 @@ from triggers.engine.events import Event, Outcome
 from triggers.engine.explain import explain_now
 from triggers.engine.shapes import ClockSource, LevelSource
 from triggers.engine.sources import MINUTE, ExpectedDay, Source
-from triggers.schedule import firing, planning
+from triggers.schedule import firing, moves, planning
 from triggers.schedule.events import DAY_OFF_PREFIX, build_firing_event
 from triggers.schedule.models import Missed, ScheduleTrigger
 
@@ -32,7 +32,7 @@ class AnySchedule(Source[ScheduleTrigger]):
     runs_backlog_after_end = True
 
     def describe(self, trigger: ScheduleTrigger) -> str:
-        return trigger.describe_rule()
+        return trigger.describe_rule() + trigger.describe_only_if()
 
     def signature(self, trigger: ScheduleTrigger) -> object:
         """A digest of this value is stored, so its form must not change."""
@@ -100,7 +100,8 @@ class ScheduleSource(AnySchedule, ClockSource[ScheduleTrigger]):
             firsts = list(islice((at for at in planned if at != trigger.progress.moved_from), 1))
             # A firing that Set next run has moved here is not in the timetable, but it has an event.
             events = trigger.events.filter(at__gt=after, at__lte=expected.deadline, kind=trigger.kind, replay_of=None)
-            firsts += events.exclude(key__startswith=DAY_OFF_PREFIX).order_by("at").values_list("at", flat=True)[:1]
+            events = events.exclude(key__startswith=DAY_OFF_PREFIX).exclude(key__startswith=moves.KEY_PREFIX)
+            firsts += events.order_by("at").values_list("at", flat=True)[:1]
             if firsts:
                 return min(firsts)
         return None
@@ -118,18 +119,23 @@ class ScheduleSource(AnySchedule, ClockSource[ScheduleTrigger]):
         ):
             yield f"A firing on a day off is moved to the {trigger.on_day_off} working day."
 
-    def explain_no_event(self, trigger: ScheduleTrigger, at: datetime) -> Iterator[str]:
+    def first_firing(self, trigger: ScheduleTrigger, start: datetime, end: datetime) -> datetime | None:
         assert trigger.timetable
-        when = format_datetime(at, trigger.zone)
-        if not _has_firing_in_minute(trigger, at):
-            yield f"Its schedule has no firing at {when}. It is: {self.describe(trigger)}."
-            following = next(trigger.timetable.job_times(at), None)
-            if following:
-                yield f"The first one after that is at {format_datetime(following, trigger.zone)}."
-            else:
-                yield "There is none later."
-        elif at > timezone.now():
-            yield trigger.why_inactive() or f"It is due at {when}."
+        firings = trigger.timetable.firings(start - timedelta.resolution, end - timedelta.resolution)
+        candidates = list(islice((at for at in firings if at != trigger.progress.moved_from), 1))
+        moved_to = trigger.progress.moved_to
+        if moved_to and start <= moved_to < end:
+            candidates.append(moved_to)
+        return min(candidates, default=None)
+
+    def explain_no_event(self, trigger: ScheduleTrigger, at: datetime) -> Iterator[str]:
+        due = self.first_firing(trigger, at, at + MINUTE)
+        if due is None:
+            yield from _explain_no_firing(trigger, at)
+        elif due > timezone.now():
+            yield trigger.why_inactive() or f"It is due at {format_datetime(due, trigger.zone)}{trigger.describe_only_if()}."
+            if due == trigger.progress.moved_to:
+                yield "That time was given with Set next run."
         elif trigger.timer.next_due and trigger.timer.next_due < at + MINUTE:
             yield "It is due, but the scheduler has not come to it yet."
             yield from explain_now(trigger)
@@ -137,6 +143,20 @@ class ScheduleSource(AnySchedule, ClockSource[ScheduleTrigger]):
             yield trigger.why_inactive() or "The trigger was completed."
         else:
             yield "Nothing is recorded for that firing. The schedule has changed since."
+
+
+def _explain_no_firing(trigger: ScheduleTrigger, at: datetime) -> Iterator[str]:
+    assert trigger.timetable
+    for firing_range in trigger.timetable.ranges(at - timedelta.resolution, at + MINUTE - SECOND):
+        # The rule has a firing, so it is either ruled out or the one that Set next run has moved.
+        yield firing_range.skip_reason or "That firing was moved with Set next run."
+        return
+    yield f"Its schedule has no firing at {format_datetime(at, trigger.zone)}. It is: {sources.describe(trigger)}."
+    following = next(trigger.timetable.job_times(at), None)
+    if following:
+        yield f"The first one after that is at {format_datetime(following, trigger.zone)}."
+    else:
+        yield "There is none later."
 
 
 def _has_firing_in_minute(trigger: ScheduleTrigger, at: datetime) -> bool:

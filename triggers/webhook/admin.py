@@ -9,9 +9,9 @@ from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
 from orchestrator.console import display
 from orchestrator.console.actions import Action
-from orchestrator.console.scoped import Facts
+from orchestrator.console.scoped import Facts, Panel
 from triggers.console.kind import KindAdmin
-from triggers.webhook import actions
+from triggers.webhook import actions, example
 from triggers.webhook.models import WebhookTrigger
 
 
@@ -19,6 +19,15 @@ from triggers.webhook.models import WebhookTrigger
 class WebhookTriggerAdmin(KindAdmin[WebhookTrigger]):
     def facts(self, request: HttpRequest, subject: WebhookTrigger) -> Facts:
         return [*super().facts(request, subject), ("POST to", _webhook_url(request, subject))]
+
+    def panels(self, request: HttpRequest, subject: WebhookTrigger) -> list[Panel]:
+        command = example.curl_command(subject.scheme, _webhook_url(request, subject))
+        calls = subject.unrecorded_calls.order_by("-at", "-pk")
+        return [
+            *super().panels(request, subject),
+            Panel("Refused and repeated calls", "triggers/webhook_calls.html", {"calls": calls}),
+            Panel("How to call it", "triggers/webhook_example.html", {"command": command, "trigger": subject}),
+        ]
 
     def response_add(
         self, request: HttpRequest, obj: WebhookTrigger, post_url_continue: str | None = None

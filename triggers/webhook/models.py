@@ -59,6 +59,24 @@ class WebhookTrigger(Trigger, WithConditions):
             raise ValidationError({"secret": message})
 
 
+class CallOutcome(models.TextChoices):
+    REFUSED = "refused"
+    REPEATED = "repeated"
+
+
+class UnrecordedCall(models.Model):
+    """A call that has made no event. Equal calls in the same minute share a row."""
+
+    trigger = models.ForeignKey(WebhookTrigger, models.CASCADE, related_name="unrecorded_calls")
+    outcome = models.CharField(max_length=10, choices=CallOutcome)
+    reason = models.TextField()
+    at = models.DateTimeField()  # The time of the latest of the calls.
+    count = models.PositiveIntegerField(default=1)
+
+    def __str__(self) -> str:
+        return f"{self.outcome} call of trigger {self.trigger_id}"
+
+
 def read_id(data: dict[str, JsonValue], path: str) -> str:
     """Returns the text or number in the field that `key` or `reference` names. Empty if there is none."""
     if not path:

@@ -1,5 +1,8 @@
 """The source of webhook triggers. Their events are recorded in `triggers.webhook.views`."""
 
+from collections.abc import Iterator
+from datetime import datetime
+
 from django.core.exceptions import ValidationError
 
 from orchestrator.text.json_value import JsonValue
@@ -7,6 +10,7 @@ from queues.models import Item
 from triggers.engine import sources
 from triggers.engine.events import Event
 from triggers.engine.shapes import PushedSource
+from triggers.webhook import calls
 from triggers.webhook.models import WebhookTrigger, read_id
 
 
@@ -23,6 +27,17 @@ class WebhookSource(PushedSource[WebhookTrigger]):
 
     def test_data(self, trigger: WebhookTrigger) -> dict[str, JsonValue]:
         return {"body": {}}
+
+    def explain_unrecorded_input(self, trigger: WebhookTrigger, start: datetime, end: datetime) -> Iterator[str]:
+        return calls.describe(trigger, start, end)
+
+    def why_idle(self, trigger: WebhookTrigger) -> str:
+        return "No new call has been accepted."
+
+    def explain_no_event(self, trigger: WebhookTrigger, at: datetime) -> Iterator[str]:
+        # If calls were refused or repeated, it is not true that nothing came.
+        if not any(calls.describe(trigger, at, at + sources.MINUTE)):
+            yield from super().explain_no_event(trigger, at)
 
     def item_reference(self, trigger: WebhookTrigger, event: Event) -> str:
         assert trigger.to_queue

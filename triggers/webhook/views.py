@@ -5,44 +5,53 @@ import uuid
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
-from django.views.decorators.http import require_POST
 
 from orchestrator.config.fields import clean_name
 from orchestrator.db.blobs import Blob
 from orchestrator.text.json_value import JsonValue
 from triggers.engine import intake
-from triggers.webhook import senders, signatures
+from triggers.webhook import calls, senders, signatures
 from triggers.webhook.bodies import File, read_body
 from triggers.webhook.decoding import MAX_BODY_SIZE, Refusal
-from triggers.webhook.models import WebhookTrigger, read_id
+from triggers.webhook.models import CallOutcome, WebhookTrigger, read_id
 
 
 @csrf_exempt
-@require_POST
 def receive(request: HttpRequest, name: str) -> HttpResponse:
-    content = request.read(MAX_BODY_SIZE + 1)
-    if len(content) > MAX_BODY_SIZE:
-        return JsonResponse({"detail": "The body is over 1 MB."}, status=413)
     trigger = WebhookTrigger.objects.select_related("totals", "health").filter(name=clean_name(name)).first()
     if trigger is None:
         return JsonResponse({"detail": "There is no such webhook."}, status=404)
+    if request.method != "POST":
+        response = _refuse(trigger, 405, "A webhook takes only POST requests.")
+        response["Allow"] = "POST"
+        return response
+    content = request.read(MAX_BODY_SIZE + 1)
+    if len(content) > MAX_BODY_SIZE:
+        return _refuse(trigger, 413, "The body is over 1 MB.")
     if not signatures.is_authentic(trigger.scheme, trigger.secret, request.headers, content):
-        return JsonResponse({"detail": signatures.explain_refusal(trigger.scheme, request.headers)}, status=401)
+        return _refuse(trigger, 401, signatures.explain_refusal(trigger.scheme, request.headers))
 
     try:
         body = read_body(content, request.headers)
         data = senders.build_data(trigger.scheme, request.headers, body)
     except Refusal as refusal:
-        return JsonResponse({"detail": str(refusal)}, status=refusal.status)
+        return _refuse(trigger, refusal.status, str(refusal))
     handshake = senders.answer_handshake(trigger.scheme, body)
     if handshake is not None:
         return JsonResponse(handshake)
 
     delivery_id = senders.find_delivery_id(trigger.scheme, request.headers, body)
     key, is_duplicate = _record(trigger, delivery_id, data, body.files)
+    if is_duplicate:
+        calls.remember(trigger, CallOutcome.REPEATED, f"An earlier call had the same key, {key}.")
     if senders.needs_empty_answer(trigger.scheme, body):
         return HttpResponse()
     return JsonResponse({"key": key, "duplicate": is_duplicate}, status=202)
+
+
+def _refuse(trigger: WebhookTrigger, status: int, reason: str) -> HttpResponse:
+    calls.remember(trigger, CallOutcome.REFUSED, f"{reason} The answer was {status}.")
+    return JsonResponse({"detail": reason}, status=status)
 
 
 @transaction.atomic

@@ -57,6 +57,18 @@ class Http(Connector):
         "missing_is_empty": False,
         "headers": {},
     }
+    object_choices = {"paging": PAGING_STYLES}
+    object_help = {
+        "path": "It is added to the URL, as in orders?status=open.",
+        "records": "Where the list is in the response, such as data.items. Empty if the response is the list.",
+        "id_field": "The field that identifies a record.",
+        "paging": "link follows the Link header. next_url and cursor read Next. offset counts the records.",
+        "next": "Where the next page's URL or cursor is in the response.",
+        "parameter": "The query parameter for the cursor or offset, if it has another name.",
+        "changed_since": "A query parameter that asks only for changed records. Deletions are then not seen.",
+        "missing_is_empty": "Whether a response without the list means that there are no records.",
+        "headers": "One Name: value on each line. Everybody in the folder can read them.",
+    }
     _pages_read = 0
 
     def check(self) -> None:

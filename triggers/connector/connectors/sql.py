@@ -33,6 +33,7 @@ class Sql(Connector):
     url_is_secret = True
     administrators_only = True
     object_keys = {"query": None, "id_field": "id"}
+    object_help = {"query": "One SELECT statement.", "id_field": "The column that identifies a row."}
 
     def check(self) -> None:
         # An export has no secrets. An empty URL is accepted, so that an export can be applied on another server.

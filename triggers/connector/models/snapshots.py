@@ -18,7 +18,8 @@ class Snapshot(models.Model):
     account = models.CharField(max_length=64, default="")
     settings = models.JSONField(default=dict)
     polled_at = models.DateTimeField(null=True)
-    # A few records, on which the form and the Test button try a trigger's conditions.
+    tested_at = models.DateTimeField(null=True)
+    # A few records, on which the form and the Test button try a trigger's conditions. The newest is last.
     sample = models.JSONField(default=list)
 
     class Meta:

@@ -16,6 +16,8 @@ class TriggerHealth(StatePart):
 
     failure = models.TextField(default="")  # Why the trigger has stopped itself. Empty if it has not.
     last_error = models.TextField(default="")
+    # Why the last poll failed for this trigger alone. An error of the whole mailbox is in its `PollState`.
+    poll_error = models.TextField(default="")
     # Its evaluation has raised an exception, and is not tried again before this time.
     retry_evaluation_at = models.DateTimeField(null=True)
 
@@ -30,6 +32,9 @@ class TriggerHealth(StatePart):
 
     def set_error(self, message: str) -> None:
         self.last_error = message
+
+    def set_poll_error(self, message: str) -> None:
+        self.poll_error = message
 
     def fail(self, reason: str) -> None:
         self.failure = reason

@@ -3,8 +3,7 @@
 from django.core.management.base import CommandParser
 
 from orchestrator.management.base import ProductCommand, get_by_name
-from orchestrator.times.notation import in_zone, parse_datetime
-from triggers.engine.explain import explain
+from triggers.engine.explain import explain, parse_time_or_day
 from triggers.engine.models import Trigger
 
 
@@ -14,9 +13,9 @@ class Command(ProductCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("trigger")
-        parser.add_argument("--at", metavar="TIME", help="without an offset, in the trigger's zone")
+        parser.add_argument("--at", metavar="TIME", help="a time or a whole day; without an offset, in the trigger's zone")
 
     def handle(self, trigger: str, at: str | None, **_: object) -> None:
         specific_trigger = get_by_name(Trigger, trigger).specific()
-        asked_time = in_zone(parse_datetime(at), specific_trigger.zone) if at else None
+        asked_time = parse_time_or_day(specific_trigger, at) if at else None
         self.stdout.write("\n".join(explain(specific_trigger, asked_time)))
