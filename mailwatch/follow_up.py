@@ -9,8 +9,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from mailwatch.models import MailTrigger, SeenMail
-from mailwatch.protocols.session import BATCH_SIZE, PROTOCOL_ERRORS, Session, is_temporary
-from orchestrator.outbound.errors import PollError
+from mailwatch.protocols.session import BATCH_SIZE, PROTOCOL_ERRORS, MailFolderError, Session, is_temporary
 from triggers.engine.events import Outcome, finished_its_data
 from triggers.engine.models import AfterSuccess
 from triggers.polling.runner import Poll
@@ -29,7 +28,7 @@ def run(session: Session, triggers: list[MailTrigger], epoch: str, poll: Poll) -
         if is_temporary(error):
             raise
         reason = session.describe_error(error)
-        raise PollError(f"Mail folder: mail cannot be marked, moved or deleted: {reason}.") from None
+        raise MailFolderError(f"Mail folder: mail cannot be marked, moved or deleted: {reason}.") from None
 
 
 def _mark_read(session: Session, triggers: list[MailTrigger], epoch: str, poll: Poll) -> None:

@@ -1,6 +1,7 @@
 """Runs one poll of a mailbox, with one connection for all its triggers."""
 
 from collections import defaultdict
+from collections.abc import Container
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
@@ -9,11 +10,11 @@ from mailwatch import baselines, epochs, follow_up
 from mailwatch.models import Mailbox, MailTrigger, PreviousFolder
 from mailwatch.progress import TriggerEditedError, TriggerProgress
 from mailwatch.protocols.connecting import open_session
-from mailwatch.protocols.session import Session
+from mailwatch.protocols.session import MailFolderError, Session
 from mailwatch.scanning import FolderScan
 from orchestrator.outbound.errors import PollError
 from orchestrator.text.words import pluralize
-from triggers.engine import intake
+from triggers.engine import intake, poll_errors
 from triggers.engine.state import with_state
 from triggers.polling.runner import Poll
 
@@ -25,6 +26,10 @@ def poll_mailbox(mailbox: Mailbox, poll: Poll) -> None:
     groups = [group for group in _group_by_location(triggers) if _needs_connection(group, poll)]
     if any(baselines.is_awaited(trigger.cursor) for trigger in triggers):
         poll.poll_again_by(poll.started_at + timedelta(seconds=baselines.TIMEOUT))
+    for trigger in triggers:
+        if trigger.health.poll_error and not trigger.is_listening and not follow_up.is_due([trigger]):
+            with poll.storing():
+                poll_errors.forget(trigger, "The trigger is no longer active.")
     previous_folders = _load_previous_folders(mailbox) if poll.should_scan else []
     try:
         if groups or previous_folders:
@@ -112,7 +117,11 @@ def _scan_previous_folder(session: Session, previous: PreviousFolder, poll: Poll
 
 def _poll_folder(session: Session, triggers: list[MailTrigger], poll: Poll) -> None:
     """Mail is stored in the database first, and changed on the server afterwards."""
-    epoch = epochs.open_folder(session, triggers[0].mail_folder, [trigger.cursor for trigger in triggers])
+    try:
+        epoch = epochs.open_folder(session, triggers[0].mail_folder, [trigger.cursor for trigger in triggers])
+    except MailFolderError as error:
+        _store_result(triggers, poll, [trigger for trigger in triggers if _needs_connection([trigger], poll)], error)
+        return
     if poll.should_scan:
         active: list[TriggerProgress] = []
         inactive: list[TriggerProgress] = []
@@ -121,7 +130,25 @@ def _poll_folder(session: Session, triggers: list[MailTrigger], poll: Poll) -> N
             is_active = trigger.is_listening and not baselines.is_awaited(trigger.cursor)
             (active if is_active else inactive).append(progress)
         FolderScan(session, poll, active, inactive).run()
-    follow_up.run(session, triggers, epoch, poll)
+    try:
+        follow_up.run(session, triggers, epoch, poll)
+    except MailFolderError as error:
+        _store_result(triggers, poll, [trigger for trigger in triggers if follow_up.is_due([trigger])], error)
+    else:
+        _store_result(triggers, poll)
+
+
+def _store_result(
+    triggers: list[MailTrigger], poll: Poll, failed: Container[MailTrigger] = (), error: MailFolderError | None = None
+) -> None:
+    """An error about a mail folder belongs to the triggers that it stops, and not to the mailbox."""
+    for trigger in triggers:
+        if trigger in failed:
+            with poll.storing():
+                poll_errors.report(trigger, str(error))
+        elif trigger.health.poll_error and poll.should_scan:
+            with poll.storing():
+                poll_errors.resolve(trigger)
 
 
 def _end_batch_if_complete(trigger: MailTrigger, poll: Poll) -> None:

@@ -66,6 +66,7 @@ API_ROUTERS = [
 ]
 TOKEN_READERS = {"usr": "orchestrator.access.tokens.user_caller", "job": "robots.tokens.job_caller"}
 OPENING_HOURS_READER = "triggers.engine.jobs.why_closed"
+PLANNED_MAINTENANCE_READER = "triggers.maintenance.periods.planned_periods"
 ALERT_ROUTING_READER = "triggers.queue.routing.route_alerts"
 CLOCK_CHANGE_HANDLER = "operations.clock_change.follow_clock"
 HOME_PAGE = "operations.console.dashboard.dashboard"

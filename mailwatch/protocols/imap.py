@@ -9,7 +9,7 @@ from imapclient.exceptions import IMAPClientError
 
 from mailwatch.models import split_mail_folder
 from mailwatch.parsing.fingerprints import IDENTIFYING_HEADERS
-from mailwatch.protocols.session import MailSummary, Session, is_temporary
+from mailwatch.protocols.session import MailFolderError, MailSummary, Session, is_temporary
 from orchestrator.outbound.errors import PollError
 
 # imaplib refuses a line over a megabyte. The answer to a search is one line, so a large mail
@@ -126,14 +126,14 @@ class ImapSession(Session):
         if not name:
             folders = self.client.list_folders()[:MAX_FOLDERS_IN_MESSAGE]
             existing = ", ".join(str(name) for _, _, name in folders)
-            raise PollError(f"Mail folder: {mail_folder or 'INBOX'} does not exist. The mailbox has: {existing}.")
+            raise MailFolderError(f"Mail folder: {mail_folder or 'INBOX'} does not exist. The mailbox has: {existing}.")
         try:
             # It is opened read-only, so that a scan cannot change any mail.
             self._folder_status = self.client.select_folder(name, readonly=True)
         except IMAPClientError as error:
             if is_temporary(error):
                 raise
-            raise PollError(f"Mail folder: {name} cannot be opened: {self.describe_error(error)}.") from None
+            raise MailFolderError(f"Mail folder: {name} cannot be opened: {self.describe_error(error)}.") from None
         self._folder_name = name
         return str(self._folder_status[b"UIDVALIDITY"])
 
@@ -164,7 +164,9 @@ class ImapSession(Session):
         for flags, _separator, name in self.client.list_folders():
             if b"\\trash" in [flag.lower() for flag in flags]:
                 return None if name == self._folder_name else str(name)
-        raise PollError("Mail folder: mail cannot be deleted. In Gmail's settings, turn on Show in IMAP for Trash.")
+        raise MailFolderError(
+            "Mail folder: mail cannot be deleted. In Gmail's settings, turn on Show in IMAP for Trash."
+        )
 
     # Reading mail.
 
@@ -228,7 +230,7 @@ class ImapSession(Session):
         self._reopen_for_writing(SEEN)
         self.client.add_flags([int(uid) for uid in uids], [SEEN], silent=True)
         if any(not summary.is_read for summary in self.fetch_summaries(uids)):
-            raise PollError(f"Mail folder: the server does not keep mail in {self._folder_name} marked as read.")
+            raise MailFolderError(f"Mail folder: the server does not keep mail in {self._folder_name} marked as read.")
 
     def move_or_delete(self, uids: list[str], move_to: str) -> list[str]:
         if move_to:
@@ -236,7 +238,7 @@ class ImapSession(Session):
         else:
             target = self._find_gmail_trash()
         if target == self._folder_name:
-            raise PollError(f"Mail folder: mail cannot be moved to {move_to}, since the trigger watches it.")
+            raise MailFolderError(f"Mail folder: mail cannot be moved to {move_to}, since the trigger watches it.")
         self._reopen_for_writing(DELETED)
         existing_uids = [int(summary.uid) for summary in self.fetch_summaries(uids)]
         if not existing_uids:
@@ -250,7 +252,7 @@ class ImapSession(Session):
             self.client.copy(existing_uids, target)
             self._delete(existing_uids)
         if self.fetch_summaries(uids):
-            raise PollError(f"Mail folder: the server does not allow removing mail from {self._folder_name}.")
+            raise MailFolderError(f"Mail folder: the server does not allow removing mail from {self._folder_name}.")
         return uids
 
     def _delete(self, uids: list[int]) -> None:
@@ -266,7 +268,7 @@ class ImapSession(Session):
             raise PollError(f"Mail folder: {self._folder_name} was replaced during the poll.")
         # This is checked first. Otherwise a mail that cannot be deleted would be copied at every poll.
         if flag not in status.get(b"PERMANENTFLAGS", [flag]):
-            raise PollError(f"Mail folder: this login may not change the mail in {self._folder_name}.")
+            raise MailFolderError(f"Mail folder: this login may not change the mail in {self._folder_name}.")
 
 
 def _comparable_path(mail_folder: str) -> tuple[str, ...]:

@@ -28,6 +28,10 @@ def is_temporary(error: Exception) -> bool:
     return isinstance(error, imaplib.IMAP4.abort) or refusals.is_busy(error) or refusals.is_disconnected(error)
 
 
+class MailFolderError(PollError):
+    """The server has refused something about one mail folder. The rest of the mailbox may work."""
+
+
 @dataclass(frozen=True)
 class MailSummary:
     """What the server tells about a mail before it is downloaded. POP3 tells only the size."""

@@ -131,6 +131,8 @@ def _read_row(cells: dict[str, str], fields: dict[str, AnyField], spelling: Date
         raise ValidationError({"kind": f"{kind!r} is not one of {', '.join(kinds)}."})
     filled_sections = {section_of(path) for path, cell in cells.items() if cell.strip()}
     used_sections = {"", kind, *filled_sections}
+    for name in used_sections & kinds.keys():
+        used_sections |= kinds[name].sections.keys()  # A kind may have more sections, such as `only_if`.
 
     values_by_path = {}
     for path, cell in cells.items():

@@ -214,9 +214,9 @@ def test_a_mail_trigger_is_added_and_fires(operator):
 
 def test_a_connector_trigger_shows_what_its_filter_matches_while_it_is_typed(operator):
     with web_server(lambda _: [{"id": 1, "country": "DK"}, {"id": 2, "country": "SE"}]) as shop:
-        operator.add("Connections", {"Name": "Shop", "URL": shop.url, "Objects": "- name: order"})
+        operator.add("Connections", {"Name": "Shop", "URL": shop.url, "Object name": "order"})
         operator.press("Test")
-        connector = {"Connection": "Shop", "Event": "created", "Only where": "country = DK"}
+        connector = {"created": True, "Only where": "country = DK"}
         operator.fill_new_trigger("Connector", {"Enabled": False, "Connector": connector})
         expect(operator.page.locator("#preview tr", has_text="SE").locator(".badge")).to_have_text("no")
         expect(operator.page.locator("#preview tr", has_text="DK").locator(".badge")).to_have_text("matches")

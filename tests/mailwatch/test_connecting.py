@@ -7,13 +7,16 @@ from urllib.parse import parse_qsl
 import pytest
 from django.core.exceptions import ValidationError
 
-from mailwatch.models import Mailbox
+from mailwatch.models import Mailbox, MailTrigger
+from orchestrator.access.models import Role
 from orchestrator.models import Incident
+from tests.orchestrator.console.crawling import client_of
 from tests.support.dovecot import Tls
 from tests.support.mail import Account, create_certificate, mail_server
 from tests.support.waiting import free_port
 from tests.support.web import web_server
-from tests.support.world import apply, trigger
+from tests.support.world import apply, open_incidents, trigger, user_with
+from tests.triggers.console.forms import values_in
 from triggers.polling.models import PollState
 
 
@@ -38,9 +41,39 @@ def test_a_wrong_password_raises_one_alert_and_backs_off(scenario, account, api,
 def test_a_missing_mail_folder_is_reported_and_does_not_block_other_triggers(scenario, account, api):
     scenario.save_trigger("folder: Nowhere")
     scenario.save_trigger(name="fine")
-    assert_error_starts_with(scenario, api, "Mail folder: Nowhere does not exist")
     account.deliver("a")
     assert scenario.poll(name="fine") == ["a"]
+    broken, fine, mailbox = (api.get(path) for path in ("/triggers/t", "/triggers/fine", "/mailboxes/box"))
+    assert broken["status"] == "failing"
+    assert broken["last_error"].startswith("Mail folder: Nowhere does not exist")
+    assert (fine["last_error"], fine["polling"], mailbox["status"]) == (None, "working", "working")
+    assert [incident.title for incident in open_incidents()] == ["Trigger t cannot be polled"]
+
+    with account.client() as client:
+        client.create_folder("Nowhere")
+    scenario.poll()
+    assert (api.get("/triggers/t")["status"], open_incidents()) == ("idle", [])
+
+
+def test_pausing_a_trigger_ends_the_error_about_its_mail_folder(scenario, api):
+    scenario.save_trigger("folder: Nowhere")
+    scenario.poll()
+    assert api.post("/triggers/t/disable")["last_error"] is None
+    assert open_incidents() == []
+
+
+def test_the_retrieval_is_tested_in_the_form_before_saving(scenario, account, admin_client):
+    account.deliver("Invoice 1")
+    account.deliver("Lunch")
+    url = "/admin/mailwatch/mailtrigger/retrieval/"
+    form_page = admin_client.get("/admin/mailwatch/mailtrigger/add/").text
+    assert url in form_page
+    values = values_in(form_page)
+    assert "Of 2 mails, 1 matches." in admin_client.post(url, values | {"subject": "invoice"}).text
+    assert "Nowhere does not exist" in admin_client.post(url, values | {"mail_folder": "Nowhere"}).text
+    assert "Mailbox: This field is required." in admin_client.post(url, values | {"mailbox": ""}).text
+    assert client_of(user_with(Role.VIEWER)).post(url, values).status_code == 403
+    assert not MailTrigger.objects.exists()
 
 
 def test_a_closed_port_is_reported(scenario, account, api):

@@ -40,6 +40,11 @@ class PeriodForm(ConfigForm[Any]):
         return typed
 
 
+def describe_first_error(form: forms.BaseForm) -> str:
+    name, messages = next(iter(form.errors.items()))
+    return f"{form.fields[name].label}: {messages[0]}" if name in form.fields else str(messages[0])
+
+
 def create_extra_fields(caller: Caller) -> dict[str, forms.Field]:
     """Returns the fields of `TriggerForm` that are not the trigger's own."""
     return {

@@ -75,7 +75,7 @@ def explain_now(trigger: Trigger) -> Iterator[str]:
 
     yield from _describe_open_events(trigger)
     yield from _describe_outlook(trigger, is_idle=not blocked and not active_jobs)
-    yield from source_of(trigger).explain_unrecorded_input(trigger, now - RECENT, now)
+    yield from source_of(trigger).explain_unrecorded_input(trigger, now - RECENT, now + timedelta.resolution)
 
 
 def _describe_outlook(trigger: Trigger, *, is_idle: bool) -> Iterator[str]:

@@ -140,7 +140,8 @@ def _pause_at(trigger: Trigger, at: datetime) -> Pause | None:
 def _maintenance_during(trigger: Trigger, start: datetime, end: datetime) -> MaintenancePeriod | None:
     """Returns a period that blocks the trigger, whether it is stored or only planned so far."""
     stored = MaintenancePeriod.objects.filter(Q(ends_at=None) | Q(ends_at__gt=start), starts_at__lte=end)
-    periods: list[MaintenancePeriod] = [*stored, *import_string(settings.PLANNED_MAINTENANCE)(start, end)]
+    planned = import_string(settings.PLANNED_MAINTENANCE_READER)(start, end)
+    periods: list[MaintenancePeriod] = [*stored, *planned]
     if not periods or not trigger.process_id:
         return next((period for period in periods if period.is_whole_server), None)
     fleet = Fleet(start)

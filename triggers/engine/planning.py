@@ -8,7 +8,7 @@ from django.utils import timezone
 from orchestrator.db.commits import after_commit
 from orchestrator.times.notation import format_datetime
 from robots.models import Job, Status
-from triggers.engine import failures, incidents, state
+from triggers.engine import failures, incidents, poll_errors, state
 from triggers.engine.events import WAITING_OUTCOMES, Event, Outcome
 from triggers.engine.models import Trigger
 from triggers.engine.sources import source_of
@@ -41,6 +41,8 @@ def on_saved(trigger: Trigger, by: str) -> None:
     trigger.events.exclude(trigger_name=trigger.name).update(trigger_name=trigger.name)
     trigger.open_events.exclude(folder=trigger.folder_id).update(folder=trigger.folder_id)
     incidents.on_trigger_saved(trigger)
+    if trigger.health.poll_error:
+        poll_errors.forget(trigger, "The trigger was edited or paused.")
     if trigger.jobs.exists():
         # Jobs are locked before a trigger's state, so they must be updated in a later transaction.
         after_commit(_update_jobs, trigger)

@@ -141,6 +141,6 @@ def _summarize(trigger: Trigger, poll: PollState | None, *, is_polling_suspended
         last_run=trigger.totals.last_run,
         next_run=next_run,
         polling=polling,
-        last_good_poll=poll.last_good_at if poll else None,
+        last_good_poll=poll.last_good_at if poll and not trigger.health.poll_error else None,
         last_error=trigger.health.failure or poll_error or trigger.health.last_error or None,
     )

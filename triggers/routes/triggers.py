@@ -4,7 +4,6 @@ import re
 from datetime import datetime
 
 from django.core.exceptions import ValidationError
-from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from ninja import Router, Status
 from pydantic import Field

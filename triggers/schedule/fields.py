@@ -107,6 +107,8 @@ class Scheduled(models.Model):
         ends_at: DateTimeField
         enabled: models.BooleanField[bool, bool]
 
+        def describe_hours(self) -> str: ...
+
         @property
         def zone(self) -> ZoneInfo: ...
 

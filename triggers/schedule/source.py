@@ -133,7 +133,10 @@ class ScheduleSource(AnySchedule, ClockSource[ScheduleTrigger]):
         if due is None:
             yield from _explain_no_firing(trigger, at)
         elif due > timezone.now():
-            yield trigger.why_inactive() or f"It is due at {format_datetime(due, trigger.zone)}{trigger.describe_only_if()}."
+            yield (
+                trigger.why_inactive()
+                or f"It is due at {format_datetime(due, trigger.zone)}{trigger.describe_only_if()}."
+            )
             if due == trigger.progress.moved_to:
                 yield "That time was given with Set next run."
         elif trigger.timer.next_due and trigger.timer.next_due < at + MINUTE:

@@ -32,7 +32,7 @@ def remember(trigger: WebhookTrigger, outcome: CallOutcome, reason: str) -> None
 def describe(trigger: WebhookTrigger, start: datetime, end: datetime) -> Iterator[str]:
     """Yields a sentence for each outcome that calls have had between the two times."""
     for outcome in CallOutcome.values:
-        calls = list(trigger.unrecorded_calls.filter(outcome=outcome, at__range=(start, end)).order_by("at", "pk"))
+        calls = list(trigger.unrecorded_calls.filter(outcome=outcome, at__gte=start, at__lt=end).order_by("at", "pk"))
         if calls:
             count = pluralize(sum(call.count for call in calls), f"{outcome} call")
             latest = calls[-1]

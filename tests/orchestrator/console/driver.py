@@ -61,7 +61,7 @@ class Operator:
         self.open("Triggers", "Add")
         self.main.get_by_role("heading", name=kind, exact=True).click()
         self.sees(f"New {kind.lower()} trigger")
-        self.fill({"Name": f"By {kind.lower()}", "Process": "Clerk"} | values)
+        self.fill({"Main": {"Name": f"By {kind.lower()}", "Process": "Clerk"}} | values)
 
     def add_trigger(self, kind, values):
         self.fill_new_trigger(kind, values)

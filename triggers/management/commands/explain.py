@@ -13,7 +13,7 @@ class Command(ProductCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("trigger")
-        parser.add_argument("--at", metavar="TIME", help="a time or a whole day; without an offset, in the trigger's zone")
+        parser.add_argument("--at", metavar="TIME", help="a time or a whole day, in the trigger's zone")
 
     def handle(self, trigger: str, at: str | None, **_: object) -> None:
         specific_trigger = get_by_name(Trigger, trigger).specific()
