@@ -15,6 +15,7 @@ from queues import pausing, settling
 from queues.models import Item, ItemStatus, Queue
 from triggers.engine import pauses, retrying
 from triggers.engine.jobs import trigger_of
+from triggers.engine.sources import source_of
 from triggers.polling.models import INCIDENT_PREFIX, PollState
 
 MAX_NOTE_LENGTH = 2000
@@ -96,9 +97,18 @@ def _retry_kind(incident: Incident, caller: Caller, *, include_abandoned: bool) 
                 pauses.enable(trigger, caller)
                 return Retry(True, f"The trigger {trigger} is enabled again.")
         case Kind.SOURCE_FAILING:
-            PollState.objects.filter(pk=incident.key.removeprefix(INCIDENT_PREFIX)).update(due_at=timezone.now())
+            PollState.objects.filter(pk=_poll_key_of(incident)).update(due_at=timezone.now())
             return Retry(True, "It is polled now. The incident closes if that works.")
     return _nothing_to_do(incident)
+
+
+def _poll_key_of(incident: Incident) -> str | None:
+    """The incident is about what is polled, or about one of its triggers."""
+    if incident.key.startswith(INCIDENT_PREFIX):
+        return incident.key.removeprefix(INCIDENT_PREFIX)
+    trigger = trigger_of(incident.subject)
+    polled = source_of(trigger).polled(trigger) if trigger else None
+    return polled.poll_key if polled else None
 
 
 def _retry_items(incident: Incident, *, include_abandoned: bool) -> Retry:

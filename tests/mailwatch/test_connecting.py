@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl
 
 import pytest
 from django.core.exceptions import ValidationError
+from django.utils import timezone
 
 from mailwatch.models import Mailbox, MailTrigger
 from orchestrator.access.models import Role
@@ -51,6 +52,8 @@ def test_a_missing_mail_folder_is_reported_and_does_not_block_other_triggers(sce
 
     with account.client() as client:
         client.create_folder("Nowhere")
+    api.post(f"/incidents/{open_incidents()[0].pk}/retry")
+    assert Mailbox.objects.get().polls.get().due_at == timezone.now()
     scenario.poll()
     assert (api.get("/triggers/t")["status"], open_incidents()) == ("idle", [])
 
