@@ -11,7 +11,7 @@ from django.forms.renderers import BaseRenderer
 from django.template.loader import render_to_string
 from django.utils.safestring import SafeString
 
-from orchestrator.config import documents, values
+from orchestrator.config import values
 from orchestrator.config.paths import AnyField
 from orchestrator.console.widgets import YamlInput, apply_theme, form_field_options
 from triggers.connector import contract
@@ -62,7 +62,9 @@ class ObjectForm(forms.Form):
                 entry[key] = _from_text(text, default)
             else:
                 entry.pop(key, None)
-        return {"name": ""} | entry if entry else {}
+        if entry:
+            entry.setdefault("name", "")
+        return entry
 
 
 def _create_field(default: object, choices: tuple[str, ...]) -> forms.Field:
@@ -135,15 +137,15 @@ class ObjectsWidget(forms.Widget):
         connector_name = data.get("connector", "")
         connector = contract.installed().get(connector_name)
         group = group_name(connector_name)
-        if connector is None or group not in data:
+        # The browser posts the whole list as empty. If it has a text, that replaces the single fields.
+        if data.get(name) or connector is None or group not in data:
             return data.get(name)
         entries = []
         for index in range(MAX_OBJECTS):
             if f"{group}-{index}-name" not in data:
                 break
             entries.append(ObjectForm(connector, {}, f"{group}-{index}", data).read())
-        listed = [entry for entry in entries if entry]
-        return documents.dump(listed) if listed else ""
+        return YamlInput(self.model_field).prepare_value([entry for entry in entries if entry])
 
 
 class ObjectsInput(YamlInput):

@@ -30,7 +30,12 @@ def test_objects_are_added_changed_and_removed_in_their_own_fields(world, admin_
 def test_saving_the_form_leaves_stored_objects_as_they_are(connect, admin_client):
     objects = [{"name": "order", "path": 5, "paging": "link", "headers": {"X-Version": 2}}]
     connect((), connector="http", url=NEW["url"], objects=objects)
-    assert submit(admin_client, edit_url(Connection.objects.get()), {"description": "New"}) is None
+    url = edit_url(Connection.objects.get())
+    page = admin_client.get(url)
+    field = page.context["adminform"].form["object_list"]
+    posted = {name: values[0] for name, values in values_in(page.text).items()}
+    assert field.field.widget.value_from_datadict(posted, {}, field.name) == field.value()
+    assert submit(admin_client, url, {"description": "New"}) is None
     assert Connection.objects.get().object_list == objects
 
 

@@ -61,4 +61,4 @@ def test_the_secret_page_does_not_claim_that_the_secret_is_not_stored(given, adm
     data = {"ids": trigger().pk, "confirmed": 1}
     page = admin_client.post("/admin/triggers/webhooktrigger/do/new_secret/", data, follow=True).text
     assert trigger().secret in page
-    assert "not stored" not in page
+    assert "not stored" not in text_of(parse(page))
