@@ -17,16 +17,15 @@ from orchestrator.db.locks import exclusive, try_exclusive
 from orchestrator.text.progress import NO_PROGRESS, Progress
 from orchestrator.text.words import error_messages, pluralize, suggestion
 from orchestrator.times import notation
-from queues import batches
-from queues.models import Item, Queue, TagSet, validator_for
+from queues import batches, changes
+from queues.models import SETTABLE_FIELDS, Item, Queue, TagSet, validator_for
 from queues.signals import items_added
 
 T = TypeVar("T")
 # The references that are left out, by their position among the items.
 Duplicates = dict[int, str]
 
-# What can be set on a new item, besides its data.
-FIELDS = ("reference", "tags", "priority", "not_before", "deadline")
+FIELDS = SETTABLE_FIELDS
 DATETIME_FIELDS = ("not_before", "deadline")
 MAX_ITEMS = 200_000
 MAX_DATA_BYTES = 2 * 2**20
@@ -186,7 +185,7 @@ def add_in_steps(
     with batches.open_batch(queue) as batch:
         if _is_used(batch_key):
             return None
-        for part in _parts(items):
+        for part in in_parts(items):
             first_position = len(references)
             for item in part:
                 _prepare(queue, item, by, batch_key)
@@ -229,6 +228,12 @@ def audit_added(caller: Caller, queue: Queue, count: int) -> None:
     audit.record(caller, "added items to", queue, {"items": (None, count)})
 
 
+def audit_added_items(caller: Caller, queue: Queue, items: list[Item]) -> None:
+    """A single item is recorded with its values. Many would fill the log."""
+    values = changes.changes_since(changes.values_of(Item()), items[0]) if len(items) == 1 else {}
+    audit.record(caller, "added items to", queue, {"items": (None, len(items)), **values})
+
+
 def notify_new_items(queue: Queue, items: list[Item]) -> None:
     """Call this after items have become new. It records their tags, and wakes the triggers of the queue."""
     tag_keys = {item.tag_key for item in items if item.tag_key}
@@ -241,7 +246,7 @@ def notify_new_items(queue: Queue, items: list[Item]) -> None:
 def _existing_references(queue: Queue, references: list[str]) -> set[str]:
     existing: set[str] = set()
     if queue.unique_references:
-        for part in _parts(filter(None, references)):
+        for part in in_parts(filter(None, references)):
             matches = batches.with_references(Item.objects.all(), queue, part)
             existing.update(matches.values_list("reference", flat=True))
     return existing
@@ -258,6 +263,6 @@ def _find_repeats(queue: Queue, references: list[str], seen_references: set[str]
     return repeats
 
 
-def _parts(elements: Iterable[T]) -> Iterator[list[T]]:
+def in_parts(elements: Iterable[T]) -> Iterator[list[T]]:
     remaining = iter(elements)
     return iter(lambda: list(islice(remaining, BATCH_SIZE)), [])

@@ -18,6 +18,7 @@ from orchestrator.api.requests import Body, Id, Json, Paging, fetch, fetch_named
 from orchestrator.times.notation import in_zone, parse_datetime
 from orchestrator.vault.hashing import digest
 from queues import adding, pausing, serializing, settling, taking
+from queues.failures import Failure, with_failure
 from queues.models import AttemptResult, Item, ItemFile, ItemStatus, Queue
 from robots import logs
 from robots.tokens import calling_job
@@ -81,7 +82,7 @@ def add_items(request: HttpRequest, name: str, folder: str = "") -> Status[Json]
     items = adding.ItemReader(queue).read_all(labelled_entries)
     added = adding.add(queue, items, caller.name, idempotency_digest(request, queue))
     if caller.user:
-        adding.audit_added(caller, queue, len(added.items))
+        adding.audit_added_items(caller, queue, added.items)
     answer = {
         "items": serializing.serialize_items(added.items),
         "count": len(added.items),
@@ -97,14 +98,19 @@ def list_items(
     paging: Query[Paging],
     folder: str = "",
     status: str = "",
+    failure: str = "",
     reference: str = "",
 ) -> Json:
     if status and status not in ItemStatus.values:
         raise ValidationError({"status": f"{status!r} is not one of {', '.join(ItemStatus.values)}."})
+    if failure and failure not in Failure.values:
+        raise ValidationError({"failure": f"{failure!r} is not one of {', '.join(Failure.values)}."})
     queue = fetch_named(request, Queue.objects.all(), Role.VIEWER, name, folder)
     items = queue.items.all()
     if status:
         items = items.filter(status=status)
+    if failure:
+        items = with_failure(items, failure)
     if reference:
         items = items.filter(reference=reference)
     return page(items, paging, serializing.serialize_items)
@@ -190,9 +196,7 @@ def retry_item(request: HttpRequest, item_id: Id) -> Json:
     """Makes a failed or abandoned item new again. The body may have fields to change first."""
     item = fetch(request, Item.objects.all(), Role.OPERATOR, pk=item_id)
     changes = read_object(request) if request.body else None
-    item = settling.retry(item.pk, changes)
-    audit.record(caller_of(request), "retried", item)
-    return _serialize_item(item)
+    return _serialize_item(settling.retry(item.pk, caller_of(request), changes))
 
 
 @router.delete("/items/{item_id}", response={204: None})

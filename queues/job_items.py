@@ -12,6 +12,8 @@ from queues import settling, taking
 from queues.models import SYSTEM_RESULTS, UNSETTLED, Attempt, AttemptResult, Item, ItemStatus
 from robots.models import ACTIVE, Job, Status
 
+DONE_OR_IN_PROGRESS = (ItemStatus.DONE, ItemStatus.IN_PROGRESS)
+
 
 class ItemCounts(NamedTuple):
     done: int
@@ -52,17 +54,23 @@ def settle_items_of(job: Job) -> None:
             _correct_abandoned_attempt(item, job)
 
 
-def pass_on_item(item_id: int, repeat: Job) -> None:
+def can_pass_on_item(item_id: int) -> bool:
+    return Item.objects.filter(pk=item_id).exclude(status__in=DONE_OR_IN_PROGRESS).exists()
+
+
+def pass_on_item(item_id: int, repeat: Job) -> Item:
     """Takes an item for the repeat of the job that it was taken for. Only then is it settled, and done only once."""
     item = settling.lock_items(pk=item_id).first()
     if item is None:
         raise ValidationError("The job's item has been deleted.", code="conflict")
-    if item.status in {ItemStatus.DONE, ItemStatus.IN_PROGRESS}:
+    if item.status in DONE_OR_IN_PROGRESS:
         raise ValidationError(
             f"{item} is {item.get_status_display().lower()}, so it is not run again.", code="conflict"
         )
     settling.reopen(item)
     taking.mark_taken(item, repeat.pk, settles_by_exit_code=True)
+    item.refresh_from_db()
+    return item
 
 
 def move_items(unstarted: Sequence[Job], job: Job) -> None:

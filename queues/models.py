@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator
 from django.db import models
-from django.db.models import Q
+from django.db.models import Count, Q
 from django.urls import reverse
 from django.utils import timezone
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from jsonschema.protocols import Validator
 
 QUEUE_PREFIX = "queue:"
+# What can be set on an item, besides its data.
+SETTABLE_FIELDS = ("reference", "tags", "priority", "not_before", "deadline")
 DELETE_BATCH_SIZE = 5000
 MAX_FAILURES_IN_A_ROW = 1000
 # An item without a deadline gets this `due_by`, so that it sorts last on every database.
@@ -104,8 +106,12 @@ class Queue(NamedPerFolder):
         return Subject(key, self.folder_id, self.get_absolute_url(), queue_id=self.pk, queue_name=self.name)
 
     def waiting_work(self) -> str:
-        count = self.items.filter(status__in=UNSETTLED).count()
-        return pluralize(count, "unsettled item") if count else ""
+        """Settled items count too, since they are the only record of what has been done."""
+        counts = dict(self.items.values_list("status").annotate(Count("pk")))
+        if not counts:
+            return ""
+        parts = [f"{counts[status]:,} {label.lower()}" for status, label in ItemStatus.choices if status in counts]
+        return f"{pluralize(sum(counts.values()), 'item')} ({', '.join(parts)})"
 
     def delete(self, using: object = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
         incidents = Incident.objects.filter(subject=self.incident_subject.key)

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from queues.failures import failures_of
 from queues.models import Item, ItemFile
 
 
 def serialize_items(items: Sequence[Item]) -> list[dict[str, object]]:
     files_by_item = _serialize_files(items)
+    failures = failures_of(items)
     return [
         {
             "id": item.pk,
@@ -18,6 +20,7 @@ def serialize_items(items: Sequence[Item]) -> list[dict[str, object]]:
             "not_before": item.not_before,
             "deadline": item.deadline,
             "status": item.status,
+            "failure": failures.get(item.pk),
             "output": item.output,
             "error": item.error,
             "created_at": item.created_at,

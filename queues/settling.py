@@ -14,6 +14,7 @@ from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from orchestrator.incidents.models import Incident
 from queues import adding, incidents, pausing
+from queues.changes import changes_since, values_of
 from queues.models import FAILED_OR_ABANDONED, SYSTEM_RESULTS, Attempt, AttemptResult, Item, ItemStatus
 
 MAX_ERROR_LENGTH = 20_000
@@ -143,7 +144,7 @@ def release(item: Item) -> None:
 
 
 @transaction.atomic
-def retry(item_id: int, changes: dict[str, object] | None = None) -> Item:
+def retry(item_id: int, caller: Caller, changes: dict[str, object] | None = None) -> Item:
     """Makes the item new at a person's request, and resets its count of automatic retries.
 
     With `changes`, this also edits an item that is still new.
@@ -153,13 +154,15 @@ def retry(item_id: int, changes: dict[str, object] | None = None) -> Item:
     if item.status not in FAILED_OR_ABANDONED and not is_edit_of_new_item:
         message = f"{item} is {item.status}. Only a failed or abandoned item can be retried."
         raise ValidationError(message, code="conflict")
-    old_reference = item.reference
+    old_values = values_of(item)
     adding.ItemReader(item.queue).read(changes or {}, item)
-    if item.reference != old_reference:
+    if item.reference != old_values["reference"]:
         item.is_unique = item.queue.unique_references and bool(item.reference)
         if item.is_unique and Item.stored.filter(queue=item.queue, reference=item.reference).exists():
             raise ValidationError({"reference": "The queue already has this reference."})
     reopen(item)
+    changed = changes_since(old_values, item)
+    audit.record(caller, "edited and retried" if changed else "retried", item, changed)
     return item
 
 

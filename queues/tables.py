@@ -21,9 +21,10 @@ from orchestrator.tables.reading import Table, read_table
 from orchestrator.text.progress import NO_PROGRESS, Progress
 from orchestrator.text.words import parse_boolean
 from queues import adding
+from queues.failures import failures_of
 from queues.models import Item, Queue
 
-EXPORTED_FIELDS = ("id", "status", *adding.FIELDS, "created_at", "finished_at", "error", "output")
+EXPORTED_FIELDS = ("id", "status", *adding.FIELDS, "created_at", "finished_at", "failure", "error", "output")
 
 _ITEM_FIELDS = (*adding.FIELDS, "data")
 # Excel shortens an account number to this. A measurement such as 6.02E+23 has fewer digits.
@@ -68,10 +69,10 @@ class Upload:
 
 
 def known_columns(queue: Queue) -> list[str]:
-    return [*adding.FIELDS, *_properties(queue)]
+    return [*adding.FIELDS, *properties_of(queue)]
 
 
-def _properties(queue: Queue) -> Mapping[str, object]:
+def properties_of(queue: Queue) -> Mapping[str, object]:
     properties: Mapping[str, object] = (queue.schema or {}).get("properties", {})
     return properties
 
@@ -91,7 +92,7 @@ def read_upload(
     date_columns = [table.columns[name] for name in adding.DATETIME_FIELDS if name in table.columns]
     converter = _RowConverter(
         table,
-        _properties(queue),
+        properties_of(queue),
         DateReader(row.cell(column) for row in table.rows for column in date_columns),
         reference_column=_find_reference_column(queue, table, reference_column),
         needs_reference=queue.unique_references,
@@ -178,7 +179,10 @@ class _RowConverter:
 
 def export_rows(items: Iterable[Item]) -> Iterator[list[str]]:
     """Yields the header, and then a row for each item."""
-    rows = [_flatten(item) for item in items]
+    rows = []
+    for part in adding.in_parts(items):
+        failures = failures_of(part)
+        rows += [_flatten(item) | {"failure": failures.get(item.pk)} for item in part]
     columns = dict.fromkeys(EXPORTED_FIELDS)  # A dict is used as a set that keeps its order.
     for row in rows:
         columns.update(dict.fromkeys(row))

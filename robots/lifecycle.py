@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from robots.dispatch import request_heartbeat
 from robots.models import MAY_BE_RUNNING, Job, Status
+from robots.reachability import why_cannot_be_ended
 
 RESULTS = {Status.SUCCEEDED, Status.FAILED, Status.STOPPED, Status.INTERRUPTED}
 TRANSITIONS: dict[str, set[Status]] = {
@@ -48,7 +49,9 @@ def ask_robot_to_end(job: Job, by: str, *, interrupt: bool) -> bool:
     started = Job.objects.filter(pk=job.pk, status__in=MAY_BE_RUNNING)
     first_request_time = Coalesce(field, Value(timezone.now()))
     was_asked = bool(started.update(**{field: first_request_time}))
-    started.filter(status=Status.RUNNING).update(reason=reason)
+    # While the robot cannot be told, the reason would not be true.
+    if was_asked and not why_cannot_be_ended(job):
+        started.filter(status=Status.RUNNING).update(reason=reason)
     job.refresh_from_db()
     if was_asked and job.robot_id:
         request_heartbeat(job.robot_id)

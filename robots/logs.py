@@ -61,5 +61,7 @@ def read(job: Job, after: int = 0) -> tuple[bytes, int]:
 def last_lines(job: Job) -> str:
     newest_first = job.log_chunks.order_by("-start").values_list("content", flat=True)[:MAX_LAST_LINES]
     tail = b"".join(bytes(content)[-MAX_LAST_BYTES:] for content in reversed(newest_first))
-    lines = tail[-MAX_LAST_BYTES:].decode(errors="replace").strip().splitlines()
+    lines = tail[-MAX_LAST_BYTES:].decode(errors="replace").strip().split("\n")
+    # A progress bar writes its line again after each carriage return.
+    lines = [line.rstrip("\r").rpartition("\r")[2] for line in lines]
     return str(make_storable("\n".join(lines[-MAX_LAST_LINES:])))

@@ -11,6 +11,7 @@ from orchestrator.incidents.models import Kind
 from orchestrator.incidents.tracking import Problem, Subject
 from orchestrator.services.heartbeat import ServiceHeartbeat
 from robots.models import Robot
+from robots.reachability import token_problems
 
 OFFLINE_PREFIX = "offline:"
 UNABLE_PREFIX = "unable:"
@@ -47,6 +48,8 @@ def report_offline_robots() -> None:
     offline = [robot for robot in robots if not robot.state.is_online]
     prefetch_related_objects(offline, "shared_with", "groups__shared_with")
 
+    refused_tokens = token_problems(robot.state for robot in offline)
+
     problems = []
     offline_keys = set()
     for robot in offline:
@@ -57,6 +60,8 @@ def report_offline_robots() -> None:
             # The incident waits for the cutoff, so that a restart of the robot or the server opens none.
             if cutoff and last_heard and last_heard < cutoff:
                 detail = f"It was last heard from at {timezone.localtime(last_heard):%Y-%m-%d %H:%M:%S %Z}."
+                if robot.pk in refused_tokens:
+                    detail += f" Its token is {refused_tokens[robot.pk]}."
                 problems.append(Problem(key, Kind.ROBOT_OFFLINE, subject, f"Robot {robot.name} is offline", detail))
 
     _sync(OFFLINE_PREFIX, robots, problems, keep=offline_keys)

@@ -143,12 +143,38 @@ def _check_archive(content: bytes) -> None:
         raise ValidationError("The package has no files.")
 
 
+class PackageExists(Exception):
+    def __init__(self, package: Package) -> None:
+        self.package = package
+
+
+def publish_new_package(caller: Caller, name: str, version: str, content: bytes, folder: Folder) -> PackageVersion:
+    """Like `publish`, but it never adds a version to a package that processes may already run."""
+    _check_archive(content)
+    with exclusive("publishing"):
+        existing = Package.objects.filter(name=NameField().parse(name)).first()
+        if existing and caller.may(Role.EDITOR, existing.folder_id):
+            raise PackageExists(existing)
+        return _store_version(caller, name, version, content, folder)
+
+
+def list_files(version: PackageVersion) -> dict[str, int]:
+    """Returns the size of each file that a robot unpacks, by its path."""
+    with zipfile.ZipFile(io.BytesIO(version.archive.read())) as archive:
+        members = list_members(archive)
+    return {name: members[name].file_size for name in sorted(members) if not name.endswith("/")}
+
+
 def publish(caller: Caller, name: str, version: str, content: bytes, folder: Folder | None = None) -> PackageVersion:
     """Stores the archive as a new version. If `version` is empty, it gets the next whole number.
 
     Publishing the same archive again changes nothing, and returns the existing version.
     """
     _check_archive(content)
+    return _store_version(caller, name, version, content, folder)
+
+
+def _store_version(caller: Caller, name: str, version: str, content: bytes, folder: Folder | None) -> PackageVersion:
     sha256 = hashlib.sha256(content).hexdigest()
     with exclusive("publishing"):
         package = _get_or_create_package(caller, NameField().parse(name), folder)

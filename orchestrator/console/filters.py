@@ -17,8 +17,8 @@ class TagFilter(admin.SimpleListFilter):
     def lookups(self, request: HttpRequest, model_admin: admin.ModelAdmin[M]) -> list[tuple[str, str]]:
         tagged_rows = caller_of(request).restrict(model_admin.model._default_manager.exclude(tags=[]))
         self.tag_lists: list[list[str]] = list(tagged_rows.values_list("tags", flat=True).distinct())
-        all_tags = {tag for tags in self.tag_lists for tag in tags}
-        return [(tag, tag) for tag in sorted(all_tags)]
+        all_tags = {tag.casefold(): tag for tags in self.tag_lists for tag in tags}
+        return [(tag, tag) for _, tag in sorted(all_tags.items())]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[M]) -> QuerySet[M]:
         chosen_tag = self.value()
@@ -26,6 +26,6 @@ class TagFilter(admin.SimpleListFilter):
             return queryset
         condition = Q(pk__in=[])  # This matches no row, where an empty Q() would match all.
         for tags in self.tag_lists:
-            if chosen_tag in tags:
+            if chosen_tag.casefold() in map(str.casefold, tags):
                 condition |= Q(tags=tags)
         return queryset.filter(condition)

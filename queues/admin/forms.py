@@ -1,50 +1,9 @@
-"""The forms that add, edit and upload queue items."""
+"""The form that uploads queue items."""
 
 from django import forms
-from django.utils import timezone
 
-from orchestrator.config.fields import NotationField
-from orchestrator.console.actions import ActionForm, SpreadsheetForm
-from orchestrator.console.typevars import M
-from orchestrator.console.widgets import TextInput, YamlInput, form_field_options
-from queues import adding
-from queues.models import Item, Queue
-
-# The order of the form: the reference, the data, and then the optional settings.
-FIELD_NAMES = ("reference", "data", *(name for name in adding.FIELDS if name != "reference"))
-
-
-class ItemForm(ActionForm[M]):
-    """It passes most values on as text, so that `adding.ItemReader` parses them as it does for the API."""
-
-    def add_item_fields(self, item: Item) -> None:
-        """Adds the fields, with the item's values as their initial values."""
-        model_fields = {field.name: field for field in Item._meta.fields}
-        for name in FIELD_NAMES:
-            model_field = model_fields[name]
-            value = model_field.value_from_object(item)
-            if value and name in adding.DATETIME_FIELDS:
-                value = timezone.localtime(value)
-            if isinstance(model_field, NotationField):
-                value = model_field.as_text(value)
-
-            options = form_field_options(model_field)
-            options["initial"] = value
-            if name == "data":
-                options["help_text"] = "Write one 'name: value' on each line, or any JSON."
-                self.fields[name] = YamlInput(model_field, **options)
-            else:
-                self.fields[name] = TextInput(**options)
-
-
-class AddItemForm(ItemForm[Queue]):
-    def prepare(self) -> None:
-        self.add_item_fields(Item())
-
-
-class EditItemForm(ItemForm[Item]):
-    def prepare(self) -> None:
-        self.add_item_fields(self.subjects[0])
+from orchestrator.console.actions import SpreadsheetForm
+from queues.models import Queue
 
 
 class UploadForm(SpreadsheetForm[Queue]):

@@ -1,11 +1,9 @@
 """The pages of queue items."""
 
-import json
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import Q, QuerySet, TextField
-from django.db.models.functions import Cast
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.urls import URLPattern
 from django.utils.text import Truncator
@@ -19,9 +17,11 @@ from orchestrator.console.actions import Action
 from orchestrator.console.exports import export_actions
 from orchestrator.console.menu import Menu
 from orchestrator.console.scoped import Facts, Panel, ScopedAdmin, ScopedFilter, is_valid_id
+from orchestrator.db import json_text
 from orchestrator.tables.writing import write_table
 from queues import settling, tables
-from queues.admin.forms import EditItemForm
+from queues.admin.item_form import EditItemForm
+from queues.failures import Failure, failures_of, with_failure
 from queues.models import FAILED_OR_ABANDONED, Attempt, Item, ItemStatus
 
 MAX_DATA_LENGTH_IN_LIST = 80
@@ -29,12 +29,10 @@ MAX_ERROR_LENGTH_IN_LIST = 150
 
 
 def _search_items(items: QuerySet[Item], text: str) -> QuerySet[Item]:
-    # SQLite stores JSON with letters such as æ escaped, and PostgreSQL does not. So look for both spellings.
-    escaped_text = json.dumps(text)[1:-1]
-    matches = Q(reference__icontains=text)
-    for spelling in {text, escaped_text}:
-        matches |= Q(data_as_text__icontains=spelling)
-    return items.alias(data_as_text=Cast("data", TextField())).filter(matches)
+    matches = Q(reference__icontains=text) | Q(error__icontains=text)
+    for json_field in ("data", "tags"):
+        matches |= Q((json_text.search_field(json_field), text))
+    return items.filter(matches)
 
 
 def _export_items(items: QuerySet[Item], file_format: str) -> bytes:
@@ -61,15 +59,29 @@ class JobFilter(admin.SimpleListFilter):
         return queryset.filter(pk__in=Attempt.objects.filter(job=int(self.value() or 0)).values("item"))
 
 
+class FailureFilter(admin.SimpleListFilter):
+    title = "failure"
+    parameter_name = "failure"
+
+    def lookups(self, request: HttpRequest, model_admin: object) -> list[tuple[str, str]]:
+        return [(failure.value, f"{failure.label} failure") for failure in Failure]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Item]) -> QuerySet[Item]:
+        failure = self.value()
+        if not failure:
+            return queryset
+        return with_failure(queryset, failure) if failure in Failure.values else queryset.none()
+
+
 @admin.register(Item)
 class ItemAdmin(ScopedAdmin[Item]):
     menu = Menu("Watch", 4, "checklist", "Queue items")
     is_live = True
     list_display = ["__str__", "queue", "status_badge", "short_data", "created", "short_error"]
-    list_filter = ["status", ("queue", ScopedFilter), JobFilter]
+    list_filter = ["status", FailureFilter, ("queue", ScopedFilter), JobFilter]
     list_select_related = ["queue"]
     search_fields = ["reference"]
-    search_help_text = "Search references and data"
+    search_help_text = "Search references, data, tags and errors"
     ordering = ["-pk"]
     empty_hint = "Items come from scripts, the API, triggers, or an upload on a queue's page."
 
@@ -107,6 +119,7 @@ class ItemAdmin(ScopedAdmin[Item]):
     def facts(self, request: HttpRequest, subject: Item) -> Facts:
         facts: Facts = [
             ("Status", self.status_badge(subject)),
+            ("Failure", failures_of([subject]).get(subject.pk, "").capitalize()),
             ("Queue", display.link(subject.queue)),
             ("Reference", subject.reference),
             ("Tags", ", ".join(subject.tags)),
@@ -157,8 +170,7 @@ class ItemAdmin(ScopedAdmin[Item]):
         is_main=True,
     )
     def retry(self, request: HttpRequest, item: Item) -> None:
-        retried_item = settling.retry(item.pk)
-        audit.record(caller_of(request), "retried", retried_item)
+        settling.retry(item.pk, caller_of(request))
 
     @Action[Item](
         "Edit and retry",
@@ -166,11 +178,11 @@ class ItemAdmin(ScopedAdmin[Item]):
         "put back in the queue",
         when=lambda item: item.status in {*FAILED_OR_ABANDONED, ItemStatus.NEW},
         form=EditItemForm,
+        note=_retry_warning,
         is_bulk=False,
     )
     def edit(self, request: HttpRequest, item: Item, **changes: object) -> None:
-        retried_item = settling.retry(item.pk, changes)
-        audit.record(caller_of(request), "edited and retried", retried_item)
+        settling.retry(item.pk, caller_of(request), changes)
 
     @Action(
         "Mark as done",

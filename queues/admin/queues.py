@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
+from orchestrator.access.models import Role
 from orchestrator.console import display
 from orchestrator.console.actions import Action
 from orchestrator.console.config_admin import ConfigAdmin
@@ -18,7 +19,8 @@ from orchestrator.console.row_data import RowData
 from orchestrator.console.scoped import Facts, Panel, ScopedFilter
 from queues import adding, pausing
 from queues.admin import uploading
-from queues.admin.forms import AddItemForm, UploadForm
+from queues.admin.forms import UploadForm
+from queues.admin.item_form import AddItemForm
 from queues.editing import item_counts, next_trials
 from queues.models import Attempt, AttemptResult, Item, ItemStatus, Queue
 
@@ -30,6 +32,11 @@ class QueueSummary:
     counts_by_status: dict[str, int]
     oldest_available_at: datetime | None  # It is None if no item can be taken now.
     next_trial_at: datetime | None  # It is None unless the queue is paused.
+
+
+def _describe_erased_items(queue: Queue) -> str:
+    items = queue.waiting_work()
+    return f"Deleting it erases {items}." if items else "It has no items."
 
 
 @admin.register(Queue)
@@ -113,7 +120,7 @@ class QueueAdmin(ConfigAdmin[Queue]):
         caller = caller_of(request)
         item = adding.ItemReader(queue).read(values)
         added = adding.add(queue, [item], caller.name)
-        adding.audit_added(caller, queue, len(added.items))
+        adding.audit_added_items(caller, queue, added.items)
         return str(added)
 
     @Action(
@@ -130,6 +137,20 @@ class QueueAdmin(ConfigAdmin[Queue]):
     )
     def upload(self, request: HttpRequest, queue: Queue, **values: object) -> HttpResponse | str:
         return uploading.preview_or_add(request, queue, values)
+
+    @Action(
+        "Delete",
+        "delete",
+        "deleted",
+        Role.EDITOR,
+        explanation="This cannot be undone. A queue's items are erased with it, with their results, attempts and "
+        "files. To keep a copy, export them from the list of queue items first.",
+        note=_describe_erased_items,
+        is_dangerous=True,
+        removes=True,
+    )
+    def delete(self, request: HttpRequest, subject: Queue) -> None:
+        super().delete(request, subject)
 
 
 def _count_done_within(queue: Queue, period: timedelta) -> int:

@@ -54,6 +54,7 @@ class MaintenancePeriodAdmin(ConfigAdmin[MaintenancePeriod]):
     empty_hint = "Press Add to start maintenance now, for robots, tagged processes or the whole server."
     tabs = {"": ("name", "ends_at", "robots", "group", "tags")}
     excluded_fields = ("description",)
+    change_form_after_template = "robots/tagged_box.html"
     # A period cannot be deleted, because it explains why jobs did not run.
     delete = None  # type: ignore[assignment]
 

@@ -9,21 +9,26 @@ from django.contrib import admin
 from django.core.exceptions import PermissionDenied, RequestDataTooBig, ValidationError
 from django.db.models import Count, Max
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import URLPattern
+from django.utils.html import format_html
 
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Folder, Role
 from orchestrator.console import display
-from orchestrator.console.actions import Action, ActionForm, add_errors
+from orchestrator.console.actions import Action, ActionForm, NotDone, add_errors
 from orchestrator.console.base import ExtraContext
 from orchestrator.console.menu import Menu
 from orchestrator.console.row_data import RowData
 from orchestrator.console.scoped import Facts, Panel, ScopedAdmin
 from orchestrator.editing import saving
 from robots import publishing
+from robots.admin import trust
 from robots.models import Package, PackageVersion
+from worker.protocol.archives import BadArchive
 
 MAX_LISTED_VERSIONS = 100
+MAX_LISTED_FILES = 2000
 
 
 class NewVersionForm(ActionForm[Package]):
@@ -33,6 +38,9 @@ class NewVersionForm(ActionForm[Package]):
         max_length=50,
         help_text="Leave it empty to use the next whole number.",
     )
+
+    def prepare(self) -> None:
+        self.warning = trust.warning_before_publishing(self.caller, self.subjects[0])
 
     def clean_archive(self) -> bytes:
         # One byte more than the limit is enough for `publish` to refuse the file.
@@ -90,6 +98,28 @@ class PackageAdmin(ScopedAdmin[Package]):
         versions = subject.versions.select_related("archive").order_by("-pk")[:MAX_LISTED_VERSIONS]
         return [Panel("Versions", "robots/versions.html", {"versions": versions})]
 
+    def extra_urls(self) -> list[URLPattern]:
+        return [self.route("<int:package_id>/versions/<int:version_id>/", self.version_view, "version")]
+
+    def version_view(self, request: HttpRequest, package_id: int, version_id: int) -> HttpResponse:
+        package = self.find(request, package_id)
+        version = get_object_or_404(package.versions, pk=version_id)
+        files: dict[str, int] = {}
+        problem = ""
+        try:
+            files = publishing.list_files(version)
+        except BadArchive as error:  # An earlier release checked less when it published.
+            problem = str(error)
+        return display.page(
+            request,
+            "robots/version.html",
+            str(version),
+            package=package,
+            files=list(files.items())[:MAX_LISTED_FILES],
+            file_count=len(files),
+            problem=problem,
+        )
+
     def has_add_permission(self, request: HttpRequest) -> bool:
         return self.allows(request, Role.EDITOR)
 
@@ -102,9 +132,13 @@ class PackageAdmin(ScopedAdmin[Package]):
         if form.is_valid():
             values = form.cleaned_data
             try:
-                version = publishing.publish(
+                version = publishing.publish_new_package(
                     caller, values["name"], values["version"], values["archive"], values["folder"]
                 )
+            except publishing.PackageExists as error:
+                publish_link = display.link(f"{self.url('do', 'publish')}?ids={error.package.pk}", "Publish a version")
+                message = "The package {} exists already. Choose another name, or go to {} to change its code."
+                form.add_error(None, format_html(message, error.package, publish_link))
             except (ValidationError, PermissionDenied, RequestDataTooBig) as error:
                 add_errors(form, error)
             else:
@@ -114,8 +148,11 @@ class PackageAdmin(ScopedAdmin[Package]):
         return display.page(request, "console/ask.html", title, form=form, button="Publish", back=back_url)
 
     @Action("Publish a version", "upload", "published", Role.EDITOR, form=NewVersionForm, is_bulk=False)
-    def publish(self, request: HttpRequest, package: Package, archive: bytes, version: str) -> str:
+    def publish(self, request: HttpRequest, package: Package, archive: bytes, version: str) -> str | NotDone:
+        earlier_ids = set(package.versions.values_list("pk", flat=True))
         new_version = publishing.publish(caller_of(request), package.name, version, archive)
+        if new_version.pk in earlier_ids:
+            return NotDone(f"{new_version} has the same files, so nothing was published.")
         return f"Published {new_version}."
 
     @Action(

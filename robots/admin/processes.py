@@ -1,10 +1,15 @@
 """The pages of processes."""
 
+import json
+from typing import Any
+
 from django import forms
 from django.contrib import admin
-from django.db.models import Q
+from django.db.models import Max, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.urls import URLPattern
+from unfold.widgets import UnfoldAdminSelectWidget
 
 from orchestrator.access.caller import caller_of
 from orchestrator.access.models import Role
@@ -13,14 +18,18 @@ from orchestrator.console import display
 from orchestrator.console.actions import Action, ActionForm
 from orchestrator.console.config_admin import ConfigAdmin
 from orchestrator.console.filters import TagFilter
-from orchestrator.console.forms import Chooser
+from orchestrator.console.forms import Chooser, ConfigForm
 from orchestrator.console.menu import Menu
+from orchestrator.console.row_data import RowData
 from orchestrator.console.scoped import Facts, Panel, ScopedFilter
 from orchestrator.console.widgets import NotationInput, TextInput
+from orchestrator.db import json_text
 from orchestrator.editing import saving
 from robots import manual
+from robots.admin import trust
 from robots.admin.job_panel import latest_jobs_panel
-from robots.models import Process, Robot
+from robots.admin.tagged import preview_tagged_processes
+from robots.models import Package, PackageVersion, Process, Robot
 
 MAX_CODE_LENGTH_IN_LIST = 120
 
@@ -59,13 +68,28 @@ class VersionForm(ActionForm[Process]):
 
     def prepare(self) -> None:
         process = self.subjects[0]
-        assert process.package_name, "The action is offered only for a process that runs a package."
-        versions = process.package_name.versions.order_by("-pk").values_list("version", flat=True)
+        assert process.package_name_id, "The action is offered only for a process that runs a package."
+        [versions] = trust.version_labels(self.caller, [process.package_name_id]).values()
+        self.warning = trust.warning_before_saving(self.caller, process)
 
         version_field = self.fields["version"]
         assert isinstance(version_field, forms.ChoiceField)
-        version_field.choices = [("", "Always the latest")] + [(version, version) for version in versions]
+        version_field.choices = [("", "Always the latest"), *versions]
         version_field.initial = process.package_version
+
+
+class ProcessForm(ConfigForm[Process]):
+    def __init__(self, *args: Any, instance: Process | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, instance=instance, **kwargs)
+        self.warning = trust.warning_before_saving(self.caller, instance)
+
+        package_ids = list(self.caller.restrict(Package.objects.all()).values_list("pk", flat=True))
+        versions = {str(pk): choices for pk, choices in trust.version_labels(self.caller, package_ids).items()}
+        # console.js replaces the options when the user chooses another package. The model checks the choice.
+        self.fields["package_version"].widget = UnfoldAdminSelectWidget(
+            {"data-depends-on": "package_name", "data-options": json.dumps(versions)},
+            choices=[("", "(none, for auto update)"), *versions.get(str(self["package_name"].value()), [])],
+        )
 
 
 @admin.register(Process)
@@ -80,11 +104,25 @@ class ProcessAdmin(ConfigAdmin[Process]):
         "How it runs": ("style", "environment", "blocking", "retries", "safe_to_repeat", "silent_after"),
     }
     choosers = (CODE_TYPE_CHOOSER,)
+    form = ProcessForm
+    change_form_before_template = "robots/process_warning.html"
+    search_fields = ["name", "description", json_text.search_field("tags")]
+
+    row_data = RowData[str]()  # The latest version of the process's package.
+
+    def prepare_rows(self, request: HttpRequest, rows: list[Process]) -> None:
+        versions = PackageVersion.objects.filter(package__in={process.package_name_id for process in rows})
+        latest_ids = versions.values("package").annotate(latest=Max("pk")).values("latest")
+        latest = dict(versions.filter(pk__in=latest_ids).values_list("package", "version"))
+        self.row_data.set({process.pk: latest.get(process.package_name_id or 0, "") for process in rows})
+
+    def extra_urls(self) -> list[URLPattern]:
+        return [*super().extra_urls(), self.route("tagged/", preview_tagged_processes, "tagged")]
 
     @admin.display(description="Runs")
     def code(self, process: Process) -> str:
         if process.package_name:
-            version = process.package_version or "(latest)"
+            version = process.package_version or f"{self.row_data[process]} (the latest)"
             return f"package {process.package_name} {version}"
         text = process.script or " ".join(process.command) or f"{process.git_url} {process.git_ref}"
         return text[:MAX_CODE_LENGTH_IN_LIST]
@@ -101,6 +139,9 @@ class ProcessAdmin(ConfigAdmin[Process]):
         if not subject.package_name_id:
             return []
         return [("Version that runs next", subject.version_to_run().version)]
+
+    def notices(self, request: HttpRequest, subject: Process) -> list[tuple[str, str]]:
+        return [("warn", warning) for warning in subject.warnings()]
 
     def panels(self, request: HttpRequest, subject: Process) -> list[Panel]:
         return [latest_jobs_panel(request, process__id__exact=subject.pk)]
@@ -126,4 +167,4 @@ class ProcessAdmin(ConfigAdmin[Process]):
         process.package_version = version
         process.auto_update = not version
         edit.save()
-        return f"{process} now runs version {process.version_to_run().version}."
+        return f"{process} is now set to version {process.version_to_run().version}."

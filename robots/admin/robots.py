@@ -7,6 +7,7 @@ from django.conf import settings
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.utils.html import format_html
 
 from orchestrator.access import audit
 from orchestrator.access.caller import caller_of
@@ -21,7 +22,9 @@ from orchestrator.console.scoped import Facts, Panel, ScopedFilter
 from robots import broker_logins
 from robots.admin.job_panel import latest_jobs_panel
 from robots.fleet import Fleet
-from robots.models import Group, Robot, RobotState, RobotToken
+from robots.models import Group, Job, Robot, RobotState, RobotToken, Status
+from robots.models.jobs import name_jobs
+from robots.reachability import token_problems
 
 MAX_LISTED_GROUP_MEMBERS = 50
 
@@ -31,6 +34,7 @@ class RobotSummary:
     status: str
     used_slots: int
     state: RobotState
+    token_problem: str  # "revoked", "expired" or empty.
 
 
 @admin.register(Robot)
@@ -58,16 +62,20 @@ class RobotAdmin(ConfigAdmin[Robot]):
 
     def prepare_rows(self, request: HttpRequest, rows: list[Robot]) -> None:
         fleet = Fleet()
+        problems = token_problems(fleet.loads[robot.pk].state for robot in rows)
         summaries = {}
         for robot in rows:
             load = fleet.loads[robot.pk]
-            summaries[robot.pk] = RobotSummary(fleet.status_of(load), load.used_slots, load.state)
+            summaries[robot.pk] = RobotSummary(fleet.status_of(load), load.used_slots, load.state, problems.get(robot.pk, ""))
         self.row_data.set(summaries)
 
     def status(self, robot: Robot) -> str:
         if not robot.enabled:
             return display.badge("disabled")
-        return display.badge(self.row_data[robot].status)
+        summary = self.row_data[robot]
+        if summary.token_problem:
+            return format_html("{} token {}", display.badge(summary.status), summary.token_problem)
+        return display.badge(summary.status)
 
     def slots_in_use(self, robot: Robot) -> str:
         return f"{self.row_data[robot].used_slots} of {robot.slots}"
@@ -107,6 +115,9 @@ class RobotAdmin(ConfigAdmin[Robot]):
         state = self.row_data[subject].state
         if state.last_heartbeat is None:
             return [("plain", "This robot has never connected. Press New token to see how to start it.")]
+        token_problem = self.row_data[subject].token_problem
+        if token_problem:
+            return [("bad", f"This robot's token is {token_problem}, so it cannot connect. Start it with a new token.")]
         if state.is_online and state.why_unable:
             return [("bad", f"This robot gets no jobs until it can work again. {state.why_unable}")]
         if state.is_online and not state.is_listening:
@@ -139,6 +150,16 @@ class RobotAdmin(ConfigAdmin[Robot]):
         )
 
 
+def _revoke_warning(token: RobotToken) -> str:
+    jobs = list(Job.objects.filter(status=Status.RUNNING, robot__state__token=token).order_by("pk"))
+    if not jobs:
+        return ""
+    return (
+        f"The robot is running {name_jobs(jobs, token.robot.folder_id)}. Revoking does not end a script. "
+        "You can then no longer stop or interrupt it, and its job is lost. Stop or interrupt it first."
+    )
+
+
 @admin.register(RobotToken)
 class RobotTokenAdmin(TokenAdmin[RobotToken]):
     listed_under = Robot
@@ -150,7 +171,7 @@ class RobotTokenAdmin(TokenAdmin[RobotToken]):
         """Only an editor may see a robot's tokens."""
         return caller_of(request).restrict(rows, Role.EDITOR)
 
-    @Action("Revoke", "block", "revoked", Role.EDITOR, **REVOKE_OPTIONS)
+    @Action("Revoke", "block", "revoked", Role.EDITOR, note=_revoke_warning, **REVOKE_OPTIONS)
     def revoke(self, request: HttpRequest, token: RobotToken) -> None:
         broker_logins.revoke_token(token)
         audit.record(caller_of(request), "revoked", token)

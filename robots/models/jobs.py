@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NotRequired
 
@@ -18,6 +19,7 @@ from worker.protocol.jobs import ProcessSpec
 
 # A script gets its arguments in an environment variable, and Windows limits that to 32,767 characters.
 MAX_ARGUMENTS = 30_000
+MAX_NAMED_JOBS = 10
 
 
 class Status(models.TextChoices):
@@ -258,6 +260,17 @@ class Job(JobSettings):
         targets = [self.folder_id, self.robot_id, self.target_robots, self.target_group, self.runtime]
         needs = [self.tags, self.blocking, self.is_trusted]
         self.placement_key = hashlib.sha256(repr([targets, needs]).encode()).hexdigest()[:16]
+
+
+def name_jobs(jobs: Sequence[Job], folder_id: int) -> str:
+    """Returns a text such as "job 5 of pay, job 7" for the folder's users, who must not see other folders' names."""
+    names = [
+        f"job {job.pk} of {job.process_name}" if job.folder_id == folder_id else f"job {job.pk}"
+        for job in jobs[:MAX_NAMED_JOBS]
+    ]
+    if len(jobs) > MAX_NAMED_JOBS:
+        names.append(f"and {len(jobs) - MAX_NAMED_JOBS:,} more")
+    return ", ".join(names)
 
 
 class LogChunk(models.Model):

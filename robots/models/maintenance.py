@@ -1,6 +1,6 @@
 """Maintenance periods, during which the jobs that they cover wait."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from datetime import datetime
 from typing import Any
 
@@ -11,8 +11,10 @@ from django.utils import timezone
 
 from orchestrator.config.fields import DateTimeField, ListField, NameField
 from orchestrator.config.models import InFolder
+from orchestrator.text.words import suggestion
 from orchestrator.times.notation import format_datetime
 from robots.models.jobs import Job
+from robots.models.processes import Process
 from robots.models.robots import Group, Robot
 
 GROUP_HELP = "The robots of this group start no jobs during the maintenance."
@@ -56,6 +58,32 @@ class MaintenanceScope(InFolder):
     @property
     def has_empty_scope(self) -> bool:
         return not (self.has_value("robots") or self.has_value("group") or self.has_value("tags"))
+
+    def has_any_tag(self, tags: Iterable[str]) -> bool:
+        own_tags = {tag.casefold() for tag in self.tags}
+        return any(tag.casefold() in own_tags for tag in tags)
+
+    def tagged_processes(self) -> list[Process]:
+        """Returns the processes that it covers because of their tags."""
+        processes = Process.objects.exclude(tags=[]).only("name", "tags").order_by("name")
+        if not self.is_trusted:
+            processes = processes.filter(folder=self.folder_id)
+        return [process for process in processes if self.has_any_tag(process.tags)]
+
+    def warnings(self) -> list[str]:
+        if not self.tags:
+            return []
+        used_tags = {tag.casefold() for process in self.tagged_processes() for tag in process.tags}
+        where = "" if self.is_trusted else " in its folder"
+        return [
+            f"No process{where} has the tag {tag!r}, so that tag blocks no job.{suggestion(tag, self._known_tags())}"
+            for tag in self.tags
+            if tag.casefold() not in used_tags
+        ]
+
+    def _known_tags(self) -> set[str]:
+        tag_lists = Process.objects.filter(folder=self.folder_id).values_list("tags", flat=True)
+        return {tag.casefold() for tags in tag_lists for tag in tags}
 
 
 class MaintenancePeriodQuerySet(models.QuerySet["MaintenancePeriod"]):
@@ -132,7 +160,7 @@ class MaintenancePeriod(MaintenanceScope):
             return True
         if not self.is_trusted and job.folder_id != self.folder_id:
             return False
-        return any(tag in self.tags for tag in job.tags)
+        return self.has_any_tag(job.tags)
 
     def covers_robot(self, robot: Robot, group_ids: Container[int], job: Job | None = None) -> bool:
         """Whether the period blocks the robot, which is in these groups.

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxLengthValidator, MaxValueValidator
 from django.db import models
+from django.db.models import Q
 
 from orchestrator.config.fields import ArgumentListField, DurationField, ListField, MappingField
 from orchestrator.config.models import InFolder
@@ -14,6 +15,7 @@ from orchestrator.text.words import pluralize
 from robots.models.assets import Asset
 from robots.models.jobs import ACTIVE, MAX_ARGUMENTS, Job, ProcessSettings, StoredProcessSpec
 from robots.models.packages import Package, PackageVersion
+from robots.models.robots import Robot
 from worker.protocol.jobs import GitSpec, PackageSpec
 
 # Git hosts accept an access token in place of the user name. A user name this long is probably one.
@@ -190,6 +192,17 @@ class Process(InFolder):
         else:
             spec["command"] = self.command
         return job
+
+    def warnings(self) -> list[str]:
+        robots = Robot.objects.filter(Q(folder=self.folder_id) | Q(shared_with=self.folder_id), enabled=True)
+        if set(robots.values_list("is_local", flat=True)) != {True}:
+            return []
+        cannot_run = "Its only robot is the server's own, which does not run it"
+        if self.package_name_id and not self.version_to_run().is_trusted:
+            return [f"{cannot_run}, because an editor published its version. An administrator must publish one."]
+        if not self.is_trusted:
+            return [f"{cannot_run}, because an editor saved it last. An administrator must press Edit and Save."]
+        return []
 
     def active_work(self) -> str:
         count = Job.objects.filter(status__in=ACTIVE, process=self).count()

@@ -14,7 +14,7 @@ from orchestrator.access.models import Token
 from orchestrator.config.fields import ListField
 from orchestrator.config.models import DEFAULT_FOLDER_ID, Shareable
 from orchestrator.text.words import pluralize
-from robots.models.jobs import ACTIVE, Job
+from robots.models.jobs import Job, Status, name_jobs
 
 MAX_SLOTS = 200
 # A robot may have room again as soon as it has removed the job that filled its disk. The job must still go elsewhere.
@@ -25,13 +25,26 @@ def runtime_label(text: str) -> str:
     return text.strip().lower()
 
 
+def _describe_tied_jobs(jobs: list[Job], folder_id: int) -> str:
+    if not jobs:
+        return ""
+    return f"{pluralize(len(jobs), 'pending job')} that can run nowhere else ({name_jobs(jobs, folder_id)})"
+
+
+def _pending_jobs() -> models.QuerySet[Job]:
+    return Job.objects.filter(status=Status.PENDING).only("folder", "process_name", "target_robots").order_by("pk")
+
+
 class Group(Shareable):
     class Meta:
         verbose_name = "robot group"
 
     def active_work(self) -> str:
-        count = Job.objects.filter(status__in=ACTIVE, target_group=self.pk).count()
+        count = Job.objects.filter(status=Status.RUNNING, target_group=self.pk).count()
         return pluralize(count, "active job") if count else ""
+
+    def waiting_work(self) -> str:
+        return _describe_tied_jobs(list(_pending_jobs().filter(target_group=self.pk)), self.folder_id)
 
 
 class Robot(Shareable):
@@ -78,9 +91,14 @@ class Robot(Shareable):
         return self.is_local
 
     def active_work(self) -> str:
-        jobs = Job.objects.filter(status__in=ACTIVE).values_list("robot", "target_robots")
-        count = sum(self.pk == robot_id or self.pk in target_ids for robot_id, target_ids in jobs)
+        count = Job.objects.filter(status=Status.RUNNING, robot=self).count()
         return pluralize(count, "active job") if count else ""
+
+    def waiting_work(self) -> str:
+        other_ids = set(Robot.objects.exclude(pk=self.pk).values_list("pk", flat=True))
+        jobs = [job for job in _pending_jobs() if self.pk in job.target_robots]
+        tied_jobs = [job for job in jobs if other_ids.isdisjoint(job.target_robots)]
+        return _describe_tied_jobs(tied_jobs, self.folder_id)
 
 
 class RobotToken(Token):

@@ -50,7 +50,7 @@ class EventAdmin(ScopedAdmin[Event]):
     is_live = True
     list_display = ["time", "trigger_name", "title_or_kind", "outcome_badge", "short_reason", "job_link"]
     list_filter = ["outcome", "is_misfire", ("folder", ScopedFilter)]
-    search_fields = ["trigger_name", "title", "key"]
+    search_fields = ["trigger_name", "title", "key", "reason"]
     ordering = ["-at", "-pk"]
     empty_hint = "An event records each time that a trigger fires, or should have fired, and what the outcome was."
 
@@ -119,7 +119,7 @@ class EventAdmin(ScopedAdmin[Event]):
         "Replay",
         "replay",
         "replayed",
-        when=lambda event: event.trigger_id and not event.due_at,
+        when=lambda event: not actions.why_no_replay(event),
         explanation="This creates a new event with the same data. Work that is already done may be done again.",
         is_atomic=False,
     )

@@ -1,33 +1,38 @@
 """The pages of jobs. They are not in `robots`, because they link to triggers and events, and can end a job."""
 
 from django.contrib import admin
+from django.core.exceptions import PermissionDenied
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import URLPattern
+from django.urls import URLPattern, reverse
+from django.utils.html import format_html
 
 from orchestrator.access.caller import Caller, caller_of, folder_id_of
 from orchestrator.access.models import Role
 from orchestrator.config import documents
 from orchestrator.console import display
-from orchestrator.console.actions import Action
+from orchestrator.console.actions import Action, NotDone
+from orchestrator.console.base import ExtraContext
 from orchestrator.console.menu import Menu
 from orchestrator.console.row_data import RowData
 from orchestrator.console.scoped import MAX_ID_DIGITS, Facts, Panel, ScopedAdmin, ScopedFilter
+from orchestrator.db import json_text
 from queues.job_items import ItemCounts, count_items, last_attempts_of
 from queues.models import AttemptResult, Item
 from robots import logs
 from robots.admin.job_panel import LARGE_JOB_FIELDS
 from robots.fleet import explain_pending
 from robots.models import Job, Robot, Status
+from robots.reachability import why_cannot_be_ended
+from triggers.console.job_list import ChooseProcessForm, KindFilter
 from triggers.engine import actions
 from triggers.engine.models import Trigger, trigger_id_of
-from triggers.engine.run_again import run_again, why_not_again
+from triggers.engine.run_again import is_worth_offering, run_again
 
 MAX_LISTED_ITEMS = 50
 MAX_EVENT_LINKS = 10
 MAX_REASON_LENGTH_IN_LIST = 200
-SHORT_VERSION_LENGTH = 12  # A version may be the full hash of a git commit.
 
 
 def _may_still_run(job: Job) -> bool:
@@ -40,10 +45,10 @@ class JobAdmin(ScopedAdmin[Job]):
     menu = Menu("Watch", 2, "play_circle")
     is_live = True
     list_display = ["title", "status_badge", "started_by", "robot_name", "created", "took", "items", "short_reason"]
-    list_filter = ["status", ("process", ScopedFilter), ("robot", ScopedFilter), ("folder", ScopedFilter)]
-    search_fields = ["=id", "process_name", "origin_name"]
+    list_filter = ["status", KindFilter, ("process", ScopedFilter), ("robot", ScopedFilter), ("folder", ScopedFilter)]
+    search_fields = ["=id", "process_name", "origin_name", "reason", "last_lines", json_text.search_field("tags")]
     ordering = ["-pk"]
-    empty_hint = "A job is one run of a process. To start one, press Run on a process, or add a trigger."
+    empty_hint = "A job is one run of a process. To start one, press Run, or add a trigger."
 
     row_data = RowData[ItemCounts]()
 
@@ -53,6 +58,11 @@ class JobAdmin(ScopedAdmin[Job]):
     def has_view_permission(self, request: HttpRequest, obj: Job | None = None) -> bool:
         """A launcher may open these pages too, and sees only the jobs that they started."""
         return self.allows(request, Role.VIEWER) or self.allows(request, Role.LAUNCHER)
+
+    def changelist_view(self, request: HttpRequest, extra_context: ExtraContext = None) -> HttpResponse:
+        buttons = [("Run", "play_arrow", self.url("run"))] if self.allows(request, Role.OPERATOR) else []
+        response: HttpResponse = super().changelist_view(request, {"list_buttons": buttons})
+        return response
 
     def prepare_rows(self, request: HttpRequest, rows: list[Job]) -> None:
         explain_pending(rows)
@@ -93,7 +103,7 @@ class JobAdmin(ScopedAdmin[Job]):
         facts: Facts = [
             ("Status", self.status_badge(job)),
             ("Process", display.link(process) if process else job.process_name),
-            ("Version", job.version[:SHORT_VERSION_LENGTH]),
+            ("Version", job.version),
             ("Robot", display.link(robot) if robot else job.robot_name),
             ("Tested by" if job.is_test else "Started by", job.requester_name),
             *_origin_facts(job, caller),
@@ -102,6 +112,7 @@ class JobAdmin(ScopedAdmin[Job]):
             ("Exit code", job.exit_code),
             ("Priority", Job._meta.get_field("priority").write(job.priority)),
             ("Arguments", job.arguments),
+            ("Result", _format_result(job.output)),
         ]
         if job.previous:
             facts.append(("Previous attempt", display.link(job.previous)))
@@ -112,15 +123,16 @@ class JobAdmin(ScopedAdmin[Job]):
             facts.append(("Incident", display.link(job.incident, job.incident.status)))
         for file in job.attachments.order_by("pk"):
             facts.append(("File", display.link(self.url("file", job.pk, file.pk), file)))
-        if job.output is not None:
-            facts.append(("Result", documents.dump(job.output)))
         return facts
 
     def notices(self, request: HttpRequest, subject: Job) -> list[tuple[str, str]]:
         explain_pending([subject])
-        if not subject.reason:
-            return []
-        return [(display.tone(subject.status), subject.reason)]
+        notices = [(display.tone(subject.status), subject.reason)] if subject.reason else []
+        was_asked_to_end = subject.stop_requested_at or subject.interrupt_requested_at
+        obstacle = why_cannot_be_ended(subject) if was_asked_to_end and _may_still_run(subject) else ""
+        if obstacle:
+            notices.append(("warn", obstacle))
+        return notices
 
     def panels(self, request: HttpRequest, subject: Job) -> list[Panel]:
         # console.js appends to the log, so the panel must not be replaced when the page refreshes.
@@ -129,9 +141,21 @@ class JobAdmin(ScopedAdmin[Job]):
 
     def extra_urls(self) -> list[URLPattern]:
         return [
+            self.route("run/", self.run_view, "run"),
             self.route("<int:job_id>/log/", self.log_view, "log"),
             self.file_route(lambda job: job.attachments),
         ]
+
+    def run_view(self, request: HttpRequest) -> HttpResponse:
+        """Asks for a process, and then opens that process's own Run form."""
+        if not self.allows(request, Role.OPERATOR):
+            raise PermissionDenied
+        form = ChooseProcessForm(request.POST or None, caller=caller_of(request))
+        back_url = self.url("changelist")
+        if form.is_valid():
+            query = {"ids": form.cleaned_data["process"].pk, "next": back_url}
+            return redirect(reverse("admin:robots_process_do", args=["run"], query=query))
+        return display.page(request, "console/ask.html", "Run a process", form=form, button="Next", back=back_url)
 
     def log_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
         """Returns the log from the offset `after`. console.js calls it until the response has `X-Ended`."""
@@ -145,30 +169,42 @@ class JobAdmin(ScopedAdmin[Job]):
         return HttpResponse(content, content_type="text/plain; charset=utf-8", headers=headers)
 
     @Action[Job]("Stop", "stop_circle", "asked to stop", when=lambda job: job.is_active)
-    def stop(self, request: HttpRequest, job: Job) -> None:
-        actions.stop_job(job, caller_of(request), interrupt=False)
+    def stop(self, request: HttpRequest, job: Job) -> NotDone | None:
+        return _request_end(request, job, interrupt=False)
 
     @Action(
         "Interrupt",
         "cancel",
-        "interrupted",
+        "being interrupted",
         when=_may_still_run,
         explanation="This kills the script and every program that it has started, even in the middle of its work.",
         is_dangerous=True,
     )
-    def interrupt(self, request: HttpRequest, job: Job) -> None:
-        actions.stop_job(job, caller_of(request), interrupt=True)
+    def interrupt(self, request: HttpRequest, job: Job) -> NotDone | None:
+        return _request_end(request, job, interrupt=True)
 
     @Action[Job](
         "Run again",
         "replay",
         "run again",
-        when=lambda job: not why_not_again(job),
+        when=is_worth_offering,
         explanation="The job runs again with the same data, and the current code of its process. "
         "Work that is already done may be done again.",
     )
     def run_again(self, request: HttpRequest, job: Job) -> HttpResponse:
         return redirect(run_again(job, caller_of(request)))
+
+
+def _request_end(request: HttpRequest, job: Job, *, interrupt: bool) -> NotDone | None:
+    what_happened_instead = actions.stop_job(job, caller_of(request), interrupt=interrupt)
+    return NotDone(what_happened_instead) if what_happened_instead else None
+
+
+def _format_result(output: object) -> str:
+    """It is a fact and not a panel, because the page refreshes only the panels that it had from the start."""
+    if output is None:
+        return ""
+    return format_html('<pre class="output result">{}</pre>', documents.dump(output))
 
 
 def _describe_items(counts: ItemCounts) -> str:

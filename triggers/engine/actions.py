@@ -17,9 +17,11 @@ from orchestrator.incidents import tracking
 from orchestrator.incidents.models import Kind
 from robots.dispatch import Dispatcher, fleet_lock
 from robots.models import Job, Status
+from robots.reachability import why_cannot_be_ended
 from triggers.engine import evaluation, planning, reaper, sources, state
 from triggers.engine.events import JOB_CREATED, Content, Event, Outcome, replay_key
 from triggers.engine.models import Trigger
+from triggers.engine.shapes import LevelSource
 from triggers.engine.sources import source_of
 
 
@@ -94,13 +96,23 @@ def replay_once(event: Event, caller: Caller) -> bool:
     return True
 
 
-def _trigger_to_replay(event: Event, caller: Caller) -> Trigger:
+def why_no_replay(event: Event) -> str:
     if event.trigger is None:
-        raise ValidationError("The event's trigger has been deleted.", code="conflict")
+        return "The event's trigger has been deleted."
+    if any(isinstance(sources.by_kind().get(kind), LevelSource) for kind in (event.kind, event.trigger.kind)):
+        return "A queue trigger's event cannot be replayed, because its job would get another item. Retry the item."
     if event.due_at:
-        raise ValidationError("This event is still waiting for a job.", code="conflict")
+        return "This event is still waiting for a job."
     if event.job and event.job.is_active and event.job.incident and event.job.incident.is_open:
-        raise ValidationError(f"Job {event.job_id} is doing this event's work again already.", code="conflict")
+        return f"Job {event.job_id} is doing this event's work again already."
+    return ""
+
+
+def _trigger_to_replay(event: Event, caller: Caller) -> Trigger:
+    refusal = why_no_replay(event)
+    if refusal:
+        raise ValidationError(refusal, code="conflict")
+    assert event.trigger
     trigger = event.trigger.specific()
     caller.require(Role.OPERATOR, trigger.folder_id)
     return trigger
@@ -142,6 +154,17 @@ def _pass_on_incident(event: Event) -> int | None:
     return event.incident_id
 
 
-def stop_job(job: Job, caller: Caller, *, interrupt: bool) -> None:
-    if reaper.request_end(job, caller.name, interrupt=interrupt, is_person=True):
+def stop_job(job: Job, caller: Caller, *, interrupt: bool) -> str:
+    """Returns what has happened instead, or an empty string if the request is on its way to a running script."""
+    if not reaper.request_end(job, caller.name, interrupt=interrupt, is_person=True):
+        return f"The job had already ended, as {job.status}."
+    if job.status == Status.CANCELLED:
+        audit.record(caller, "cancelled", job)
+        return "The job had not started, so it has been cancelled."
+    obstacle = why_cannot_be_ended(job)
+    if obstacle:
+        audit.record(caller, "tried to interrupt" if interrupt else "tried to stop", job)
+        job.reason = obstacle  # The API answers with it. It is not saved, because the robot may come back.
+    else:
         audit.record(caller, "interrupted" if interrupt else "stopped", job)
+    return obstacle

@@ -14,7 +14,7 @@ from orchestrator.times.notation import format_duration
 from robots import lifecycle
 from robots.dispatch import dispatch, fleet_lock
 from robots.fleet import Fleet, explain_pending
-from robots.models import ACTIVE, Job, MaintenancePeriod, Status
+from robots.models import ACTIVE, Group, Job, MaintenancePeriod, Robot, Status
 from robots.models.maintenance import RunningJobs
 from robots.presence import silence_cutoff
 from triggers.engine.evaluation import end_job_and_evaluate
@@ -54,6 +54,29 @@ def mark_lost() -> None:
     jobs = Job.objects.filter(status=Status.RUNNING, heard_at__lt=cutoff)[:BATCH_SIZE]
     # The condition is checked again in the UPDATE, since a heartbeat may arrive in between.
     _end_each(jobs, Status.LOST, reason, only_if={"heard_at__lt": cutoff}, is_unreported=True)
+
+
+def cancel_jobs_of_deleted_robots() -> None:
+    """Cancels the pending jobs whose robots, or whose group, have all been deleted."""
+    tied = Job.objects.filter(status=Status.PENDING, offered_to=None).exclude(target_robots=[], target_group=None)
+    first_ids = tied.values("placement_key").annotate(first=Min("pk")).values("first")
+    samples = list(Job.objects.filter(pk__in=first_ids).only("placement_key", "target_robots", "target_group"))
+    if not samples:
+        return
+    robot_ids = set(Robot.objects.values_list("pk", flat=True))
+    group_ids = set(Group.objects.values_list("pk", flat=True))
+
+    def is_stranded(job: Job) -> bool:
+        return robot_ids.isdisjoint(job.target_robots) if job.target_robots else job.target_group not in group_ids
+
+    def reason(job: Job) -> str:
+        target = f"robot {job.robot_name}".strip() if job.target_robots else "group of robots"
+        return f"Cancelled, because its {target} was deleted."
+
+    for sample in filter(is_stranded, samples):
+        same_placement = {"placement_key": sample.placement_key}
+        # An edit of a job's trigger may give it other robots in between.
+        _end_each(tied.filter(**same_placement)[:BATCH_SIZE], Status.CANCELLED, reason, only_if=same_placement)
 
 
 def fail_impossible_jobs() -> None:

@@ -52,6 +52,21 @@ def why_not_again(job: Job) -> str:
     return ""
 
 
+def is_worth_offering(job: Job) -> bool:
+    """Whether the job can be run again, and its repeat would do the same work."""
+    if why_not_again(job):
+        return False
+    event = job.events.order_by("pk").first()
+    source = _source_of(job, event) if event else None
+    return not event or not source or source.repeat_does_same_work(job, event)
+
+
+def _source_of(job: Job, event: Event) -> sources.Source[Trigger] | None:
+    """The event of a test does not say which kind of trigger it is from."""
+    kind = event.trigger.kind if job.is_test and event.trigger else event.kind
+    return sources.by_kind().get(kind)
+
+
 def run_again(job: Job, caller: Caller) -> Job:
     """Creates the job's one repeat, with the same data and placement. The job's trigger may have been deleted."""
     with fleet_lock(), lock_timeout():
@@ -66,7 +81,7 @@ def run_again(job: Job, caller: Caller) -> Job:
         repeat.save()
 
         events = list(job.events.not_replayed())
-        source = sources.by_kind().get(events[0].kind) if events else None
+        source = _source_of(job, events[0]) if events else None
         if source:
             source.on_run_again(job, repeat, events)
         # Under this lock, a backfill cannot ask for another job for the same firing.

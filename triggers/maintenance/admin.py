@@ -23,6 +23,7 @@ class MaintenanceAdmin(ScheduledAdmin[Maintenance]):
     menu = Menu("Fleet", 2, "construction", "Planned maintenance")
     list_display = ["name", "rule", "covers", "status", "next_period"]
     empty_hint = "Planned maintenance blocks jobs on a schedule, for robots, tagged processes or the whole server."
+    change_form_after_template = "triggers/maintenance_previews.html"
 
     row_data = RowData[MaintenanceSummary]()
 

@@ -9,10 +9,10 @@ from orchestrator.config.json import as_plain_json
 from orchestrator.text.words import pluralize
 from orchestrator.times.notation import format_datetime, format_duration
 from queues import job_items, pausing, serializing
-from queues.models import Item, ItemStatus
+from queues.models import Item, ItemStatus, Queue
 from queues.signals import items_added
 from queues.taking import ReadyItems
-from robots.models import Job
+from robots.models import Job, Status
 from triggers.engine import evaluation, sources
 from triggers.engine.events import MAX_TITLE, Event
 from triggers.engine.shapes import LevelSource
@@ -115,29 +115,38 @@ class QueueSource(LevelSource[QueueTrigger]):
         takes_item = trigger.item_status == ItemStatus.IN_PROGRESS and not job.is_test
         item = items.take(job.pk, settles_by_exit_code=True) if takes_item else items.first()
         for event in events:
-            _copy_item_to_event(trigger, item, event)
+            _copy_item_to_event(trigger.queue, item, event)
         if takes_item and item is None:
             return "Another job took the last item first."
         return None
+
+    def repeat_does_same_work(self, job: Job, event: Event) -> bool:
+        item = event.data.get("item")
+        if item and item["status"] == ItemStatus.IN_PROGRESS:
+            return job_items.can_pass_on_item(item["id"])
+        # A script that takes its own items would get other ones.
+        return job.status != Status.CANCELLED and not job.attempts.exists()
 
     def on_run_again(self, job: Job, repeat: Job, events: list[Event]) -> None:
         item = events[0].data.get("item")
         if item and item["status"] == ItemStatus.IN_PROGRESS:
             Job.objects.filter(pk=repeat.pk).update(retries=0, safe_to_repeat=False)
-            job_items.pass_on_item(item["id"], repeat)
+            # A person may have corrected the item since the event got its copy.
+            current_item = job_items.pass_on_item(item["id"], repeat)
+            _copy_item_to_event(current_item.queue, current_item, events[0])
 
 
 def _ready_items(trigger: QueueTrigger) -> ReadyItems:
     return ReadyItems(trigger.queue_id, trigger.queue_tags)
 
 
-def _copy_item_to_event(trigger: QueueTrigger, item: Item | None, event: Event) -> None:
+def _copy_item_to_event(queue: Queue, item: Item | None, event: Event) -> None:
     """The script reads its first item, and that item's files, from the event."""
     item_data = as_plain_json(serializing.serialize_items([item])[0]) if item else None
     title = ""
     if item and item.status == ItemStatus.IN_PROGRESS:
         title = item.reference[:MAX_TITLE]
-    data = {"queue": trigger.queue.name, "item": item_data}
+    data = {"queue": queue.name, "item": item_data}
     Event.objects.filter(pk=event.pk).update(data=data, title=title)
     # An event that is retried or replayed still has the files of its earlier item.
     event.files.all().delete()

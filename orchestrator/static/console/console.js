@@ -92,10 +92,19 @@ async function refreshContinuously() {
 
 // Job logs
 
+// A progress bar writes its line again after each carriage return. Only the last state is kept.
+function keepLastStates(text) {
+  const lastState = (line) => line.split("\r").findLast(Boolean) ?? "";
+  return text.split("\n").map(lastState).join("\n");
+}
+
 // Appends a job's new output to the element, until the server says that the log has ended.
 async function followLog(log) {
   // One decoder reads all the responses, because a character's bytes can be split between two of them.
   const decoder = new TextDecoder();
+  // The last line has a node of its own, because the next response may write over it.
+  const lastLineNode = document.createTextNode("");
+  let lastLine = "";
   let offset = 0;
   let hasEnded = false;
   while (!hasEnded) {
@@ -103,7 +112,13 @@ async function followLog(log) {
     if (response) {
       const wasAtBottom = log.scrollTop + log.clientHeight >= log.scrollHeight - SCROLL_TOLERANCE_PX;
       const text = decoder.decode(await response.arrayBuffer(), { stream: true });
-      if (text) log.append(text.replace(TERMINAL_ESCAPE_CODES, ""));
+      if (text) {
+        const unshown = (lastLine + text).replace(TERMINAL_ESCAPE_CODES, "");
+        const lastLineStart = unshown.lastIndexOf("\n") + 1;
+        lastLineNode.data = keepLastStates(unshown.slice(lastLineStart));
+        lastLine = lastLineNode.data + (unshown.endsWith("\r") ? "\r" : "");
+        log.append(keepLastStates(unshown.slice(0, lastLineStart)), lastLineNode);
+      }
       if (wasAtBottom) log.scrollTop = log.scrollHeight;
       offset = response.headers.get("X-Offset");
       hasEnded = response.headers.has("X-Ended");
@@ -134,6 +149,16 @@ function updateVisibleFields(form) {
 function setUpChoosers(form) {
   form.addEventListener("change", () => updateVisibleFields(form));
   updateVisibleFields(form);
+}
+
+// The options of this dropdown depend on another field. `data-options` has them for each of its values.
+function setUpDependentDropdown(dropdown) {
+  const source = dropdown.form.elements[dropdown.dataset.dependsOn];
+  const optionsByValue = JSON.parse(dropdown.dataset.options);
+  source.addEventListener("change", () => {
+    const options = (optionsByValue[source.value] ?? []).map(([value, label]) => new Option(label, value));
+    dropdown.replaceChildren(dropdown.options[0], ...options);
+  });
 }
 
 // Posts the unsaved form while the user types, and shows the response in the box.
@@ -184,5 +209,6 @@ addEventListener("DOMContentLoaded", () => {
   refreshContinuously();
   document.querySelectorAll("[data-log]").forEach(followLog);
   document.querySelectorAll("form:has([data-hides])").forEach(setUpChoosers);
+  document.querySelectorAll("[data-depends-on]").forEach(setUpDependentDropdown);
   document.querySelectorAll("[data-preview]").forEach(setUpPreview);
 });

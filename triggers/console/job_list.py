@@ -1,0 +1,46 @@
+"""The job list's filter by kind of trigger, and the form behind its Run button."""
+
+from django import forms
+from django.contrib import admin
+from django.db.models import CharField, Q, QuerySet, Value
+from django.db.models.functions import Cast, Concat
+from django.http import HttpRequest
+
+from orchestrator.access.models import Role
+from orchestrator.console.actions import ActionForm
+from robots.models import Job, Process
+from triggers.engine import sources
+from triggers.engine.events import Event
+from triggers.engine.models import ORIGIN_PREFIX, Trigger
+
+BY_HAND = "manual"
+
+
+class KindFilter(admin.SimpleListFilter):
+    title = "kind of trigger"
+    parameter_name = "kind"
+
+    def lookups(self, request: HttpRequest, model_admin: object) -> list[tuple[str, str]]:
+        return [*((kind, source.label) for kind, source in sources.by_kind().items()), (BY_HAND, "No trigger")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Job]) -> QuerySet[Job]:
+        kind = self.value()
+        if not kind:
+            return queryset
+        if kind == BY_HAND:
+            return queryset.filter(origin="")
+        if kind not in sources.by_kind():
+            return queryset.none()
+        origins = Trigger.objects.filter(kind=kind).values(key=Concat(Value(ORIGIN_PREFIX), Cast("pk", CharField())))
+        # Only its events remember the kind of a trigger that has been deleted.
+        of_deleted = Event.objects.filter(trigger=None, kind=kind).values("job__origin")
+        return queryset.filter(Q(origin__in=origins) | Q(origin__in=of_deleted))
+
+
+class ChooseProcessForm(ActionForm[Job]):
+    process = forms.ModelChoiceField(Process.objects.none(), empty_label="(choose)")
+
+    def prepare(self) -> None:
+        process_field = self.fields["process"]
+        assert isinstance(process_field, forms.ModelChoiceField)
+        process_field.queryset = self.caller.restrict(Process.objects.order_by("name"), Role.OPERATOR)
