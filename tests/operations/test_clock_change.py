@@ -7,8 +7,9 @@ from django.utils import timezone
 from orchestrator.incidents import sending
 from orchestrator.models import Delivery, Incident, ServiceHeartbeat
 from queues.models import Item
-from robots.models import MaintenancePeriod
+from robots.models import Job, MaintenancePeriod
 from tests.support.world import apply, events, jobs, open_incidents, outcomes, trigger, utc
+from tests.triggers.file.helpers import arrive
 from triggers import tasks
 from triggers.engine import intake
 from triggers.polling.models import PollState
@@ -133,6 +134,28 @@ def test_a_directory_is_polled_although_a_dead_poll_has_its_lease(world, given, 
     set_clock_back(world)
     for _ in range(2):
         world.tick(seconds=10)
+    assert outcomes() == ["started"]
+
+
+def test_a_server_whose_clock_is_ahead_does_not_shorten_the_delays_of_another(world, robot, run):
+    world.tick()
+    run()
+    expire_at = timezone.now() + timedelta(minutes=10)
+    Job.objects.update(expire_at=expire_at)
+    for _ in range(3):
+        ServiceHeartbeat.objects.filter(service="scheduler").update(at=timezone.now() + timedelta(minutes=1))
+        world.tick(seconds=1)
+    assert jobs()[0].expire_at == expire_at
+
+
+def test_a_file_runs_that_comes_to_a_directory_which_was_missing_at_the_change(world, given, tmp_path, monkeypatch):
+    monkeypatch.setattr("triggers.file.arrival.changed_at", lambda file: file.modified_ns / 1e9)
+    given(f"file: {{path: {tmp_path / 'in'}}}")
+    set_clock_back(world)
+    world.tick(minutes=1)
+    arrive(tmp_path / "in" / "a")
+    for _ in range(2):
+        world.tick(seconds=5)
     assert outcomes() == ["started"]
 
 
