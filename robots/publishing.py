@@ -160,7 +160,7 @@ def publish_new_package(caller: Caller, name: str, version: str, content: bytes,
 
 def list_files(version: PackageVersion) -> dict[str, int]:
     """Returns the size of each file that a robot unpacks, by its path."""
-    with zipfile.ZipFile(io.BytesIO(version.archive.read())) as archive:
+    with zipfile.ZipFile(io.BytesIO(b"".join(version.archive.chunks()))) as archive:
         members = list_members(archive)
     return {name: members[name].file_size for name in sorted(members) if not name.endswith("/")}
 

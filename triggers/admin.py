@@ -18,6 +18,7 @@ from orchestrator.console.filters import TagFilter
 from orchestrator.console.menu import Menu
 from orchestrator.console.row_data import RowData
 from orchestrator.console.scoped import Panel, ScopedFilter
+from orchestrator.db import json_text
 from orchestrator.editing import files, registry
 from orchestrator.editing.export import sorted_by_name
 from triggers import kinds
@@ -88,7 +89,7 @@ class TriggerListAdmin(BaseTriggerAdmin[Trigger]):
     is_live = True
     list_display = ["name", "kind_label", "rule", "target", "status", "last_run", "next_run", "last_results"]
     list_filter = [KindFilter, StatusFilter, ("process", ScopedFilter), TagFilter, ("folder", ScopedFilter)]
-    search_fields = ["name", "description", "process__name"]
+    search_fields = ["name", "description", "process__name", json_text.search_field("tags")]
     empty_hint = "A trigger starts a process on a schedule, or when something arrives."
 
     row_data = RowData[TriggerOverview]()

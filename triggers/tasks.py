@@ -49,6 +49,7 @@ def reap_jobs() -> None:
 def watch() -> None:
     run_each(
         [
+            reaper.cancel_jobs_of_deleted_robots,
             reaper.fail_impossible_jobs,
             stalled.report_silent_jobs,
             stalled.report_jobs_without_robot,

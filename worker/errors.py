@@ -20,3 +20,7 @@ class CannotStart(Exception):
 
 class Interrupted(Exception):
     """The job was interrupted before its script started."""
+
+
+class JobFailed(Exception):
+    """The job did not succeed. Its Celery task raises this, so that Flower shows the task as failed."""

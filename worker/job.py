@@ -41,7 +41,7 @@ class Job:
         """Kills the script and everything that it has started."""
         self.runner.interrupt()
 
-    def run(self) -> None:
+    def run(self) -> JobResult:
         self._start_timer(self.spec["stop_in"], self.stop)
         self._start_timer(self.spec["interrupt_in"], self.interrupt)
         self.uploader.start_streaming()
@@ -57,6 +57,7 @@ class Job:
         self.spool.save_result(result, ended_at)
         logger.info("Job %s ended: %s", self.spec["id"], result.get("cannot_start") or exit_code)
         self.uploader.finish(result, ended_at)
+        return result
 
     def _start_timer(self, seconds: float | None, action: Callable[[], None]) -> None:
         if seconds is not None:

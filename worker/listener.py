@@ -4,9 +4,11 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from celery import Celery
+from celery import Celery, Task
+from celery.exceptions import Ignore
 from kombu import Exchange, Queue
 
+from worker.errors import JobFailed
 from worker.protocol.broker import (
     CHECK_IN_TASK,
     RUN_JOB_TASK,
@@ -15,6 +17,7 @@ from worker.protocol.broker import (
     embedded_broker_directory,
     is_consuming,
 )
+from worker.protocol.jobs import JobResult
 
 # The pool creates threads only when it needs them. It must allow more threads than the robot
 # has slots, or a stop request would have to wait until a job ends.
@@ -27,6 +30,19 @@ def _make_queue(name: str) -> Queue:
     return Queue(name, Exchange(name, no_declare=True), name, no_declare=True)
 
 
+def _end_task(job_id: int, result: JobResult) -> str:
+    """Returns the task's result, or raises JobFailed. Neither has a text of the script, which might have a secret."""
+    if result.get("cannot_start"):
+        raise JobFailed(f"Job {job_id} could not start.")
+    if result.get("was_lost"):
+        raise JobFailed(f"Job {job_id} is lost.")
+    if result.get("was_interrupted"):
+        raise JobFailed(f"Job {job_id} was interrupted.")
+    if result.get("exit_code") != 0:
+        raise JobFailed(f"Job {job_id} failed with exit code {result.get('exit_code')}.")
+    return f"Job {job_id} was stopped." if result.get("was_asked_to_stop") else f"Job {job_id} succeeded."
+
+
 class Listener:
     def __init__(
         self,
@@ -34,7 +50,7 @@ class Listener:
         broker_url: str,
         queues: list[str],
         *,
-        on_offer: Callable[[int], None],
+        on_offer: Callable[[int], JobResult | None],
         request_heartbeat: Callable[[], None],
     ) -> None:
         self._robot_name = robot_name
@@ -55,9 +71,15 @@ class Listener:
             task_default_queue=queues[0],
         )
 
-        @self._app.task(name=RUN_JOB_TASK, shared=False)
-        def run_job(job_id: int) -> None:
-            on_offer(job_id)
+        @self._app.task(name=RUN_JOB_TASK, shared=False, bind=True, throws=(JobFailed,))
+        def run_job(task: "Task[[int], str]", job_id: int) -> str:
+            result = on_offer(job_id)
+            if result is not None:
+                return _end_task(job_id, result)
+            # The offer was withdrawn or came twice, so this task has neither succeeded nor failed.
+            if self._reports_to_flower:
+                task.send_event("task-revoked")
+            raise Ignore
 
         @self._app.task(name=CHECK_IN_TASK, shared=False)
         def check_in() -> None:

@@ -184,32 +184,39 @@ class Robot:
         """Drains the robot. `run` then raises the first error that was passed here."""
         if self._fatal_error is None:
             self._fatal_error = error
+            if self._jobs:
+                job_ids = ", ".join(map(str, list(self._jobs)))
+                logger.error("%s The robot takes no more jobs, and exits when these have ended: %s.", error, job_ids)
         self._draining.set()
 
-    def _handle_offer(self, job_id: int) -> None:
-        """An offer may be late or arrive twice. Only the claim decides who runs the job."""
+    def _handle_offer(self, job_id: int) -> JobResult | None:
+        """An offer may be late or arrive twice. Only the claim decides who runs the job.
+
+        Returns the result of the job, or None if this offer has not started it.
+        """
         if disk.why_no_room_for_jobs(self._directory.path):
             # The heartbeat tells the server, which then offers the job to another robot.
             self._heartbeat_requested.set()
-            return
+            return None
         with self._lock:
             if job_id in self._active_job_ids or self._draining.is_set():
-                return
+                return None
             self._active_job_ids.add(job_id)
         try:
-            self._claim_and_run(job_id)
+            return self._claim_and_run(job_id)
         except (Refused, Unreachable) as error:
             # A conflict is normal: the offer was withdrawn, or another robot has the job.
             is_conflict = isinstance(error, Refused) and error.status == HTTPStatus.CONFLICT
             if not is_conflict:
                 logger.warning("Job %s cannot be claimed: %s", job_id, error)
+            return None
         finally:
             self._jobs.pop(job_id, None)
             self._active_job_ids.discard(job_id)
             if self._draining.is_set():
                 self._heartbeat_requested.set()
 
-    def _claim_and_run(self, job_id: int) -> None:
+    def _claim_and_run(self, job_id: int) -> JobResult:
         # Every attempt sends the same nonce, so a claim whose answer was lost can be repeated.
         nonce = secrets.token_urlsafe(32)
         spec = self._client.retry(lambda: self._client.claim_job(job_id, nonce))
@@ -219,10 +226,10 @@ class Robot:
         except OSError as error:
             result = JobResult(cannot_start=f"{CANNOT_WRITE_TO_HOME}: {error}.")
             self._client.retry(lambda: self._client.send_result(job_id, nonce, result))
-            return
+            return result
         job = Job(spec, spool, self._directory, self._client)
         self._jobs[job_id] = job
-        job.run()
+        return job.run()
 
 
 def _check_broker_access(login: BrokerLogin) -> None:

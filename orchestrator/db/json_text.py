@@ -11,7 +11,7 @@ from django.db.models.sql.compiler import SQLCompiler
 
 
 @models.JSONField.register_lookup
-class HasText(models.Lookup):  # type: ignore[type-arg]
+class HasText(models.Lookup):
     """Like `icontains`. SQLite stores JSON with letters such as æ escaped, so `icontains` would not find them."""
 
     lookup_name = "has_text"

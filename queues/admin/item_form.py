@@ -37,6 +37,7 @@ class ItemForm(ActionForm[M]):
         """The keys and their types come from `example_data`, and from the schema of the item's queue."""
         self._item = item
         self._has_keys = isinstance(item.data, dict) and len(item.data) <= MAX_KEYS
+        self._data_by_key: dict[str, object] = item.data if item.data and self._has_keys else {}
         types = _find_types(item.queue, example_data) if self._has_keys else {}
         self._opened = self._read_opened() or Opened(types=types)
 
@@ -66,10 +67,10 @@ class ItemForm(ActionForm[M]):
             value = timezone.localtime(value)
         if isinstance(model_field, NotationField):
             value = model_field.as_text(value)
-        self.fields[name] = TextInput(**form_field_options(model_field) | {"initial": value})
+        self.fields[name] = TextInput(**form_field_options(model_field) | {"initial": value, "required": False})
 
     def _add_data_fields(self) -> None:
-        data = self._item.data if self._has_keys else {}
+        data = self._data_by_key
         for key, value_type in self._opened.types.items():
             text = value_types.to_text(data.get(key), value_type)
             self.fields[_field_name(key)] = value_types.create_field(key, value_type, text)
@@ -93,7 +94,7 @@ class ItemForm(ActionForm[M]):
         return self._read("data", ValueType.JSON) if self._is_edited("data") else self._item.data
 
     def _clean_data_by_key(self) -> object:
-        data = dict(self._item.data)
+        data = dict(self._data_by_key)
         for key, value_type in self._opened.types.items():
             if self._is_edited(_field_name(key)):
                 data[key] = self._read(_field_name(key), value_type)

@@ -66,7 +66,9 @@ class RobotAdmin(ConfigAdmin[Robot]):
         summaries = {}
         for robot in rows:
             load = fleet.loads[robot.pk]
-            summaries[robot.pk] = RobotSummary(fleet.status_of(load), load.used_slots, load.state, problems.get(robot.pk, ""))
+            summaries[robot.pk] = RobotSummary(
+                fleet.status_of(load), load.used_slots, load.state, problems.get(robot.pk, "")
+            )
         self.row_data.set(summaries)
 
     def status(self, robot: Robot) -> str:

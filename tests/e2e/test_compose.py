@@ -73,6 +73,14 @@ def test_the_services_run_a_job_that_flower_shows_and_doctor_finds_no_problem(pr
     with httpx.Client(base_url=f"http://127.0.0.1:{flower_port}", auth=("admin", "for-flower")) as http:
         [task] = wait_for(lambda: http.get("/api/tasks?taskname=ok&state=SUCCESS").json()).values()
         assert (task["worker"], task["args"]) == ("robot@docker", f"({job},)")
+        site.apply(processes=[{"name": "bad", "command": ["false"]}])
+        failed_job = site.run("bad")
+        [task] = wait_for(lambda: http.get("/api/tasks?taskname=bad&state=FAILURE").json()).values()
+        assert f"Job {failed_job} failed with exit code 1." in task["exception"]
+        # This is an offer that comes again after its job has ended.
+        late_offer = "from orchestrator.celery import wake; wake('robot.run_job', %d, queue='robot.1', shadow='late')"
+        site.command("shell", "-c", late_offer % job)
+        wait_for(lambda: http.get("/api/tasks?taskname=late&state=REVOKED").json())
         assert http.get("/api/workers?status=true").json()["robot@docker"] is True
         assert "robot@docker" in http.get("/workers?json=1").text
         assert http.get("/workers", auth=("admin", "wrong")).status_code == 401

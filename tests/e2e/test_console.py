@@ -159,7 +159,7 @@ def test_a_failed_item_is_traced_and_retried(operator, site):
     operator.add_trigger("Queue", {"Arguments": "book", "Queue": {"Queue": "Invoices"}})
     operator.open("Queues", "Invoices")
     operator.press("Add item")
-    operator.fill({"Reference": "INV-7", "Data": "amount: 1200"})
+    operator.fill({"Reference": "INV-7", "Data (JSON)": '{"amount": 1200}'})
     operator.press("Add item")
     operator.sees("It needs approval.", "#panel-latest-items")
     operator.open("Trace")

@@ -5,6 +5,7 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.template.response import TemplateResponse
 from django.urls import URLPattern, reverse
 from django.utils.html import format_html
 
@@ -59,9 +60,9 @@ class JobAdmin(ScopedAdmin[Job]):
         """A launcher may open these pages too, and sees only the jobs that they started."""
         return self.allows(request, Role.VIEWER) or self.allows(request, Role.LAUNCHER)
 
-    def changelist_view(self, request: HttpRequest, extra_context: ExtraContext = None) -> HttpResponse:
+    def changelist_view(self, request: HttpRequest, extra_context: ExtraContext = None) -> TemplateResponse:
         buttons = [("Run", "play_arrow", self.url("run"))] if self.allows(request, Role.OPERATOR) else []
-        response: HttpResponse = super().changelist_view(request, {"list_buttons": buttons})
+        response: TemplateResponse = super().changelist_view(request, {"list_buttons": buttons})
         return response
 
     def prepare_rows(self, request: HttpRequest, rows: list[Job]) -> None:

@@ -18,6 +18,7 @@ PAGES_WITHOUT_A_MODEL = [
     "/admin/",
     "/admin/timeline/",
     "/admin/launcher/",
+    "/admin/robots/job/run/",
     "/admin/trace/?q=e",
     "/admin/search/?s=z",
     "/admin/triggers/trigger/export/",
