@@ -51,8 +51,8 @@ def to_text(value: object, value_type: ValueType) -> str:
     if value is None:
         return ""
     if value_type == ValueType.TEXT and isinstance(value, str):
-        # A browser sends every kind of line break as the same one.
-        return value.replace("\r\n", "\n").replace("\r", "\n")
+        # A browser sends every kind of line break as the same one, and drops one at the start.
+        return value.replace("\r\n", "\n").replace("\r", "\n").lstrip("\n")
     return json.dumps(value, ensure_ascii=False, indent=2)
 
 

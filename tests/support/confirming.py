@@ -7,7 +7,7 @@ def open_action(client, subject, action):
     """Returns the text of an action's confirmation page, and the values that its form would send."""
     response = client.get(action_url(subject, action), {"ids": subject.pk})
     fields = [field for field in response.context["form"] if field.value() is not None]
-    values = {field.html_name: str(field.value()).replace("\n", "\r\n") for field in fields}
+    values = {field.html_name: str(field.value()).removeprefix("\n").replace("\n", "\r\n") for field in fields}
     return unescape(response.text), values
 
 

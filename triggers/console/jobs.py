@@ -113,7 +113,6 @@ class JobAdmin(ScopedAdmin[Job]):
             ("Exit code", job.exit_code),
             ("Priority", Job._meta.get_field("priority").write(job.priority)),
             ("Arguments", job.arguments),
-            ("Result", _format_result(job.output)),
         ]
         if job.previous:
             facts.append(("Previous attempt", display.link(job.previous)))
@@ -124,6 +123,7 @@ class JobAdmin(ScopedAdmin[Job]):
             facts.append(("Incident", display.link(job.incident, job.incident.status)))
         for file in job.attachments.order_by("pk"):
             facts.append(("File", display.link(self.url("file", job.pk, file.pk), file)))
+        facts.append(("Result", _format_result(job.output)))
         return facts
 
     def notices(self, request: HttpRequest, subject: Job) -> list[tuple[str, str]]:
