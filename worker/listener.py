@@ -53,7 +53,7 @@ class Listener:
         on_offer: Callable[[int], JobResult | None],
         request_heartbeat: Callable[[], None],
     ) -> None:
-        self._robot_name = robot_name
+        self._worker_name = f"robot@{robot_name}"
         self._queues = set(queues)
         self._request_heartbeat = request_heartbeat
         # Flower cannot watch the embedded broker, so Celery's events would have no reader there.
@@ -78,7 +78,9 @@ class Listener:
                 return _end_task(job_id, result)
             # The offer was withdrawn or came twice, so this task has neither succeeded nor failed.
             if self._reports_to_flower:
-                task.send_event("task-revoked")
+                # `task.send_event` would use the machine's name, which Flower takes for another worker.
+                with self._app.events.default_dispatcher(hostname=self._worker_name) as events:
+                    events.send("task-revoked", uuid=task.request.id)
             raise Ignore
 
         @self._app.task(name=CHECK_IN_TASK, shared=False)
@@ -115,7 +117,7 @@ class Listener:
 
     def _run_worker(self) -> None:
         self._worker = self._app.WorkController(
-            hostname=f"robot@{self._robot_name}",
+            hostname=self._worker_name,
             concurrency=MAX_THREADS,
             task_events=self._reports_to_flower,
             without_heartbeat=not self._reports_to_flower,

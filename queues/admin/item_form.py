@@ -67,7 +67,9 @@ class ItemForm(ActionForm[M]):
             value = timezone.localtime(value)
         if isinstance(model_field, NotationField):
             value = model_field.as_text(value)
-        self.fields[name] = TextInput(**form_field_options(model_field) | {"initial": value, "required": False})
+        options = form_field_options(model_field)
+        options.update(initial=value, required=False)
+        self.fields[name] = TextInput(**options)
 
     def _add_data_fields(self) -> None:
         data = self._data_by_key
