@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("triggers", "0009_subscriptions"),
+        ("triggers", "0010_only_if_and_refused_calls"),
     ]
 
     operations = [
