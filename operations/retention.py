@@ -20,7 +20,7 @@ from mailwatch.models import SeenMail
 from orchestrator.db.locks import exclusive
 from orchestrator.incidents.models import IncidentStatus
 from orchestrator.incidents.tracking import open_incidents
-from orchestrator.models import Alert, Blob, Delivery, Incident
+from orchestrator.models import Alert, Blob, Delivery, Incident, Submission
 from queues.models import Attempt, Item, ItemFile, ItemStatus
 from robots.models import Job, MaintenancePeriod
 from robots.models.jobs import Attachment, LogChunk
@@ -35,6 +35,8 @@ BATCH_SIZE = 200
 MIN_AGE_OF_UNUSED_BLOB = timedelta(days=1)
 # Most mail in a mailbox may fail a filter, so its events are deleted sooner than others.
 KEEP_FILTERED_MAIL = timedelta(days=30)
+# This is longer than a login lasts, and a form cannot be sent again after the next login.
+KEEP_SUBMISSIONS = timedelta(days=30)
 
 UNDER_OPEN_INCIDENT = Q(Exists(open_incidents().filter(pk=OuterRef("incident"))))
 ON_ITS_WAY = (ItemStatus.NEW, ItemStatus.IN_PROGRESS)
@@ -173,6 +175,7 @@ def _find_old_rows(now: datetime) -> Iterator[OldRows]:
             yield from find(now - keep_for)
     yield OldRows(_filtered_mail_events(now - KEEP_FILTERED_MAIL))
     yield OldRows(Session.objects.filter(expire_date__lt=now))
+    yield OldRows(Submission.objects.filter(created_at__lt=now - KEEP_SUBMISSIONS))
     yield OldRows(_unused_blobs(now - MIN_AGE_OF_UNUSED_BLOB))
 
 

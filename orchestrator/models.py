@@ -2,6 +2,7 @@
 
 from orchestrator.access.models import Folder, Identity, Membership, UserToken
 from orchestrator.db.blobs import Blob, BlobPart
+from orchestrator.db.submissions import Submission
 from orchestrator.incidents.models import Alert, Channel, Delivery, Incident
 from orchestrator.services.heartbeat import ServiceHeartbeat
 
@@ -16,5 +17,6 @@ __all__ = [
     "Incident",
     "Membership",
     "ServiceHeartbeat",
+    "Submission",
     "UserToken",
 ]

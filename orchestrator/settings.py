@@ -85,9 +85,11 @@ TICKS = {
 URL_MODULES = ["triggers.urls", "operations.urls"]
 
 MIDDLEWARE = [
+    "orchestrator.services.middleware.refuse_unknown_host",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "orchestrator.services.middleware.refuse_nul",
+    "orchestrator.api.unknown.errors_as_json",
     "orchestrator.services.middleware.OutageMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -131,6 +133,7 @@ ALLOWED_HOSTS = [
     *environment.read("ALLOWED_HOSTS").replace(",", " ").split(),
 ]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
+CSRF_FAILURE_VIEW = "orchestrator.console.csrf.failure_view"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
 SECURE_HSTS_SECONDS = 365 * 86400 if SESSION_COOKIE_SECURE else 0
 # W008: the proxy redirects to HTTPS, because local robots and health checks must be able to use HTTP.

@@ -8,23 +8,32 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from operator import attrgetter
 
 from django.core.exceptions import ValidationError
+from django.utils import timezone
 
 from orchestrator.access.caller import Caller
-from orchestrator.tables.cells import Cell, Row, column_key
+from orchestrator.tables.cells import Cell, Row, column_key, stored_number
 from orchestrator.tables.dates import DateReader
 from orchestrator.tables.numbers import check_digits_kept, parse_number
 from orchestrator.tables.options import NO_OPTIONS, TableOptions
 from orchestrator.tables.reading import Table, read_table
+from orchestrator.tables.writing import CellValue, is_number
 from orchestrator.text.progress import NO_PROGRESS, Progress
 from orchestrator.text.words import parse_boolean
 from queues import adding
 from queues.models import Item, Queue
 
 EXPORTED_FIELDS = ("id", "status", *adding.FIELDS, "created_at", "finished_at", "error", "output")
+# An export's times are in the zone that this column names.
+ZONE_COLUMN = "export_timezone"
+# A key of the data gets this prefix in an export, if it would be taken for one of the item's own columns.
+DATA_PREFIX = "data."
 
+# A file that has all these columns is an export.
+_COLUMNS_OF_AN_EXPORT = {"id", "status", "reference", "created_at", "finished_at"}
 _ITEM_FIELDS = (*adding.FIELDS, "data")
 # Excel shortens an account number to this. A measurement such as 6.02E+23 has fewer digits.
 _SHORTENED_NUMBER = re.compile(r"\d[.,]\d{4,5}E\+[12]\d")
@@ -125,6 +134,10 @@ class _RowConverter:
     reference_column: str | None
     needs_reference: bool
 
+    @cached_property
+    def _is_export(self) -> bool:
+        return self.table.columns.keys() >= _COLUMNS_OF_AN_EXPORT
+
     def to_entry(self, row: Row) -> dict[str, object]:
         data: dict[str, object] = {}
         entry: dict[str, object] = {"data": data}
@@ -136,9 +149,7 @@ class _RowConverter:
                     entry["reference"] = self._read_reference(cell)
                 # A reference column with another heading stays in the data too, where a script may expect it.
                 if column not in adding.FIELDS or (column == "reference" and not is_reference):
-                    # An empty cell is left out, so that the schema can report it if it is required.
-                    if text or column not in self.properties:
-                        data[column] = self._convert_cell(column, cell)
+                    data |= self._read_data(column, cell)
                 elif column in adding.DATETIME_FIELDS and text:
                     entry[column] = self.date_spelling.to_iso(text)
                 elif not is_reference:
@@ -146,6 +157,19 @@ class _RowConverter:
             except ValidationError as error:
                 raise ValidationError({column: error}) from None
         return entry
+
+    def _read_data(self, column: str, cell: str) -> dict[str, object]:
+        key = column
+        if self._is_export:
+            if column in (*EXPORTED_FIELDS, ZONE_COLUMN):
+                return {}  # It describes the item that was exported, and not the new one.
+            key = column.removeprefix(DATA_PREFIX)
+        # An empty cell is left out, so that the schema can report it if it is required.
+        if not cell.strip() and key in self.properties:
+            return {}
+        if self._is_export and key not in self.properties and stored_number(cell) is not None:
+            return {key: parse_number(cell)}
+        return {key: self._convert_cell(key, cell)}
 
     def _read_reference(self, cell: str) -> str:
         text = cell.strip()
@@ -176,15 +200,16 @@ class _RowConverter:
         return text
 
 
-def export_rows(items: Iterable[Item]) -> Iterator[list[str]]:
+def export_rows(items: Iterable[Item]) -> Iterator[list[CellValue]]:
     """Yields the header, and then a row for each item."""
     rows = [_flatten(item) for item in items]
     columns = dict.fromkeys(EXPORTED_FIELDS)  # A dict is used as a set that keeps its order.
     for row in rows:
         columns.update(dict.fromkeys(row))
-    yield list(columns)
+    yield [*columns, ZONE_COLUMN]
+    zone_name = timezone.get_current_timezone_name()
     for row in rows:
-        yield [_format_cell(row.get(column)) for column in columns]
+        yield [*(_format_cell(row.get(column)) for column in columns), zone_name]
 
 
 def preview_rows(items: list[Item]) -> list[list[str]]:
@@ -193,11 +218,11 @@ def preview_rows(items: list[Item]) -> list[list[str]]:
     default = _flatten(Item())
     shown = [
         index
-        for index, name in enumerate(header)
+        for index, name in enumerate(map(str, header[:-1]))
         if name not in EXPORTED_FIELDS
         or (name in adding.FIELDS and any(row[index] != _format_cell(default[name]) for row in rows))
     ]
-    return [[row[index] for index in shown] for row in (header, *rows)]
+    return [[str(row[index]) for index in shown] for row in (header, *rows)]
 
 
 def _flatten(item: Item) -> dict[str, object]:
@@ -216,16 +241,17 @@ def _flatten(item: Item) -> dict[str, object]:
     }
     data = item.data if isinstance(item.data, dict) else {"data": item.data}
     for key, value in data.items():
-        column = f"data.{key}" if key in EXPORTED_FIELDS else key
+        needs_prefix = key in (*EXPORTED_FIELDS, ZONE_COLUMN) or key.startswith(DATA_PREFIX)
+        column = DATA_PREFIX + key if needs_prefix else key
         row[column] = value
     return row
 
 
-def _format_cell(value: object) -> str:
+def _format_cell(value: object) -> CellValue:
     if value is None:
         return ""
-    if isinstance(value, str):
+    if isinstance(value, str) or is_number(value):
         return value
     if isinstance(value, datetime):
-        return value.isoformat(" ", "seconds")
+        return timezone.localtime(value).isoformat(" ", "seconds")
     return json.dumps(value, ensure_ascii=False)

@@ -16,6 +16,7 @@ from ninja.renderers import JSONRenderer
 from orchestrator.api import crud
 from orchestrator.api.auth import Bearer, TokenSuspended
 from orchestrator.api.requests import read_json
+from orchestrator.api.unknown import refuse_unknown_parameters
 from orchestrator.config.json import Encoder
 from orchestrator.db.locks import LockTimeout
 from orchestrator.editing import registry
@@ -53,6 +54,7 @@ api = NinjaAPI(
     renderer=Renderer(),
     parser=CheckingParser(),
 )
+api.add_decorator(refuse_unknown_parameters)
 for router in settings.API_ROUTERS:
     api.add_router("", router)
 for config_list in registry.in_order():

@@ -1,8 +1,12 @@
-"""The base of every model admin in the console: its templates, its list and its place in the sidebar."""
+"""The base of every model admin in the console: its templates, its list, its form and its place in the sidebar."""
 
 from collections.abc import Mapping
-from typing import Any
+from contextlib import nullcontext
+from typing import Any, TypeVar
 
+from django import forms
+from django.contrib.admin.utils import unquote
+from django.db import transaction
 from django.db.models import Model
 from django.http import HttpRequest
 from django.utils.text import capfirst
@@ -10,8 +14,10 @@ from unfold.admin import ModelAdmin
 
 from orchestrator.console import internals
 from orchestrator.console.menu import Menu
+from orchestrator.console.merging import INITIAL_VALUES, Merge, StoredForms
 
 ExtraContext = Mapping[str, object] | None
+Form = TypeVar("Form", bound=forms.BaseForm)
 
 
 class ConsoleAdmin(ModelAdmin):
@@ -40,3 +46,58 @@ class ConsoleAdmin(ModelAdmin):
 
     def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
         """Override this to load data for a whole page of rows, so that the columns need no query for each row."""
+
+    def changeform_view(
+        self, request: HttpRequest, object_id: str | None = None, form_url: str = "", extra_context: ExtraContext = None
+    ) -> Any:
+        """Makes a save write only what its user has changed. See `merging`."""
+        context: dict[str, Any] = dict(extra_context or {})
+        is_saving = request.method == "POST"
+        with transaction.atomic() if is_saving else nullcontext():
+            subject = self.get_object(request, unquote(object_id)) if object_id else None
+            if subject and is_saving and self.has_change_permission(request, subject):
+                # With the lock, nobody else can save between the merge and this save.
+                type(subject)._base_manager.select_for_update(no_key=True).filter(pk=subject.pk).first()
+                subject = self.get_object(request, str(subject.pk))
+            if subject and self.has_change_permission(request, subject):
+                stored = self._stored_forms(request, subject)
+                context[INITIAL_VALUES] = stored.sign()
+                if INITIAL_VALUES in request.POST:
+                    self._merge(request, subject, stored)
+            return super().changeform_view(request, object_id, form_url, context)
+
+    def _stored_forms(self, request: HttpRequest, subject: Model) -> StoredForms:
+        form = self.get_form(request, subject, change=True)(instance=subject)
+        formsets = [formset(instance=subject) for formset, _ in self.get_formsets_with_inlines(request, subject)]
+        return StoredForms(form, formsets)
+
+    def _merge(self, request: HttpRequest, subject: Model, stored: StoredForms) -> None:
+        merge = Merge(stored, request.POST.copy())
+        merge.run()
+        reason = self.why_review_changes(request, subject, merge)
+        if reason:
+            merge.ask_to_review(reason)
+        # Django builds the forms itself, and passes only the request on.
+        vars(request)["conflicts"] = merge.conflicts
+        request.POST = merge.data  # type: ignore[assignment]
+
+    def why_review_changes(self, request: HttpRequest, subject: Any, merge: Merge) -> str:
+        """Override this to say why the user must see what others have changed, even without a conflict."""
+        return ""
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
+        return with_conflicts(request, super().get_form(request, obj, change, **kwargs))
+
+
+def with_conflicts(request: HttpRequest, form_class: type[Form]) -> type[Form]:
+    """Returns a form that has the conflicts of the request's merge as errors."""
+    conflicts: list[str] = vars(request).get("conflicts", [])
+    if not conflicts:
+        return form_class
+
+    def clean(form: Form) -> object:
+        for conflict in conflicts:
+            form.add_error(None, conflict)
+        return form_class.clean(form)
+
+    return type(form_class.__name__, (form_class,), {"clean": clean})

@@ -17,9 +17,11 @@ from orchestrator.config.models import ConfigModel
 from orchestrator.config.paths import AnyField, fields_by_path
 from orchestrator.console import internals
 from orchestrator.console.actions import Action
+from orchestrator.console.base import with_conflicts
 from orchestrator.console.display import yes_or_no
 from orchestrator.console.form_fields import create_form_field
 from orchestrator.console.forms import Chooser, ConfigForm
+from orchestrator.console.merging import Merge
 from orchestrator.console.scoped import Facts, Panel, ScopedAdmin
 from orchestrator.console.typevars import C
 from orchestrator.console.widgets import CheckboxesInput, form_field_options
@@ -93,7 +95,19 @@ class ConfigAdmin(ScopedAdmin[C]):
         self, request: HttpRequest, obj: C | None = None, change: bool = False, **kwargs: object
     ) -> type[ConfigForm[C]]:
         field_names = [name for names in self._field_names_by_tab().values() for name in names]
-        return self.create_form_class(request, self.form, field_names)
+        return with_conflicts(request, self.create_form_class(request, self.form, field_names))
+
+    def why_review_changes(self, request: HttpRequest, subject: C, merge: Merge) -> str:
+        if merge.has_new_secret:
+            return "That may change where your secret is sent, so enter the secret again."
+        if caller_of(request).is_administrator and not getattr(subject, "is_trusted", True):
+            return "By saving, you approve that too."
+        changed_by_others = {bound.name for bound in merge.changed_by_others}
+        for chooser in self.choosers:
+            hidden = chooser.hidden_fields(str(merge.data.get(chooser.name)))
+            if chooser.name in changed_by_others and hidden & merge.changed_by_user:
+                return "A field that you have changed is no longer used."
+        return ""
 
     def create_form_class(self, request: HttpRequest, base: type[Form], field_names: Sequence[str]) -> type[Form]:
         """Returns a subclass of `base` for the request's user. It has the named fields and all the choosers."""

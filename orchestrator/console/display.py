@@ -1,5 +1,6 @@
 """Helpers that render small pieces of HTML. They escape all their arguments."""
 
+import secrets
 from datetime import datetime, timedelta
 from typing import Protocol
 
@@ -14,6 +15,8 @@ from django.utils.http import urlencode
 from django.utils.safestring import SafeString
 
 from orchestrator.times.notation import format_duration
+
+FORM_KEY = "form_key"
 
 # A tone is the CSS class that gives a badge or a notice its colour.
 STATUSES_BY_TONE = {
@@ -86,6 +89,11 @@ def duration(length: timedelta | None) -> str:
     if length < timedelta(seconds=10):
         return f"{length.total_seconds():.1f}s"
     return format_duration(length)
+
+
+def form_key() -> SafeString:
+    """The hidden input with which `once.handle_once` recognizes a form that is sent again."""
+    return format_html('<input type="hidden" name="{}" value="{}">', FORM_KEY, secrets.token_hex(16))
 
 
 def page(request: HttpRequest, template: str, title: str, **context: object) -> TemplateResponse:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -13,7 +13,7 @@ from django.apps import apps
 from django.conf import settings
 from django.contrib import admin
 from django.contrib.admin.exceptions import NotRegistered
-from django.core.exceptions import ValidationError
+from django.core.exceptions import ObjectDoesNotExist, ValidationError
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.template.response import SimpleTemplateResponse
@@ -25,6 +25,7 @@ from unfold.sites import UnfoldAdminSite
 from orchestrator.access.caller import Caller, caller_of
 from orchestrator.console.base import ConsoleAdmin
 from orchestrator.console.menu import Menu
+from orchestrator.console.once import handle_once
 from orchestrator.times.notation import parse_zone_name
 
 View = Callable[..., HttpResponseBase]
@@ -41,6 +42,7 @@ class Page:
 
 class Console(UnfoldAdminSite):
     login_template = "console/login.html"
+    logout_template = "console/logged_out.html"
 
     def __init__(self, name: str = "admin") -> None:
         super().__init__(name)
@@ -85,16 +87,20 @@ class Console(UnfoldAdminSite):
         return request.user.is_active
 
     def admin_view(self, view: View, cacheable: bool = False) -> Any:
-        """Also runs the view in the user's time zone, and with the user as the audit log's actor."""
+        """Also runs the view in the user's time zone, with the user as the audit log's actor, and once for a form."""
 
         @wraps(view)
         def run_as_user(request: HttpRequest, *args: object, **kwargs: object) -> HttpResponseBase:
             with timezone.override(_browser_time_zone(request)), set_actor(request.user):
-                response = view(request, *args, **kwargs)
-                if isinstance(response, SimpleTemplateResponse):
-                    # Django would render it later, when the time zone is no longer active.
-                    return response.render()
-                return response
+                respond = partial(_respond, view, request, *args, **kwargs)
+                if request.method == "POST":
+                    return handle_once(request, respond)
+                try:
+                    return respond()
+                except (ObjectDoesNotExist, LookupError, ValueError):
+                    # A page needs several queries, and a row may be deleted between two of them.
+                    # An error that has another cause is raised again.
+                    return respond()
 
         return super().admin_view(run_as_user, cacheable)
 
@@ -110,6 +116,14 @@ def console_site() -> Console:
     site = admin.site
     assert isinstance(site, Console)
     return site
+
+
+def _respond(view: View, request: HttpRequest, /, *args: object, **kwargs: object) -> HttpResponseBase:
+    response = view(request, *args, **kwargs)
+    if isinstance(response, SimpleTemplateResponse):
+        # Django would render it later, when the time zone is no longer active.
+        return response.render()
+    return response
 
 
 def _redirect_to_index(request: HttpRequest) -> HttpResponse:

@@ -15,7 +15,7 @@ from django.utils.text import capfirst
 from unfold import widgets
 
 from orchestrator.config import documents, values
-from orchestrator.config.fields import NotationField, TimezoneField
+from orchestrator.config.fields import DateTimeField, NotationField, TimezoneField
 from orchestrator.config.paths import AnyField
 
 # The Unfold widget that replaces each of Django's. It is called with the HTML attributes.
@@ -65,6 +65,9 @@ class NotationInput(forms.CharField):
             widget = widgets.UnfoldAdminTextareaWidget({"rows": 4})
         elif isinstance(model_field, TimezoneField):
             widget = SuggestingWidget(_time_zone_suggestions())
+        elif isinstance(model_field, DateTimeField):
+            # console.js adds the picker. The field stays text, since it also takes a date alone, or an offset.
+            widget = widgets.UnfoldAdminTextInputWidget({"data-picker": "datetime-local"})
         else:
             widget = widgets.UnfoldAdminTextInputWidget()
         super().__init__(widget=widget, **kwargs)

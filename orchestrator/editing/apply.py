@@ -11,10 +11,10 @@ from orchestrator.access.caller import Caller, folder_id_of
 from orchestrator.access.models import DEFAULT_FOLDER_NAME, Role
 from orchestrator.config.fields import clean_name, scalar_as_text
 from orchestrator.config.models import ConfigModel
-from orchestrator.config.paths import key_errors_by_path
+from orchestrator.config.paths import fields_by_path, key_errors_by_path
 from orchestrator.editing import registry, saving
 from orchestrator.editing.changes import Change
-from orchestrator.editing.entries import Entry, EntryReader, RowEntry
+from orchestrator.editing.entries import Entry, EntryReader, RowEntry, describe_unknown_path
 from orchestrator.editing.registry import ConfigList
 from orchestrator.text.progress import NO_PROGRESS, Progress
 from orchestrator.text.words import error_messages, suggestion
@@ -51,10 +51,11 @@ def kind_for(config_list: ConfigList, entry: Entry, existing: ConfigModel | None
         return type(existing)
     if not kinds:
         return config_list.model
-    for key in entry:
-        hint = suggestion(str(key), kinds)
-        if hint:
-            raise ValidationError({str(key): f"There is no such field.{hint}"})
+    paths = [path for model in config_list.models for path in fields_by_path(model)]
+    known = [*paths, *kinds]
+    errors = {str(key): describe_unknown_path(str(key), known) for key in entry if key not in known}
+    if errors:
+        raise ValidationError(errors)
     raise ValidationError(f"Give exactly one of {', '.join(kinds)}.")
 
 

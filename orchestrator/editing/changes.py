@@ -24,7 +24,7 @@ class Change:
         lines = [f"{self.verb} {self.subject._meta.verbose_name} {self.subject.name}"]
         if self.verb == "changed":
             for path, (old, new) in self.fields.items():
-                lines.append(f"{path}: {_format_value(old)} -> {_format_value(new)}")
+                lines.append(f"{path}: {format_value(old)} -> {format_value(new)}")
         # The secret itself is left out, because this text ends up in the logs of deployments.
         for path in self.subject.generated_secrets:
             lines.append(
@@ -40,7 +40,7 @@ class Change:
         return [f"{subject._meta.verbose_name} {subject.name!r}: {warning}" for warning in subject.warnings()]
 
 
-def _format_value(value: object) -> str:
+def format_value(value: object) -> str:
     if value in EMPTY:
         return "(none)"
     if isinstance(value, bool | list | dict):

@@ -1,6 +1,6 @@
 """Converts one object from and to its entry, which is its mapping in a file or a request."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,20 +72,19 @@ def _flatten(model: type[ConfigModel], entry: Mapping[str, object]) -> Entry:
                 errors[key] = f"Give the fields of this section as a mapping, such as {{{example}: ...}}."
     for path in values_by_path:
         if path not in fields:
-            errors[path] = f"There is no such field.{_suggest_path(model, path)}"
+            errors[path] = describe_unknown_path(path, [*fields, *model.sections])
     if errors:
         raise ValidationError(errors)
     return values_by_path
 
 
-def _suggest_path(model: type[ConfigModel], unknown_path: str) -> str:
+def describe_unknown_path(unknown_path: str, paths: Sequence[str]) -> str:
     """Suggests the same key in another section, or else a path with a similar spelling."""
-    paths = fields_by_path(model)
     key = unknown_path.rpartition(".")[2]
     for path in paths:
         if path.rpartition(".")[2] == key:
-            return f" Did you mean {path}?"
-    return suggestion(unknown_path, [*paths, *model.sections])
+            return f"There is no such field. Did you mean {path}?"
+    return f"There is no such field.{suggestion(unknown_path, paths)}"
 
 
 @dataclass

@@ -25,13 +25,14 @@ from orchestrator.tables.cells import column_key
 from orchestrator.tables.dates import DateReader
 from orchestrator.tables.numbers import parse_number
 from orchestrator.tables.options import NO_OPTIONS, TableOptions
-from orchestrator.tables.reading import read_table
-from orchestrator.tables.writing import write_table
+from orchestrator.tables.reading import read_rows, read_table
+from orchestrator.tables.writing import CellValue, is_number, write_table
 from orchestrator.text.words import error_messages, suggestion
 from orchestrator.vault.fields import SecretField
 
 FORMATS = ("yaml", "csv", "xlsx")
 SPREADSHEET_LIST = "triggers"
+FIRST_COLUMNS = ["name", "kind", "description", "folder"]
 
 _FORMATS_BY_SUFFIX = {
     **dict.fromkeys([".csv", ".tsv", ".txt"], "csv"),
@@ -59,17 +60,29 @@ def export(caller: Caller, file_format: str) -> bytes:
 
 def export_table(subjects: Sequence[ConfigModel], file_format: str) -> bytes:
     entries = [flat_entry(subject) | {"kind": getattr(subject, "kind", "")} for subject in subjects]
-    paths = ["name", "kind"]
+    paths = list(FIRST_COLUMNS)
     for entry in entries:
         paths += entry.keys()
     if not entries:
         # An empty export has every column, so that it can be used as a template.
         paths += _fields_by_column().keys()
     columns = list(dict.fromkeys(paths))
-    rows = [columns]
+    rows: list[Sequence[CellValue]] = [columns]
     for entry in entries:
         rows.append([_format_cell(entry.get(column)) for column in columns])
     return write_table(rows, file_format, SPREADSHEET_LIST)
+
+
+def is_export(content: bytes, file_format: str) -> bool:
+    """Whether `export` has written the file. YAML that somebody has commented or laid out anew does not count."""
+    try:
+        if file_format != "yaml":
+            rows = read_rows(content, FIRST_COLUMNS, NO_OPTIONS)
+            return bool(rows) and rows[0].cells[: len(FIRST_COLUMNS)] == FIRST_COLUMNS
+        document = documents.as_json(documents.load(content))
+    except ValidationError:
+        return False
+    return isinstance(document, dict) and "folders" in document and documents.dump(document).encode() == content
 
 
 def _fields_by_column() -> dict[str, AnyField]:
@@ -80,10 +93,10 @@ def _fields_by_column() -> dict[str, AnyField]:
     return fields
 
 
-def _format_cell(value: object) -> str:
+def _format_cell(value: object) -> CellValue:
     if value in EMPTY:
         return ""
-    if isinstance(value, str):
+    if isinstance(value, str) or is_number(value):
         return value
     if isinstance(value, list) and all(_is_safe_between_commas(item) for item in value):
         return ", ".join(value)

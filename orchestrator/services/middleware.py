@@ -1,9 +1,10 @@
-"""Refuses requests that the database or the disk could not handle."""
+"""Refuses requests for another host, and those that the database or the disk could not handle."""
 
 import logging
 from collections.abc import Callable
 from http import HTTPStatus
 
+from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 
@@ -17,6 +18,24 @@ View = Callable[[HttpRequest], HttpResponse]
 RETRY_AFTER_SECONDS = 30
 # People and running jobs need these, so they may use the last space of a full disk.
 ESSENTIAL_NAMESPACES = {"admin", "api"}
+
+
+def refuse_unknown_host(get_response: View) -> View:
+    """Django would log a traceback, and tell the user nothing."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        try:
+            request.get_host()
+        except DisallowedHost:
+            detail = (
+                f"The server does not answer to the host {request.headers.get('Host', '')[:200]!r}. "
+                "If it should, set ORCHESTRATOR_PUBLIC_URL or ORCHESTRATOR_ALLOWED_HOSTS."
+            )
+            logger.warning(detail)
+            return JsonResponse({"detail": detail}, status=400)
+        return get_response(request)
+
+    return middleware
 
 
 def refuse_nul(get_response: View) -> View:

@@ -4,6 +4,11 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from typing import TypeGuard
+
+CellValue = str | int | float
+
+MAX_EXACT_INTEGER = 10**15 - 1  # Excel keeps 15 digits of a number.
 
 # Excel runs a CSV cell that starts like a formula, unless it has an apostrophe in front. Text that
 # already has such apostrophes gets one more, so that reading it back gives the same text.
@@ -30,25 +35,37 @@ def unescape_formula(text: str) -> str:
     return text[1:] if text.startswith("'") and _needs_apostrophe(text) else text
 
 
-def write_table(rows: Iterable[Sequence[str]], file_format: str, title: str) -> bytes:
+def is_number(value: object) -> TypeGuard[int | float]:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def write_table(rows: Iterable[Sequence[CellValue]], file_format: str, title: str) -> bytes:
     if file_format == "xlsx":
         return _write_xlsx(rows, title)
     return _write_csv(rows)
 
 
-def _write_csv(rows: Iterable[Sequence[str]]) -> bytes:
+def _write_csv(rows: Iterable[Sequence[CellValue]]) -> bytes:
     output = io.StringIO()
     plain_writer = csv.writer(output)
     quoting_writer = csv.writer(output, quoting=csv.QUOTE_ALL)
     for row in rows:
         # Our reader drops unquoted spaces after a comma, because people type them.
-        has_leading_space = any(cell.startswith(" ") for cell in row)
+        has_leading_space = any(str(cell).startswith(" ") for cell in row)
         writer = quoting_writer if has_leading_space else plain_writer
-        writer.writerow([escape_formula(cell) for cell in row])
+        writer.writerow([_format_for_csv(cell) for cell in row])
     return output.getvalue().encode()
 
 
-def _write_xlsx(rows: Iterable[Sequence[str]], title: str) -> bytes:
+def _format_for_csv(value: CellValue) -> str:
+    if isinstance(value, str):
+        return escape_formula(value)
+    text = str(value)
+    # With three decimals, the point could be read as a thousands mark.
+    return f"{text}0" if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) else text
+
+
+def _write_xlsx(rows: Iterable[Sequence[CellValue]], title: str) -> bytes:
     # openpyxl is slow to import, and most processes never need it.
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
@@ -57,16 +74,23 @@ def _write_xlsx(rows: Iterable[Sequence[str]], title: str) -> bytes:
     sheet = workbook.create_sheet(title)
     sheet.freeze_panes = "B2"
     for row in rows:
-        cells = [WriteOnlyCell(sheet, _escape_for_xlsx(text)) for text in row]
+        cells = [WriteOnlyCell(sheet, _format_for_xlsx(value)) for value in row]
         for cell in cells:
-            # Store the cell as text, and keep it text when somebody edits it in Excel.
-            cell.data_type = "s"
-            cell.number_format = "@"
-        sheet.append([cell if cell.value else None for cell in cells])
+            if isinstance(cell.value, str):
+                # Store the cell as text, and keep it text when somebody edits it in Excel.
+                cell.data_type = "s"
+                cell.number_format = "@"
+            elif isinstance(cell.value, int):
+                cell.number_format = "0"  # Excel would show a long number as 1.23457E+11.
+        sheet.append([None if cell.value == "" else cell for cell in cells])
     output = io.BytesIO()
     workbook.save(output)
     return output.getvalue()
 
 
-def _escape_for_xlsx(text: str) -> str:
-    return _NEEDS_XLSX_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
+def _format_for_xlsx(value: CellValue) -> CellValue:
+    if isinstance(value, str):
+        return _NEEDS_XLSX_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", value)
+    if isinstance(value, int) and abs(value) > MAX_EXACT_INTEGER:
+        return str(value)
+    return value

@@ -18,6 +18,7 @@ register.filter("duration", display.duration)
 register.filter("link", display.link)
 register.filter("local_time", display.local_time)
 register.filter("tone", display.tone)
+register.simple_tag(display.form_key)
 
 
 @register.simple_tag(takes_context=True)

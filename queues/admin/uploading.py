@@ -99,6 +99,7 @@ def _add(request: HttpRequest, upload: tables.Upload, previewed: Previewed) -> H
         "queues/uploaded.html",
         f"Uploaded {previewed.name} to {upload.queue}",
         queue=upload.queue,
+        back=upload.queue.get_absolute_url(),
         new_count=len(upload) - len(duplicates),
         duplicates=upload.list_duplicates(duplicates),
     )

@@ -36,10 +36,7 @@ def _start_chosen_process(request: HttpRequest, processes: QuerySet[Process]) ->
     process = processes.filter(name=name).first()
     if process is None:
         raise Http404
-    # A double click sends the same key twice, and so starts only one job.
-    form_key = request.POST.get("key")
-    idempotency_key = f"{process.pk}:{form_key}" if form_key else ""
-    manual.start_job(caller_of(request), process, idempotency_key=idempotency_key)
+    manual.start_job(caller_of(request), process)
 
 
 console_site().add_page("launcher", launcher, Menu("Watch", 8, "rocket_launch", "Launcher", Role.LAUNCHER))

@@ -4,8 +4,6 @@ import re
 
 import pytest
 from auditlog.models import LogEntry
-from django.apps import apps
-from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -17,7 +15,7 @@ from orchestrator.editing import registry
 from orchestrator.models import Folder
 from robots.models import Job
 from tests.orchestrator.console import crawling
-from tests.orchestrator.console.crawling import client_of
+from tests.orchestrator.console.crawling import client_of, database_contents
 from tests.orchestrator.console.markup import parse, text_of, with_class
 from tests.support.everything import configure, live
 from tests.support.world import Api, apply, user_with
@@ -33,13 +31,6 @@ def _sample_objects(world):
     live(world, PREFIX)
     editor_api = Api.of(user_with(Role.EDITOR, "Private"))
     editor_api.post("/holds", {"name": f"{PREFIX}maintenance period", "folder": "Private", "tags": ["none"]})
-
-
-def database_contents():
-    models = [User, LogEntry]
-    for app in settings.PRODUCT_APPS:
-        models += apps.get_app_config(app).get_models(include_auto_created=True)
-    return {model: list(model._base_manager.order_by("pk").values()) for model in models}
 
 
 @pytest.mark.parametrize(("role", "folder"), [(Role.EDITOR, "Other"), (Role.VIEWER, "Private")])
@@ -76,7 +67,7 @@ def test_a_user_sees_and_changes_nothing_that_their_role_does_not_allow(role, fo
 def test_a_launcher_starts_processes_and_sees_only_their_own_jobs():
     client = client_of(user_with(Role.LAUNCHER, "Private"))
     for _ in range(2):
-        client.post("/admin/launcher/", {"process": f"{PREFIX}process", "key": "one click"})
+        client.post("/admin/launcher/", {"process": f"{PREFIX}process", "form_key": "one click"})
     own_job = Job.objects.get(requested_by__isnull=False)
     other_job = Job.objects.exclude(pk=own_job.pk)[0]
     assert list(client.get(list_url(Job)).context["cl"].result_list) == [own_job]

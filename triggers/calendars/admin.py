@@ -52,6 +52,8 @@ class CalendarAdmin(ConfigAdmin[Calendar]):
         field: forms.Field = super().formfield_for_dbfield(db_field, request, **kwargs)
         if db_field.name == "country":
             field.widget = SuggestingWidget({code: name for name, code, *_ in COUNTRIES.values()})
+        if db_field.name in {"days_off", "working_days"}:
+            field.widget.attrs["data-picker"] = "date"
         return field
 
     def panels(self, request: HttpRequest, subject: Calendar) -> list[Panel]:

@@ -6,6 +6,7 @@ const MIN_REFRESH_INTERVAL_MS = 2000;
 const REFRESH_INTERVAL_FACTOR = 10;
 const LOG_INTERVAL_MS = 700;
 const PREVIEW_DELAY_MS = 200;
+const DOUBLE_CLICK_MS = 1500;
 const SCROLL_TOLERANCE_PX = 30;
 const ONE_YEAR_IN_SECONDS = 365 * 24 * 60 * 60;
 const TERMINAL_ESCAPE_CODES = /\x1b\[[0-9;]*[A-Za-z]/g;
@@ -30,6 +31,16 @@ async function tryFetch(url, options = {}) {
   }
 }
 
+// On a phone, each cell of a table is shown on its own line, after the heading of its column.
+function labelCells(root) {
+  for (const table of root.querySelectorAll("table.rows:has(th)")) {
+    const headings = [...table.rows[0].cells].map((cell) => cell.textContent.trim());
+    for (const cell of table.querySelectorAll("td:not([colspan])")) {
+      if (headings[cell.cellIndex]) cell.dataset.label = headings[cell.cellIndex];
+    }
+  }
+}
+
 // Live refresh
 
 function liveElements() {
@@ -37,18 +48,20 @@ function liveElements() {
 }
 
 // Replacing an element would undo a ticked checkbox, a click in progress, or a selection of text.
+// It would also give a form that is being sent a new key, with which a second click would do the work again.
 function isInUse(element) {
-  return element.querySelector("input:checked, :active") !== null || !getSelection().isCollapsed;
+  return element.querySelector("input:checked, :active, form[data-sent-at]") !== null || !getSelection().isCollapsed;
 }
 
-// The CSRF token differs in every response, so it must not count as a change.
+// The CSRF token and a form's key differ in every response, so they must not count as a change.
 function comparableHtml(element) {
-  return element.innerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
+  return element.innerHTML.replace(/name="(csrfmiddlewaretoken|form_key)" value="\w+"/g, "");
 }
 
 function replaceContent(element, freshElement) {
   const scrollPositions = [...element.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
   element.replaceChildren(...freshElement.childNodes);
+  labelCells(element);
   element.querySelectorAll(".scroll").forEach((box, index) => {
     box.scrollLeft = scrollPositions[index] ?? 0;
   });
@@ -72,6 +85,7 @@ function updateLiveElements(freshPage, htmlById) {
 // Fetches the page again and again, and updates the elements that have `data-live` and an id.
 async function refreshContinuously() {
   const htmlById = new Map(liveElements().map((element) => [element.id, comparableHtml(element)]));
+  labelCells(document); // This must follow the line above, or the labels would count as a change.
   await sleep(FIRST_REFRESH_DELAY_MS);
   while (liveElements().length) {
     const startedAt = performance.now();
@@ -147,15 +161,51 @@ function setUpPreview(box) {
     const thisUpdate = latestUpdate;
     await sleep(PREVIEW_DELAY_MS);
     if (thisUpdate !== latestUpdate) return; // The user is still typing.
-    const response = await tryFetch(box.dataset.preview, { method: "POST", body: new FormData(form) });
+    const body = new FormData(form);
+    body.delete("form_key"); // A preview changes nothing, so the server need not remember it.
+    const response = await tryFetch(box.dataset.preview, { method: "POST", body });
     if (!response) return;
     const html = await response.text();
     // Responses can arrive out of order, and an older one must not replace a newer one.
     if (thisUpdate === latestUpdate) box.innerHTML = html;
+    labelCells(box);
   }
 
   form.addEventListener("input", update);
   update();
+}
+
+// The server does the work once in any case. But a second request would replace the page that shows a new secret.
+function ignoreDoubleClick(event) {
+  const form = event.target;
+  if (form.getAttribute("method") !== "post" || event.defaultPrevented) return;
+  if (event.timeStamp - form.dataset.sentAt < DOUBLE_CLICK_MS) event.preventDefault();
+  else form.dataset.sentAt = event.timeStamp;
+}
+
+// Puts the browser's own picker beside a text field. In a text area, each date that is picked is added as a line.
+function addDatePicker(field) {
+  const picker = document.createElement("input");
+  picker.type = field.dataset.picker;
+  picker.ariaLabel = "Pick a date";
+  picker.addEventListener("click", () => {
+    if (field.tagName === "INPUT") picker.value = field.value.slice(0, 16).replace(" ", "T");
+    picker.showPicker();
+  });
+  picker.addEventListener("change", () => {
+    if (!picker.value) return;
+    const earlierLines = field.tagName === "TEXTAREA" ? field.value.trim() : "";
+    field.value = `${earlierLines}\n${picker.value.replace("T", " ")}`.trim();
+    field.dispatchEvent(new Event("input", { bubbles: true }));
+  });
+  const button = document.createElement("span");
+  button.className = "button date-picker";
+  button.innerHTML = '<span class="material-symbols-outlined" aria-hidden="true">calendar_month</span>';
+  button.append(picker);
+  const wrapper = document.createElement("span");
+  wrapper.className = "with-picker";
+  field.replaceWith(wrapper);
+  wrapper.append(field, button);
 }
 
 // Unfold's tabs are links without `href`, and the keyboard cannot reach such links.
@@ -177,10 +227,12 @@ function setUpFilter(dropdown) {
 }
 
 storeTimeZone();
+addEventListener("submit", ignoreDoubleClick);
 
 addEventListener("DOMContentLoaded", () => {
   document.querySelectorAll("#content-main a:not([href])").forEach(makeKeyboardAccessible);
   document.querySelectorAll("[data-filter]").forEach(setUpFilter);
+  document.querySelectorAll("[data-picker]").forEach(addDatePicker);
   refreshContinuously();
   document.querySelectorAll("[data-log]").forEach(followLog);
   document.querySelectorAll("form:has([data-hides])").forEach(setUpChoosers);

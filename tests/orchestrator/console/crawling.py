@@ -2,6 +2,10 @@
 
 import re
 
+from auditlog.models import LogEntry
+from django.apps import apps
+from django.conf import settings
+from django.contrib.auth.models import User
 from django.test import Client
 from django.urls import reverse
 
@@ -10,6 +14,7 @@ from orchestrator.console.display import list_url
 from orchestrator.console.scoped import ScopedAdmin
 from orchestrator.console.site import console_site
 from orchestrator.editing import registry
+from orchestrator.models import Submission
 from queues.models import Item
 from robots.models import Job, MaintenancePeriod
 from triggers.models import Event
@@ -39,6 +44,14 @@ def client_of(user):
     client = Client()
     client.force_login(user)
     return client
+
+
+def database_contents():
+    models = [User, LogEntry]
+    for app in settings.PRODUCT_APPS:
+        models += apps.get_app_config(app).get_models(include_auto_created=True)
+    models.remove(Submission)
+    return {model: list(model._base_manager.order_by("pk").values()) for model in models}
 
 
 def model_admins():
@@ -116,8 +129,9 @@ def api_calls(prefix, folder):
                     bodies = sample_bodies
                 else:
                     bodies = [None]
+                has_folder = any(parameter["name"] == "folder" for parameter in description["parameters"])
                 for body in bodies:
-                    yield method.upper(), f"{path}?folder={folder}", body
+                    yield method.upper(), f"{path}?folder={folder}" if has_folder else path, body
 
 
 def _paths_of(route, prefix):

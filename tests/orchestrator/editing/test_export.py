@@ -1,13 +1,15 @@
 """Exports have a fixed order of fields, and need the same number of queries for any number of triggers."""
 
 import pytest
+from django.core.management import CommandError
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from orchestrator.access.caller import Caller
-from orchestrator.editing import registry
+from orchestrator.editing import files, registry
 from orchestrator.editing.entries import entry_of
 from orchestrator.editing.export import export
+from orchestrator.management.commands.export import Command
 from tests.support.everything import configure
 from tests.support.world import apply
 
@@ -51,3 +53,19 @@ def test_the_number_of_queries_does_not_grow_with_the_number_of_triggers(world, 
     before = count_queries()
     configure("b-")
     assert count_queries() == before
+
+
+@pytest.mark.parametrize("name", ["a.yaml", "a.csv", "a.xlsx"])
+def test_the_command_overwrites_only_an_export_unless_it_is_forced(world, tmp_path, name):
+    configure("a-")
+    path = tmp_path / name
+    command = Command()
+    own_text = "folders:\n  - name: Default  # Written by hand.\n"
+    path.write_text(own_text)
+    with pytest.raises(CommandError, match="--force"):
+        command.handle(output=path, format=None, force=False)
+    assert path.read_text() == own_text
+    command.handle(output=path, format=None, force=True)
+    apply("triggers: [{name: added, process: a-process, webhook: {}}]")
+    command.handle(output=path, format=None, force=False)
+    assert "added" in [entry["name"] for entry in files.load(name, path.read_bytes())["triggers"]]

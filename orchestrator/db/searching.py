@@ -1,0 +1,40 @@
+"""Makes `icontains` ignore the case of all letters on SQLite, whose LIKE does that only for A to Z."""
+
+import json
+import re
+
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models import Field, JSONField, Lookup
+from django.db.models.fields.json import KeyTransform
+from django.db.models.sql.compiler import SQLCompiler
+
+# JSON is stored with escapes such as \u00e6 for these letters.
+_JSON_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
+
+
+class UnicodeContains(Lookup[object]):
+    def as_sqlite(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> tuple[str, tuple[object, ...]]:
+        # LIKE is much faster than a function in Python, so it is used wherever it is right.
+        if not isinstance(self.rhs, str) or self.rhs.isascii():
+            sql, parameters = self.as_sql(compiler, connection)
+            return sql, tuple(parameters)
+        column, parameters = self.process_lhs(compiler, connection)
+        return f"contains_folded({column}, %s)", (*parameters, self.rhs.casefold())
+
+
+def _contains_folded(value: object, folded_text: str) -> bool | None:
+    if value is None:
+        return None
+    text = _JSON_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), str(value))
+    return folded_text in text.casefold()
+
+
+def register_lookups() -> None:
+    for owner in (JSONField, KeyTransform, Field):
+        lookup = owner.get_lookups()["icontains"]
+        owner.register_lookup(type(lookup.__name__, (UnicodeContains, lookup), {}))
+
+
+def add_search_function(connection: BaseDatabaseWrapper, **_: object) -> None:
+    if connection.vendor == "sqlite":
+        connection.connection.create_function("contains_folded", 2, _contains_folded, deterministic=True)

@@ -1,0 +1,173 @@
+"""Rules that hold for every form and every action of the console."""
+
+import random
+import re
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from django.apps import apps
+from django.conf import settings
+from django.contrib.auth.models import Group, User
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import transaction
+
+from orchestrator.access.models import Role
+from orchestrator.config.models import ConfigModel
+from orchestrator.console.display import list_url
+from orchestrator.console.once import REPEATED
+from orchestrator.editing.entries import flat_entry
+from tests.orchestrator.console import crawling
+from tests.orchestrator.console.markup import post_forms, values_of, values_on
+from tests.support.everything import configure, live
+from tests.support.world import Api, user_with
+
+BAD_VALUES = [
+    *("", " ", "0", "-1", "1.5", "9" * 30, "1e999", "nan", "²", "\0", "æ😀", "x" * 3000, "%s {0} {", "a\nb"),
+    *("orders", "name: a", "- a", "- [", "- {a: 1}", "[1]", "{}", "null", "true", "*a", "? [a]", '"', "=", "a=b", "("),
+    *("0001-01-01", "9999-12-31 23:59", "2027-02-30", "25:00", "99999999999d", "* * * * * * *", "http://[", "../.."),
+]
+FUZZED_POSTS_PER_FORM = 3
+# These fields say where the server connects to, or what it reads.
+ADDRESS_FIELD = re.compile(r"(^|[-_])(host|url|path|port|move_to|ca_file)$")
+
+
+@pytest.fixture(autouse=True)
+def _sample_objects(world, admin_user):
+    configure("a-")
+    live(world, "a-")
+    user = user_with(Role.EDITOR)
+    user.groups.add(Group.objects.create(name="clerks"))
+    Api.of(user).post("/holds", {"name": "period", "tags": ["none"]})
+
+
+@contextmanager
+def undone_afterwards():
+    with transaction.atomic():
+        yield
+        transaction.set_rollback(True)
+
+
+def edit_pages():
+    """Yields an object of each model that has a form, with the form's URL."""
+    for model_admin in crawling.model_admins():
+        model = model_admin.model
+        row = model._default_manager.order_by("pk").last()
+        if row and issubclass(model, ConfigModel | User | Group):
+            yield row, f"{list_url(model)}{row.pk}/change/?edit"
+
+
+def action_pages():
+    """Yields the URL of the confirmation page of each action that is available for an object."""
+    seen = set()
+    for model_admin in crawling.model_admins():
+        rows = [row.specific() if hasattr(row, "specific") else row for row in model_admin.model._default_manager.all()]
+        for name, action in crawling.declared_actions(model_admin).items():
+            available = [row for row in rows if action.when(row)]
+            # Each kind of trigger inherits the same actions.
+            if available and id(action) not in seen:
+                seen.add(id(action))
+                yield f"{model_admin.url('do', name)}?ids={available[0].pk}"
+
+
+def open_forms(client, urls):
+    for url in urls:
+        response = client.get(url)
+        if response.status_code == 200:
+            for form in post_forms(response.text):
+                yield url, form
+
+
+def add_pages():
+    return [f"{list_url(model_admin.model)}add/" for model_admin in crawling.model_admins()]
+
+
+def test_every_template_gives_its_forms_a_key():
+    """This also covers the forms that appear only in some states."""
+    form_count = 0
+    for app in settings.PRODUCT_APPS:
+        for template in Path(apps.get_app_config(app).path).glob("templates/**/*.html"):
+            source = template.read_text()
+            assert source.count("{% form_key %}") >= source.count("{% csrf_token %}"), template
+            form_count += source.count("{% csrf_token %}")
+    assert form_count >= 6
+
+
+def test_every_form_has_a_key_of_its_own(admin_client):
+    lists = [list_url(model_admin.model) for model_admin in crawling.model_admins()]
+    keys = []
+    for url, form in open_forms(admin_client, [*crawling.PAGES_WITHOUT_A_MODEL, *lists, *add_pages()]):
+        assert len(values_of(form).get("form_key", [])) == 1, url
+        keys += values_of(form)["form_key"]
+    assert len(set(keys)) == len(keys) > 40
+
+
+def test_an_action_that_is_sent_again_does_nothing(admin_client):
+    done_count = 0
+    for url, form in list(open_forms(admin_client, action_pages())):
+        with undone_afterwards():
+            values = values_of(form) | crawling.ACTION_FORM
+            first = admin_client.post(url, values)
+            if first.status_code == 200 and post_forms(first.text):
+                continue  # It asks for more.
+            contents = crawling.database_contents()
+            admin_client.cookies.pop("messages", None)
+            second = admin_client.post(url, values)
+            assert second.status_code == 302, url
+            assert REPEATED in map(str, second.wsgi_request._messages), url
+            assert crawling.database_contents() == contents, url
+            done_count += 1
+    assert done_count > 25
+
+
+def test_a_stale_form_keeps_what_others_have_saved(admin_client):
+    """The other user changes a text and every checkbox that can be changed on its own."""
+    saved_count = 0
+    for row, url in edit_pages():
+        response = admin_client.get(url)
+        if response.status_code == 302:
+            continue  # The list of triggers has no form of its own.
+        values = values_on(response)
+        assert values["form_key"], url
+        assert values["initial_values"], url
+        if not isinstance(row, ConfigModel):
+            continue
+        changes = {"description": "theirs"} | ({"enabled": not row.enabled} if "enabled" in values else {})
+        with undone_afterwards():
+            type(row)._default_manager.filter(pk=row.pk).update(**changes)
+            if hasattr(row, "is_trusted"):
+                type(row)._default_manager.filter(pk=row.pk).update(is_trusted=True)
+            expected = flat_entry(row.stored()) | {"name": "mine"}
+            response = admin_client.post(url, values | {"name": "mine"})
+            assert response.status_code == 302, (url, response.context["errors"])
+            assert flat_entry(row.stored()) == expected, url
+            saved_count += 1
+    assert saved_count > 15
+
+
+def test_no_input_makes_a_form_fail(admin_client):
+    chooser = random.Random(17)
+    urls = [*add_pages(), *(url for _, url in edit_pages()), *action_pages(), "/admin/triggers/trigger/import/"]
+    post_count = 0
+    for url, form in list(open_forms(admin_client, urls)):
+        values = values_of(form)
+        values.pop("form_key")
+        fixed = {"csrfmiddlewaretoken", "initial_values", "ids", "confirmed", "next"}
+        names = [name for name in values if name not in fixed and not ADDRESS_FIELD.search(name)]
+        file_names = [field.get("name") for field in form.iter("input") if field.get("type") == "file"]
+        for _ in range(FUZZED_POSTS_PER_FORM if names else 0):
+            bad = {name: chooser.choice(BAD_VALUES) for name in chooser.sample(names, chooser.randint(1, len(names)))}
+            if chooser.random() < 0.5:
+                # With only one bad field, the checks of the whole object run too.
+                bad = dict([bad.popitem()])
+            for name in file_names:
+                file_name = f"a.{chooser.choice(['csv', 'xlsx', 'yaml', 'ics', 'zip'])}"
+                bad[name] = SimpleUploadedFile(file_name, chooser.choice(BAD_VALUES).encode())
+            with undone_afterwards():
+                try:
+                    status = admin_client.post(url, values | bad).status_code
+                except Exception as error:
+                    raise AssertionError(f"{url} fails for {bad!r:.500}") from error
+            assert status < 500, (url, bad)
+            post_count += 1
+    assert post_count > 100
