@@ -107,10 +107,8 @@ class Merge:
             return
         stored = _stored_texts(bound)
         posted = self._posted_texts(bound, html_name)
-        if _is_hidden_secret(bound):
-            is_changed_by_user = bool(posted)
-        else:
-            is_changed_by_user = _digest(self._salt, posted) != shown
+        # A stored secret is shown as an empty field.
+        is_changed_by_user = bool(posted) if _is_hidden_secret(bound) else _digest(self._salt, posted) != shown
         if is_changed_by_user:
             self.changed_by_user.add(name)
 
@@ -124,6 +122,9 @@ class Merge:
         self.changed_by_others.append(bound)
         if not _is_hidden_secret(bound):
             self.data.setlist(html_name, _as_posted(bound, stored))
+            # A widget that has several inputs may not read the value from that one name.
+            if self._posted_texts(bound, html_name) != stored:
+                self.conflicts.append(f"{_describe_change(label, bound)} This form has the old value. Open it again.")
 
     def _posted_texts(self, bound: forms.BoundField, html_name: str) -> list[str]:
         return _texts(bound, bound.field.widget.value_from_datadict(self.data, {}, html_name))  # type: ignore[arg-type]

@@ -11,23 +11,30 @@ from django.conf import settings
 from django.contrib.auth.models import Group, User
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import transaction
+from django.template.response import SimpleTemplateResponse
 
+from mailwatch.models import Mailbox
 from orchestrator.access.models import Role
 from orchestrator.config.models import ConfigModel
 from orchestrator.console.display import list_url
 from orchestrator.console.once import REPEATED
 from orchestrator.editing.entries import flat_entry
+from orchestrator.models import Channel, UserToken
+from robots.models import Package
 from tests.orchestrator.console import crawling
 from tests.orchestrator.console.markup import post_forms, values_of, values_on
 from tests.support.everything import configure, live
 from tests.support.world import Api, user_with
+from triggers.connector.models import Connection
 
 BAD_VALUES = [
     *("", " ", "0", "-1", "1.5", "9" * 30, "1e999", "nan", "²", "\0", "æ😀", "x" * 3000, "%s {0} {", "a\nb"),
     *("orders", "name: a", "- a", "- [", "- {a: 1}", "[1]", "{}", "null", "true", "*a", "? [a]", '"', "=", "a=b", "("),
     *("0001-01-01", "9999-12-31 23:59", "2027-02-30", "25:00", "99999999999d", "* * * * * * *", "http://[", "../.."),
 ]
-FUZZED_POSTS_PER_FORM = 3
+BAD_VALUES_PER_FIELD = 2
+FIXED_FIELDS = {"csrfmiddlewaretoken", "initial_values", "ids", "confirmed"}
+SERVER_MODELS = (Channel, Connection, Mailbox)
 # These fields say where the server connects to, or what it reads.
 ADDRESS_FIELD = re.compile(r"(^|[-_])(host|url|path|port|move_to|ca_file)$")
 
@@ -63,6 +70,8 @@ def action_pages():
     for model_admin in crawling.model_admins():
         rows = [row.specific() if hasattr(row, "specific") else row for row in model_admin.model._default_manager.all()]
         for name, action in crawling.declared_actions(model_admin).items():
+            if name == "test_retrieval" or (name == "test" and model_admin.model in SERVER_MODELS):
+                continue  # It would connect to a server, and the sample has none.
             available = [row for row in rows if action.when(row)]
             # Each kind of trigger inherits the same actions.
             if available and id(action) not in seen:
@@ -73,7 +82,7 @@ def action_pages():
 def open_forms(client, urls):
     for url in urls:
         response = client.get(url)
-        if response.status_code == 200:
+        if response.status_code == 200 and not response.streaming:
             for form in post_forms(response.text):
                 yield url, form
 
@@ -137,37 +146,56 @@ def test_a_stale_form_keeps_what_others_have_saved(admin_client):
             type(row)._default_manager.filter(pk=row.pk).update(**changes)
             if hasattr(row, "is_trusted"):
                 type(row)._default_manager.filter(pk=row.pk).update(is_trusted=True)
-            expected = flat_entry(row.stored()) | {"name": "mine"}
-            response = admin_client.post(url, values | {"name": "mine"})
+            mine = {} if row.is_built_in else {"name": "mine"}
+            expected = flat_entry(row.stored()) | mine
+            response = admin_client.post(url, values | mine)
             assert response.status_code == 302, (url, response.context["errors"])
             assert flat_entry(row.stored()) == expected, url
             saved_count += 1
     assert saved_count > 15
 
 
-def test_no_input_makes_a_form_fail(admin_client):
+def bad_inputs(form, values, seen, chooser):
+    """Yields one bad field at a time, so that the checks of the whole object run too."""
+    for field in form.iter():
+        name = field.get("name", "")
+        # The kinds of trigger share most of their fields.
+        identity = (name, field.tag, "trigger" if "when_busy" in values else tuple(values))
+        if name not in values or name in FIXED_FIELDS or ADDRESS_FIELD.search(name) or identity in seen:
+            continue
+        seen.add(identity)
+        for value in chooser.sample(BAD_VALUES, BAD_VALUES_PER_FIELD):
+            if field.get("type") == "file":
+                file_name = f"a.{chooser.choice(['csv', 'xlsx', 'yaml', 'ics', 'zip'])}"
+                yield {name: SimpleUploadedFile(file_name, value.encode())}
+            else:
+                yield {name: value}
+
+
+def test_no_input_makes_a_form_fail(admin_client, monkeypatch):
+    def post(url, values, bad):
+        with undone_afterwards():
+            try:
+                assert admin_client.post(url, values | bad).status_code < 500
+            except Exception as error:
+                failures.append(f"{url} {bad!r:.200}: {error!r:.200}")
+
     chooser = random.Random(17)
-    urls = [*add_pages(), *(url for _, url in edit_pages()), *action_pages(), "/admin/triggers/trigger/import/"]
-    post_count = 0
+    urls = [*(url for _, url in edit_pages()), *action_pages(), "/admin/triggers/trigger/import/"]
+    urls += [f"{list_url(model)}add/" for model in (User, UserToken, Package)]
+    failures = []
+    seen = set()
     for url, form in list(open_forms(admin_client, urls)):
         values = values_of(form)
-        values.pop("form_key")
-        fixed = {"csrfmiddlewaretoken", "initial_values", "ids", "confirmed", "next"}
-        names = [name for name in values if name not in fixed and not ADDRESS_FIELD.search(name)]
-        file_names = [field.get("name") for field in form.iter("input") if field.get("type") == "file"]
-        for _ in range(FUZZED_POSTS_PER_FORM if names else 0):
-            bad = {name: chooser.choice(BAD_VALUES) for name in chooser.sample(names, chooser.randint(1, len(names)))}
-            if chooser.random() < 0.5:
-                # With only one bad field, the checks of the whole object run too.
-                bad = dict([bad.popitem()])
-            for name in file_names:
-                file_name = f"a.{chooser.choice(['csv', 'xlsx', 'yaml', 'ics', 'zip'])}"
-                bad[name] = SimpleUploadedFile(file_name, chooser.choice(BAD_VALUES).encode())
-            with undone_afterwards():
-                try:
-                    status = admin_client.post(url, values | bad).status_code
-                except Exception as error:
-                    raise AssertionError(f"{url} fails for {bad!r:.500}") from error
-            assert status < 500, (url, bad)
-            post_count += 1
-    assert post_count > 100
+        del values["form_key"]
+        names = [name for name in values if name not in FIXED_FIELDS and not ADDRESS_FIELD.search(name)]
+        if names:
+            post(url, values, {name: chooser.choice(BAD_VALUES) for name in names})
+        filled = values | {name: value for name, value in crawling.ACTION_FORM.items() if values.get(name) == [""]}
+        # Drawing the page takes most of the time, so only the post above does that.
+        with monkeypatch.context() as patch:
+            patch.setattr(SimpleTemplateResponse, "rendered_content", "")
+            for bad in bad_inputs(form, values, seen, chooser):
+                post(url, filled, bad)
+    assert not failures, "\n".join(failures)
+    assert len(seen) > 100

@@ -168,7 +168,7 @@ def test_an_import_that_would_do_more_than_it_showed_is_previewed_again(world, g
     assert "Nothing was imported" in page.text
     assert "enabled: false -&gt; true" in page.text
     assert [(row["name"], row["enabled"]) for row in api.get("/triggers")["items"]] == [("t", False)]
-    world.advance("5m")
+    world.jump("2027-01-04 08:05")
     assert confirm(admin_client, page).status_code == 302
     assert trigger().enabled
     assert trigger("new")
@@ -176,7 +176,7 @@ def test_an_import_that_would_do_more_than_it_showed_is_previewed_again(world, g
 
 def test_the_preview_shows_the_fields_of_a_new_row_and_warns_of_a_similar_name(given, admin_client):
     given("schedule: {interval: 1h}", "morning-1")
-    page = preview(admin_client, "name,process,webhook.secret\nMORNING-1,p,hunter2\nø,p,\nØ,p,\n")
+    page = preview(admin_client, "name,process,webhook.secret\nMORNING-1,p,hunter2\nø,p,x\nØ,p,x\n")
     assert "process: p\n" in page.context["changes"][0]
     assert "webhook.secret: (new secret)" in page.context["changes"][0]
     assert "hunter2" not in page.text
