@@ -15,7 +15,7 @@ class OrchestratorConfig(AppConfig):
         from auditlog.registry import auditlog
         from django.contrib.auth.models import Group, User
 
-        from orchestrator.db import searching
+        from orchestrator.db import lookups
         from orchestrator.editing import registry
         from orchestrator.editing.folders import FolderRules
         from orchestrator.models import Channel, Folder, Membership
@@ -27,8 +27,8 @@ class OrchestratorConfig(AppConfig):
         auditlog.register(Group)
         auditlog.register(Membership)
         connection_created.connect(turn_off_jit)
-        connection_created.connect(searching.add_search_function)
-        searching.register_lookups()
+        connection_created.connect(lookups.add_search_function)
+        lookups.register()
         post_migrate.connect(create_default_folder, sender=self)
 
 

@@ -37,7 +37,7 @@ class ActionRunner(Generic[M]):
     def back_url(self) -> str:
         """The page that the user came from, if the request names one on this site. Otherwise the list."""
         next_url = self.request.POST.get("next") or self.request.GET.get("next", "")
-        if url_has_allowed_host_and_scheme(next_url, allowed_hosts=None):
+        if next_url.startswith("/") and url_has_allowed_host_and_scheme(next_url, allowed_hosts=None):
             return next_url
         return self.list_url
 

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from django import forms
 from django.contrib.admin.utils import unquote
+from django.core.exceptions import BadRequest
 from django.db import transaction
 from django.db.models import Model
 from django.http import HttpRequest
@@ -38,6 +39,8 @@ class ConsoleAdmin(ModelAdmin):
         return capfirst(str(self.opts.verbose_name_plural))
 
     def changelist_view(self, request: HttpRequest, extra_context: ExtraContext = None) -> Any:
+        if not all(row_id.isdecimal() for row_id in internals.selected_ids(request)):
+            raise BadRequest("The id of a selected row is not a number.")
         internals.set_heading(request, self.list_title)
         context: dict[str, Any] = {"title": self.list_title, **(extra_context or {})}
         response = super().changelist_view(request, context)

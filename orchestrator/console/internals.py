@@ -49,6 +49,11 @@ def set_heading(request: HttpRequest, heading: str) -> None:
     vars(request)["heading"] = heading
 
 
+def selected_ids(request: HttpRequest) -> list[str]:
+    """The values of the ticked checkboxes of a list."""
+    return request.POST.getlist(ACTION_CHECKBOX_NAME)
+
+
 class NoAdminLogMixin:
     """Stops a model admin from writing to Django's own log table. The audit log already has each change.
 

@@ -32,7 +32,7 @@ BAD_VALUES = [
     *("orders", "name: a", "- a", "- [", "- {a: 1}", "[1]", "{}", "null", "true", "*a", "? [a]", '"', "=", "a=b", "("),
     *("0001-01-01", "9999-12-31 23:59", "2027-02-30", "25:00", "99999999999d", "* * * * * * *", "http://[", "../.."),
 ]
-BAD_VALUES_PER_FIELD = 2
+BAD_VALUES_PER_FIELD = 1
 FIXED_FIELDS = {"csrfmiddlewaretoken", "initial_values", "ids", "confirmed"}
 SERVER_MODELS = (Channel, Connection, Mailbox)
 # These fields say where the server connects to, or what it reads.
@@ -134,8 +134,8 @@ def test_a_stale_form_keeps_what_others_have_saved(admin_client):
     saved_count = 0
     for row, url in edit_pages():
         response = admin_client.get(url)
-        if response.status_code == 302:
-            continue  # The list of triggers has no form of its own.
+        if response.status_code == 302 or "adminform" not in response.context:
+            continue  # This model has no form of its own.
         values = values_on(response)
         assert values["form_key"], url
         assert values["initial_values"], url

@@ -65,3 +65,14 @@ def test_dates_have_a_picker(admin_client):
 
     assert pickers("/admin/triggers/scheduletrigger/add/") == {"once", "starts_at", "ends_at"}
     assert pickers("/admin/triggers/calendar/add/") == {"days_off", "working_days"}
+
+
+def test_an_id_or_a_next_page_that_cannot_exist_is_no_server_error(admin_client):
+    apply("robots: [{name: r}]")
+    robot = Robot.objects.get()
+    url = f"{robot.get_absolute_url()}?edit"
+    response = admin_client.post(url, values_on(admin_client.get(url)) | {"groups": "9" * 30})
+    assert list(response.context["adminform"].form.errors) == ["groups"]
+    assert admin_client.post("/admin/robots/robot/", {"action": "delete", "_selected_action": "x"}).status_code == 400
+    response = admin_client.post("/admin/robots/robot/do/delete/", {"ids": robot.pk + 1, "next": "x"})
+    assert response.url == "/admin/robots/robot/"

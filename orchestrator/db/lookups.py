@@ -1,11 +1,12 @@
-"""Makes `icontains` ignore the case of all letters on SQLite, whose LIKE does that only for A to Z."""
+"""Makes the lookups `icontains` and `in` give the same answers on SQLite as on PostgreSQL."""
 
 import json
 import re
 
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models import Field, JSONField, Lookup
+from django.db.models import AutoField, BigAutoField, Field, JSONField, Lookup
 from django.db.models.fields.json import KeyTransform
+from django.db.models.lookups import In
 from django.db.models.sql.compiler import SQLCompiler
 
 # JSON is stored with escapes such as \u00e6 for these letters.
@@ -13,6 +14,8 @@ _JSON_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 
 
 class UnicodeContains(Lookup[object]):
+    """LIKE on SQLite ignores the case of only A to Z."""
+
     def as_sqlite(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> tuple[str, tuple[object, ...]]:
         # LIKE is much faster than a function in Python, so it is used wherever it is right.
         if not isinstance(self.rhs, str) or self.rhs.isascii():
@@ -29,7 +32,19 @@ def _contains_folded(value: object, folded_text: str) -> bool | None:
     return folded_text in text.casefold()
 
 
-def register_lookups() -> None:
+class IdIn(In):
+    """SQLite raises OverflowError for a number that no id can be. A form may send any number."""
+
+    def get_prep_lookup(self) -> object:
+        ids = super().get_prep_lookup()
+        if not isinstance(ids, list):
+            return ids  # It is a subquery.
+        return [value for value in ids if not isinstance(value, int) or abs(value) <= BigAutoField.MAX_BIGINT]
+
+
+def register() -> None:
+    AutoField.register_lookup(IdIn)
+    BigAutoField.register_lookup(IdIn)
     for owner in (JSONField, KeyTransform, Field):
         lookup = owner.get_lookups()["icontains"]
         owner.register_lookup(type(lookup.__name__, (UnicodeContains, lookup), {}))
