@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from django import forms
 from django.core import signing
 from django.core.exceptions import BadRequest
+from django.db.models import Model
 from django.http import QueryDict
 from django.utils.crypto import salted_hmac
 from django.utils.text import Truncator
@@ -22,13 +23,15 @@ INITIAL_VALUES = "initial_values"  # The name of the hidden input.
 DIGEST_LENGTH = 16
 MAX_QUOTED_LENGTH = 300
 
+FormSet = forms.BaseModelFormSet[Model, forms.ModelForm[Model]]
+
 
 @dataclass
 class StoredForms:
     """The unbound forms of an object as it is stored now: its own, and those of its inline rows."""
 
-    form: forms.BaseModelForm  # type: ignore[type-arg]
-    formsets: Sequence[forms.BaseModelFormSet]  # type: ignore[type-arg]
+    form: forms.BaseForm
+    formsets: Sequence[FormSet]
 
     def fields(self) -> dict[str, forms.BoundField]:
         """A row's fields are named by its id, because its position changes when another row is deleted."""
@@ -58,7 +61,7 @@ class Merge:
 
     def run(self) -> None:
         try:
-            self._salt, self._digests = signing.loads(self.data[INITIAL_VALUES], salt=INITIAL_VALUES)  # type: ignore[arg-type]
+            self._salt, self._digests = signing.loads(str(self.data[INITIAL_VALUES]), salt=INITIAL_VALUES)
         except signing.BadSignature:
             raise BadRequest("The form's initial values are damaged.") from None
         for bound in self.stored.form:
@@ -75,7 +78,7 @@ class Merge:
         for bound in self.changed_by_others:
             self.conflicts.append(f"{_describe_change(str(bound.label), bound)} {reason} Check it, and save again.")
 
-    def _merge_rows(self, formset: forms.BaseModelFormSet) -> None:  # type: ignore[type-arg]
+    def _merge_rows(self, formset: FormSet) -> None:
         rows = {str(row.instance.pk): row for row in formset.initial_forms}
         position = 0
         while row_id := self.data.get(f"{formset.prefix}-{position}-id"):
@@ -89,7 +92,7 @@ class Merge:
                 name = f"{formset.prefix}-{row_id}-{bound.name}"
                 self._merge_field(name, bound, f"{posted_prefix}-{bound.name}", f"{bound.label} in row {position}")
 
-    def _drop_row(self, formset: forms.BaseModelFormSet, name_prefix: str, posted_prefix: str) -> None:  # type: ignore[type-arg]
+    def _drop_row(self, formset: FormSet, name_prefix: str, posted_prefix: str) -> None:
         """Someone else has deleted the row. A formset ignores such a row only if it is marked for deletion."""
         is_changed = False
         for bound in formset.empty_form.visible_fields():
@@ -127,7 +130,7 @@ class Merge:
                 self.conflicts.append(f"{_describe_change(label, bound)} This form has the old value. Open it again.")
 
     def _posted_texts(self, bound: forms.BoundField, html_name: str) -> list[str]:
-        return _texts(bound, bound.field.widget.value_from_datadict(self.data, {}, html_name))  # type: ignore[arg-type]
+        return _texts(bound, bound.field.widget.value_from_datadict(self.data, {}, html_name))
 
 
 def _is_hidden_secret(bound: forms.BoundField) -> bool:

@@ -77,7 +77,7 @@ def _handle_first(
 def _repeat_result(request: HttpRequest, submission: Submission) -> HttpResponseRedirect:
     """After a double click, the browser drops the first response, and with it the messages."""
     pending = _pending_messages(request)
-    for level, text in [*submission.messages, [messages.INFO, REPEATED]]:
+    for level, text in (*submission.messages, (messages.INFO, REPEATED)):
         if [level, text] not in pending:
             messages.add_message(request, level, text)
     return HttpResponseRedirect(submission.next_url)

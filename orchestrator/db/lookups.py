@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import AutoField, BigAutoField, Field, JSONField, Lookup
@@ -35,7 +36,7 @@ def _contains_folded(value: object, folded_text: str) -> bool | None:
 class IdIn(In):
     """SQLite raises OverflowError for a number that no id can be. A form may send any number."""
 
-    def get_prep_lookup(self) -> object:
+    def get_prep_lookup(self) -> Iterable[object]:
         ids = super().get_prep_lookup()
         if not isinstance(ids, list):
             return ids  # It is a subquery.
@@ -46,7 +47,7 @@ def register() -> None:
     AutoField.register_lookup(IdIn)
     BigAutoField.register_lookup(IdIn)
     for owner in (JSONField, KeyTransform, Field):
-        lookup = owner.get_lookups()["icontains"]
+        lookup = owner.get_class_lookups()["icontains"]
         owner.register_lookup(type(lookup.__name__, (UnicodeContains, lookup), {}))
 
 

@@ -179,8 +179,13 @@ function setUpPreview(box) {
 function ignoreDoubleClick(event) {
   const form = event.target;
   if (form.getAttribute("method") !== "post" || event.defaultPrevented) return;
-  if (event.timeStamp - form.dataset.sentAt < DOUBLE_CLICK_MS) event.preventDefault();
-  else form.dataset.sentAt = event.timeStamp;
+  const button = event.submitter?.textContent ?? "";
+  if (form.dataset.sentBy === button && event.timeStamp - form.dataset.sentAt < DOUBLE_CLICK_MS) {
+    event.preventDefault();
+    return;
+  }
+  form.dataset.sentAt = event.timeStamp;
+  form.dataset.sentBy = button;
 }
 
 // Puts the browser's own picker beside a text field. In a text area, each date that is picked is added as a line.
