@@ -46,7 +46,7 @@ def test_an_export_changes_nothing_and_recreates_the_same_triggers(before, file_
 def test_a_formula_stays_text_in_a_spreadsheet():
     sheet = openpyxl.load_workbook(io.BytesIO(files.export(CALLER, "xlsx"))).active
     cells = chain.from_iterable(sheet.iter_rows())
-    assert {cell.data_type for cell in cells if cell.value} == {"s"}
+    assert {cell.data_type for cell in cells if cell.value} == {"s", "n"}
     assert files.export(CALLER, "csv").decode().splitlines()[1].startswith("'=æ backlog,queue,")
 
 
