@@ -6,7 +6,7 @@ from orchestrator.db.rewording import RewordFields
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("orchestrator", "0005_alert_detail"),
+        ("orchestrator", "0006_submissions"),
     ]
 
     operations = [
