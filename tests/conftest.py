@@ -105,9 +105,18 @@ def embedded(tmp_path):
         yield site
 
 
+@pytest.fixture(scope="session")
+def migrated_template(postgres, tmp_path_factory):
+    """The name of a database that has the tables. Copying it is ten seconds quicker than migrating."""
+    url = postgres.new_database()
+    Site(tmp_path_factory.mktemp("template"), DATABASE_URL=url).command("migrate")
+    return url.rpartition("/")[2]
+
+
 @pytest.fixture
-def production(tmp_path, postgres, redis_server):
+def production(tmp_path, postgres, migrated_template, redis_server):
     """An installation with PostgreSQL and Redis. The server and the robots are not started yet."""
-    with Site(tmp_path, DATABASE_URL=postgres.new_database(), BROKER_URL=redis_server.url, LOST_AFTER="6s") as site:
+    database = postgres.new_database(migrated_template)
+    with Site(tmp_path, DATABASE_URL=database, BROKER_URL=redis_server.url, LOST_AFTER="6s") as site:
         site.redis = redis_server
         yield site

@@ -245,8 +245,6 @@ class Upgrade:
 def open_incidents(apps, schema_editor):
     fill_new_columns(apps, schema_editor)
     Upgrade(apps).run()
-    # PostgreSQL cannot alter a table whose deferred constraints are unchecked, and later migrations do alter these.
-    schema_editor.connection.check_constraints()
 
 
 class Migration(migrations.Migration):

@@ -82,6 +82,10 @@ def test_preview_needs_no_process_and_stores_nothing(embedded):
     assert not embedded.home.exists()
 
 
+def test_migrate_creates_a_home_that_does_not_exist(embedded):
+    assert "orchestrator.0001_initial" in embedded.command("migrate", "--plan").stdout
+
+
 def test_djangos_checks_for_deployment_pass_behind_tls(embedded):
     result = embedded.command(
         "check", "--deploy", "--fail-level=WARNING", ORCHESTRATOR_PUBLIC_URL="https://example.com"

@@ -21,9 +21,10 @@ import importlib, pkgutil
 from django.conf import settings
 for app in settings.PRODUCT_APPS:
     for module in pkgutil.walk_packages(importlib.import_module(app).__path__, f"{app}."):
-        if "__main__" not in module.name:
+        if not module.name.endswith(("__main__", ".windows")):
             importlib.import_module(module.name)
 import apprise, flower.app, holidays, icalendar, jsonschema, openpyxl, recurring_ical_events, rich.progress, sqlalchemy
+import asn1crypto, compressed_rtf, python_calamine, striprtf, tnefparse, xlrd
 """
 
 

@@ -4,9 +4,14 @@ from django.core.management.commands import migrate
 
 from orchestrator.db import schema
 from orchestrator.services.setup import guarded_migration
+from orchestrator.vault.keys import private_home
 
 
 class Command(migrate.Command):
+    def execute(self, *args: object, **options: object) -> str | None:
+        private_home()  # Django's checks open the database, which may be a file in a home that does not exist yet.
+        return super().execute(*args, **options)
+
     def handle(self, *args: object, **options: object) -> None:
         if options["plan"] or options["check_unapplied"]:  # These only read.
             super().handle(*args, **options)
