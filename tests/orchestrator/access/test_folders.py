@@ -102,3 +102,22 @@ def test_an_operator_starts_and_ends_maintenance_in_their_own_folder():
     assert "whole server" in api.refusal("POST", "/holds", entry | {"tags": []})[1]
     assert api.refusal("POST", "/holds", {"name": "SAP", "tags": ["sap"]})[0] == 403
     assert Api.of(user_with(Role.VIEWER, "Sales")).refusal("POST", "/holds", entry)[0] == 403
+
+
+@pytest.mark.parametrize("at", ["2027-01-05 12:00", "2027-01-05"])
+def test_explain_does_not_name_the_maintenance_of_another_folder(api, at):
+    apply("triggers: [{name: hook, folder: Sales, process: p, webhook: {}}]")
+    api.post("/holds", {"name": "private-reason", "folder": "private-folder", "tags": ["sap"]})
+    answer = Api.of(user_with(Role.VIEWER, "Sales")).get(f"/triggers/hook/explain?at={at}")["reason"]
+    assert answer.startswith("Maintenance, set up in another folder.")
+
+
+def test_a_job_does_not_name_the_maintenance_of_another_folder_that_stops_it(world, api):
+    robot = world.robot()
+    job_id = api.post("/jobs", {"process": "p"})["id"]
+    robot.take()
+    api.post("/holds", {"name": "private-reason", "folder": "private-folder", "tags": ["sap"], "running_jobs": "stop"})
+    world.tick(seconds=5)
+    reason = Api.of(user_with(Role.VIEWER, "Sales")).get(f"/jobs/{job_id}")["reason"]
+    assert "maintenance" in reason
+    assert "private-" not in reason
