@@ -13,6 +13,8 @@ from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponseBase, HttpResponseRedirect
 from django.template.response import SimpleTemplateResponse
 from django.urls import reverse
+from django.utils.html import conditional_escape
+from django.utils.safestring import SafeString
 
 from orchestrator.console.display import FORM_KEY
 from orchestrator.db.submissions import Submission
@@ -77,16 +79,16 @@ def _handle_first(
 def _repeat_result(request: HttpRequest, submission: Submission) -> HttpResponseRedirect:
     """After a double click, the browser drops the first response, and with it the messages."""
     pending = _pending_messages(request)
-    for level, text in (*submission.messages, (messages.INFO, REPEATED)):
-        if [level, text] not in pending:
-            messages.add_message(request, level, text)
+    for level, html in (*submission.messages, (messages.INFO, REPEATED)):
+        if [level, html] not in pending:
+            messages.add_message(request, level, SafeString(html))
     return HttpResponseRedirect(submission.next_url)
 
 
 def _pending_messages(request: HttpRequest) -> list[list[int | str]]:
-    """Returns the level and the text of each message, and leaves them for the next page to show."""
+    """Returns the level and the HTML of each message, and leaves them for the next page to show."""
     storage = messages.get_messages(request)
     assert isinstance(storage, BaseStorage)
-    pending: list[list[int | str]] = [[message.level, str(message)] for message in storage]
+    pending: list[list[int | str]] = [[message.level, conditional_escape(message.message)] for message in storage]
     storage.used = False
     return pending

@@ -9,7 +9,7 @@ class Submission(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     # A repeated request is sent to this page, with these messages. It is empty until the first request has ended.
     next_url = models.TextField(default="")
-    messages = models.JSONField(default=list)
+    messages = models.JSONField(default=list)  # Each is a level and escaped HTML.
 
     def __str__(self) -> str:
         return self.key

@@ -104,3 +104,13 @@ def test_reloading_a_new_secret_leaves_it_working(given, admin_client):
     secret = admin_client.post(url, values).context["secret"]
     assert once.SECRET_NOT_STORED in admin_client.post(url, values, follow=True).text
     assert trigger().secret == secret
+
+
+def test_a_repeated_save_shows_its_message_with_the_link_and_the_name_as_text(world, admin_client):
+    apply("queues: [{name: a<b>}]")
+    url = f"{Queue.objects.get().get_absolute_url()}?edit"
+    values = open_form(admin_client, url)
+    admin_client.post(url, values)
+    del admin_client.cookies["messages"]
+    page = admin_client.post(url, values, follow=True).text
+    assert "a&lt;b&gt;</a>” was changed" in page
