@@ -80,6 +80,8 @@ class ConsoleAdmin(ModelAdmin):
         reason = self.why_review_changes(request, subject, merge)
         if reason:
             merge.ask_to_review(reason)
+        if merge.conflicts:
+            merge.ask_for_secrets_again()
         # Django builds the forms itself, and passes only the request on.
         vars(request)["conflicts"] = merge.conflicts
         request.POST = merge.data  # type: ignore[assignment]

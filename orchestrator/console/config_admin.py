@@ -99,7 +99,7 @@ class ConfigAdmin(ScopedAdmin[C]):
 
     def why_review_changes(self, request: HttpRequest, subject: C, merge: Merge) -> str:
         if merge.has_new_secret:
-            return "That may change where your secret is sent, so enter the secret again."
+            return "That may change where your secret is sent."
         if caller_of(request).is_administrator and not getattr(subject, "is_trusted", True):
             return "By saving, you approve that too."
         changed_by_others = {bound.name for bound in merge.changed_by_others}

@@ -78,6 +78,12 @@ class Merge:
         for bound in self.changed_by_others:
             self.conflicts.append(f"{_describe_change(str(bound.label), bound)} {reason} Check it, and save again.")
 
+    def ask_for_secrets_again(self) -> None:
+        """A form that is shown again has empty password fields, and saving those would keep the old secrets."""
+        for bound in self.stored.form:
+            if bound.name in self.changed_by_user and isinstance(bound.field.widget, forms.PasswordInput):
+                self.conflicts.append(f"{bound.label}: enter it again. What you typed has not been saved.")
+
     def _merge_rows(self, formset: FormSet) -> None:
         rows = {str(row.instance.pk): row for row in formset.initial_forms}
         position = 0

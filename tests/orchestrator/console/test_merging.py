@@ -97,6 +97,18 @@ def test_a_secret_is_kept_or_is_a_conflict_and_is_never_shown(world, admin_clien
     assert Asset.objects.get().password == "hunter2"
 
 
+@pytest.mark.parametrize("theirs", ["description: Theirs", "password: hunter2"])
+def test_a_conflict_says_that_the_typed_secret_must_be_entered_again(world, admin_client, theirs):
+    apply("assets: [{name: a, username: u, password: first}]")
+    tab = Tab(admin_client, Asset.objects.get())
+    apply(f"assets: [{{name: a, {theirs}}}]")
+    errors = tab.save(description="Mine", password="mine")
+    assert tab.values["password"] == [""]
+    assert "Password: enter it again" in errors
+    assert not tab.save(password="mine")
+    assert Asset.objects.get().password == "mine"
+
+
 def test_a_user_stays_inactive_and_keeps_their_new_group_and_role(world, admin_client):
     user = user_with(Role.EDITOR)
     tab = Tab(admin_client, user)
