@@ -87,8 +87,11 @@ def build_moved_event(trigger: ScheduleTrigger, at: datetime, old_time: datetime
     """A firing that a change of the calendar has moved into the past is treated as a missed one."""
     note = f"A change to the calendar has moved the firing of {format_datetime(old_time, trigger.zone)} into the past."
     event = build_firing_event(trigger, at, note=note, is_misfire=True, is_durable=True)
+    why_only_if_fails = trigger.why_only_if_fails()
     if trigger.missed == Missed.SKIP or (trigger.missed == Missed.RUN_ONCE and not is_latest):
         event.move_to(Outcome.SKIPPED, MISSED_POLICY_TEXTS[trigger.missed])
+    elif why_only_if_fails:
+        event.move_to(Outcome.SKIPPED, why_only_if_fails)
     else:
         event.move_to(Outcome.WAITING, trigger.why_new_event_waits())
     return event

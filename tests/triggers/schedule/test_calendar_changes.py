@@ -79,6 +79,13 @@ def test_a_firing_that_is_moved_into_the_past_is_skipped_if_missed_firings_are(r
     assert [(event.outcome, event.is_misfire) for event in events()] == [("skipped", True)]
 
 
+def test_a_firing_that_is_moved_into_the_past_is_skipped_if_its_only_if_is_not_met(run_steps, given):
+    apply("queues: [{name: invoices}]")
+    given(f"calendar: Denmark, only_if: {{queue: invoices}}, schedule: {{{LAST_WORKING_DAY}}}")
+    assert run_steps("", "01-28 12:00", [29], "02-01 12:00") == []
+    assert "The queue invoices has 0 available items." in events()[0].reason
+
+
 def test_a_day_keeps_its_own_firing_when_one_that_has_run_is_moved_onto_it(run_steps):
     assert run_steps("cron: 0 9 * * *, on_day_off: next", "01-05 12:00", [5], "01-06 12:00") == [
         "01-04",
