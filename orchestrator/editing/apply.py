@@ -52,7 +52,8 @@ def kind_for(config_list: ConfigList, entry: Entry, existing: ConfigModel | None
     if not kinds:
         return config_list.model
     paths = [path for model in config_list.models for path in fields_by_path(model)]
-    known = [*paths, *kinds]
+    sections = [section for model in config_list.models for section in model.sections]
+    known = [*paths, *kinds, *sections]
     errors = {str(key): describe_unknown_path(str(key), known) for key in entry if key not in known}
     if errors:
         raise ValidationError(errors)

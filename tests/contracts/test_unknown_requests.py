@@ -43,6 +43,7 @@ def test_the_folder_that_the_sdk_sends_with_every_request_is_accepted(api):
     [
         ({"to_queue": "q", "webhok": {}}, "webhok", "Did you mean webhook?"),
         ({"to_queue": "q", "cron": "0 9 * * *"}, "cron", "Did you mean schedule.cron?"),
+        ({"only_if": {"queue": "q"}, "shedule": {}}, "shedule", "Did you mean schedule?"),
         ({"to_queue": "q", "zzz": 1}, "zzz", "There is no such field."),
         ({"to_queue": "q", "webhook": {"secrt": "x"}}, "webhook.secrt", "Did you mean webhook.secret?"),
     ],
