@@ -1,20 +1,19 @@
 """The trace page, which finds the event, item and jobs that belong to a reference, a subject, a file or a value."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeVar
 
 from django.core.exceptions import PermissionDenied
-from django.db.models import Prefetch, Q, QuerySet, TextField
-from django.db.models.functions import Cast
+from django.db.models import Prefetch, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from orchestrator.access.caller import Caller, caller_of
 from orchestrator.access.models import Role
 from orchestrator.config.fields import clean_name
 from orchestrator.console import display
+from orchestrator.db import json_text
 from orchestrator.text.json_value import JsonValue
 from queues.models import Attempt, Item
 from triggers.console.events import select_for_table
@@ -88,11 +87,7 @@ class Search:
         )
 
     def _with_value(self, rows: QuerySet[Row]) -> QuerySet[Row]:
-        # JSON escapes quotes and backslashes. SQLite also stores letters such as æ escaped, and PostgreSQL does not.
-        matches = Q()
-        for spelling in {json.dumps(self.text, ensure_ascii=is_ascii)[1:-1] for is_ascii in (True, False)}:
-            matches |= Q(data_as_text__icontains=spelling)
-        candidates = rows.alias(data_as_text=Cast("data", TextField())).filter(matches).values_list("pk", "data")
+        candidates = rows.filter(Q((json_text.search_field("data"), self.text))).values_list("pk", "data")
         ids = []
         checked_count = 0
         for row_id, data in candidates[:MAX_CHECKED_ROWS].iterator(MAX_RESULTS):

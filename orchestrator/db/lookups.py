@@ -1,20 +1,17 @@
-"""Makes the lookups `icontains` and `in` give the same answers on SQLite as on PostgreSQL."""
+"""Makes the lookups `icontains` and `in` give the same answers on SQLite as on PostgreSQL.
 
-import json
-import re
+To search a JSON field, use `json_text`.
+"""
+
 from collections.abc import Iterable
 
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models import AutoField, BigAutoField, Field, JSONField, Lookup
-from django.db.models.fields.json import KeyTransform
-from django.db.models.lookups import In
+from django.db.models import AutoField, BigAutoField, Field
+from django.db.models.lookups import IContains, In
 from django.db.models.sql.compiler import SQLCompiler
 
-# JSON is stored with escapes such as \u00e6 for these letters.
-_JSON_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 
-
-class UnicodeContains(Lookup[object]):
+class UnicodeContains(IContains):
     """LIKE on SQLite ignores the case of only A to Z."""
 
     def as_sqlite(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> tuple[str, tuple[object, ...]]:
@@ -29,8 +26,7 @@ class UnicodeContains(Lookup[object]):
 def _contains_folded(value: object, folded_text: str) -> bool | None:
     if value is None:
         return None
-    text = _JSON_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), str(value))
-    return folded_text in text.casefold()
+    return folded_text in str(value).casefold()
 
 
 class IdIn(In):
@@ -46,9 +42,7 @@ class IdIn(In):
 def register() -> None:
     AutoField.register_lookup(IdIn)
     BigAutoField.register_lookup(IdIn)
-    for owner in (JSONField, KeyTransform, Field):
-        lookup = owner.get_class_lookups()["icontains"]
-        owner.register_lookup(type(lookup.__name__, (UnicodeContains, lookup), {}))
+    Field.register_lookup(UnicodeContains)
 
 
 def add_search_function(connection: BaseDatabaseWrapper, **_: object) -> None:

@@ -33,7 +33,7 @@ def test_an_exact_subject_comes_before_newer_partial_matches(given, admin_client
     assert found(admin_client, "Order 7")[0] == "Order 7"
 
 
-@pytest.mark.parametrize("text", ["Søren", '"North"', "4512345678", "C:\\in"])
+@pytest.mark.parametrize("text", ["Søren", "SØREN", '"North"', "4512345678", "C:\\in"])
 def test_a_value_is_found_in_the_data_of_items_and_events(given, add_item, admin_client, text):
     data = {"lines": [{"supplier": 'Søren "North"', "phone": 4512345678}], "path": "C:\\in"}
     given("enabled: false, webhook: {}")

@@ -55,8 +55,8 @@ def test_a_search_ignores_the_case_of_every_letter(admin_client):
         "blåbær"
     ]
     assert names(name__icontains="Å_Æ") == ["blå_ær"]
-    assert names(tags__icontains="ÆØÅ") == ["blåbær"]
-    assert names(environment__A__icontains="öL") == ["blåbær"]
+    assert names(tags__has_text="ÆØÅ") == ["blåbær"]
+    assert names(environment__has_text="öL") == ["blåbær"]
 
 
 def test_dates_have_a_picker(admin_client):
