@@ -10,11 +10,10 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
-from django.utils.http import url_has_allowed_host_and_scheme
 
 from orchestrator.access.caller import caller_of
 from orchestrator.console.actions import Action, ActionForm, ActionMethod, ActionResult, NotDone, add_errors
-from orchestrator.console.display import page
+from orchestrator.console.display import is_on_this_site, page
 from orchestrator.console.internals import set_heading
 from orchestrator.console.typevars import M
 from orchestrator.text.words import error_messages, pluralize
@@ -37,7 +36,7 @@ class ActionRunner(Generic[M]):
     def back_url(self) -> str:
         """The page that the user came from, if the request names one on this site. Otherwise the list."""
         next_url = self.request.POST.get("next") or self.request.GET.get("next", "")
-        if next_url.startswith("/") and url_has_allowed_host_and_scheme(next_url, allowed_hosts=None):
+        if is_on_this_site(next_url):
             return next_url
         return self.list_url
 

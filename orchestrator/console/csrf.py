@@ -3,15 +3,15 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.utils.http import url_has_allowed_host_and_scheme
+
+from orchestrator.console.display import is_on_this_site
 
 
 def failure_view(request: HttpRequest, reason: str = "") -> HttpResponse:
     """Each login changes the token, so the usual cause is a login in another tab."""
     if request.user.is_authenticated and request.path == reverse("admin:login"):
         next_url = request.GET.get("next", "")
-        is_on_this_site = url_has_allowed_host_and_scheme(next_url, allowed_hosts=None) and next_url.startswith("/")
-        return redirect(next_url if is_on_this_site else "admin:index")
+        return redirect(next_url if is_on_this_site(next_url) else "admin:index")
     text = (
         "Nothing was changed. You may have logged in or out in another tab since you opened the form. "
         f"Open it again. If that does not help, tell an administrator this cause: {reason}"

@@ -11,7 +11,7 @@ from django.template.response import TemplateResponse
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
-from django.utils.http import urlencode
+from django.utils.http import url_has_allowed_host_and_scheme, urlencode
 from django.utils.safestring import SafeString
 
 from orchestrator.times.notation import format_duration
@@ -94,6 +94,11 @@ def duration(length: timedelta | None) -> str:
 def form_key() -> SafeString:
     """The hidden input with which `once.handle_once` recognizes a form that is sent again."""
     return format_html('<input type="hidden" name="{}" value="{}">', FORM_KEY, secrets.token_hex(16))
+
+
+def is_on_this_site(url: str) -> bool:
+    """It must start with a slash, because `redirect` would take any other text for the name of a view."""
+    return url.startswith("/") and url_has_allowed_host_and_scheme(url, allowed_hosts=None)
 
 
 def page(request: HttpRequest, template: str, title: str, **context: object) -> TemplateResponse:
