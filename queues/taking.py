@@ -152,14 +152,26 @@ def mark_taken(
     )
 
 
-def make_due_items_available() -> bool:
-    """Makes the deferred items available whose time has come. Returns whether there were any."""
-    due = Item.stored.filter(
+def count_ready_or_due(queue_id: int, up_to: int) -> int:
+    """Also counts the deferred items whose time has come, which only the next tick makes available."""
+    # It is one query, because that tick may move an item from one half to the other at any moment.
+    ready = Item.stored.filter(queue=queue_id, is_available=True)
+    due = _due_items().filter(queue=queue_id)
+    return ready.values("pk").union(due.values("pk"), all=True)[:up_to].count()
+
+
+def _due_items() -> QuerySet[Item]:
+    return Item.stored.filter(
         status=ItemStatus.NEW,
         # Django writes `is_available=False` as `NOT is_available`, which SQLite cannot find in an index.
         is_available__in=[False],
         available_at__lte=timezone.now(),
     )
+
+
+def make_due_items_available() -> bool:
+    """Makes the deferred items available whose time has come. Returns whether there were any."""
+    due = _due_items()
     queue_ids = list(due.values_list("queue", flat=True).distinct())
     for queue_id in queue_ids:
         with transaction.atomic():

@@ -11,7 +11,7 @@ from django.db import models
 from orchestrator.text.words import pluralize
 from orchestrator.vault.hashing import digest
 from queues.models import Queue
-from queues.taking import ReadyItems
+from queues.taking import count_ready_or_due
 from triggers.engine.models import Trigger
 from triggers.schedule.fields import RULE_FIELDS, Scheduled
 from triggers.schedule.occurrences import FiredOccurrences
@@ -86,7 +86,7 @@ class ScheduleTrigger(Trigger, Scheduled):
         if not self.only_if_queue_id:
             return ""
         needed = self.only_if_min_items or 1
-        available = ReadyItems(self.only_if_queue_id).count(up_to=needed)
+        available = count_ready_or_due(self.only_if_queue_id, up_to=needed)
         if available >= needed:
             return ""
         items = pluralize(available, "available item")

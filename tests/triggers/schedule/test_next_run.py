@@ -75,6 +75,16 @@ def test_only_if_skips_a_firing_unless_the_queue_has_enough_items(world, given, 
     assert events()[0].reason == reason
 
 
+@pytest.mark.parametrize(("not_before", "outcome"), [("09:00:00", "started"), ("09:00:01", "skipped")])
+def test_only_if_counts_an_item_that_is_deferred_until_the_firing(world, given, api, not_before, outcome):
+    apply("queues: [{name: invoices}]")
+    given("only_if: {queue: invoices, min_items: 2}, schedule: {cron: 0 9 * * *}")
+    api.post("/queues/invoices/items", {"reference": "a"})
+    api.post("/queues/invoices/items", {"reference": "b", "not_before": f"2027-01-04T{not_before}Z"})
+    world.tick("2027-01-04 09:00")
+    assert outcomes() == [outcome]
+
+
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
