@@ -65,9 +65,9 @@ class ConfigAdmin(ScopedAdmin[C]):
     # A field that is in no tab is added to the first, so a new model field needs no change here.
     tabs: dict[str, tuple[str, ...]] = {"": ("name",)}
     choosers: tuple[Chooser[C], ...] = ()
-    excluded_fields: tuple[
-        str, ...
-    ] = ()  # Model fields that the form does not have, usually because a chooser sets them.
+    # Model fields that the form does not have, usually because a chooser sets them.
+    excluded_fields: tuple[str, ...] = ()
+    is_trusted_by_saving = True  # Whether an administrator who saves the form makes its object trusted.
     checkboxes: dict[str, dict[str, str]] = {}  # List fields to show as checkboxes, with a label for each value.
 
     def has_add_permission(self, request: HttpRequest) -> bool:
@@ -100,7 +100,8 @@ class ConfigAdmin(ScopedAdmin[C]):
     def why_review_changes(self, request: HttpRequest, subject: C, merge: Merge) -> str:
         if merge.has_new_secret:
             return "That may change where your secret is sent."
-        if caller_of(request).is_administrator and not getattr(subject, "is_trusted", True):
+        is_approving = self.is_trusted_by_saving and caller_of(request).is_administrator
+        if is_approving and not getattr(subject, "is_trusted", True):
             return "By saving, you approve that too."
         changed_by_others = {bound.name for bound in merge.changed_by_others}
         for chooser in self.choosers:

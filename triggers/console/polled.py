@@ -27,6 +27,7 @@ class PolledAdmin(ConfigAdmin[Account]):
     trigger_model: type[Trigger]  # The kind of trigger that uses such an account.
     trigger_field: str  # The name of that model's foreign key to the account.
 
+    is_trusted_by_saving = False  # Only entering its address makes an account trusted.
     is_live = True
     list_select_related = ["folder"]
 

@@ -11,6 +11,7 @@ from orchestrator.incidents.tracking import Problem, Subject
 from robots.models import Job, Status
 from triggers.engine.events import Event, finished_its_data
 from triggers.engine.models import Trigger, trigger_id_of
+from triggers.engine.shapes import LevelSource
 from triggers.engine.sources import by_kind, source_of
 
 ENDED_BY_REQUEST = (Status.STOPPED, Status.INTERRUPTED, Status.CANCELLED)
@@ -55,8 +56,8 @@ def report_result(job: Job, trigger: Trigger | None, *, is_repeated: bool, was_l
         # The robot's report only corrects the text, unless the incident is closed or has gone on to a repeat.
         if tracking.open_incidents().filter(job_id=job.pk, kind=Kind.JOB_LOST).exists():
             _report_undone(job, trigger)
-    elif job.status == Status.CANCELLED and not has_data(job):
-        pass  # Its source found that there was nothing left to do.
+    elif job.status == Status.CANCELLED and trigger and isinstance(source_of(trigger), LevelSource):
+        pass  # Such a trigger starts another job if there is anything left to do.
     elif not is_repeated:
         _report_undone(job, trigger)
 

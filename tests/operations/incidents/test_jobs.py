@@ -308,3 +308,11 @@ def test_a_replay_that_was_skipped_does_not_keep_the_job_from_running_again(give
     api.ok("DELETE", "/triggers/t?force=true")
     retry(api, incidents()[0])
     assert (len(robot.work()), open_kinds()) == (1, [])
+
+
+def test_a_job_that_is_cancelled_because_its_robot_was_deleted_is_an_incident(world, robot, run, api):
+    apply("robots: [{name: gone}]")
+    run(robot="gone")
+    api.ok("DELETE", "/robots/gone?force=true")
+    world.tick()
+    assert [incident.title for incident in incidents(status="open")] == ["A job of p was cancelled"]
