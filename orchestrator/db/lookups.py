@@ -1,4 +1,4 @@
-"""Makes the lookups `icontains` and `in` give the same answers on SQLite as on PostgreSQL."""
+"""Makes the lookups `icontains`, `iexact` and `in` give the same answers on SQLite as on PostgreSQL."""
 
 import json
 import re
@@ -7,15 +7,17 @@ from collections.abc import Iterable
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import AutoField, BigAutoField, Field, JSONField, Lookup
 from django.db.models.fields.json import KeyTransform
-from django.db.models.lookups import In
+from django.db.models.lookups import IExact, In
 from django.db.models.sql.compiler import SQLCompiler
 
 # JSON is stored with escapes such as \u00e6 for these letters.
 _JSON_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 
 
-class UnicodeContains(Lookup[object]):
+class UnicodeLookup(Lookup[object]):
     """LIKE on SQLite ignores the case of only A to Z."""
+
+    sqlite_function: str
 
     def as_sqlite(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> tuple[str, tuple[object, ...]]:
         # LIKE is much faster than a function in Python, so it is used wherever it is right.
@@ -23,7 +25,19 @@ class UnicodeContains(Lookup[object]):
             sql, parameters = self.as_sql(compiler, connection)
             return sql, tuple(parameters)
         column, parameters = self.process_lhs(compiler, connection)
-        return f"contains_folded({column}, %s)", (*parameters, self.rhs.casefold())
+        return f"{self.sqlite_function}({column}, %s)", (*parameters, self.rhs.casefold())
+
+
+class UnicodeContains(UnicodeLookup):
+    sqlite_function = "contains_folded"
+
+
+class UnicodeExact(UnicodeLookup, IExact):
+    sqlite_function = "equals_folded"
+
+
+def _equals_folded(value: object, folded_text: str) -> bool | None:
+    return None if value is None else str(value).casefold() == folded_text
 
 
 def _contains_folded(value: object, folded_text: str) -> bool | None:
@@ -46,6 +60,7 @@ class IdIn(In):
 def register() -> None:
     AutoField.register_lookup(IdIn)
     BigAutoField.register_lookup(IdIn)
+    Field.register_lookup(UnicodeExact)
     for owner in (JSONField, KeyTransform, Field):
         lookup = owner.get_class_lookups()["icontains"]
         owner.register_lookup(type(lookup.__name__, (UnicodeContains, lookup), {}))
@@ -54,3 +69,4 @@ def register() -> None:
 def add_search_function(connection: BaseDatabaseWrapper, **_: object) -> None:
     if connection.vendor == "sqlite":
         connection.connection.create_function("contains_folded", 2, _contains_folded, deterministic=True)
+        connection.connection.create_function("equals_folded", 2, _equals_folded, deterministic=True)

@@ -49,3 +49,10 @@ def test_neither_a_key_nor_the_data_of_another_folder_is_found(add_item, admin_c
     apply("folders: [{name: HR}]")
     client.force_login(user_with(Role.VIEWER, "HR"))
     assert found(client, "Smith") == []
+
+
+def test_an_exact_reference_comes_first_whatever_the_case_of_its_letters(world, add_item, admin_client):
+    add_item("Søren")
+    world.jump("2027-01-04 09:00")
+    add_item("Sørensen")
+    assert found(admin_client, "SØREN") == ["Søren", "Sørensen"]
