@@ -104,6 +104,12 @@ class Console(UnfoldAdminSite):
 
         return super().admin_view(run_as_user, cacheable)
 
+    def logout(self, request: HttpRequest, extra_context: dict[str, object] | None = None) -> Any:
+        """The browser's history has this address, and Django would answer it with an empty error page."""
+        if request.method == "GET":
+            return _redirect_to_index(request)
+        return super().logout(request, extra_context)
+
     def each_context(self, request: HttpRequest) -> dict[str, object]:
         banners = []
         for get_banners in self.banners:

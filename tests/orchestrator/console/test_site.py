@@ -76,3 +76,8 @@ def test_an_id_or_a_next_page_that_cannot_exist_is_no_server_error(admin_client)
     assert admin_client.post("/admin/robots/robot/", {"action": "delete", "_selected_action": "x"}).status_code == 400
     response = admin_client.post("/admin/robots/robot/do/delete/", {"ids": robot.pk + 1, "next": "x"})
     assert response.url == "/admin/robots/robot/"
+
+
+def test_opening_the_logout_address_leads_to_the_dashboard(admin_client):
+    response = admin_client.get("/admin/logout/", follow=True)
+    assert response.redirect_chain == [("/admin/", 302)]
