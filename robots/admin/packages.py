@@ -73,7 +73,8 @@ class PackageAdmin(ScopedAdmin[Package]):
     search_fields = ["name"]
     ordering = ["name"]
     empty_hint = (
-        "A package contains the published versions of a project. Add a ZIP file here, or run: orchestrator publish DIR"
+        "A package contains the published versions of a project. An editor adds a ZIP file here, "
+        "or runs: orchestrator publish DIR"
     )
 
     row_data = RowData[VersionSummary]()

@@ -117,7 +117,9 @@ class RobotAdmin(ShareableAdmin[Robot]):
     def notices(self, request: HttpRequest, subject: Robot) -> list[tuple[str, str]]:
         state = self.row_data[subject].state
         if state.last_heartbeat is None:
-            return [("plain", "This robot has never connected. Press New token to see how to start it.")]
+            if self.has_change_permission(request, subject):
+                return [("plain", "This robot has never connected. Press New token to see how to start it.")]
+            return [("plain", "This robot has never connected. An editor of its folder can give it a token.")]
         token_problem = self.row_data[subject].token_problem
         if token_problem:
             return [("bad", f"This robot's token is {token_problem}, so it cannot connect. Start it with a new token.")]
@@ -185,7 +187,7 @@ class GroupAdmin(ShareableAdmin[Group]):
     menu = Menu("Fleet", 1, "workspaces")
     list_display = ["name", "robot_count", "description", "folder"]
     list_select_related = ["folder"]
-    empty_hint = "A trigger can name a group instead of single robots. Edit a robot to add it to a group."
+    empty_hint = "A trigger can name a group instead of single robots. An editor puts robots in it."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Group]:
         return super().get_queryset(request).prefetch_related("robots")
@@ -204,4 +206,6 @@ class GroupAdmin(ShareableAdmin[Group]):
         return facts
 
     def notices(self, request: HttpRequest, subject: Group) -> list[tuple[str, str]]:
+        if not self.allows(request, Role.EDITOR):
+            return []
         return [("plain", "To add a robot to this group or remove it, open the robot and press Edit.")]

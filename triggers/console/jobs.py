@@ -51,7 +51,7 @@ class JobAdmin(ScopedAdmin[Job]):
     list_filter += [JobSelectionFilter, JobDaysFilter]
     search_fields = ["=id", "process_name", "origin_name", "reason", "last_lines", json_text.search_field("tags")]
     ordering = ["-pk"]
-    empty_hint = "A job is one run of a process. To start one, press Run, or add a trigger."
+    empty_hint = "A job is one run of a process. A trigger or an operator starts it."
 
     row_data = RowData[ItemCounts]()
 

@@ -3,10 +3,11 @@
 import pytest
 from django.test import Client
 
+from orchestrator.access.models import Role
 from robots.admin.robots import RobotAdmin
-from robots.models import Process, Robot
+from robots.models import Group, Process, Robot
 from tests.orchestrator.console.markup import parse, values_on
-from tests.support.world import apply
+from tests.support.world import apply, user_with
 
 pytestmark = pytest.mark.usefixtures("world")
 
@@ -81,3 +82,14 @@ def test_an_id_or_a_next_page_that_cannot_exist_is_no_server_error(admin_client)
 def test_opening_the_logout_address_leads_to_the_dashboard(admin_client):
     response = admin_client.get("/admin/logout/", follow=True)
     assert response.redirect_chain == [("/admin/", 302)]
+
+
+def test_a_viewer_is_not_told_to_press_a_button(client, admin_client):
+    client.force_login(user_with(Role.VIEWER))
+    pages = [client.get(f"/admin/robots/{name}/").text for name in ("job", "group", "package")]
+    apply("robots: [{name: r}]")
+    for subject in (Robot.objects.get(name="r"), Group.objects.create(name="g", folder=Robot.objects.first().folder)):
+        assert "press " in admin_client.get(subject.get_absolute_url()).text.lower()
+        pages.append(client.get(subject.get_absolute_url()).text)
+    for order in ("press run", "press new", "press edit", "edit a robot", "add a zip"):
+        assert not any(order in page.lower() for page in pages), order
