@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from orchestrator.config.fields import NotationField
 from orchestrator.console.actions import ActionForm
 from orchestrator.console.typevars import M
-from orchestrator.console.widgets import CheckboxesInput, TextInput, form_field_options
+from orchestrator.console.widgets import CheckboxesInput, NotationInput, TextInput, form_field_options
 from orchestrator.vault.hashing import digest
 from queues import adding, tables
 from queues.admin import value_types
@@ -65,10 +65,11 @@ class ItemForm(ActionForm[M]):
         value = model_field.value_from_object(self._item)
         if value and name in adding.DATETIME_FIELDS:
             value = timezone.localtime(value)
-        if isinstance(model_field, NotationField):
-            value = model_field.as_text(value)
         options = form_field_options(model_field)
         options.update(initial=value, required=False)
+        if isinstance(model_field, NotationField):
+            options["initial"] = model_field.as_text(value)
+            options["widget"] = NotationInput(model_field).widget
         self.fields[name] = TextInput(**options)
 
     def _add_data_fields(self) -> None:

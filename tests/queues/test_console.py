@@ -143,3 +143,9 @@ def test_deleting_a_queue_says_how_many_items_go(admin_client, api, settled):
     assert "history are kept" not in page
     assert "2 items (1 done, 1 failed)" in api.refusal("DELETE", "/queues/q")[1]
     assert "1 queue deleted." in confirm(admin_client, Queue.objects.get(), "delete")
+
+
+def test_the_dates_of_an_item_have_a_picker(world, admin_client):
+    apply("queues: [{name: q}]")
+    form = admin_client.post("/admin/queues/queue/do/add_item/", {"ids": Queue.objects.get().pk}).context["form"]
+    assert [field.name for field in form if "data-picker" in str(field)] == ["not_before", "deadline"]
