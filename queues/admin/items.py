@@ -181,8 +181,9 @@ class ItemAdmin(ScopedAdmin[Item]):
         note=_retry_warning,
         is_bulk=False,
     )
-    def edit(self, request: HttpRequest, item: Item, **changes: object) -> None:
+    def edit(self, request: HttpRequest, item: Item, **changes: object) -> str | None:
         settling.retry(item.pk, caller_of(request), changes)
+        return "The item was saved, and is still in the queue." if item.status == ItemStatus.NEW else None
 
     @Action(
         "Mark as done",

@@ -149,3 +149,10 @@ def test_the_dates_of_an_item_have_a_picker(world, admin_client):
     apply("queues: [{name: q}]")
     form = admin_client.post("/admin/queues/queue/do/add_item/", {"ids": Queue.objects.get().pk}).context["form"]
     assert [field.name for field in form if "data-picker" in str(field)] == ["not_before", "deadline"]
+
+
+def test_a_new_item_that_is_edited_is_not_said_to_be_put_back(world, api, admin_client):
+    apply("queues: [{name: q}]")
+    api.post("/queues/q/items", {"reference": "a"})
+    values = {"ids": Item.objects.get().pk, "confirmed": 1, "reference": "b"}
+    assert "is still in the queue" in admin_client.post(f"{ITEMS}do/edit/", values, follow=True).text
