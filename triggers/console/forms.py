@@ -16,6 +16,7 @@ from orchestrator.console.widgets import NotationInput
 from orchestrator.editing import saving
 from orchestrator.times.notation import in_zone
 from queues.models import Item, Queue
+from robots.admin import trust
 from robots.models import Process
 
 NEW_PROCESS_FIELDS = ("new_process_script", "new_process_name")
@@ -47,12 +48,13 @@ def describe_first_error(form: forms.BaseForm) -> str:
 
 def create_extra_fields(caller: Caller) -> dict[str, forms.Field]:
     """Returns the fields of `TriggerForm` that are not the trigger's own."""
+    process_warning = trust.warning_before_saving(caller, None)
     return {
         "new_process_script": forms.CharField(
             label="Or the script of a new process",
             required=False,
             widget=UnfoldAdminTextInputWidget,
-            help_text="A file on the robot. Saving then adds a process that runs it.",
+            help_text=f"A file on the robot. Saving then adds a process that runs it. {process_warning}".strip(),
         ),
         "new_process_name": NotationInput(
             NameField(), label="Name of the new process", required=False, help_text="If empty, it is the trigger's."

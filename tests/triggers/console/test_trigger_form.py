@@ -2,10 +2,11 @@
 
 import pytest
 
+from orchestrator.access.models import Role
 from queues.models import Item, Queue
-from robots.models import Process
+from robots.models import Process, Robot
 from tests.orchestrator.console.markup import parse, text_of
-from tests.support.world import apply, jobs, trigger
+from tests.support.world import apply, jobs, trigger, user_with
 from tests.triggers.console.forms import edit_url, submit, values_in
 from triggers.console.kind import add_page_url
 from triggers.engine import sources
@@ -80,3 +81,11 @@ def test_the_history_shows_when_each_job_ended(world, given, admin_client):
     robot.finish(job_id)
     page = parse(admin_client.get(trigger().get_absolute_url()).text)
     assert "09:00:17" in text_of(page.find(".//*[@id='panel-history']"))
+
+
+def test_an_editor_is_warned_that_the_local_robot_will_not_run_a_new_process(given, client, admin_client):
+    given("schedule: {interval: 1h}")
+    Robot.objects.update(is_local=True)
+    client.force_login(user_with(Role.EDITOR))
+    assert "will not run the process" in client.get(ADD_URL).text
+    assert "will not run the process" not in admin_client.get(ADD_URL).text
