@@ -69,6 +69,7 @@ class ConfigAdmin(ScopedAdmin[C]):
         str, ...
     ] = ()  # Model fields that the form does not have, usually because a chooser sets them.
     checkboxes: dict[str, dict[str, str]] = {}  # List fields to show as checkboxes, with a label for each value.
+    local_time_fields: frozenset[str] = frozenset()  # Their times are read in the zone of the `timezone` field.
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return self.allows(request, Role.EDITOR)
@@ -103,6 +104,8 @@ class ConfigAdmin(ScopedAdmin[C]):
         if caller_of(request).is_administrator and not getattr(subject, "is_trusted", True):
             return "By saving, you approve that too."
         changed_by_others = {bound.name for bound in merge.changed_by_others}
+        if "timezone" in changed_by_others and merge.changed_by_user & self.local_time_fields:
+            return "The time that you have typed would be read in that zone."
         for chooser in self.choosers:
             hidden = chooser.hidden_fields(str(merge.data.get(chooser.name)))
             if chooser.name in changed_by_others and hidden & merge.changed_by_user:

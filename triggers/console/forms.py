@@ -21,6 +21,9 @@ from robots.models import Process
 
 NEW_PROCESS_FIELDS = ("new_process_script", "new_process_name")
 COPIED_ITEM_FIELDS = ("copied_item_queue", "copied_item_reference")
+LOCAL_TIME_FIELDS = frozenset(
+    ("at", "cron", "once", "only_between", "starts_at", "ends_at", "stop_at", "interrupt_at", "expect_by")
+)
 
 
 class PeriodForm(ConfigForm[Any]):

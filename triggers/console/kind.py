@@ -25,7 +25,13 @@ from orchestrator.console.scoped import Facts, Panel
 from robots.models import Robot
 from triggers.console.actions import BaseTriggerAdmin, T
 from triggers.console.events import event_panel
-from triggers.console.forms import COPIED_ITEM_FIELDS, NEW_PROCESS_FIELDS, TriggerForm, create_extra_fields
+from triggers.console.forms import (
+    COPIED_ITEM_FIELDS,
+    LOCAL_TIME_FIELDS,
+    NEW_PROCESS_FIELDS,
+    TriggerForm,
+    create_extra_fields,
+)
 from triggers.console.overview import TriggerOverview, load_overviews, time_zone_if_different
 from triggers.engine import sources
 from triggers.engine.conditions import WithConditions
@@ -74,6 +80,7 @@ class KindAdmin(BaseTriggerAdmin[T]):
 
     listed_under = Trigger
     form = TriggerForm
+    local_time_fields = LOCAL_TIME_FIELDS
 
     row_data = RowData[TriggerOverview]()
 

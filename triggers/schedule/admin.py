@@ -24,7 +24,7 @@ from orchestrator.text.words import pluralize
 from orchestrator.times.notation import in_zone
 from triggers.calendars.admin import WEEKDAY_LABELS
 from triggers.calendars.opening import time_of_day_at
-from triggers.console.forms import PeriodForm, TriggerForm
+from triggers.console.forms import LOCAL_TIME_FIELDS, PeriodForm, TriggerForm
 from triggers.console.kind import HOURS_FIELDS, KindAdmin
 from triggers.schedule import actions
 from triggers.schedule.fields import RULE_FIELDS, Scheduled, Unit
@@ -102,6 +102,7 @@ class ScheduledAdmin(ConfigAdmin[C]):
     """The admin of a model with a schedule. Its form shows the next firings while the user types."""
 
     form = ScheduleForm
+    local_time_fields = LOCAL_TIME_FIELDS
     choosers = (PATTERN_CHOOSER,)
     excluded_fields = ("repeat", "continuous")
     checkboxes = {"weekdays": WEEKDAY_LABELS}

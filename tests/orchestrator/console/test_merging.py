@@ -182,3 +182,13 @@ def test_the_preview_shows_the_fields_of_a_new_row_and_warns_of_a_similar_name(g
     assert "hunter2" not in page.text
     assert len(page.context["warnings"]) == 3
     assert "'MORNING-1' is added beside 'morning-1'" in page.context["warnings"][0]
+
+
+def test_a_typed_time_is_not_read_in_a_zone_that_the_user_has_not_seen(given, admin_client):
+    given("schedule: {cron: 0 9 * * *}")
+    tab = Tab(admin_client, trigger())
+    assert not Tab(admin_client, trigger()).save(timezone="America/New_York")
+    assert "America/New_York" in tab.save(ends_at="2027-02-01 12:00")
+    assert trigger().ends_at is None
+    assert not tab.save()
+    assert trigger().ends_at.hour == 17
