@@ -20,6 +20,7 @@ from orchestrator.console import display
 from orchestrator.console.base import ExtraContext
 from orchestrator.console.config_admin import Form
 from orchestrator.console.forms import Chooser
+from orchestrator.console.merging import Merge
 from orchestrator.console.row_data import RowData
 from orchestrator.console.scoped import Facts, Panel
 from robots.models import Robot
@@ -130,6 +131,12 @@ class KindAdmin(BaseTriggerAdmin[T]):
         with_extra_fields: type[Form] = type(base.__name__, (base,), dict(extra_fields))
         other_names = [name for name in field_names if name not in extra_fields]
         return super().create_form_class(request, with_extra_fields, other_names)
+
+    def why_review_changes(self, request: HttpRequest, subject: T, merge: Merge) -> str:
+        changed_by_others = {bound.name for bound in merge.changed_by_others}
+        if "default_item" in changed_by_others and "copied_item_queue" in merge.changed_by_user:
+            return "The item that you copy would replace their default item."
+        return super().why_review_changes(request, subject, merge)
 
     def save_model(self, request: HttpRequest, obj: object, form: object, change: bool) -> None:
         assert isinstance(form, TriggerForm)

@@ -8,6 +8,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection, transaction
 
 from orchestrator.access.models import Folder, Membership, Role
+from queues.models import Queue
 from robots.models import Asset, Process
 from tests.orchestrator.console.crawling import client_of
 from tests.orchestrator.console.markup import open_form, values_on
@@ -192,3 +193,14 @@ def test_a_typed_time_is_not_read_in_a_zone_that_the_user_has_not_seen(given, ad
     assert trigger().ends_at is None
     assert not tab.save()
     assert trigger().ends_at.hour == 17
+
+
+def test_a_copied_item_does_not_replace_a_default_item_that_the_user_has_not_seen(given, admin_client, api):
+    apply("queues: [{name: q}]")
+    api.post("/queues/q/items", {"reference": "mine"})
+    given("schedule: {interval: 1h}")
+    tab = Tab(admin_client, trigger())
+    assert not Tab(admin_client, trigger()).save(default_item="{reference: theirs}")
+    assert "theirs" in tab.save(copied_item_queue=Queue.objects.get().pk)
+    assert not tab.save()
+    assert trigger().default_item["reference"] == "mine"
