@@ -5,7 +5,7 @@ from typing import Any
 
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import URLPattern
@@ -96,6 +96,9 @@ class TriggerListAdmin(BaseTriggerAdmin[Trigger]):
 
     row_data = RowData[TriggerOverview]()
 
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Trigger]:
+        return super().get_queryset(request).alias(next_run_at=status.next_run_in_sql())
+
     def prepare_rows(self, request: HttpRequest, rows: list[Trigger]) -> None:
         self.row_data.set({overview.trigger.pk: overview for overview in load_overviews(rows)})
 
@@ -120,7 +123,7 @@ class TriggerListAdmin(BaseTriggerAdmin[Trigger]):
     def last_run(self, row: Trigger) -> str:
         return display.local_time(self.row_data[row].summary["last_run"])
 
-    @admin.display(ordering="timer__next_due")
+    @admin.display(ordering=F("next_run_at").asc(nulls_last=True))
     def next_run(self, row: Trigger) -> str:
         return display.local_time(self.row_data[row].summary["next_run"])
 

@@ -3,7 +3,8 @@
 from datetime import datetime
 
 from django.core.exceptions import ImproperlyConfigured
-from django.db.models import CharField, F, Q, Value
+from django.db.models import CharField, F, OuterRef, Q, Subquery, Value
+from django.db.models.expressions import Combinable
 from django.db.models.functions import Cast, Concat
 from django.db.models.lookups import In
 
@@ -44,11 +45,18 @@ class PolledSource(Source[T]):
         self.polled(trigger).poll_soon()
 
     def cannot_look(self) -> Q:
-        field_name, polled_model = self._polled_field()
-        poll_key = Concat(Value(f"{polled_model._meta.label_lower}:"), Cast(F(field_name), CharField()))
         failing_keys = PollState.objects.exclude(last_error="").values("pk")
-        triggers = self.model.objects.filter(In(poll_key, failing_keys))
+        triggers = self.model.objects.filter(In(self._poll_key(), failing_keys))
         return Q(pk__in=triggers.values("pk"))
+
+    def next_run_in_sql(self) -> Combinable:
+        next_poll = PollState.objects.filter(pk=OuterRef("key_of_poll")).values("due_at")
+        trigger = self.model.objects.filter(pk=OuterRef("pk")).annotate(key_of_poll=self._poll_key())
+        return Subquery(trigger.annotate(next_poll=Subquery(next_poll)).values("next_poll"))
+
+    def _poll_key(self) -> Concat:
+        field_name, polled_model = self._polled_field()
+        return Concat(Value(f"{polled_model._meta.label_lower}:"), Cast(F(field_name), CharField()))
 
     def _polled_field(self) -> tuple[str, type[Polled]]:
         """The field that has the id of the polled object, and that object's model."""
@@ -81,6 +89,9 @@ class ClockSource(Source[T]):
 
     def next_run(self, trigger: T) -> datetime | None:
         return trigger.timer.next_due
+
+    def next_run_in_sql(self) -> Combinable:
+        return F("timer__next_due")
 
     def first_firing(self, trigger: T, start: datetime, end: datetime) -> datetime | None:
         """The first firing from `start` on and before `end`, for Explain. Override it if later ones are known too."""

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db.models import Q
+from django.db.models.expressions import Combinable
 from django.utils import timezone
 
 from orchestrator.editing import registry
@@ -62,6 +63,10 @@ class Source(Generic[T]):
         raise NotImplementedError
 
     def next_run(self, trigger: T) -> datetime | None:
+        return None
+
+    def next_run_in_sql(self) -> Combinable | None:
+        """An expression on `Trigger` by which a list sorts. None means that this kind has no next run."""
         return None
 
     def polled(self, trigger: T) -> Polled | None:

@@ -79,6 +79,16 @@ def is_active() -> Q:
     return Q(enabled=True, timer__is_exhausted=False) & ~HAS_FAILED & ~is_over_condition()
 
 
+def next_run_in_sql() -> Case:
+    """For sorting. A schedule counts with its next firing even if that is skipped, which only its timetable knows."""
+    cases = []
+    for kind, source in sources.by_kind().items():
+        next_run = source.next_run_in_sql()
+        if next_run is not None:
+            cases.append(When(Q(kind=kind) & is_active(), then=next_run))
+    return Case(*cases, output_field=models.DateTimeField())
+
+
 def is_overdue() -> Q:
     return Q(timer__next_due__lt=timezone.now() - OVERDUE_AFTER) | Q(_has_missed_expectation())
 
