@@ -23,13 +23,14 @@ from orchestrator.tables.reading import Table, read_table
 from orchestrator.tables.writing import CellValue, is_number
 from orchestrator.text.progress import NO_PROGRESS, Progress
 from orchestrator.text.words import parse_boolean
-from queues import adding
+from queues import adding, export_types
 from queues.failures import failures_of
 from queues.models import Item, Queue
 
 EXPORTED_FIELDS = ("id", "status", *adding.FIELDS, "created_at", "finished_at", "failure", "error", "output")
 # An export's times are in the zone that this column names.
 ZONE_COLUMN = "export_timezone"
+_OWN_COLUMNS = (*EXPORTED_FIELDS, export_types.COLUMN, ZONE_COLUMN)
 # A key of the data gets this prefix in an export, if it would be taken for one of the item's own columns.
 DATA_PREFIX = "data."
 
@@ -141,7 +142,9 @@ class _RowConverter:
     def to_entry(self, row: Row) -> dict[str, object]:
         data: dict[str, object] = {}
         entry: dict[str, object] = {"data": data}
-        for column, cell in self.table.cells_of(row).items():
+        cells = self.table.cells_of(row)
+        types = self._read_types(cells)
+        for column, cell in cells.items():
             text = cell.strip()
             try:
                 is_reference = column == self.reference_column
@@ -149,7 +152,7 @@ class _RowConverter:
                     entry["reference"] = self._read_reference(cell)
                 # A reference column with another heading stays in the data too, where a script may expect it.
                 if column not in adding.FIELDS or (column == "reference" and not is_reference):
-                    data |= self._read_data(column, cell)
+                    data |= self._read_data(column, cell, types)
                 elif column in adding.DATETIME_FIELDS and text:
                     entry[column] = self.date_spelling.to_iso(text)
                 elif not is_reference:
@@ -158,18 +161,33 @@ class _RowConverter:
                 raise ValidationError({column: error}) from None
         return entry
 
-    def _read_data(self, column: str, cell: str) -> dict[str, object]:
+    def _read_types(self, cells: Mapping[str, str]) -> Mapping[str, object] | None:
+        """Returns None if the file does not name them."""
+        if not self._is_export or export_types.COLUMN not in self.table.columns:
+            return None
+        try:
+            return export_types.parse(cells.get(export_types.COLUMN, ""))
+        except ValidationError as error:
+            raise ValidationError({export_types.COLUMN: error}) from None
+
+    def _read_data(self, column: str, cell: str, types: Mapping[str, object] | None) -> dict[str, object]:
         key = column
         if self._is_export:
-            if column in (*EXPORTED_FIELDS, ZONE_COLUMN):
+            if column in _OWN_COLUMNS:
                 return {}  # It describes the item that was exported, and not the new one.
             key = column.removeprefix(DATA_PREFIX)
+        if types is not None and key in types and not self._is_converted_by_schema(key):
+            return {key: export_types.read_value(cell, types[key])}
         # An empty cell is left out, so that the schema can report it if it is required.
-        if not cell.strip() and key in self.properties:
+        if not cell.strip() and (key in self.properties or types is not None):
             return {}
         if self._is_export and key not in self.properties and stored_number(cell) is not None:
             return {key: parse_number(cell)}
         return {key: self._convert_cell(key, cell)}
+
+    def _is_converted_by_schema(self, key: str) -> bool:
+        schema = self.properties.get(key)
+        return isinstance(schema, dict) and schema.get("type") in ("string", "number", "integer", "boolean")
 
     def _read_reference(self, cell: str) -> str:
         text = cell.strip()
@@ -210,6 +228,8 @@ def export_rows(items: Iterable[Item]) -> Iterator[list[CellValue]]:
     columns = dict.fromkeys(EXPORTED_FIELDS)  # A dict is used as a set that keeps its order.
     for row in rows:
         columns.update(dict.fromkeys(row))
+    columns.pop(export_types.COLUMN, None)
+    columns[export_types.COLUMN] = None  # This moves it behind the data.
     yield [*columns, ZONE_COLUMN]
     zone_name = timezone.get_current_timezone_name()
     for row in rows:
@@ -223,7 +243,7 @@ def preview_rows(items: list[Item]) -> list[list[str]]:
     shown = [
         index
         for index, name in enumerate(map(str, header[:-1]))
-        if name not in EXPORTED_FIELDS
+        if name not in _OWN_COLUMNS
         or (name in adding.FIELDS and any(row[index] != _format_cell(default[name]) for row in rows))
     ]
     return [[str(row[index]) for index in shown] for row in (header, *rows)]
@@ -245,9 +265,10 @@ def _flatten(item: Item) -> dict[str, object]:
     }
     data = item.data if isinstance(item.data, dict) else {"data": item.data}
     for key, value in data.items():
-        needs_prefix = key in (*EXPORTED_FIELDS, ZONE_COLUMN) or key.startswith(DATA_PREFIX)
+        needs_prefix = key in _OWN_COLUMNS or key.startswith(DATA_PREFIX)
         column = DATA_PREFIX + key if needs_prefix else key
         row[column] = value
+    row[export_types.COLUMN] = export_types.describe(data)
     return row
 
 
