@@ -47,6 +47,13 @@ class ReadyItems:
         total = sum(items.values("pk")[:up_to].count() for items in self._ordered_querysets())
         return min(total, up_to)
 
+    def count_coming_due(self, until: datetime, up_to: int) -> int:
+        """Counts the deferred items that are not available yet, but whose time has come by `until`."""
+        items = self._filter_items(
+            self._tag_keys, status=ItemStatus.NEW, is_available__in=[False], available_at__lte=until
+        )
+        return items.values("pk")[:up_to].count()
+
     def waiting_since(self) -> datetime | None:
         """This reads every ready item, so call it only when there are few."""
         items = self._filter_items(self._tag_keys, is_available=True)

@@ -34,7 +34,7 @@ def due_events(trigger: ScheduleTrigger, now: datetime) -> list[Event]:
             fired_through = events[-1].at
     else:
         events = _build_missed_and_on_time_events(trigger, due, now)
-    _apply_only_if(trigger, events)
+    _apply_only_if(trigger, events, now)
     day_off_events = [event for event in build_day_off_events(trigger, timetable, skipped) if event.at <= fired_through]
 
     _record_progress(trigger, timetable, due, fired_through)
@@ -42,9 +42,9 @@ def due_events(trigger: ScheduleTrigger, now: datetime) -> list[Event]:
     return day_off_events + events
 
 
-def _apply_only_if(trigger: ScheduleTrigger, events: list[Event]) -> None:
+def _apply_only_if(trigger: ScheduleTrigger, events: list[Event], now: datetime) -> None:
     """This is no admission check, because a blocked firing may wait, and this one must be skipped."""
-    reason = trigger.why_only_if_fails()
+    reason = trigger.why_only_if_fails(now)
     if not reason:
         return
     for event in events:

@@ -81,12 +81,13 @@ class ScheduleTrigger(Trigger, Scheduled):
             return ""
         return f", only if {self.only_if_queue} has {pluralize(self.only_if_min_items or 1, 'item')}"
 
-    def why_only_if_fails(self) -> str:
-        """Empty if a firing may run now."""
+    def why_only_if_fails(self, now: datetime) -> str:
+        """Empty if a firing may run. The forecast asks for a later `now`, by which deferred items may be due."""
         if not self.only_if_queue_id:
             return ""
         needed = self.only_if_min_items or 1
-        available = ReadyItems(self.only_if_queue_id).count(up_to=needed)
+        ready = ReadyItems(self.only_if_queue_id)
+        available = ready.count(up_to=needed) + ready.count_coming_due(now, up_to=needed)
         if available >= needed:
             return ""
         items = pluralize(available, "available item")

@@ -164,3 +164,10 @@ def test_the_demo_shows_jobs_that_wait_are_skipped_and_are_stopped(world, robot,
         ("demo-hourly-report", "03:00"),
         ("demo-morning-count", "06:00"),
     ]
+
+
+def test_only_if_counts_the_deferred_items_that_are_due_by_then(given, api, admin_client):
+    apply("queues: [{name: q}]")
+    given("schedule: {cron: '0 12,15 * * *'}, only_if: {queue: q}")
+    api.post("/queues/q/items", {"not_before": "2027-01-04T14:00:00Z"})
+    assert [(due, "skipped" in text) for _, due, _, text in rows(admin_client)] == [("12:00", True), ("15:00", False)]
