@@ -146,9 +146,12 @@ class MaintenancePeriod(MaintenanceScope):
     def notice(self) -> str:
         return f"{self._heading}: {self.name}."
 
-    def notice_for(self, folder_id: int) -> str:
+    def shows_reason_to(self, folder_id: int) -> bool:
         """Another folder learns the reason only if the period covers the whole server."""
-        if self.is_whole_server or folder_id == self.folder_id:
+        return self.is_whole_server or folder_id == self.folder_id
+
+    def notice_for(self, folder_id: int) -> str:
+        if self.shows_reason_to(folder_id):
             return self.notice
         return f"{self._heading}, set up in another folder."
 

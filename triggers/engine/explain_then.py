@@ -67,7 +67,7 @@ def _explain_empty_day(trigger: Trigger, day: date, start: datetime, end: dateti
         return pause.describe(trigger.zone)
     period = _maintenance_during(trigger, start, end)
     if period:
-        return period.notice
+        return period.notice_for(trigger.folder_id)
     if start > timezone.now():
         return f"{day} is not a day off for the trigger, and no maintenance is planned for it."
     return _why_forgotten(start) or f"It has no event on {day}."
@@ -118,7 +118,7 @@ def _explain_open_time(trigger: Trigger, at: datetime) -> Iterator[str]:
     has_nothing_due = isinstance(source, ClockSource) and not source.first_firing(trigger, at, at + MINUTE)
     period = None if has_nothing_due else _maintenance_during(trigger, at, at)
     if period:
-        yield period.notice
+        yield period.notice_for(trigger.folder_id)
     if period and at > timezone.now():
         yield "What is due then waits until the maintenance has ended."
     else:

@@ -107,7 +107,8 @@ def enforce_maintenance() -> None:
             assert job.robot
             group_ids = set(job.robot.groups.values_list("pk", flat=True))
             if period.covers_job(job) or period.covers_robot(job.robot, group_ids, job):
-                request_end(job, f"maintenance ({period.name})", interrupt=interrupt)
+                reason = period.name if period.shows_reason_to(job.folder_id) else "set up in another folder"
+                request_end(job, f"maintenance ({reason})", interrupt=interrupt)
 
 
 def _end_each(

@@ -10,7 +10,7 @@ from orchestrator.editing import registry
 from robots.models import MaintenancePeriod
 from tests.orchestrator.console import crawling
 from tests.orchestrator.console.crawling import client_of
-from tests.support.world import Api, apply, user_with
+from tests.support.world import Api, apply, trigger, user_with
 
 
 @pytest.fixture(autouse=True)
@@ -102,3 +102,25 @@ def test_an_operator_starts_and_ends_maintenance_in_their_own_folder():
     assert "whole server" in api.refusal("POST", "/holds", entry | {"tags": []})[1]
     assert api.refusal("POST", "/holds", {"name": "SAP", "tags": ["sap"]})[0] == 403
     assert Api.of(user_with(Role.VIEWER, "Sales")).refusal("POST", "/holds", entry)[0] == 403
+
+
+def test_neither_explain_nor_a_stopped_job_names_the_maintenance_of_another_folder(world, api):
+    apply("""
+        maintenance:
+          - name: private-backup
+            folder: private-folder
+            robots: [r]
+            duration: 1h
+            running_jobs: stop
+            schedule: {cron: 0 10 * * *}
+    """)
+    robot = world.robot()
+    api.post("/jobs", {"process": "p"})
+    [job_id] = robot.take()
+    viewer = client_of(user_with(Role.VIEWER, "Sales"))
+    pages = [viewer.get(trigger().get_absolute_url(), {"at": "2027-01-04 10:30"}).text]
+    world.tick("2027-01-04 10:00")
+    pages.append(viewer.get(f"/admin/robots/job/{job_id}/change/").text)
+    for page in pages:
+        assert "set up in another folder" in page
+        assert "private-" not in page
