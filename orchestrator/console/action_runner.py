@@ -18,6 +18,7 @@ from orchestrator.console.display import page
 from orchestrator.console.internals import set_heading
 from orchestrator.console.typevars import M
 from orchestrator.text.words import error_messages, pluralize
+from orchestrator.vault.hashing import digest
 
 MAX_LISTED_SUBJECTS = 20
 MAX_LISTED_REASONS = 5
@@ -54,6 +55,10 @@ class ActionRunner(Generic[M]):
         if not self._can_run_now(form, notes):
             return self._confirmation_page(form, subjects, notes)
 
+        if self._would_remove_more_than_shown(notes):
+            form.add_error(None, "This has changed since you opened the page, so nothing was done. Check it again.")
+            return self._confirmation_page(form, subjects, notes)
+
         values = form.cleaned_data if form.is_bound else {}
         try:
             with transaction.atomic() if self.action.is_atomic else nullcontext():
@@ -82,6 +87,11 @@ class ActionRunner(Generic[M]):
         needs_confirmation = form.fields or self.action.explanation or any(notes)
         return not needs_confirmation
 
+    def _would_remove_more_than_shown(self, notes: list[str]) -> bool:
+        """Other actions are not held up, because a busy robot's token must still be revoked at once."""
+        shown = self.request.POST.get("shown_notes")
+        return self.action.removes and any(notes) and shown not in (None, _digest_of(notes))
+
     def _confirmation_page(self, form: ActionForm[M], subjects: list[M], notes: list[str]) -> HttpResponseBase:
         if len(subjects) == 1:
             title = f"{self.action.label}: {subjects[0]}"
@@ -100,6 +110,7 @@ class ActionRunner(Generic[M]):
             url=self.action_url,
             back=self.back_url,
             ids=[subject.pk for subject in subjects],
+            shown_notes=_digest_of(notes),
             lists_subjects=len(subjects) > 1 or any(notes),
             subjects_with_notes=subjects_with_notes[:MAX_LISTED_SUBJECTS],
             unlisted_count=len(subjects_with_notes[MAX_LISTED_SUBJECTS:]),
@@ -119,6 +130,10 @@ class ActionRunner(Generic[M]):
             prefix = f"{count:,} not {self.action.done}: " if len(subjects) > 1 else ""
             messages.warning(self.request, prefix + reason)
         return redirect(self.list_url if self.action.removes else self.back_url)
+
+
+def _digest_of(notes: list[str]) -> str:
+    return digest(repr(sorted(notes)))
 
 
 def _error_text(error: ValidationError | PermissionDenied) -> str:

@@ -7,6 +7,7 @@ import pytest
 from auditlog.models import LogEntry
 
 from queues.models import Item, Queue
+from tests.orchestrator.console.markup import values_on
 from tests.support.confirming import confirm, listed, open_action
 from tests.support.world import apply
 
@@ -156,3 +157,15 @@ def test_a_new_item_that_is_edited_is_not_said_to_be_put_back(world, api, admin_
     api.post("/queues/q/items", {"reference": "a"})
     values = {"ids": Item.objects.get().pk, "confirmed": 1, "reference": "b"}
     assert "is still in the queue" in admin_client.post(f"{ITEMS}do/edit/", values, follow=True).text
+
+
+def test_deleting_a_queue_asks_again_if_items_have_come_since(world, api, admin_client):
+    apply("queues: [{name: q}]")
+    url = "/admin/queues/queue/do/delete/"
+    question = admin_client.post(url, {"ids": Queue.objects.get().pk})
+    api.post("/queues/q/items", {"reference": "late"})
+    question = admin_client.post(url, values_on(question))
+    assert Item.objects.count() == 1
+    assert "erases 1 item" in question.text
+    admin_client.post(url, values_on(question))
+    assert not Queue.objects.exists()
