@@ -46,9 +46,7 @@ class ActionRunner(Generic[M]):
         """The caller must pass only objects on which the user has the action's role."""
         subjects = [subject for subject in permitted_subjects if self.action.when(subject)]
         if not subjects:
-            message = f"The action {self.action.label} is not available now, or your role does not allow it."
-            messages.warning(self.request, message)
-            return redirect(self.back_url)
+            return self._unavailable_response(may_be_deleted=not permitted_subjects)
 
         notes = [self.action.note(subject) if self.action.note else "" for subject in subjects]
         form = self._create_form(subjects)
@@ -70,6 +68,15 @@ class ActionRunner(Generic[M]):
             add_errors(form, error)
             return self._confirmation_page(form, subjects, notes)
         return self._success_response(subjects, results)
+
+    def _unavailable_response(self, *, may_be_deleted: bool) -> HttpResponseBase:
+        message = f"The action {self.action.label} is not available now, or your role does not allow it."
+        if not may_be_deleted:
+            messages.warning(self.request, message)
+            return redirect(self.back_url)
+        messages.warning(self.request, f"{message} Somebody may have deleted what you chose.")
+        # A deleted object has no page that could show the message.
+        return redirect(self.list_url)
 
     def _create_form(self, subjects: list[M]) -> ActionForm[M]:
         """The form is bound only if the request comes from the confirmation page."""

@@ -169,3 +169,12 @@ def test_deleting_a_queue_asks_again_if_items_have_come_since(world, api, admin_
     assert "erases 1 item" in question.text
     admin_client.post(url, values_on(question))
     assert not Queue.objects.exists()
+
+
+def test_an_action_on_a_deleted_item_says_so_on_the_list(world, api, admin_client):
+    apply("queues: [{name: q}]")
+    api.post("/queues/q/items", {"reference": "a"})
+    item = Item.objects.get()
+    values = {"ids": item.pk, "next": item.get_absolute_url(), "confirmed": 1}
+    item.delete()
+    assert "may have deleted" in admin_client.post(f"{ITEMS}do/edit/", values, follow=True).text
