@@ -21,3 +21,8 @@ def changes_since(old: dict[str, object], item: Item) -> Changes:
         if repr(old.get(name)) != repr(new.get(name)) or (name in old) != (name in new):
             changes[name] = (old.get(name), new.get(name))
     return changes
+
+
+def last_values(item: Item) -> Changes:
+    """Describes the deletion of an item by the values that it had."""
+    return {name: (value, None) for name, (_, value) in changes_since(values_of(Item()), item).items()}

@@ -14,7 +14,7 @@ from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from orchestrator.incidents.models import Incident
 from queues import adding, incidents, pausing
-from queues.changes import changes_since, values_of
+from queues.changes import changes_since, last_values, values_of
 from queues.models import FAILED_OR_ABANDONED, SYSTEM_RESULTS, Attempt, AttemptResult, Item, ItemStatus
 
 MAX_ERROR_LENGTH = 20_000
@@ -217,6 +217,7 @@ def delete(item_id: int, caller: Caller, *, job_id: int | None = None) -> None:
         return
     if item.status == ItemStatus.IN_PROGRESS and item.job_id not in {None, job_id}:
         raise ValidationError(f"{item} is in progress in job {item.job_id}.", code="conflict")
-    audit.record(caller, "deleted", item)
+    # A script may delete every item that it works on, and their data would fill the log.
+    audit.record(caller, "deleted", item, last_values(item) if job_id is None else None)
     incidents.remove_item(item)
     item.delete()

@@ -178,3 +178,8 @@ def test_an_action_on_a_deleted_item_says_so_on_the_list(world, api, admin_clien
     values = {"ids": item.pk, "next": item.get_absolute_url(), "confirmed": 1}
     item.delete()
     assert "may have deleted" in admin_client.post(f"{ITEMS}do/edit/", values, follow=True).text
+
+
+def test_the_audit_log_has_the_last_values_of_a_deleted_item(admin_client, settled):
+    confirm(admin_client, settled("business_failure", data={"amount": 25000}), "delete")
+    assert last_changes() == {"data.amount": [25000, None]}
