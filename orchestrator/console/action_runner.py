@@ -17,6 +17,7 @@ from orchestrator.console.display import is_on_this_site, page
 from orchestrator.console.internals import set_heading
 from orchestrator.console.typevars import M
 from orchestrator.text.words import error_messages, pluralize
+from orchestrator.vault.hashing import digest
 
 MAX_LISTED_SUBJECTS = 20
 MAX_LISTED_REASONS = 5
@@ -44,13 +45,15 @@ class ActionRunner(Generic[M]):
         """The caller must pass only objects on which the user has the action's role."""
         subjects = [subject for subject in permitted_subjects if self.action.when(subject)]
         if not subjects:
-            message = f"The action {self.action.label} is not available now, or your role does not allow it."
-            messages.warning(self.request, message)
-            return redirect(self.back_url)
+            return self._unavailable_response(may_be_deleted=not permitted_subjects)
 
         notes = [self.action.note(subject) if self.action.note else "" for subject in subjects]
         form = self._create_form(subjects)
         if not self._can_run_now(form, notes):
+            return self._confirmation_page(form, subjects, notes)
+
+        if self._would_remove_more_than_shown(notes):
+            form.add_error(None, "This has changed since you opened the page, so nothing was done. Check it again.")
             return self._confirmation_page(form, subjects, notes)
 
         values = form.cleaned_data if form.is_bound else {}
@@ -64,6 +67,15 @@ class ActionRunner(Generic[M]):
             add_errors(form, error)
             return self._confirmation_page(form, subjects, notes)
         return self._success_response(subjects, results)
+
+    def _unavailable_response(self, *, may_be_deleted: bool) -> HttpResponseBase:
+        message = f"The action {self.action.label} is not available now, or your role does not allow it."
+        if not may_be_deleted:
+            messages.warning(self.request, message)
+            return redirect(self.back_url)
+        messages.warning(self.request, f"{message} Somebody may have deleted what you chose.")
+        # A deleted object has no page that could show the message.
+        return redirect(self.list_url)
 
     def _create_form(self, subjects: list[M]) -> ActionForm[M]:
         """The form is bound only if the request comes from the confirmation page."""
@@ -80,6 +92,11 @@ class ActionRunner(Generic[M]):
             return False  # A GET request has no CSRF protection, so it must change nothing.
         needs_confirmation = form.fields or self.action.explanation or any(notes)
         return not needs_confirmation
+
+    def _would_remove_more_than_shown(self, notes: list[str]) -> bool:
+        """Other actions are not held up, because a busy robot's token must still be revoked at once."""
+        shown = self.request.POST.get("shown_notes")
+        return self.action.removes and any(notes) and shown not in (None, _digest_of(notes))
 
     def _confirmation_page(self, form: ActionForm[M], subjects: list[M], notes: list[str]) -> HttpResponseBase:
         if len(subjects) == 1:
@@ -99,6 +116,7 @@ class ActionRunner(Generic[M]):
             url=self.action_url,
             back=self.back_url,
             ids=[subject.pk for subject in subjects],
+            shown_notes=_digest_of(notes),
             lists_subjects=len(subjects) > 1 or any(notes),
             subjects_with_notes=subjects_with_notes[:MAX_LISTED_SUBJECTS],
             unlisted_count=len(subjects_with_notes[MAX_LISTED_SUBJECTS:]),
@@ -118,6 +136,10 @@ class ActionRunner(Generic[M]):
             prefix = f"{count:,} not {self.action.done}: " if len(subjects) > 1 else ""
             messages.warning(self.request, prefix + reason)
         return redirect(self.list_url if self.action.removes else self.back_url)
+
+
+def _digest_of(notes: list[str]) -> str:
+    return digest(repr(sorted(notes)))
 
 
 def _error_text(error: ValidationError | PermissionDenied) -> str:

@@ -7,6 +7,7 @@ import pytest
 from auditlog.models import LogEntry
 
 from queues.models import Item, Queue
+from tests.orchestrator.console.markup import values_on
 from tests.support.confirming import confirm, listed, open_action
 from tests.support.world import apply
 
@@ -143,3 +144,42 @@ def test_deleting_a_queue_says_how_many_items_go(admin_client, api, settled):
     assert "history are kept" not in page
     assert "2 items (1 done, 1 failed)" in api.refusal("DELETE", "/queues/q")[1]
     assert "1 queue deleted." in confirm(admin_client, Queue.objects.get(), "delete")
+
+
+def test_the_dates_of_an_item_have_a_picker(world, admin_client):
+    apply("queues: [{name: q}]")
+    form = admin_client.post("/admin/queues/queue/do/add_item/", {"ids": Queue.objects.get().pk}).context["form"]
+    assert [field.name for field in form if "data-picker" in str(field)] == ["not_before", "deadline"]
+
+
+def test_a_new_item_that_is_edited_is_not_said_to_be_put_back(world, api, admin_client):
+    apply("queues: [{name: q}]")
+    api.post("/queues/q/items", {"reference": "a"})
+    values = {"ids": Item.objects.get().pk, "confirmed": 1, "reference": "b"}
+    assert "is still in the queue" in admin_client.post(f"{ITEMS}do/edit/", values, follow=True).text
+
+
+def test_deleting_a_queue_asks_again_if_items_have_come_since(world, api, admin_client):
+    apply("queues: [{name: q}]")
+    url = "/admin/queues/queue/do/delete/"
+    question = admin_client.post(url, {"ids": Queue.objects.get().pk})
+    api.post("/queues/q/items", {"reference": "late"})
+    question = admin_client.post(url, values_on(question))
+    assert Item.objects.count() == 1
+    assert "erases 1 item" in question.text
+    admin_client.post(url, values_on(question))
+    assert not Queue.objects.exists()
+
+
+def test_an_action_on_a_deleted_item_says_so_on_the_list(world, api, admin_client):
+    apply("queues: [{name: q}]")
+    api.post("/queues/q/items", {"reference": "a"})
+    item = Item.objects.get()
+    values = {"ids": item.pk, "next": item.get_absolute_url(), "confirmed": 1}
+    item.delete()
+    assert "may have deleted" in admin_client.post(f"{ITEMS}do/edit/", values, follow=True).text
+
+
+def test_the_audit_log_has_the_last_values_of_a_deleted_item(admin_client, settled):
+    confirm(admin_client, settled("business_failure", data={"amount": 25000}), "delete")
+    assert last_changes() == {"data.amount": [25000, None]}

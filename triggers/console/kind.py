@@ -20,12 +20,19 @@ from orchestrator.console import display
 from orchestrator.console.base import ExtraContext
 from orchestrator.console.config_admin import Form
 from orchestrator.console.forms import Chooser
+from orchestrator.console.merging import Merge
 from orchestrator.console.row_data import RowData
 from orchestrator.console.scoped import Facts, Panel
 from robots.models import Robot
 from triggers.console.actions import BaseTriggerAdmin, T
 from triggers.console.events import event_panel
-from triggers.console.forms import COPIED_ITEM_FIELDS, NEW_PROCESS_FIELDS, TriggerForm, create_extra_fields
+from triggers.console.forms import (
+    COPIED_ITEM_FIELDS,
+    LOCAL_TIME_FIELDS,
+    NEW_PROCESS_FIELDS,
+    TriggerForm,
+    create_extra_fields,
+)
 from triggers.console.overview import TriggerOverview, load_overviews, time_zone_if_different
 from triggers.engine import sources
 from triggers.engine.conditions import WithConditions
@@ -74,6 +81,7 @@ class KindAdmin(BaseTriggerAdmin[T]):
 
     listed_under = Trigger
     form = TriggerForm
+    local_time_fields = LOCAL_TIME_FIELDS
 
     row_data = RowData[TriggerOverview]()
 
@@ -123,6 +131,12 @@ class KindAdmin(BaseTriggerAdmin[T]):
         with_extra_fields: type[Form] = type(base.__name__, (base,), dict(extra_fields))
         other_names = [name for name in field_names if name not in extra_fields]
         return super().create_form_class(request, with_extra_fields, other_names)
+
+    def why_review_changes(self, request: HttpRequest, subject: T, merge: Merge) -> str:
+        changed_by_others = {bound.name for bound in merge.changed_by_others}
+        if "default_item" in changed_by_others and "copied_item_queue" in merge.changed_by_user:
+            return "The item that you copy would replace their default item."
+        return super().why_review_changes(request, subject, merge)
 
     def save_model(self, request: HttpRequest, obj: object, form: object, change: bool) -> None:
         assert isinstance(form, TriggerForm)

@@ -8,6 +8,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection, transaction
 
 from orchestrator.access.models import Folder, Membership, Role
+from queues.models import Queue
 from robots.models import Asset, Process
 from tests.orchestrator.console.crawling import client_of
 from tests.orchestrator.console.markup import open_form, values_on
@@ -194,3 +195,24 @@ def test_the_preview_shows_the_fields_of_a_new_row_and_warns_of_a_similar_name(g
     assert "hunter2" not in page.text
     assert len(page.context["warnings"]) == 3
     assert "'MORNING-1' is added beside 'morning-1'" in page.context["warnings"][0]
+
+
+def test_a_typed_time_is_not_read_in_a_zone_that_the_user_has_not_seen(given, admin_client):
+    given("schedule: {cron: 0 9 * * *}")
+    tab = Tab(admin_client, trigger())
+    assert not Tab(admin_client, trigger()).save(timezone="America/New_York")
+    assert "America/New_York" in tab.save(ends_at="2027-02-01 12:00")
+    assert trigger().ends_at is None
+    assert not tab.save()
+    assert trigger().ends_at.hour == 17
+
+
+def test_a_copied_item_does_not_replace_a_default_item_that_the_user_has_not_seen(given, admin_client, api):
+    apply("queues: [{name: q}]")
+    api.post("/queues/q/items", {"reference": "mine"})
+    given("schedule: {interval: 1h}")
+    tab = Tab(admin_client, trigger())
+    assert not Tab(admin_client, trigger()).save(default_item="{reference: theirs}")
+    assert "theirs" in tab.save(copied_item_queue=Queue.objects.get().pk)
+    assert not tab.save()
+    assert trigger().default_item["reference"] == "mine"
