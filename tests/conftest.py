@@ -1,5 +1,6 @@
 """The basic fixtures: the databases, the test world, and installations that run real processes."""
 
+import gc
 import logging
 import os
 import shutil
@@ -27,6 +28,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "e2e" in item.path.parts:
             item.add_marker(pytest.mark.e2e)
+        elif "django_db_setup" in item.fixturenames or item.get_closest_marker("django_db"):
+            item.add_marker(pytest.mark.database)
+    # Django and the tests are loaded by now, and never freed. The garbage collector need not scan them again and again.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

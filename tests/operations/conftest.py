@@ -10,6 +10,7 @@ from django.contrib.contenttypes.models import ContentType
 from django.db import connection
 
 import operations.migrations
+from orchestrator.services.setup import prepare_database
 from orchestrator.vault import keys
 from tests.support import formats
 
@@ -29,18 +30,39 @@ def connect_to(name):
     keys.vault.cache_clear()
 
 
-@pytest.fixture
-def new_database(request, django_db_setup, django_db_blocker, tmp_path_factory, monkeypatch):
-    """A function that connects Django to a new, empty database, and returns its URL."""
+@pytest.fixture(scope="session")
+def database_templates():
+    """Loading and upgrading a stored database takes seconds, so each is done once and then copied."""
+    return {}
 
-    def create():
+
+@pytest.fixture
+def new_database(request, django_db_setup, django_db_blocker, tmp_path_factory, monkeypatch, database_templates):
+    """A function that connects Django to a new database, and returns its URL.
+
+    The database is empty, or has the format that is `stored` in that directory. With `is_upgraded` it is up to date.
+    """
+
+    def copy(template=None):
         if connection.vendor == "sqlite":
             path = tmp_path_factory.mktemp("upgrade") / "orchestrator.db"
             connect_to(path)
+            if template:
+                shutil.copy(template, path)
             return f"sqlite:///{path}"
-        url = request.getfixturevalue("postgres").new_database()
+        connection.close()  # PostgreSQL does not copy a database that is in use.
+        url = request.getfixturevalue("postgres").new_database(template or "template1")
         connect_to(urlsplit(url).path.removeprefix("/"))
         return url
+
+    def create(stored=None, is_upgraded=False):
+        if stored and (stored, is_upgraded) not in database_templates:
+            copy()
+            formats.load(stored)
+            if is_upgraded:
+                prepare_database()
+            database_templates[stored, is_upgraded] = connection.settings_dict["NAME"]
+        return copy(database_templates.get((stored, is_upgraded)))
 
     monkeypatch.setenv("ORCHESTRATOR_VAULT_KEYS", formats.VAULT_KEY)
     # The test settings turn WAL on, which would hide it if the product did not.

@@ -16,8 +16,7 @@ from triggers.engine.job_end import end_job
 
 @pytest.fixture
 def committing_db(new_database):
-    new_database()
-    formats.load(formats.FORMATS / "0001")
+    new_database(formats.FORMATS / "0001")
 
 
 def test_the_old_dashboard_becomes_incidents(world):

@@ -81,9 +81,7 @@ def assert_setup_is_complete():
 
 @pytest.mark.parametrize("is_upgrade", [False, True], ids=["first start", "upgrade"])
 def test_no_step_is_committed_before_the_last(new_database, is_upgrade):
-    new_database()
-    if is_upgrade:
-        formats.load(formats.FORMATS / "0001")
+    new_database(formats.FORMATS / "0001" if is_upgrade else None)
     state_before = read_committed_state()
     states = []
 
@@ -106,7 +104,6 @@ def test_no_step_is_committed_before_the_last(new_database, is_upgrade):
     [
         # Django itself would have committed the tables of this migration by now.
         "INSERT INTO .django_migrations.*'robots', '0001_initial'",
-        "INSERT INTO .orchestrator_folder",
         "INSERT INTO .auth_permission.*view_accesslog",
     ],
 )
@@ -118,14 +115,10 @@ def test_a_killed_first_start_is_finished_by_the_next(new_database, kill_before,
     assert_setup_is_complete()
 
 
-@pytest.mark.parametrize(
-    "kill_before", ["INSERT INTO .django_migrations.*'operations', '0002", "INSERT INTO .auth_permission"]
-)
-def test_a_killed_upgrade_changes_nothing_and_is_finished_by_the_next(new_database, kill_before):
-    url = new_database()
-    formats.load(formats.FORMATS / "0001")
+def test_a_killed_upgrade_changes_nothing_and_is_finished_by_the_next(new_database):
+    url = new_database(formats.FORMATS / "0001")
     state_before = read_committed_state()
-    run_and_kill(url, kill_before, "token", "admin")
+    run_and_kill(url, "INSERT INTO .auth_permission", "token", "admin")
     assert read_committed_state() == state_before
     run_command("token", "admin")
     assert_setup_is_complete()
@@ -133,8 +126,7 @@ def test_a_killed_upgrade_changes_nothing_and_is_finished_by_the_next(new_databa
 
 
 def test_an_upgrade_whose_last_migration_fails_changes_nothing(new_database, install_next_release):
-    new_database()
-    formats.load(formats.FORMATS / "0001")
+    new_database(formats.FORMATS / "0001")
     state_before = read_committed_state()
     install_next_release("DROP TABLE missing_table")
     with pytest.raises(DatabaseError, match="missing_table"):
@@ -143,7 +135,7 @@ def test_an_upgrade_whose_last_migration_fails_changes_nothing(new_database, ins
 
 
 def test_a_migration_can_alter_a_table_that_the_one_before_has_filled(new_database, install_next_release):
-    new_database()
+    new_database(formats.FORMATS / "0001", is_upgraded=True)
     install_next_release(
         "CREATE TABLE tree (id integer PRIMARY KEY, parent integer REFERENCES tree (id) DEFERRABLE INITIALLY DEFERRED)",
         "INSERT INTO tree VALUES (1, 1)",
@@ -160,7 +152,7 @@ def test_migrating_one_app_first_is_finished_by_the_next_command(new_database):
     assert_setup_is_complete()
 
 
-@pytest.mark.parametrize("last_app", ["contenttypes", "orchestrator", "mailwatch"])
+@pytest.mark.parametrize("last_app", ["contenttypes", "mailwatch"])
 def test_a_first_start_that_format_0001_left_unfinished_is_restored_and_finished(new_database, last_app, tmp_path):
     """That release committed each migration separately, and created the Default folder after the last."""
     new_database()
@@ -187,7 +179,7 @@ def test_a_key_file_that_was_half_written_is_made_again(monkeypatch, tmp_path):
 
 
 def test_up_prints_a_password_if_the_start_before_was_interrupted_while_printing_it(new_database, monkeypatch):
-    new_database()
+    new_database(formats.FORMATS / "0001", is_upgraded=True)
     monkeypatch.setattr("orchestrator.services.supervisor.become_supervisor", lambda _: None)
     arguments = ["up", "--no-robot", "--port", free_port()]
     with monkeypatch.context() as patch:

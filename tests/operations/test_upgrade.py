@@ -55,10 +55,9 @@ in_format_0001 = pytest.mark.parametrize("committing_db", [formats.FORMATS / "00
 
 @pytest.fixture
 def committing_db(request, new_database):
-    """Replaces the database of the `world` fixture with a stored one, by default the latest."""
+    """Replaces the database of the `world` fixture with a stored one. By default it is the latest, and is upgraded."""
     directory = getattr(request, "param", STORED_FORMATS[-1])
-    new_database()
-    formats.load(directory)
+    new_database(directory, is_upgraded=not hasattr(request, "param"))
     return directory
 
 
@@ -194,7 +193,6 @@ def test_backup_does_not_migrate_and_restore_does(world, new_database, install_n
 
 def test_a_restore_whose_migration_fails_is_still_in_maintenance(world, new_database, install_next_release, tmp_path):
     backup = tmp_path / "backup.zip"
-    prepare_database()
     MaintenancePeriod.objects.get().delete()
     world.tick(seconds=3)
     assert offered_jobs().exists()
@@ -209,7 +207,6 @@ def test_a_restore_whose_migration_fails_is_still_in_maintenance(world, new_data
 
 def test_a_restore_that_is_killed_before_its_maintenance_starts_no_server(world, new_database, tmp_path, monkeypatch):
     backup = tmp_path / "backup.zip"
-    prepare_database()
     run_command("backup", backup)
     new_database()
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
@@ -246,7 +243,6 @@ def test_a_database_of_a_newer_release_is_refused(
 
 
 def test_a_backup_with_the_wrong_vault_key_is_refused(world, monkeypatch, tmp_path):
-    prepare_database()
     monkeypatch.delenv("ORCHESTRATOR_VAULT_KEYS")
     keys.vault.cache_clear()
     with pytest.raises(CommandError, match="cannot open the stored secrets"):

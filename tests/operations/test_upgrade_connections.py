@@ -26,8 +26,7 @@ OLD_HTTP_SETTINGS = {
 
 @pytest.fixture
 def committing_db(new_database):
-    new_database()
-    formats.load(formats.FORMATS / "0001")
+    new_database(formats.FORMATS / "0001")
 
 
 def store_poll(connection, name, settings, record):

@@ -36,8 +36,7 @@ while time.monotonic() < deadline:
 
 @pytest.fixture
 def old_database(new_database, monkeypatch):
-    url = new_database()
-    formats.load(formats.FORMATS / "0001")
+    url = new_database(formats.FORMATS / "0001")
     monkeypatch.setattr("orchestrator.services.heartbeat.WATCH_TIMEOUT", 2.0)
     monkeypatch.setattr("orchestrator.services.supervisor.become_supervisor", lambda _: pytest.fail("It started."))
     return url

@@ -16,8 +16,7 @@ FRAGMENTS = ["@acme", "billing@acme", "john.doe", "acme.", ".dk", "-billing@", "
 
 @pytest.fixture
 def committing_db(new_database):
-    new_database()
-    formats.load(formats.FORMATS / "0001")
+    new_database(formats.FORMATS / "0001")
 
 
 def test_fragments_of_senders_become_masks_and_the_upgrade_is_no_edit(world):

@@ -16,8 +16,7 @@ from triggers.polling.models import PollState
 
 @pytest.fixture
 def committing_db(new_database):
-    new_database()
-    formats.load(formats.FORMATS / "0001")
+    new_database(formats.FORMATS / "0001")
 
 
 def test_an_upgraded_trigger_fires_nothing_again_and_sets_aside_what_it_had_left_out(world, tmp_path):

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+from django.utils import timezone
+
 from orchestrator.text.words import pluralize
 from orchestrator.times.notation import format_datetime
 from triggers.engine.events import Event, Outcome
@@ -87,7 +89,7 @@ def build_moved_event(trigger: ScheduleTrigger, at: datetime, old_time: datetime
     """A firing that a change of the calendar has moved into the past is treated as a missed one."""
     note = f"A change to the calendar has moved the firing of {format_datetime(old_time, trigger.zone)} into the past."
     event = build_firing_event(trigger, at, note=note, is_misfire=True, is_durable=True)
-    why_only_if_fails = trigger.why_only_if_fails()
+    why_only_if_fails = trigger.why_only_if_fails(timezone.now())
     if trigger.missed == Missed.SKIP or (trigger.missed == Missed.RUN_ONCE and not is_latest):
         event.move_to(Outcome.SKIPPED, MISSED_POLICY_TEXTS[trigger.missed])
     elif why_only_if_fails:

@@ -56,6 +56,10 @@ class ScheduleTrigger(Trigger, Scheduled):
     sections = {"schedule": (*RULE_FIELDS, "missed"), "only_if": ("only_if_queue", "only_if_min_items")}
     state_parts = (*Trigger.state_parts, "progress")
 
+    # The forecast sets this, so that it need not count the queue of `only_if` for each firing.
+    # Each pair is a time, and how many items are available from then.
+    expected_items: list[tuple[datetime, int]] | None = None
+
     class Meta:
         verbose_name = "trigger"
 
@@ -82,11 +86,14 @@ class ScheduleTrigger(Trigger, Scheduled):
         return f", only if {self.only_if_queue} has {pluralize(self.only_if_min_items or 1, 'item')}"
 
     def why_only_if_fails(self, now: datetime) -> str:
-        """Empty if a firing may run. The forecast asks for a later `now`, by which deferred items may be due."""
+        """Empty if a firing may run."""
         if not self.only_if_queue_id:
             return ""
         needed = self.only_if_min_items or 1
-        available = count_ready_or_due(self.only_if_queue_id, now, up_to=needed)
+        if self.expected_items is None:
+            available = count_ready_or_due(self.only_if_queue_id, now, up_to=needed)
+        else:
+            available = sum(count for at, count in self.expected_items if at <= now)
         if available >= needed:
             return ""
         items = pluralize(available, "available item")

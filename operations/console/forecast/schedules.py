@@ -1,13 +1,16 @@
 """Reads the schedules, and keeps the events that wait for a job."""
 
+from collections import defaultdict
 from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from django.db.models import Q
+from django.db.models import Count, Q, Value
+from django.db.models.functions import Greatest
 
 from operations.console.forecast.predictions import Prediction, UsualDurations
+from queues.models import Item, ItemStatus
 from robots.models import Job
 from triggers.engine import sources
 from triggers.engine.admission import Blocked
@@ -101,11 +104,25 @@ def read_schedules(now: datetime, until: datetime) -> list[Schedule]:
     pause_ends = dict(Pause.objects.filter(ended_at=None, until__lte=until).values_list("trigger", "until"))
     # A trigger whose last evaluation raised an error is left out, because it could break the forecast too.
     triggers = ScheduleTrigger.objects.filter(Q(enabled=True) | Q(pk__in=pause_ends), health__retry_evaluation_at=None)
-    triggers = triggers.select_related(*ScheduleTrigger.state_parts, "process", "calendar").prefetch_related("robots")
+    triggers = triggers.select_related(
+        *ScheduleTrigger.state_parts, "process", "calendar", "only_if_queue"
+    ).prefetch_related("robots")
     schedules = {
         trigger.pk: Schedule(trigger, pause_ends.get(trigger.pk)) for trigger in triggers.order_by("-priority", "pk")
     }
+    _read_expected_items([schedule.trigger for schedule in schedules.values()], now, until)
     for event in Event.objects.filter(trigger__kind=ScheduleTrigger.kind_name()).open().order_by("at", "pk"):
         if event.trigger_id in schedules:
             schedules[event.trigger_id].add_waiting(event, event.at, now)
     return list(schedules.values())
+
+
+def _read_expected_items(triggers: list[ScheduleTrigger], now: datetime, until: datetime) -> None:
+    """For `only_if`, each queue is expected to keep its items, and to get the deferred ones when they are due."""
+    queue_ids = {trigger.only_if_queue_id for trigger in triggers if trigger.only_if_queue_id}
+    items = Item.objects.filter(queue__in=queue_ids, status=ItemStatus.NEW, available_at__lte=until)
+    counts: dict[int | None, list[tuple[datetime, int]]] = defaultdict(list)
+    for queue_id, at, count in items.values_list("queue", Greatest("available_at", Value(now))).annotate(Count("pk")):
+        counts[queue_id].append((at, count))
+    for trigger in triggers:
+        trigger.expected_items = counts[trigger.only_if_queue_id]
