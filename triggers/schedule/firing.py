@@ -66,7 +66,7 @@ def _due_ranges(trigger: ScheduleTrigger, timetable: Timetable, now: datetime) -
 
 def _build_catch_up_batch(trigger: ScheduleTrigger, due: list[FiringRange], now: datetime) -> list[Event]:
     """With `missed: run_all`, each firing gets an event. Returns as many of the earliest as the batch has room for."""
-    waiting = trigger.open_events.filter(is_durable=True)[:CATCH_UP_BATCH_SIZE].count()
+    waiting = trigger.count_waiting_firings(up_to=CATCH_UP_BATCH_SIZE)
     firings = list(islice(chain.from_iterable(due), CATCH_UP_BATCH_SIZE - waiting))
     # Until the trigger has caught up, a firing that is on time must wait behind the older ones and not be dropped.
     must_wait = waiting > 0 or len(firings) > 1 or bool(trigger.once)

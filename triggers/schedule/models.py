@@ -56,8 +56,9 @@ class ScheduleTrigger(Trigger, Scheduled):
     sections = {"schedule": (*RULE_FIELDS, "missed"), "only_if": ("only_if_queue", "only_if_min_items")}
     state_parts = (*Trigger.state_parts, "progress")
 
-    # The forecast sets this, so that it need not count the queue of `only_if` for each firing.
-    # Each pair is a time, and how many items are available from then.
+    # The forecast sets these two, since the database has neither its simulated events nor a later time.
+    expected_waiting_firings: int | None = None
+    # For the queue of `only_if`. Each pair is a time, and how many items become available then.
     expected_items: list[tuple[datetime, int]] | None = None
 
     class Meta:
@@ -84,6 +85,12 @@ class ScheduleTrigger(Trigger, Scheduled):
         if not self.only_if_queue:
             return ""
         return f", only if {self.only_if_queue} has {pluralize(self.only_if_min_items or 1, 'item')}"
+
+    def count_waiting_firings(self, up_to: int) -> int:
+        """Counts only the durable ones, which a newer firing does not replace."""
+        if self.expected_waiting_firings is not None:
+            return min(self.expected_waiting_firings, up_to)
+        return self.open_events.filter(is_durable=True)[:up_to].count()
 
     def why_only_if_fails(self, now: datetime) -> str:
         """Empty if a firing may run."""

@@ -107,6 +107,9 @@ class Simulation:
         in_order = sorted(set(schedules), key=lambda schedule: (-schedule.trigger.priority, schedule.trigger.pk))
         if not in_order:
             return
+        for schedule in in_order:
+            events = [prediction.event for prediction in schedule.waiting if prediction.event]
+            schedule.trigger.expected_waiting_firings = sum(event.is_durable for event in events)
         evaluation = SimulatedEvaluation(in_order, self.fleet)
         evaluation.run()
         self.predictions += evaluation.new_predictions
