@@ -1,10 +1,15 @@
 """What the forecast says about one job."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 from statistics import median
 
-from robots.models import Job, MaintenancePeriod, Status
+from django.db.models import OuterRef, Subquery
+from django.db.models.functions import JSONArray
+
+from robots.models import Job, MaintenancePeriod, Process, Status
 from triggers.engine.events import Event
 
 DEFAULT_DURATION = timedelta(minutes=1)  # It is used for a process that has never succeeded.
@@ -63,13 +68,22 @@ class Prediction:
         return self.start - self.due > MAX_WAIT_WITHOUT_WARNING
 
 
-class UsualDurations(dict[int | None, timedelta]):
-    """Maps a process's id to the median duration of its latest successful jobs. Each is read on first use."""
+class UsualDurations:
+    """The median duration of each process's latest successful jobs. More processes need no more queries."""
 
-    def __missing__(self, process_id: int | None) -> timedelta:
-        jobs = Job.objects.filter(process=process_id, status=Status.SUCCEEDED).order_by("-pk")
-        times = jobs.values_list("started_at", "finished_at")[:MAX_JOBS_FOR_DURATION]
-        seconds = [(end - start).total_seconds() for start, end in times if start and end]
-        duration = timedelta(seconds=round(median(seconds))) if seconds else DEFAULT_DURATION
-        self[process_id] = max(duration, MIN_DURATION)
-        return self[process_id]
+    def __getitem__(self, process_id: int | None) -> timedelta:
+        return self._medians.get(process_id, DEFAULT_DURATION)
+
+    @cached_property
+    def _medians(self) -> dict[int | None, timedelta]:
+        newest_first = Job.objects.filter(process=OuterRef("pk"), status=Status.SUCCEEDED).order_by("-pk").values("pk")
+        subqueries = [Subquery(newest_first[index : index + 1]) for index in range(MAX_JOBS_FOR_DURATION)]
+        job_ids = []
+        for latest_job_ids in Process.objects.values_list(JSONArray(*subqueries), flat=True):
+            job_ids += [job_id for job_id in latest_job_ids if job_id is not None]
+        seconds = defaultdict(list)
+        for job in Job.objects.only("process", "started_at", "finished_at").in_bulk(job_ids).values():
+            if job.duration is not None:
+                seconds[job.process_id].append(job.duration.total_seconds())
+        medians = {process_id: timedelta(seconds=round(median(values))) for process_id, values in seconds.items()}
+        return {process_id: max(duration, MIN_DURATION) for process_id, duration in medians.items()}

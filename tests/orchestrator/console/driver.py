@@ -33,7 +33,7 @@ class Operator:
 
     def field(self, label):
         """Finds a visible field. The label of a required field ends with an asterisk."""
-        return self.main.get_by_label(re.compile(rf"^\s*{label}\s*\*?\s*$")).locator("visible=true")
+        return self.main.get_by_label(re.compile(rf"^\s*{re.escape(label)}\s*\*?\s*$")).locator("visible=true")
 
     def fill(self, values):
         """Fills in fields by their labels. A nested dict has the fields of the tab with that label."""
