@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db.models import OuterRef, Subquery
-from django.db.models.functions import JSONArray
+from django.db.models import OuterRef
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from orchestrator.console import display
+from orchestrator.db.latest import latest_ids_for_each
 from robots.models import Job
 from triggers.engine import sources, status
 from triggers.engine.models import Trigger
@@ -75,13 +75,9 @@ def _add_time_zone(rule: str, trigger: Trigger) -> str:
 
 def _load_last_results(triggers: Sequence[Trigger]) -> defaultdict[str, list[JobResult]]:
     """Returns the latest jobs of each trigger by its origin, oldest first."""
-    # Each subquery is one index lookup, so a trigger with a long history is as fast as a new one.
-    newest_first = Job.objects.filter(origin=status.origin_of(OuterRef("pk"))).order_by("-pk").values("pk")
-    subqueries = [Subquery(newest_first[index : index + 1]) for index in range(MAX_LAST_RESULTS)]
     rows = Trigger.objects.filter(pk__in=[trigger.pk for trigger in triggers])
-    job_ids = []
-    for latest_job_ids in rows.values_list(JSONArray(*subqueries), flat=True):
-        job_ids += [job_id for job_id in latest_job_ids if job_id is not None]
+    own_jobs = Job.objects.filter(origin=status.origin_of(OuterRef("pk")))
+    job_ids = latest_ids_for_each(rows, own_jobs, MAX_LAST_RESULTS)
 
     results_by_origin = defaultdict(list)
     jobs = Job.objects.filter(pk__in=job_ids).order_by("pk")

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from statistics import median
 
-from django.db.models import OuterRef, Subquery
-from django.db.models.functions import JSONArray
+from django.db.models import OuterRef
 
+from orchestrator.db.latest import latest_ids_for_each
 from robots.models import Job, MaintenancePeriod, Process, Status
 from triggers.engine.events import Event
 
@@ -76,11 +76,8 @@ class UsualDurations:
 
     @cached_property
     def _medians(self) -> dict[int | None, timedelta]:
-        newest_first = Job.objects.filter(process=OuterRef("pk"), status=Status.SUCCEEDED).order_by("-pk").values("pk")
-        subqueries = [Subquery(newest_first[index : index + 1]) for index in range(MAX_JOBS_FOR_DURATION)]
-        job_ids = []
-        for latest_job_ids in Process.objects.values_list(JSONArray(*subqueries), flat=True):
-            job_ids += [job_id for job_id in latest_job_ids if job_id is not None]
+        successes = Job.objects.filter(process=OuterRef("pk"), status=Status.SUCCEEDED)
+        job_ids = latest_ids_for_each(Process.objects.all(), successes, MAX_JOBS_FOR_DURATION)
         seconds = defaultdict(list)
         for job in Job.objects.only("process", "started_at", "finished_at").in_bulk(job_ids).values():
             if job.duration is not None:
